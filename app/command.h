@@ -1,0 +1,8 @@
+/* The subcommands of shfi. Each takes its own name as argv[0], and returns an exit status. */
+#pragma once
+
+int command_bench(int argc, char **argv);
+int command_decode(int argc, char **argv);
+int command_demo(int argc, char **argv);
+int command_run(int argc, char **argv);
+int command_testpmd(int argc, char **argv);

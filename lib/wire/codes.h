@@ -1,0 +1,119 @@
+/* The values that fields take. A row is C(constant, value, name as shown to users). */
+#pragma once
+
+#define WIRE_PACKET_TYPES(C)                                                                       \
+    C(PACKET_SEND_RECEIVE, 0x00, "send/receive")                                                   \
+    C(PACKET_IP, 0x08, "IP with payload")                                                          \
+    C(PACKET_IP_MULTICAST, 0x09, "IP multicast with payload")                                      \
+    C(PACKET_IP_DESCRIPTORS, 0x0C, "IP with descriptors")                                          \
+    C(PACKET_IP_MULTICAST_DESCRIPTORS, 0x0D, "IP multicast with descriptors")                      \
+    C(PACKET_FULL_WRITE, 0x10, "full RDMA write")                                                  \
+    C(PACKET_FULL_READ, 0x11, "full RDMA read")                                                    \
+    C(PACKET_FULL_COMPLETION, 0x12, "full RDMA completion")                                        \
+    C(PACKET_PREFENCE, 0x13, "full RDMA prefence")                                                 \
+    C(PACKET_FENCE, 0x14, "full RDMA fence")                                                       \
+    C(PACKET_FULL_WRITE_ALIAS, 0x15, "full RDMA write alias")                                      \
+    C(PACKET_HALF_WRITE, 0x18, "half RDMA write")                                                  \
+    C(PACKET_HALF_READ, 0x19, "half RDMA read")                                                    \
+    C(PACKET_HALF_COMPLETION, 0x1A, "half RDMA completion")                                        \
+    C(PACKET_HALF_READ_ALIAS, 0x1D, "half RDMA read alias")                                        \
+    C(PACKET_SMALL_WRITE, 0x20, "small RDMA write")                                                \
+    C(PACKET_SMALL_COMPLETION, 0x22, "small RDMA completion")                                      \
+    C(PACKET_SMALL_COMPLETION_FETCH, 0x23, "small RDMA completion with fetch")                     \
+    C(PACKET_GUPS_1, 0x28, "GUPS, 1 element")                                                      \
+    C(PACKET_GUPS_2, 0x29, "GUPS, 2 elements")                                                     \
+    C(PACKET_GUPS_3, 0x2A, "GUPS, 3 elements")                                                     \
+    C(PACKET_GUPS_4, 0x2B, "GUPS, 4 elements")                                                     \
+    C(PACKET_CAU_REDUCE, 0x30, "CAU reduce")                                                       \
+    C(PACKET_CAU_MULTICAST, 0x31, "CAU multicast")                                                 \
+    C(PACKET_CAU_ACK, 0x32, "CAU acknowledgement")                                                 \
+    C(PACKET_CAU_RETRANSMIT, 0x33, "CAU retransmit request")
+
+#define WIRE_OPCODES(C)                                                                            \
+    C(OPCODE_ADD, 0, "add")                                                                        \
+    C(OPCODE_AND, 1, "and")                                                                        \
+    C(OPCODE_OR, 2, "or")                                                                          \
+    C(OPCODE_XOR, 3, "xor")                                                                        \
+    C(OPCODE_SWAP_IF_UNEQUAL, 5, "compare and swap if unequal")                                    \
+    C(OPCODE_SWAP_IF_EQUAL, 6, "compare and swap if equal")                                        \
+    C(OPCODE_SWAP, 7, "swap")
+
+#define WIRE_CAU_FUNCTIONS(C)                                                                      \
+    C(CAU_NOP, 0x00, "no-op")                                                                      \
+    C(CAU_SUM, 0x01, "sum")                                                                        \
+    C(CAU_MIN, 0x02, "min")                                                                        \
+    C(CAU_MAX, 0x03, "max")                                                                        \
+    C(CAU_AND, 0x11, "and")                                                                        \
+    C(CAU_XOR, 0x16, "xor")                                                                        \
+    C(CAU_OR, 0x17, "or")
+
+/* The base header's status. Each is a bit, and several may be set. */
+#define WIRE_STATUSES(C)                                                                           \
+    C(STATUS_GOOD, 0x00, "good")                                                                   \
+    C(STATUS_DESCRIPTOR_FAILURE, 0x01, "descriptor failure")                                       \
+    C(STATUS_KILLED, 0x02, "packet killed")                                                        \
+    C(STATUS_UNEXPECTED_LAST_FLIT, 0x04, "unexpected last flit")                                   \
+    C(STATUS_POWERBUS_MASTER, 0x08, "PowerBus master")                                             \
+    C(STATUS_TRANSLATION_FAULT, 0x10, "translation fault")
+
+/* The RDMA header's status, also bits. "Killed" differs from the list above, as it does at IBM. */
+#define WIRE_RDMA_STATUSES(C)                                                                      \
+    C(RDMA_GOOD, 0x00, "good")                                                                     \
+    C(RDMA_MIGRATION_CONFLICT, 0x01, "migration conflict")                                         \
+    C(RDMA_KILLED, 0x04, "packet killed")                                                          \
+    C(RDMA_POWERBUS_MASTER, 0x08, "PowerBus master")                                               \
+    C(RDMA_TRANSLATION_FAULT, 0x10, "translation fault")
+
+#define WIRE_ROUTES(C)                                                                             \
+    C(ROUTE_DIRECT, 0, "direct")                                                                   \
+    C(ROUTE_INDIRECT, 1, "indirect")                                                               \
+    C(ROUTE_DIRECT_STRIPED, 2, "direct, striped")                                                  \
+    C(ROUTE_INDIRECT_STRIPED, 3, "indirect, by the hub's choice")
+
+#define WIRE_RECORD_KINDS(C)                                                                       \
+    C(RECORD_WHOLE, 0, "whole")                                                                    \
+    C(RECORD_FIRST, 1, "first piece")                                                              \
+    C(RECORD_NEXT, 2, "next piece")
+
+#define WIRE_LINK_KINDS(C)                                                                         \
+    C(LINK_HELLO, 0, "hello")                                                                      \
+    C(LINK_WELCOME, 1, "welcome")                                                                  \
+    C(LINK_DATA, 2, "data")                                                                        \
+    C(LINK_ACK, 3, "ack")                                                                          \
+    C(LINK_GOODBYE, 4, "goodbye")
+
+#define WIRE_PARCEL_KINDS(C)                                                                       \
+    C(PARCEL_PACKET, 0, "packet")                                                                  \
+    C(PARCEL_CREDIT, 1, "credit")                                                                  \
+    C(PARCEL_CALL, 2, "call")                                                                      \
+    C(PARCEL_ANSWER, 3, "answer")                                                                  \
+    C(PARCEL_HANG_UP, 4, "hang-up")
+
+/* Why a call was refused or a channel ended. The names finish "window 1:2 ...". */
+#define WIRE_VERDICTS(C)                                                                           \
+    C(VERDICT_NONE, 0, "accepted")                                                                 \
+    C(VERDICT_ABSENT, 1, "is not open")                                                            \
+    C(VERDICT_BUSY, 2, "is busy")                                                                  \
+    C(VERDICT_WRONG_JOB, 3, "belongs to another job")                                              \
+    C(VERDICT_STALE, 4, "has closed, and its number was reused")                                   \
+    C(VERDICT_MISMATCH, 5, "speaks another version of the protocol")                               \
+    C(VERDICT_NO_ROUTE, 6, "is on a host that the fabric file does not list")                      \
+    C(VERDICT_UNREACHABLE, 7, "is on a host whose hub does not answer")                            \
+    C(VERDICT_NO_ROOM, 8, "could not be reached for lack of memory or descriptors")                \
+    C(VERDICT_LEFT, 9, "has closed")                                                               \
+    C(VERDICT_DIED, 10, "ended without closing")                                                   \
+    C(VERDICT_FAULTY, 11, "broke the protocol")                                                    \
+    C(VERDICT_FORBIDDEN, 12, "does not admit this user")
+
+/* L(list, its rows) */
+#define WIRE_CODE_LISTS(L)                                                                         \
+    L(packet_type, WIRE_PACKET_TYPES)                                                              \
+    L(opcode, WIRE_OPCODES)                                                                        \
+    L(cau_function, WIRE_CAU_FUNCTIONS)                                                            \
+    L(packet_status, WIRE_STATUSES)                                                                \
+    L(rdma_status, WIRE_RDMA_STATUSES)                                                             \
+    L(route, WIRE_ROUTES)                                                                          \
+    L(record_kind, WIRE_RECORD_KINDS)                                                              \
+    L(link_kind, WIRE_LINK_KINDS)                                                                  \
+    L(parcel_kind, WIRE_PARCEL_KINDS)                                                              \
+    L(verdict, WIRE_VERDICTS)

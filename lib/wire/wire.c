@@ -1,0 +1,30 @@
+#include "wire/wire.h"
+
+#define WIRE_CASE(constant, value, name)                                                           \
+    case constant:                                                                                 \
+        return name;
+#define WIRE_DEFINE_NAMES(list, rows)                                                              \
+    const char *list##_name(unsigned value)                                                        \
+    {                                                                                              \
+        switch (value) {                                                                           \
+            rows(WIRE_CASE) default : return NULL;                                                 \
+        }                                                                                          \
+    }
+WIRE_CODE_LISTS(WIRE_DEFINE_NAMES)
+
+unsigned packet_bytes(const struct header *header, const void *packet)
+{
+    unsigned type = base_header_type(header);
+    unsigned most = packet_lines(header) * LINE_BYTES;
+    unsigned bytes = most;
+
+    if (type_is_gups(type))
+        bytes = gups_elements(type) * WIRE_END_gups;
+    else if (type_has_records(type))
+        bytes = record_packet_bytes((const uint8_t *)packet + WIRE_END_base);
+    else if (type_is_cau(type))
+        bytes = WIRE_END_cau + __builtin_popcount(cau_payload_cnt(packet)) * sizeof(uint64_t);
+    else if (type == PACKET_FENCE || type == PACKET_FULL_COMPLETION)
+        bytes = WIRE_END_rdma;
+    return bytes >= WIRE_END_base && bytes <= most ? bytes : most;
+}

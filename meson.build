@@ -1,0 +1,23 @@
+project('softhfi', 'c',
+        version: '0.1.0',
+        license: 'BSD-3-Clause',
+        meson_version: '>= 1.0',
+        default_options: ['c_std=gnu11', 'warning_level=2', 'optimization=3', 'debug=true',
+                          'b_staticpic=true', 'libdir=lib'])
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+    '-D_GNU_SOURCE', '-DALLOW_EXPERIMENTAL_API', '-DSHFI_VERSION="@0@"'.format(meson.project_version()),
+    cc.get_supported_arguments(
+        '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wold-style-definition',
+        '-Wformat=2', '-Wundef', '-Wvla', '-Wwrite-strings', '-Wpointer-arith',
+        '-Wno-unused-parameter', '-fno-semantic-interposition'),
+    language: 'c')
+
+dpdk = dependency('libdpdk', version: '>= 22.11', include_type: 'system')
+jansson = dependency('jansson')
+pcap = dependency('libpcap', include_type: 'system')
+
+subdir('lib')
+subdir('app')
+subdir('tests')
