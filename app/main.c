@@ -1,0 +1,61 @@
+/* The shfi command: finds the subcommand and runs it. */
+#include <argp.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "command.h"
+
+const char *argp_program_version = "shfi " SHFI_VERSION;
+
+static const struct command {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *help;
+} commands[] = {
+    {"decode", command_decode, "Print the packets in a capture, or in hex"},
+};
+
+enum {
+    COMMANDS = sizeof commands / sizeof commands[0]
+};
+
+static error_t parse(int key, char *word, struct argp_state *state)
+{
+    static char name[32];
+
+    if (key == ARGP_KEY_NO_ARGS)
+        argp_state_help(state, stderr, ARGP_HELP_STD_HELP | ARGP_HELP_EXIT_ERR);
+    if (key != ARGP_KEY_ARG)
+        return ARGP_ERR_UNKNOWN;
+    for (int i = 0; i < COMMANDS; i++) {
+        if (strcmp(word, commands[i].name) != 0)
+            continue;
+        char **rest = &state->argv[state->next - 1];
+
+        snprintf(name, sizeof name, "shfi %s", word);
+        rest[0] = program_invocation_name = program_invocation_short_name = name;
+        exit(commands[i].run(state->argc - state->next + 1, rest));
+    }
+    argp_error(state, "there is no command '%s'", word);
+    return EINVAL;
+}
+
+int main(int argc, char **argv)
+{
+    struct argp_option options[COMMANDS + 2] = {{.doc = "Commands:", .group = 1}};
+    const struct argp argp = {
+        .options = options,
+        .parser = parse,
+        .args_doc = "COMMAND [ARGUMENT...]",
+        .doc = "SoftHFI: IBM's Host Fabric Interface as a userspace packet engine.\v"
+               "Each command has its own --help.",
+    };
+
+    for (int i = 0; i < COMMANDS; i++)
+        options[i + 1] = (struct argp_option){.name = commands[i].name,
+                                              .flags = OPTION_DOC | OPTION_NO_USAGE,
+                                              .doc = commands[i].help};
+    return argp_parse(&argp, argc, argv, ARGP_IN_ORDER, NULL, NULL) ? EXIT_FAILURE : EXIT_SUCCESS;
+}

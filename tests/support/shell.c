@@ -1,0 +1,85 @@
+#include "support/shell.h"
+
+#include <fcntl.h>
+#include <ftw.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static char scratch[] = "/tmp/shfi-test-XXXXXX";
+
+void scratch_enter(void)
+{
+    char *path;
+
+    cr_assert_not_null(mkdtemp(scratch));
+    cr_assert_eq(chdir(scratch), 0);
+    cr_assert_gt(asprintf(&path, "%s/app:%s:/usr/sbin", TEST_BUILD, getenv("PATH")), 0);
+    setenv("PATH", path, 1);
+    free(path);
+    setenv("SCRATCH", scratch, 1);
+    setenv("SHFI_DIR", scratch, 1);
+    setenv("RUNTIME_DIRECTORY", scratch, 1); /* where DPDK keeps its own files */
+    setenv("BUILD", TEST_BUILD, 1);
+    setenv("SOURCE", TEST_SOURCE, 1);
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+    return remove(path);
+}
+
+void scratch_leave(void)
+{
+    nftw(scratch, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+}
+
+/* Replaces *text with the contents of a file, and closes the file. */
+static void collect(int file, char **text)
+{
+    off_t size = lseek(file, 0, SEEK_END);
+
+    free(*text);
+    *text = calloc(1, size + 1);
+    cr_assert_eq(pread(file, *text, size, 0), size);
+    close(file);
+}
+
+struct outcome sh(const char *format, ...)
+{
+    static struct outcome outcome;
+    const char *argv[] = {"timeout", "-k", "5", "100", "bash", "-o", "pipefail", "-c", NULL, NULL};
+    int out = memfd_create("out", MFD_CLOEXEC);
+    int err = memfd_create("err", MFD_CLOEXEC);
+    posix_spawn_file_actions_t actions;
+    va_list arguments;
+    char *command;
+    pid_t child;
+    int status;
+
+    va_start(arguments, format);
+    cr_assert_gt(vasprintf(&command, format, arguments), 0);
+    va_end(arguments);
+    argv[8] = command;
+
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_adddup2(&actions, out, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, err, STDERR_FILENO);
+    cr_assert_eq(posix_spawnp(&child, argv[0], &actions, NULL, (char **)argv, environ), 0);
+    posix_spawn_file_actions_destroy(&actions);
+    free(command);
+
+    cr_assert_eq(waitpid(child, &status, 0), child);
+    kill(-child, SIGKILL); /* timeout leads a process group: this ends any stragglers */
+    outcome.status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    collect(out, &outcome.out);
+    collect(err, &outcome.err);
+    return outcome;
+}

@@ -1,0 +1,31 @@
+/*
+ * Running real programs from a test. Commands see these variables:
+ *
+ *   SCRATCH   an empty folder of this test's own, which is also the working folder and SHFI_DIR
+ *   BUILD     the build folder; the built shfi is first on PATH
+ *   SOURCE    the checkout
+ */
+#pragma once
+
+#include <criterion/criterion.h>
+
+struct outcome {
+    int status; /* as a shell gives it; 124 or 137 if the command ran out of time */
+    char *out;  /* both live until the next call of sh() */
+    char *err;
+};
+
+/* A suite's .init and .fini. */
+void scratch_enter(void);
+void scratch_leave(void);
+
+#define SUITE(name) TestSuite(name, .init = scratch_enter, .fini = scratch_leave)
+
+/* Runs a bash command, and ends it and all that it started after 100 s. */
+struct outcome sh(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+#define assert_succeeds(outcome)                                                                   \
+    cr_assert_eq((outcome).status, 0, "status %d\n%s%s", (outcome).status, (outcome).out,          \
+                 (outcome).err)
+#define assert_contains(text, part)                                                                \
+    cr_assert_not_null(strstr(text, part), "'%s' is not in:\n%s", part, text)
