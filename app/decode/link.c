@@ -1,0 +1,136 @@
+/* What hubs send each other: the link header, its parcels or bitmap, and the CRC. */
+#include <isa-l/crc.h>
+#include <sys/param.h>
+
+#include "dissect.h"
+#include "header.h"
+
+static void show_body(const struct output *out, enum header_id id, size_t expected,
+                      const uint8_t *parcel, size_t size)
+{
+    size_t length = parcel_length(parcel);
+
+    show_header(out, id, parcel + WIRE_END_parcel, size);
+    if (length != expected)
+        out->problem("length does not match: a %s parcel holds %zu bytes, not %zu",
+                     parcel_kind_name(parcel_kind(parcel)), expected, length);
+}
+
+static void show_piece(const struct output *out, const uint8_t *parcel, size_t size)
+{
+    const uint8_t *piece = parcel + WIRE_END_parcel;
+    size_t end = parcel_offset(parcel) + parcel_length(parcel);
+
+    if (parcel_offset(parcel) == 0) {
+        bool partial = parcel_more(parcel) || size < parcel_length(parcel);
+
+        out->group("packet");
+        dissect_packet(out, piece, size, partial ? EXTENT_BEGINNING : EXTENT_TRIMMED);
+        out->close();
+    } else {
+        out->bytes("continuation", piece, size);
+    }
+    if (end > PACKET_MAX_BYTES)
+        out->problem("the piece ends at byte %zu, but a packet has at most %d", end,
+                     PACKET_MAX_BYTES);
+}
+
+/* `size` bytes of the parcel's body are at hand. */
+static void show_contents(const struct output *out, const uint8_t *parcel, size_t size)
+{
+    switch (parcel_kind(parcel)) {
+    case PARCEL_PACKET:
+        show_piece(out, parcel, size);
+        break;
+    case PARCEL_CREDIT:
+        show_body(out, HEADER_credit, WIRE_END_credit, parcel, size);
+        break;
+    case PARCEL_CALL:
+    case PARCEL_ANSWER:
+    case PARCEL_HANG_UP:
+        show_body(out, HEADER_call, WIRE_END_call, parcel, size);
+        break;
+    default:
+        out->bytes("data", parcel + WIRE_END_parcel, size);
+    }
+}
+
+/* Parcels are judged against `length`, so that a frame cut to `size` is blamed only once. */
+static void show_parcels(const struct output *out, const uint8_t *payload, size_t size,
+                         size_t length)
+{
+    out->list("parcels");
+    for (size_t at = 0, taken; at < size; at += taken) {
+        const uint8_t *parcel = payload + at;
+
+        taken = WIRE_END_parcel;
+        out->group("parcel");
+        if (show_fields(out, HEADER_parcel, parcel, size - at)) {
+            taken += parcel_length(parcel);
+            show_contents(out, parcel, MIN(taken, size - at) - WIRE_END_parcel);
+        }
+        if (taken > length - at)
+            out->problem("truncated: the parcel has %zu of %zu bytes", length - at, taken);
+        out->close();
+    }
+    out->close();
+}
+
+static void show_arrivals(const struct output *out, uint32_t ack, const uint8_t *bitmap,
+                          size_t size)
+{
+    out->list("arrived");
+    for (uint32_t i = 0; i < size * 8; i++)
+        if (bitmap[i / 8] >> i % 8 & 1)
+            out->number("arrived", ack + i, NULL);
+    out->close();
+}
+
+static void show_link_payload(const struct output *out, const uint8_t *link, size_t size)
+{
+    const uint8_t *payload = link + WIRE_END_link;
+    const char *name = link_kind_name(link_kind(link));
+    size_t length = link_length(link);
+
+    if (link_kind(link) == LINK_DATA)
+        show_parcels(out, payload, size, length);
+    else if (link_kind(link) == LINK_ACK)
+        show_arrivals(out, link_ack(link), payload, size);
+    else if (name && length)
+        out->problem("a %s frame has no payload, but its length is %zu", name, length);
+}
+
+static void check_crc(const struct output *out, const uint8_t *link, size_t covered)
+{
+    uint32_t computed = ~crc32_iscsi((uint8_t *)link, (int)covered, UINT32_MAX);
+    uint32_t carried;
+
+    memcpy(&carried, link + covered, sizeof carried);
+    carried = be32toh(carried);
+    out->flag("crc_ok", carried == computed);
+    if (carried != computed)
+        out->problem("bad CRC-32C: the frame carries 0x%08x, but its bytes give 0x%08x", carried,
+                     computed);
+}
+
+void dissect_link(const struct output *out, const uint8_t *bytes, size_t size, size_t sent)
+{
+    bool whole = size >= WIRE_END_link;
+    size_t covered = WIRE_END_link + (whole ? link_length(bytes) : 0);
+    size_t needed = covered + LINK_CRC_BYTES;
+
+    show_type(out, whole ? link_kind_name(link_kind(bytes)) : NULL);
+    if (size >= needed)
+        check_crc(out, bytes, covered);
+    else if (sent >= needed)
+        out->problem("cut by the snap length: %zu of the link's %zu bytes were captured", size,
+                     whole ? needed : sent);
+    else
+        out->problem("truncated: the link has %zu of %zu bytes", sent, needed);
+    if (!show_header(out, HEADER_link, bytes, size))
+        return;
+    if (link_version(bytes) != LINK_VERSION)
+        out->problem("unknown link version %u: decoded as version %d",
+                     (unsigned)link_version(bytes), LINK_VERSION);
+    show_link_payload(out, bytes, MIN(size, covered) - WIRE_END_link);
+}
