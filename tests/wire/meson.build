@@ -1,1 +1,2 @@
-test_sources += files()
+test_sources += files('captures.c', 'frames.c', 'hex.c', 'problems.c', 'random.c', 'samples.c',
+                      'table.c')
