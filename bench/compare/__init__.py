@@ -1,0 +1,1 @@
+"""Times SoftHFI beside its peers, and reports each ratio against its target."""
