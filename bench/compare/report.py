@@ -1,0 +1,108 @@
+"""Each row's verdict, as a table and as JSON."""
+
+import os
+import platform
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from statistics import median
+
+from .method import Series
+from .rows import Row
+from .workspace import Workspace
+
+MET, SHORT, FAILED = "met", "short", "failed"
+HEADINGS = ("#", "Work", "SoftHFI", "Best peer", "Its value", "Ratio", "Spread", "Hand-off",
+            "Kept", "Dropped", "Target", "Result")
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Medians over the pairs with the best peer: the one that gives us the lowest ratio."""
+
+    peer: str
+    ours: float
+    theirs: float
+    ratio: float
+    lowest_ratio: float
+    highest_ratio: float
+    handoff_us: float
+    handoffs: float | None
+    kept: int
+    dropped: int
+
+
+@dataclass(frozen=True)
+class Outcome:
+    row: Row
+    series: list[Series] = field(default_factory=list)
+    failure: str | None = None
+
+    @property
+    def summary(self) -> Summary:
+        best = min(self.series, key=lambda series: series.ratio)
+        ratios = [pair.ratio for pair in best.kept]
+        handoffs = median(pair.ours / pair.handoff_us for pair in best.kept)
+        return Summary(
+            peer=best.peer,
+            ours=median(pair.ours for pair in best.kept),
+            theirs=median(pair.theirs for pair in best.kept),
+            ratio=best.ratio, lowest_ratio=min(ratios), highest_ratio=max(ratios),
+            handoff_us=median(pair.handoff_us for pair in best.kept),
+            handoffs=handoffs if self.row.target.handoffs else None,
+            kept=len(best.kept), dropped=sum(len(series.dropped) for series in self.series))
+
+    @property
+    def verdict(self) -> str:
+        if self.failure:
+            return FAILED
+        summary = self.summary
+        return MET if self.row.target.met(summary.ratio, summary.handoffs) else SHORT
+
+
+def _machine(space: Workspace) -> str:
+    model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    first, second = space.cpus
+    return (f"{model[1] if model else platform.machine()}, CPUs {first} and {second}"
+            f" of {os.cpu_count()}, Linux {platform.release()}")
+
+
+def _figures(summary: Summary, unit: str) -> list[str]:
+    in_handoffs = "" if summary.handoffs is None else f", {summary.handoffs:.2f} hand-offs"
+    return [f"{summary.ours:.3g} {unit}", summary.peer, f"{summary.theirs:.3g} {unit}",
+            f"{summary.ratio:.2f}x{in_handoffs}",
+            f"{summary.lowest_ratio:.2f}-{summary.highest_ratio:.2f}",
+            f"{summary.handoff_us:.3f} us", str(summary.kept), str(summary.dropped)]
+
+
+def _cells(outcome: Outcome) -> list[str]:
+    row = outcome.row
+    before, after = [str(row.number), row.title], [str(row.target), outcome.verdict]
+    if outcome.failure:
+        return before + ["-"] * (len(HEADINGS) - len(before + after)) + after
+    return before + _figures(outcome.summary, row.unit) + after
+
+
+def as_table(space: Workspace, outcomes: Sequence[Outcome]) -> str:
+    table = [list(HEADINGS), *map(_cells, outcomes)]
+    widths = [max(map(len, column)) for column in zip(*table)]
+    versions = ", ".join(f"{name} {version}" for name, version in space.versions.items())
+    return "\n".join([
+        f"Machine: {_machine(space)}", f"Peers: {versions or 'none'}", "",
+        *("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table), "",
+        "Figures are medians of the pairs kept with the best peer; a ratio above 1 favours us.",
+        "Spread is the lowest and highest ratio. Dropped counts the pairs, with any peer, in which",
+        "the hand-off jumped.",
+        *space.notes])
+
+
+def as_json(space: Workspace, outcomes: Sequence[Outcome]) -> dict[str, object]:
+    rows = [{
+        "row": outcome.row.number, "work": outcome.row.title, "unit": outcome.row.unit,
+        "target": asdict(outcome.row.target), "result": outcome.verdict,
+        **({"failure": outcome.failure} if outcome.failure else asdict(outcome.summary)),
+        "pairs": [asdict(series) for series in outcome.series],
+    } for outcome in outcomes]
+    return {"machine": _machine(space), "versions": space.versions, "seconds": space.seconds,
+            "notes": space.notes, "rows": rows}

@@ -1,0 +1,50 @@
+"""What is compared, and what each comparison has to reach."""
+
+from dataclasses import dataclass
+
+from .contenders import Frames, Messages, RandomAccess, Work
+from .testpmd import Traffic
+
+
+@dataclass(frozen=True)
+class Target:
+    """A least ratio to the best peer and, for some latencies, a most time in hand-offs."""
+
+    ratio: float
+    handoffs: float | None = None
+    either: bool = False
+
+    def met(self, ratio: float, handoffs: float | None) -> bool:
+        fast = ratio >= self.ratio
+        if self.handoffs is None or handoffs is None:
+            return fast
+        near_the_limit = handoffs <= self.handoffs
+        return fast or near_the_limit if self.either else fast and near_the_limit
+
+    def __str__(self) -> str:
+        if self.handoffs is None:
+            return f"{self.ratio:g}x"
+        return f"{self.ratio:g}x {'or' if self.either else 'and'} {self.handoffs:g} hand-offs"
+
+
+@dataclass(frozen=True)
+class Row:
+    number: int
+    title: str
+    unit: str
+    work: Work
+    target: Target
+
+
+COLLECTIVE = Target(2, handoffs=1.1, either=True)
+
+ROWS = (
+    Row(1, "testpmd one way, 64 B", "Mpps", Frames(Traffic(64)), Target(2)),
+    Row(2, "testpmd io loop, 64 B", "Mpps", Frames(Traffic(64, circulating=512)), Target(2)),
+    Row(4, "Message rate, 8 B", "Mops", Messages("rate"), Target(4)),
+    Row(5, "Latency, 8 B", "us", Messages("latency"), Target(1, handoffs=1.25)),
+    Row(8, "RandomAccess, 2^24 words", "GUPS", RandomAccess(24), Target(2)),
+    Row(9, "Barrier", "us", Messages("barrier"), COLLECTIVE),
+    Row(9, "Allreduce, 8 B", "us", Messages("allreduce"), COLLECTIVE),
+    Row(11, "Message rate on veth, 8 B", "Mops", Messages("rate", link="veth"), Target(50)),
+)
