@@ -23,7 +23,7 @@ unsigned packet_bytes(const struct header *header, const void *packet)
     else if (type_has_records(type))
         bytes = record_packet_bytes((const uint8_t *)packet + WIRE_END_base);
     else if (type_is_cau(type))
-        bytes = WIRE_END_cau + __builtin_popcount(cau_payload_cnt(packet)) * sizeof(uint64_t);
+        bytes = WIRE_END_cau + cau_lanes(packet) * sizeof(uint64_t);
     else if (type == PACKET_FENCE || type == PACKET_FULL_COMPLETION)
         bytes = WIRE_END_rdma;
     return bytes >= WIRE_END_base && bytes <= most ? bytes : most;

@@ -121,6 +121,12 @@ static inline unsigned gups_elements(unsigned type)
     return type - PACKET_GUPS_1 + 1;
 }
 
+/* Lanes up to the last that is present. Lane 0 is the top bit of payload_cnt. */
+static inline unsigned cau_lanes(const void *packet)
+{
+    return CAU_LANES - __builtin_ctz(cau_payload_cnt(packet) | 1U << CAU_LANES);
+}
+
 static inline unsigned lines_for(size_t bytes)
 {
     return (bytes + LINE_BYTES - 1) / LINE_BYTES;

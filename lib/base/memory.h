@@ -1,0 +1,27 @@
+/* Memory that can be passed to another process: a sealed memfd, which nothing outlives. */
+#pragma once
+
+#include <stddef.h>
+
+enum pages {
+    PAGES_SMALL,
+    PAGES_TRANSPARENT,
+    PAGES_HUGE,
+};
+
+struct memory {
+    void *base;
+    size_t bytes;
+    enum pages pages;
+};
+
+/* Maps zeroed memory. Returns its descriptor, for the caller to close, or a negative errno. */
+int memory_create(struct memory *memory, const char *name, size_t bytes);
+
+/* The same, allocated at once and on the largest pages to be had. */
+int memory_create_large(struct memory *memory, const char *name, size_t bytes);
+
+/* Maps a peer's memory, if nothing that the peer does can take it away. */
+int memory_map(struct memory *memory, int descriptor, size_t bytes);
+
+void memory_unmap(struct memory *memory);

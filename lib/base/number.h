@@ -1,0 +1,11 @@
+/* Numbers that users type. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* True if all of `text` is a decimal number from `least` to `most`. */
+bool parse_whole(const char *text, uint64_t least, uint64_t most, uint64_t *number);
+
+/* The same for a fraction, whose decimal mark is a point in any locale. */
+bool parse_real(const char *text, double least, double most, double *number);

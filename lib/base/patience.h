@@ -1,0 +1,31 @@
+/* How a thread waits: it spins, then yields, and then it is time to sleep. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/machine.h"
+
+struct patience {
+    unsigned spins;
+    uint64_t yielding_since;
+};
+
+enum {
+    PATIENCE_SPINS = 256
+};
+
+bool patience_yield(struct patience *patience, bool *crowded);
+
+/*
+ * Waits a moment, or returns true if it is time to sleep. *crowded lasts from wait to wait: once a
+ * yield has found another thread wanting this CPU, spinning would only keep it from its work.
+ */
+static inline bool patience_spent(struct patience *patience, bool *crowded)
+{
+    if (*crowded || patience->spins >= PATIENCE_SPINS)
+        return patience_yield(patience, crowded);
+    patience->spins++;
+    rte_pause();
+    return false;
+}

@@ -1,0 +1,120 @@
+#include "base/process.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+static pthread_mutex_t descriptors_lock = PTHREAD_MUTEX_INITIALIZER;
+static bool *is_private;
+static int descriptors;
+
+/* A rite may wait for threads that open and close descriptors, so it has a lock of its own. */
+static pthread_mutex_t rites_lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, last_rite) rites;
+
+static void before_fork(void)
+{
+    pthread_mutex_lock(&rites_lock);
+    pthread_mutex_lock(&descriptors_lock);
+}
+
+static void after_fork(void)
+{
+    pthread_mutex_unlock(&descriptors_lock);
+    pthread_mutex_unlock(&rites_lock);
+}
+
+static void after_fork_in_child(void)
+{
+    for (int descriptor = 0; descriptor < descriptors; descriptor++) {
+        if (is_private[descriptor])
+            close(descriptor);
+        is_private[descriptor] = false;
+    }
+    LIST_INIT(&rites);
+    after_fork();
+}
+
+static void watch_forks(void)
+{
+    pthread_atfork(before_fork, after_fork, after_fork_in_child);
+}
+
+/* A destructor runs after the program's own exit handlers, which may still use the library. */
+__attribute__((destructor)) static void perform_last_rites(void)
+{
+    struct last_rite *rite;
+
+    pthread_mutex_lock(&rites_lock);
+    LIST_FOREACH (rite, &rites, entry)
+        rite->perform(rite->object);
+    pthread_mutex_unlock(&rites_lock);
+}
+
+void private_begin(void)
+{
+    pthread_once(&once, watch_forks);
+    pthread_mutex_lock(&descriptors_lock);
+}
+
+static bool make_room(int descriptor)
+{
+    int count = 2 * descriptor + 64;
+    bool *grown = realloc(is_private, count);
+
+    if (!grown)
+        return false;
+    memset(grown + descriptors, 0, count - descriptors);
+    is_private = grown;
+    descriptors = count;
+    return true;
+}
+
+int private_end(int descriptor)
+{
+    if (descriptor >= descriptors && !make_room(descriptor)) {
+        close(descriptor);
+        descriptor = -1;
+        errno = ENOMEM;
+    }
+    if (descriptor >= 0)
+        is_private[descriptor] = true;
+    pthread_mutex_unlock(&descriptors_lock);
+    return descriptor;
+}
+
+void close_private(int *descriptor)
+{
+    if (*descriptor < 0)
+        return;
+    pthread_mutex_lock(&descriptors_lock);
+    is_private[*descriptor] = false;
+    close(*descriptor);
+    pthread_mutex_unlock(&descriptors_lock);
+    *descriptor = -1;
+}
+
+void last_rite_add(struct last_rite *rite, void (*perform)(void *), void *object)
+{
+    pthread_once(&once, watch_forks);
+    rite->perform = perform;
+    rite->object = object;
+    pthread_mutex_lock(&rites_lock);
+    LIST_INSERT_HEAD(&rites, rite, entry);
+    pthread_mutex_unlock(&rites_lock);
+}
+
+void last_rite_remove(struct last_rite *rite)
+{
+    if (!rite->perform)
+        return;
+    pthread_mutex_lock(&rites_lock);
+    LIST_REMOVE(rite, entry);
+    pthread_mutex_unlock(&rites_lock);
+    rite->perform = NULL;
+}

@@ -1,0 +1,26 @@
+/* What fork() and exit() must do to the library's objects. */
+#pragma once
+
+#include <sys/queue.h>
+
+/*
+ * PRIVATE(socket(...)) gives a descriptor that a forked child closes. Peers take a closed socket
+ * for death, so a child that kept one would make a dead process look alive.
+ */
+#define PRIVATE(call) (private_begin(), private_end(call))
+void private_begin(void);
+int private_end(int descriptor);
+
+/* Closes a private descriptor, unless it is -1, and sets it to -1. */
+void close_private(int *descriptor);
+
+/* Work that exit() does for an object that is still open, newest first. A forked child does none.
+ */
+struct last_rite {
+    void (*perform)(void *object);
+    void *object;
+    LIST_ENTRY(last_rite) entry;
+};
+
+void last_rite_add(struct last_rite *rite, void (*perform)(void *), void *object);
+void last_rite_remove(struct last_rite *rite);

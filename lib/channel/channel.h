@@ -1,0 +1,136 @@
+/*
+ * The memory between two windows: one memfd, which the caller makes. Side 0 is the caller's.
+ *
+ *   side 0, side 1    armed       set by that side; cleared by the other, which then rings
+ *                     parting     by that side: why it closed
+ *                     consumed[]  by that side: its positions in the FIFOs that it reads
+ *   slots to 0, to 1              by the other side: entries A and B of each CAU tree
+ *   FIFOs to 0, to 1              by the other side: messages, requests and replies
+ */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "base/memory.h"
+#include "channel/address.h"
+#include "fifo/fifo.h"
+
+enum fifo_role {
+    FIFO_MESSAGES,
+    FIFO_REQUESTS,
+    FIFO_REPLIES,
+    CHANNEL_FIFOS,
+};
+
+/* What a side can ask to be rung for. The first three are 1 << enum fifo_role. */
+enum {
+    WAKE_MESSAGES = 1,
+    WAKE_REQUESTS = 2,
+    WAKE_REPLIES = 4,
+    WAKE_SLOTS = 8,
+    WAKE_SPACE = 16,
+    WAKE_ALL = 31,
+};
+
+enum {
+    CHANNEL_TREES = 64
+};
+
+/* All that the two ends must agree on. */
+struct call {
+    uint64_t from;
+    uint64_t to;
+    uint32_t job;
+    uint8_t log2_lines[CHANNEL_FIFOS];
+};
+
+struct channel_side {
+    _Alignas(LINE_BYTES) _Atomic uint32_t armed;
+    _Atomic uint32_t parting;
+    struct {
+        _Alignas(LINE_BYTES) _Atomic uint32_t position;
+    } consumed[CHANNEL_FIFOS];
+};
+
+typedef uint8_t channel_slots[CHANNEL_TREES][2][LINE_BYTES];
+
+enum channel_state {
+    CHANNEL_NEW,
+    CHANNEL_DIALING,   /* waiting to try again */
+    CHANNEL_CALLING,   /* our call awaits its answer */
+    CHANNEL_ACCEPTED,  /* we have a socket, and await its call */
+    CHANNEL_ANSWERING, /* their call awaits our answer */
+    CHANNEL_OPEN,
+    CHANNEL_CLOSING, /* the hub is delivering what we sent */
+    CHANNEL_ENDED,   /* the socket is gone, but the FIFOs can still be read */
+};
+
+struct channel {
+    struct consumer in[CHANNEL_FIFOS];
+    struct producer out[CHANNEL_FIFOS];
+    struct channel_side *near;
+    struct channel_side *far;
+    channel_slots *slots_in;
+    channel_slots *slots_out;
+    unsigned duties; /* the owner's flags; while any is set, the channel stays hot */
+
+    struct call call; /* `from` is this end, whoever called */
+    enum channel_state state;
+    enum verdict verdict; /* once it has ended */
+    bool relayed;         /* the other side is a hub, standing for a window on another host */
+    struct memory memory;
+
+    /* The poller's. */
+    uint32_t armed;
+    uint32_t tails_at_sweep;
+    int bell;
+    bool hot;
+
+    /* The endpoint's. */
+    int socket;
+    uint32_t far_bell;
+    struct memory far_doorbell;
+    uint64_t dial_at;
+    uint64_t dial_gap;
+    uint64_t give_up_at;
+    LIST_ENTRY(channel) entry;
+};
+
+/* Leaves the FIFOs empty and without room. */
+void channel_init(struct channel *channel, const struct call *call);
+
+bool call_is_sound(const struct call *call);
+size_t channel_footprint(const struct call *call);
+
+/* Reads as one side of the memory and writes to another; they are the same in a loopback. */
+void channel_attach(struct channel *channel, void *memory, int near, int far);
+
+/* A base header from this end to the other, with no length. */
+struct header channel_header(const struct channel *channel, enum packet_type type);
+
+/* The failure of a call on a channel that has ended. */
+int channel_failure(const struct channel *channel) __attribute__((cold));
+int verdict_errno(enum verdict verdict);
+
+void channel_ring(struct channel *channel) __attribute__((cold));
+
+/* Call after publishing or releasing. */
+static inline void channel_notify(struct channel *channel, unsigned reason)
+{
+    /* With the fence_all_processes() in poller.c: we see `armed`, or they see what we wrote. */
+    atomic_signal_fence(memory_order_seq_cst);
+    if (unlikely(atomic_load_explicit(&channel->far->armed, memory_order_relaxed) & reason))
+        channel_ring(channel);
+}
+
+static inline void channel_publish(struct channel *channel, enum fifo_role role)
+{
+    if (producer_publish(&channel->out[role]))
+        channel_notify(channel, 1U << role);
+}
+
+static inline void channel_release(struct channel *channel, enum fifo_role role)
+{
+    if (consumer_release(&channel->in[role]))
+        channel_notify(channel, WAKE_SPACE);
+}

@@ -1,0 +1,41 @@
+/*
+ * Where a host's windows meet. Each has a lock, FABRIC.ISR.WINDOW.lock, which claims its number,
+ * and a socket beside it. The kernel drops the lock of a dead process, so its files stop nobody.
+ */
+#pragma once
+
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "wire/wire.h"
+
+enum {
+    FABRIC_NAME_MAX = 48,
+    FOLDER_HUB = WINDOWS_PER_ISR, /* the hub's place, after the windows' */
+};
+
+struct folder {
+    int descriptor;
+    unsigned isr;
+    struct stat status;
+    char fabric[FABRIC_NAME_MAX + 1];
+    char path[PATH_MAX];
+};
+
+/* A claimed number. */
+struct seat {
+    unsigned number;
+    int lock;
+    int listener;
+};
+
+/* A NULL path or fabric is taken from SHFI_DIR or SHFI_FABRIC, or else is the default. */
+int folder_open(struct folder *folder, const char *path, const char *fabric, unsigned isr);
+void folder_close(struct folder *folder);
+
+/* -EADDRINUSE if a live process has the number. */
+int folder_claim(const struct folder *folder, unsigned number, struct seat *seat);
+void folder_vacate(const struct folder *folder, struct seat *seat);
+
+/* A private, non-blocking socket connected to that seat, or a negative errno with no message. */
+int folder_dial(const struct folder *folder, unsigned number);

@@ -1,0 +1,80 @@
+#include "fifo/record.h"
+
+uint8_t *record_reserve_piece(struct record_writer *writer, uint32_t tag, uint64_t offset,
+                              uint64_t total, size_t *length)
+{
+    if (offset || total <= RECORD_MAX_BYTES) {
+        *length = RTE_MIN(total - offset, (uint64_t)RECORD_MAX_BYTES);
+        return record_reserve(writer, offset ? RECORD_NEXT : RECORD_WHOLE, tag, *length);
+    }
+    uint8_t *room = record_reserve(writer, RECORD_FIRST, tag, RECORD_MAX_BYTES);
+
+    if (!room)
+        return NULL;
+    fifo_store(room, htobe64(total));
+    *length = RECORD_MAX_BYTES - RECORD_TOTAL_BYTES;
+    return room + RECORD_TOTAL_BYTES;
+}
+
+bool record_has_room(struct record_writer *writer, size_t total)
+{
+    /* A packet for each whole piece, one for the rest, and the one that may be open. */
+    uint32_t lines = ((total + RECORD_TOTAL_BYTES) / RECORD_MAX_BYTES + 2) * PACKET_MAX_LINES;
+
+    return producer_room(writer->fifo, lines) >= lines;
+}
+
+/* Going on past a bad record would hand over a message with a hole in it. */
+static bool give_up(struct record_reader *reader)
+{
+    reader->counters->malformed++;
+    reader->broken = true;
+    reader->cursor = reader->end = NULL;
+    return false;
+}
+
+bool record_next_packet(struct record_reader *reader)
+{
+    const uint64_t identity = bits_base_job_id(UINT32_MAX) | bits_base_header_type(UINT8_MAX);
+    struct header header;
+    const uint8_t *packet = reader->broken ? NULL : consumer_peek(reader->fifo, &header);
+
+    if (!packet)
+        return false;
+    consumer_prefetch(reader->fifo, &header);
+    reader->lines = packet_lines(&header);
+    if (unlikely((header.word[0] & identity) != reader->expected)) {
+        if (base_job_id(&header) == base_job_id(&reader->expected))
+            return give_up(reader);
+        reader->counters->wrong_job++;
+        return false;
+    }
+
+    uint64_t first = fifo_load(packet + WIRE_END_base);
+    size_t bytes = record_packet_bytes(&first);
+
+    if (unlikely(bytes < WIRE_END_base + WIRE_END_record || bytes > reader->lines * LINE_BYTES))
+        return give_up(reader);
+    reader->cursor = packet + WIRE_END_base;
+    reader->end = packet + bytes;
+    return true;
+}
+
+bool record_take_piece(struct record_reader *reader, enum record_kind kind, struct record *record)
+{
+    if (reader->end - record->data < (ptrdiff_t)record->length)
+        return give_up(reader);
+    if (kind == RECORD_FIRST && !reader->missing && record->length > RECORD_TOTAL_BYTES) {
+        reader->missing = reader->total = be64toh(fifo_load(record->data));
+        record->data += RECORD_TOTAL_BYTES;
+        record->length -= RECORD_TOTAL_BYTES;
+    } else if (kind != RECORD_NEXT || !record->length) {
+        return give_up(reader);
+    }
+    if (record->length > reader->missing)
+        return give_up(reader);
+    record->offset = reader->total - reader->missing;
+    record->total = reader->total;
+    reader->missing -= record->length;
+    return true;
+}

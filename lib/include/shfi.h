@@ -1,0 +1,97 @@
+/*
+ * SoftHFI: messages, remote updates and collectives among the ranks of a job.
+ *
+ * Calls block until they are done, and make progress meanwhile. They return 0, or a negative errno
+ * whose cause shfi_why() gives. A rank that has gone is an error, never a hang. One thread at a
+ * time may use a job; a forked child may not. "Collective" calls are made by every rank, in the
+ * same order. <shfi/window.h> is the level below, for programs that want control.
+ */
+#ifndef SHFI_H
+#define SHFI_H
+
+#include "shfi/common.h"
+
+typedef struct shfi_job shfi_job;
+typedef struct shfi_array shfi_array;
+
+/* Collective. Joins the ranks that `shfi run` started, or else makes a job of one. */
+SHFI_API int shfi_join(shfi_job **job);
+
+/* Collective. Does shfi_sync(), and frees the job and its arrays even if that fails. */
+SHFI_API int shfi_leave(shfi_job *job);
+
+SHFI_API int shfi_rank(const shfi_job *job);
+SHFI_API int shfi_ranks(const shfi_job *job);
+SHFI_API void shfi_job_counters(shfi_job *job, struct shfi_counters *counters);
+
+/* Messages. Those from one rank to another arrive once, in order and intact. */
+
+/* Sends any number of bytes, to any rank including this one. The buffer is free on return. */
+SHFI_API int shfi_send(shfi_job *job, int rank, const void *message, size_t length);
+
+/*
+ * `message` is aligned to 8, and good until the handler returns. A handler may send and update;
+ * calls that wait for other ranks' programs give it -EDEADLK.
+ */
+typedef void shfi_handler(void *context, int rank, const void *message, size_t length);
+
+/* The handler runs only inside this thread's calls. While there is none, messages are kept. */
+SHFI_API int shfi_on_message(shfi_job *job, shfi_handler *handler, void *context);
+
+/*
+ * Handles the messages that have come, waiting up to timeout_ms (-1: for ever) if there are none.
+ * Returns how many. Rather than wait when a rank that it has met has gone, it returns an error.
+ */
+SHFI_API int shfi_poll(shfi_job *job, int timeout_ms);
+
+/* Arrays and GUPS updates. */
+
+/* Collective. Every rank gets `count` zeroed elements, on hugepages where that is possible. */
+SHFI_API int shfi_array_new(shfi_job *job, size_t count, size_t element_size, shfi_array **array);
+
+/* Collective. Does shfi_sync() first. */
+SHFI_API int shfi_array_free(shfi_array *array);
+
+/* This rank's elements. Use them directly only when no update can be on its way. */
+SHFI_API void *shfi_local(shfi_array *array);
+
+/*
+ * Applies `op` to an 8-byte element of any rank, soon, even while that rank computes. Updates are
+ * atomic with each other, and those from one rank to another keep their order. A rank or an index
+ * that does not exist gives -ERANGE.
+ */
+SHFI_API int shfi_update(shfi_array *array, int rank, size_t index, shfi_op op, uint64_t value);
+
+struct shfi_update {
+    size_t index;
+    uint64_t value;
+    int rank;
+};
+
+/* The same in bulk, which is faster. On an error, those before the one at fault were issued. */
+SHFI_API int shfi_update_many(shfi_array *array, shfi_op op, const struct shfi_update *updates,
+                              size_t count);
+
+/* Waits until this rank's updates have been applied. A message sent afterwards comes after them. */
+SHFI_API int shfi_flush(shfi_job *job);
+
+/* Collectives. */
+
+/* Waits until every rank has called it. */
+SHFI_API int shfi_barrier(shfi_job *job);
+
+/*
+ * Waits until every update that any rank has issued is applied, and every message has been handled
+ * or kept, including those that handlers sent. Messages sent after it are handled after it.
+ */
+SHFI_API int shfi_sync(shfi_job *job);
+
+/*
+ * Combines every rank's elements, in place, to the same bits on every rank and in every run with
+ * the same placement. It takes one step for each 8 elements. -EINVAL if the ranks' arguments
+ * differ.
+ */
+SHFI_API int shfi_allreduce(shfi_job *job, void *data, size_t count, shfi_type type,
+                            shfi_function function);
+
+#endif

@@ -1,0 +1,68 @@
+/* What both levels of the SoftHFI API share. Include <shfi.h> or <shfi/window.h> instead. */
+#ifndef SHFI_COMMON_H
+#define SHFI_COMMON_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+#define SHFI_API extern "C" __attribute__((visibility("default")))
+#else
+#define SHFI_API __attribute__((visibility("default")))
+#endif
+
+/* What an update does to a 64-bit word. */
+typedef enum shfi_op {
+    SHFI_ADD = 0, /* wraps around */
+    SHFI_AND = 1,
+    SHFI_OR = 2,
+    SHFI_XOR = 3,
+    SHFI_SWAP = 7 /* stores the value */
+} shfi_op;
+
+/* The elements of a reduction. */
+typedef enum shfi_type {
+    SHFI_INT32 = 0,
+    SHFI_FLOAT = 1,
+    SHFI_INT64 = 2,
+    SHFI_DOUBLE = 3,
+    SHFI_UINT32 = 4,
+    SHFI_UINT64 = 6
+} shfi_type;
+
+/*
+ * How a reduction combines them. Integer sums wrap around. A floating minimum or maximum is NaN if
+ * any element is, and takes -0 as less than +0. The bitwise functions are for integers only.
+ */
+typedef enum shfi_function {
+    SHFI_SUM = 0x01,
+    SHFI_MIN = 0x02,
+    SHFI_MAX = 0x03,
+    SHFI_BIT_AND = 0x11,
+    SHFI_BIT_XOR = 0x16,
+    SHFI_BIT_OR = 0x17
+} shfi_function;
+
+struct shfi_counters {
+    uint64_t updates; /* applied to this window's regions */
+
+    /* What this window refused, by reason. None of it changed any memory. */
+    uint64_t wrong_job;     /* calls, packets and updates with another job's id */
+    uint64_t stale_region;  /* updates to a region that is not registered */
+    uint64_t out_of_bounds; /* updates past the end of a region */
+    uint64_t forbidden;     /* updates to a region that does not allow them */
+    uint64_t malformed;     /* calls, packets and updates that made no sense */
+
+    /* The hub in this process, if there is one. */
+    uint64_t frames_sent;
+    uint64_t frames_received;
+    uint64_t frames_resent;
+    uint64_t frames_damaged; /* with a bad CRC or format */
+    uint64_t frames_stray;   /* for another host or session */
+    uint64_t frames_dropped; /* by a full port, or on purpose by the fabric file's faults */
+};
+
+/* The cause of this thread's last failed call, and its remedy. -EAGAIN leaves none. */
+SHFI_API const char *shfi_why(void);
+
+#endif

@@ -1,0 +1,213 @@
+/*
+ * SoftHFI's lower level: windows, for programs that want control. <shfi.h> is simpler.
+ *
+ * One thread at a time may use a window and all that belongs to it; a forked child may not. Calls
+ * return a negative errno on failure, and shfi_why() then gives the cause. Only those that say so
+ * block. A peer that has gone gives the same error from every call:
+ *
+ *   -EPIPE         it closed                    -ECONNREFUSED  there is no such window
+ *   -ECONNRESET    it ended without closing     -EACCES        it belongs to another job
+ *   -EHOSTUNREACH  its host does not answer     -EPROTO        it broke the protocol
+ */
+#ifndef SHFI_WINDOW_H
+#define SHFI_WINDOW_H
+
+#include "shfi/common.h"
+
+typedef struct shfi_window shfi_window;
+typedef struct shfi_peer shfi_peer;
+typedef struct shfi_group shfi_group;
+
+/*
+ * shfi_window_address() names one opening of a window, and can be sent to other processes.
+ * SHFI_ADDRESS() names whichever window has that number, now or once it opens.
+ */
+typedef uint64_t shfi_address;
+#define SHFI_ADDRESS(isr, number) ((shfi_address)(isr) << 9 | (number))
+
+/* Windows. */
+
+/* Zero or NULL gives each default. */
+struct shfi_window_options {
+    uint32_t job; /* only windows with the same job id can meet; 1 by default */
+    int fixed;    /* take `number`, from 0 to 511, rather than any that is free */
+    unsigned number;
+    unsigned peers;       /* about how many there will be; FIFOs are smaller when there are many */
+    unsigned patience_ms; /* how long to keep calling a window that is not open yet; 30 s */
+    const char *fabric;   /* SHFI_FABRIC */
+    const char *dir;      /* SHFI_DIR */
+    const char *config;   /* SHFI_CONFIG, the fabric file */
+    const char *host;     /* SHFI_HOST, this host's name in that file */
+};
+
+/* `options` may be NULL. Fails with -EADDRINUSE if the number is taken. */
+SHFI_API int shfi_window_open(const struct shfi_window_options *options, shfi_window **window);
+
+/*
+ * Frees the window with its peers, regions and groups. Blocks until all that was accepted has
+ * reached its peer's host, and returns an error if some may not have. exit() delivers it too.
+ * Posted messages that have not completed are dropped.
+ */
+SHFI_API int shfi_window_close(shfi_window *window);
+
+SHFI_API shfi_address shfi_window_address(const shfi_window *window);
+SHFI_API void shfi_window_counters(shfi_window *window, struct shfi_counters *counters);
+
+/* Peers. */
+
+/*
+ * A reference to the peer at that address, which may be the window's own. It connects in the
+ * background; until it has, sends return -EAGAIN. A peer that has gone stays so: open it again.
+ */
+SHFI_API int shfi_peer_open(shfi_window *window, shfi_address address, shfi_peer **peer);
+
+/*
+ * Gives back a reference. The last one ends the connection: what was accepted is still delivered,
+ * but messages from the peer that were not read, and posts that have not completed, are dropped.
+ */
+SHFI_API void shfi_peer_close(shfi_peer *peer);
+
+SHFI_API shfi_address shfi_peer_address(const shfi_peer *peer);
+
+/* A pointer of the program's own, which starts as NULL. */
+SHFI_API void **shfi_peer_context(shfi_peer *peer);
+
+/*
+ * Sending. Messages to one peer arrive once, in order and intact. A message is accepted when its
+ * call succeeds. After -EAGAIN, or a burst that was cut short, SHFI_EVENT_WRITABLE says when to try
+ * again.
+ */
+
+enum {
+    SHFI_SHORT_MAX = 2024 /* bytes, for all but shfi_peer_post(); more gives -EMSGSIZE */
+};
+
+struct shfi_message {
+    const void *data;
+    uint32_t length;
+    uint32_t tag; /* any value; the receiver gets it */
+};
+
+/* Immediate send: copies one message, which the peer can see at once. */
+SHFI_API int shfi_peer_send(shfi_peer *peer, uint32_t tag, const void *data, size_t length);
+
+/* Copies as many as fit, which is several times faster. Returns how many, or an error if none. */
+SHFI_API int shfi_peer_send_burst(shfi_peer *peer, const struct shfi_message *messages, int count);
+
+/*
+ * Sends in place: reserve one or more messages, write them at *room (aligned to 8), and commit.
+ * Make no other call on the window meanwhile, and commit before waiting for room.
+ */
+SHFI_API int shfi_peer_reserve(shfi_peer *peer, uint32_t tag, size_t length, void **room);
+SHFI_API int shfi_peer_commit(shfi_peer *peer);
+
+/*
+ * Queues a message of any length, and never returns -EAGAIN. It moves while the program polls, and
+ * is accepted when SHFI_EVENT_SENT returns the cookie. Until then, leave `data` as it is.
+ */
+SHFI_API int shfi_peer_post(shfi_peer *peer, uint32_t tag, const void *data, size_t length,
+                            uint64_t cookie);
+
+/* Receiving. */
+
+enum shfi_event_kind {
+    SHFI_EVENT_MESSAGE, /* a message, or the next piece of one that is longer than SHFI_SHORT_MAX */
+    SHFI_EVENT_SENT,    /* a post has completed */
+    SHFI_EVENT_FENCED,  /* a fence has */
+    SHFI_EVENT_WRITABLE, /* a send that was refused is worth trying again */
+    SHFI_EVENT_GONE      /* the peer's last event, after all that it sent */
+};
+
+struct shfi_event {
+    /* For a peer that the program never opened, good until the poll after its SHFI_EVENT_GONE. */
+    shfi_peer *peer;
+    uint16_t kind;
+    int16_t status; /* 0, or a negative errno */
+    uint32_t tag;
+
+    /* Bytes [offset, offset + length) of `total`, in place and aligned to 8, until the next poll.
+     */
+    const void *data;
+    size_t length;
+    uint64_t offset;
+    union {
+        uint64_t total;
+        uint64_t cookie;
+    };
+};
+
+/*
+ * Makes progress, and returns up to `most` events. If there are none it blocks for up to timeout_ms
+ * (-1: for ever), spinning, then yielding, then asleep; 0 means that the time ran out.
+ */
+SHFI_API int shfi_window_poll(shfi_window *window, struct shfi_event *events, int most,
+                              int timeout_ms);
+
+/*
+ * To sleep in an event loop of your own: poll until that returns 0, call shfi_window_arm(), and
+ * unless it returns -EAGAIN wait for the descriptor to be readable. Never read it or close it.
+ */
+SHFI_API int shfi_window_descriptor(const shfi_window *window);
+SHFI_API int shfi_window_arm(shfi_window *window);
+
+/* Regions and GUPS updates. */
+
+/* The address of a region's first byte, as its window's peers use it: add an offset in bytes. */
+typedef uint64_t shfi_key;
+
+enum shfi_rights {
+    SHFI_ALLOW_UPDATE = 1 /* the memory must be aligned to 8 */
+};
+
+/* Up to 4096 regions of less than 1 TiB each. The memory stays the program's. */
+SHFI_API int shfi_region_register(shfi_window *window, void *base, size_t bytes, unsigned rights,
+                                  shfi_key *key);
+
+/* Once this returns, nothing touches the memory, and the key is refused. */
+SHFI_API int shfi_region_deregister(shfi_window *window, shfi_key key);
+
+struct shfi_word_update {
+    shfi_key word; /* a key plus a multiple of 8 */
+    uint64_t value;
+};
+
+/*
+ * Updates words in the peer's regions, in order, even while the peer computes. Updates through one
+ * window are atomic with each other. Returns how many were accepted, or an error if none was.
+ */
+SHFI_API int shfi_peer_update(shfi_peer *peer, shfi_op op, const struct shfi_word_update *updates,
+                              int count);
+
+/*
+ * Holds back later messages and updates to the peer until all earlier updates have been applied.
+ * SHFI_EVENT_FENCED then returns the cookie, with -EFAULT if the peer refused any since the last
+ * fence. Returns -EAGAIN while another fence is under way.
+ */
+SHFI_API int shfi_peer_fence(shfi_peer *peer, uint64_t cookie);
+
+/* Blocks until every peer has applied all updates so far. -EFAULT if any was refused. */
+SHFI_API int shfi_window_flush(shfi_window *window);
+
+/* Groups. */
+
+enum {
+    SHFI_GROUP_IDS = 64
+};
+
+/*
+ * Every member opens the group with the same id and the same list, which includes itself. An id is
+ * for one group at a time in each window.
+ */
+SHFI_API int shfi_group_open(shfi_window *window, unsigned id, const shfi_address *members,
+                             size_t count, shfi_group **group);
+SHFI_API void shfi_group_close(shfi_group *group);
+
+/*
+ * These block, and leave messages unread. Every member gets the same bits. They fail on every
+ * member with -ECONNRESET if one has gone, and with -EINVAL if the members' arguments differ.
+ */
+SHFI_API int shfi_group_barrier(shfi_group *group);
+SHFI_API int shfi_group_allreduce(shfi_group *group, void *data, size_t count, shfi_type type,
+                                  shfi_function function);
+
+#endif
