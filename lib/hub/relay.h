@@ -1,0 +1,107 @@
+/*
+ * The hub's protocol: it mirrors channels across links. It does no I/O and reads no clock.
+ *
+ * For each pair of windows on different hosts, each hub holds the far side of a channel to its own
+ * window. What one hub reads from a FIFO the other writes to the same FIFO of its channel, so a
+ * packet has the same position in both. Space returns to the sender only when the far consumer has
+ * released it. That is the only credit: a packet always has room, and a link never waits.
+ */
+#pragma once
+
+#include "channel/channel.h"
+#include "link/link.h"
+
+enum {
+    RELAY_MIRRORS = 4096
+};
+
+enum mirror_state {
+    MIRROR_CALLING_FAR,  /* our window called, and the far hub has not answered */
+    MIRROR_CALLING_NEAR, /* the far hub called, and our window has not answered */
+    MIRROR_OPEN,
+    MIRROR_HUNG_UP, /* we wait for the far hub to hang up too */
+};
+
+/* A packet that is crossing in pieces. */
+struct crossing {
+    struct header header;
+    uint32_t bytes;
+    uint32_t done;
+};
+
+struct mirror {
+    struct channel channel; /* first, so that a hub's channel is its mirror */
+    struct neighbour *neighbour;
+    enum mirror_state state;
+    uint16_t id;
+    uint16_t far_id;
+    uint32_t credited[CHANNEL_FIFOS];
+    struct crossing leaving[CHANNEL_FIFOS];
+    struct crossing arriving[CHANNEL_FIFOS];
+    LIST_ENTRY(mirror) entry;
+};
+
+/* A call, answer or hang-up that waits for room on the link. */
+struct notice {
+    uint64_t bytes[(WIRE_END_parcel + WIRE_END_call) / sizeof(uint64_t)];
+};
+
+/* Another hub. */
+struct neighbour {
+    struct link link; /* first, so that a link is its neighbour */
+    struct relay *relay;
+    struct notice *notices;
+    unsigned notice_count;
+    unsigned notice_room;
+    bool touched;     /* in the relay's list of those to flush */
+    bool overwhelmed; /* a notice could not be kept, so the session cannot go on */
+    uint64_t due;
+    LIST_HEAD(, mirror) mirrors;
+    SLIST_ENTRY(neighbour) entry;
+    SLIST_ENTRY(neighbour) touched_entry;
+};
+
+/* What the relay needs done on its own host. */
+struct relay_ops {
+    bool (*knows)(void *owner, unsigned isr);
+    /* Calls the mirror's window. Leads to relay_opened() or relay_ended(), perhaps at once. */
+    void (*call)(void *owner, struct mirror *mirror);
+    /* Answers the window that called. If it is accepted, the channel must be attached. */
+    void (*answer)(void *owner, struct mirror *mirror, enum verdict verdict);
+    /* The mirror is about to be freed. */
+    void (*release)(void *owner, struct mirror *mirror, enum verdict verdict);
+};
+
+struct relay {
+    struct link_host host; /* the owner fills in all but `deliver` and `lost` */
+    const struct relay_ops *ops;
+    void *owner;
+    uint64_t now; /* the owner keeps it current */
+    uint64_t due; /* the earliest of the links' timers */
+    unsigned mirror_count;
+    SLIST_HEAD(, neighbour) neighbours;
+    SLIST_HEAD(, neighbour) touched;
+    struct neighbour *by_isr[ISR_BROADCAST + 1];
+    struct mirror *by_id[RELAY_MIRRORS];
+};
+
+/* The relay starts as zeros, but for `host`, `ops` and `owner`. */
+void relay_init(struct relay *relay);
+void relay_close(struct relay *relay);
+
+/* From this host's windows. */
+enum verdict relay_call(struct relay *relay, const struct call *call, struct mirror **mirror);
+void relay_opened(struct mirror *mirror);
+void relay_ended(struct mirror *mirror);
+
+/* Moves packets and credits from the mirror to its link. True if there were any. */
+bool relay_pump(struct mirror *mirror);
+
+/* From the wire: any bytes that came with our EtherType. */
+void relay_input(struct relay *relay, const uint8_t *frame, size_t length, uint64_t path);
+
+/* Sends what was pumped, and runs the timers. */
+void relay_flush(struct relay *relay);
+
+/* True if every far hub has all that was pumped. */
+bool relay_is_idle(const struct relay *relay);

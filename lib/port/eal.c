@@ -1,0 +1,117 @@
+#include "port/eal.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <rte_eal.h>
+#include <rte_errno.h>
+#include <rte_ethdev.h>
+#include <rte_lcore.h>
+#include <rte_log.h>
+#include <rte_memory.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <sys/mman.h>
+
+#include "base/error.h"
+
+static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t complaint_lock = PTHREAD_MUTEX_INITIALIZER;
+static char complaint[160] = "see DPDK's log";
+
+struct arguments {
+    const char *words[16 + 2 * RTE_MAX_ETHPORTS];
+    int count;
+    int error;
+};
+
+static ssize_t keep_complaint(void *cookie, const char *text, size_t length)
+{
+    const char *newline = memchr(text, '\n', length);
+
+    pthread_mutex_lock(&complaint_lock);
+    snprintf(complaint, sizeof complaint, "%.*s",
+             (int)(newline ? (size_t)(newline - text) : length), text);
+    pthread_mutex_unlock(&complaint_lock);
+    return length;
+}
+
+const char *eal_complaint(void)
+{
+    static _Thread_local char copy[sizeof complaint];
+
+    pthread_mutex_lock(&complaint_lock);
+    memcpy(copy, complaint, sizeof copy);
+    pthread_mutex_unlock(&complaint_lock);
+    return copy;
+}
+
+static int hide_from_children(const struct rte_memseg_list *list, void *unused)
+{
+    madvise(list->base_va, list->len, MADV_DONTFORK);
+    return 0;
+}
+
+/* On a thread of its own, because the EAL pins the thread that starts it. */
+static void *initialise(void *argument)
+{
+    struct arguments *arguments = argument;
+    FILE *log = fopencookie(NULL, "w", (cookie_io_functions_t){.write = keep_complaint});
+
+    if (log)
+        rte_openlog_stream(log);
+    if (rte_eal_init(arguments->count, (char **)arguments->words) < 0)
+        arguments->error = rte_errno ? rte_errno : EIO;
+    else
+        rte_memseg_list_walk(hide_from_children, NULL);
+    return NULL;
+}
+
+static int start(char *const *devices, size_t count)
+{
+    char lcores[24];
+    struct arguments arguments = {
+        {"shfi", "--lcores", lcores, "--no-telemetry", "--log-level=error"}, 5, 0};
+    int plain = arguments.count;
+    sigset_t all, before;
+    pthread_t thread;
+
+    snprintf(lcores, sizeof lcores, "0@%d", sched_getcpu());
+    for (size_t i = 0; i < count && i < RTE_MAX_ETHPORTS; i++) {
+        if (strncmp(devices[i], "net_", 4) != 0) {
+            arguments.words[arguments.count++] = "--allow";
+            arguments.words[arguments.count++] = devices[i];
+        }
+    }
+    if (arguments.count > plain) {
+        arguments.words[arguments.count++] = "--in-memory";
+    } else {
+        static const char *const virtual[] = {"--no-pci", "--no-shconf", "--no-huge", "-m", "256"};
+
+        for (size_t i = 0; i < RTE_DIM(virtual); i++)
+            arguments.words[arguments.count++] = virtual[i];
+    }
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(&thread, NULL, initialise, &arguments);
+
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (error)
+        return fail(error, "cannot start a thread: %s", strerror(error));
+    pthread_join(thread, NULL);
+    return arguments.error ? fail(arguments.error, "DPDK did not start: %s", eal_complaint()) : 0;
+}
+
+int eal_start(char *const *devices, size_t count)
+{
+    static int earlier_error;
+    int error = 0;
+
+    pthread_mutex_lock(&start_lock);
+    if (earlier_error)
+        error = fail(-earlier_error, "DPDK did not start, and can be tried only once in a process");
+    else if (rte_lcore_count() == 0)
+        error = earlier_error = start(devices, count);
+    pthread_mutex_unlock(&start_lock);
+    return error;
+}

@@ -1,0 +1,13 @@
+/* Starting DPDK from inside a library, without the program noticing. */
+#pragma once
+
+#include <stddef.h>
+
+/*
+ * Starts the EAL, unless the program has its own. Hugepages and PCI are used only if one of the
+ * `devices`, given as for --vdev or --allow, is a PCI address.
+ */
+int eal_start(char *const *devices, size_t count);
+
+/* DPDK's last complaint, if the EAL is ours; otherwise it went to the program's log. */
+const char *eal_complaint(void);
