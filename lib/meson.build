@@ -1,7 +1,38 @@
-core_sources = files('wire/wire.c')
+# Each folder uses only those before it.
+core_sources = files(
+    'base/baton.c', 'base/error.c', 'base/memory.c', 'base/number.c', 'base/patience.c',
+    'base/process.c', 'base/standin.c',
+    'wire/wire.c',
+    'fifo/record.c',
+    'channel/channel.c', 'channel/endpoint.c', 'channel/folder.c', 'channel/greeting.c',
+    'channel/poller.c',
+    'frame/cable.c', 'frame/frame.c',
+    'region/region.c',
+    'gups/gups.c',
+    'cau/reduction.c', 'cau/tree.c',
+    'port/eal.c', 'port/port.c', 'port/setup.c',
+    'link/faults.c', 'link/link.c',
+    'hub/config.c', 'hub/hub.c', 'hub/mirror.c', 'hub/relay.c', 'hub/site.c',
+    'window/engine.c', 'window/group.c', 'window/peer.c', 'window/receive.c', 'window/send.c',
+    'window/update.c', 'window/waiting.c', 'window/window.c',
+    'job/array.c', 'job/job.c', 'job/launcher.c', 'job/message.c',
+)
 core_includes = include_directories('.', 'include')
 core_needs = [dpdk, dependency('libisal'), dependency('inih'), dependency('threads')]
 core_archive = static_library('shfi-core', core_sources, include_directories: core_includes,
                               dependencies: core_needs, gnu_symbol_visibility: 'hidden')
 core = declare_dependency(link_with: core_archive, include_directories: core_includes,
                           dependencies: core_needs)
+
+# DPDK cannot be unloaded once it has started, so neither can we.
+libshfi = shared_library('shfi', link_whole: core_archive, dependencies: core_needs,
+                         link_args: '-Wl,-z,nodelete', version: meson.project_version(),
+                         install: true)
+
+install_headers('include/shfi.h')
+install_headers('include/shfi/common.h', 'include/shfi/window.h', subdir: 'shfi')
+
+# The run path lets a program find the library under any prefix.
+import('pkgconfig').generate(
+    name: 'shfi', description: 'SoftHFI, a userspace Host Fabric Interface',
+    libraries: ['-L${libdir}', '-lshfi', get_option('prefix') == '/usr' ? [] : '-Wl,-rpath,${libdir}'])

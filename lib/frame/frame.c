@@ -1,0 +1,222 @@
+#include "frame/frame.h"
+
+/* Sending. */
+
+void frame_sender_attach(struct frame_sender *sender, struct channel *channel)
+{
+    sender->channel = channel;
+    if (channel)
+        sender->writer = (struct record_writer){.fifo = &channel->out[FIFO_MESSAGES],
+                                                .header = channel_header(channel, PACKET_IP)};
+}
+
+static bool can_be_carried(const struct rte_mbuf *frame)
+{
+    uint64_t bytes = 0;
+
+    for (const struct rte_mbuf *segment = frame; segment; segment = segment->next)
+        bytes += segment->data_len;
+    return bytes == frame->pkt_len && bytes > 0 && bytes <= FRAME_MAX_BYTES;
+}
+
+/* A chain, or a jumbo frame. It goes whole or not at all. */
+static __rte_noinline bool send_awkward(struct frame_sender *sender, const struct rte_mbuf *frame)
+{
+    if (!can_be_carried(frame)) {
+        sender->counters.errors++;
+        sender->counters.frames--;
+        return true;
+    }
+    if (!record_has_room(&sender->writer, frame->pkt_len))
+        return false;
+    for (size_t offset = 0, length; offset < frame->pkt_len; offset += length) {
+        uint8_t *room = record_reserve_piece(&sender->writer, 0, offset, frame->pkt_len, &length);
+        const void *bytes = rte_pktmbuf_read(frame, offset, length, room);
+
+        if (bytes != room)
+            memcpy(room, bytes, length);
+    }
+    sender->counters.bytes += frame->pkt_len;
+    return true;
+}
+
+unsigned frame_send(struct frame_sender *sender, struct rte_mbuf **frames, unsigned count)
+{
+    uint64_t bytes = 0;
+    unsigned taken;
+
+    if (unlikely(!sender->channel))
+        return 0;
+    for (taken = 0; taken < count; taken++) {
+        const struct rte_mbuf *frame = frames[taken];
+        uint32_t length = frame->data_len;
+
+        if (unlikely(length != frame->pkt_len || length - 1 >= RECORD_MAX_BYTES)) {
+            if (!send_awkward(sender, frame))
+                break;
+            continue;
+        }
+        uint8_t *room = record_reserve(&sender->writer, RECORD_WHOLE, 0, length);
+
+        if (unlikely(!room))
+            break;
+        copy_bytes(room, rte_pktmbuf_mtod(frame, const void *), length);
+        bytes += length;
+    }
+    if (record_publish(&sender->writer, 0))
+        channel_notify(sender->channel, WAKE_MESSAGES);
+    rte_pktmbuf_free_bulk(frames, taken);
+    sender->counters.frames += taken;
+    sender->counters.bytes += bytes;
+    return taken;
+}
+
+/* Receiving. */
+
+void frame_receiver_attach(struct frame_receiver *receiver, struct channel *channel,
+                           struct shfi_counters *refused)
+{
+    receiver->counters.errors += receiver->head != NULL;
+    rte_pktmbuf_free(receiver->head);
+    receiver->head = NULL;
+    receiver->rest.length = 0;
+    receiver->channel = channel;
+    if (channel)
+        receiver->reader =
+            record_reader(&channel->in[FIFO_MESSAGES], JOB_ID_IP, PACKET_IP, refused);
+}
+
+void frame_receiver_set_pool(struct frame_receiver *receiver, struct rte_mempool *pool,
+                             uint16_t port)
+{
+    struct rte_mbuf fresh = {.data_off = RTE_PKTMBUF_HEADROOM, .nb_segs = 1, .port = port};
+
+    rte_mbuf_refcnt_set(&fresh, 1);
+    memcpy(&receiver->rearm, &fresh.data_off, sizeof receiver->rearm);
+    receiver->pool = pool;
+    receiver->room = rte_pktmbuf_data_room_size(pool) - RTE_PKTMBUF_HEADROOM;
+}
+
+/* Makes a raw mbuf ready to hold `length` bytes, and returns where they go. */
+static inline uint8_t *prepare(struct rte_mbuf *mbuf, uint64_t rearm, uint32_t length)
+{
+    memcpy((uint8_t *)mbuf + offsetof(struct rte_mbuf, data_off), &rearm, sizeof rearm);
+    mbuf->ol_flags = 0;
+    mbuf->packet_type = 0;
+    mbuf->pkt_len = length;
+    mbuf->data_len = length;
+    mbuf->vlan_tci = 0;
+    return (uint8_t *)mbuf->buf_addr + RTE_PKTMBUF_HEADROOM;
+}
+
+static bool extend_chain(struct frame_receiver *receiver)
+{
+    struct rte_mbuf *segment = rte_mbuf_raw_alloc(receiver->pool);
+
+    if (!segment) {
+        receiver->counters.no_mbufs++;
+        return false;
+    }
+    prepare(segment, receiver->rearm, 0);
+    if (receiver->head) {
+        receiver->last->next = segment;
+        receiver->head->nb_segs++;
+    } else {
+        receiver->head = segment;
+    }
+    receiver->last = segment;
+    return true;
+}
+
+/* Goes on with an awkward frame. Returns it when it is whole; what is missing may come later. */
+static __rte_noinline struct rte_mbuf *receive_awkward(struct frame_receiver *receiver)
+{
+    struct record *rest = &receiver->rest;
+
+    while (rest->length || record_next(&receiver->reader, rest)) {
+        if (rest->total > FRAME_MAX_BYTES || rest->total == 0) {
+            receiver->counters.errors += rest->offset == 0;
+            rest->length = 0;
+            return NULL;
+        }
+        if ((!receiver->head || receiver->last->data_len == receiver->room) &&
+            !extend_chain(receiver))
+            return NULL;
+        struct rte_mbuf *head = receiver->head;
+        struct rte_mbuf *last = receiver->last;
+        uint32_t length = RTE_MIN(rest->length, receiver->room - last->data_len);
+
+        memcpy(rte_pktmbuf_mtod_offset(last, void *, last->data_len), rest->data, length);
+        last->data_len += length;
+        head->pkt_len += length;
+        rest->data += length;
+        rest->length -= length;
+        if (head->pkt_len == rest->total) {
+            receiver->head = NULL;
+            receiver->counters.bytes += head->pkt_len;
+            return head;
+        }
+    }
+    return NULL;
+}
+
+/* Fills raw mbufs with frames that need one record and one mbuf each, until one does not. */
+static inline unsigned receive_plain(struct frame_receiver *receiver, struct rte_mbuf **frames,
+                                     unsigned most)
+{
+    const uint64_t rearm = receiver->rearm;
+    const uint32_t room = receiver->room;
+    struct record record;
+    uint64_t bytes = 0;
+    unsigned count;
+
+    for (count = 0; count < most && record_next(&receiver->reader, &record); count++) {
+        if (unlikely(record.total != record.length || record.length - 1 >= room)) {
+            receiver->rest = record;
+            break;
+        }
+        copy_bytes(prepare(frames[count], rearm, record.length), record.data, record.length);
+        bytes += record.length;
+    }
+    receiver->counters.bytes += bytes;
+    return count;
+}
+
+unsigned frame_receive(struct frame_receiver *receiver, struct rte_mbuf **frames, unsigned most)
+{
+    enum {
+        MOST_AT_ONCE = 64
+    };
+    unsigned count = 0;
+
+    if (unlikely(!receiver->channel))
+        return 0;
+    while (count < most && (receiver->rest.length || record_is_waiting(&receiver->reader))) {
+        unsigned wanted = RTE_MIN(most - count, (unsigned)MOST_AT_ONCE);
+
+        /* A pool that is nearly empty still serves one frame at a time. */
+        if (unlikely(receiver->rest.length || receiver->reader.missing ||
+                     rte_mempool_get_bulk(receiver->pool, (void **)frames + count, wanted))) {
+            if (!(frames[count] = receive_awkward(receiver)))
+                break;
+            count++;
+            continue;
+        }
+        unsigned filled = receive_plain(receiver, frames + count, wanted);
+
+        count += filled;
+        if (filled < wanted)
+            rte_mempool_put_bulk(receiver->pool, (void **)frames + count, wanted - filled);
+    }
+    /* Looking at the next packet starts to fetch it, while the caller works on these. */
+    if (count && !receiver->rest.length)
+        record_is_waiting(&receiver->reader);
+    channel_release(receiver->channel, FIFO_MESSAGES);
+    receiver->counters.frames += count;
+    return count;
+}
+
+bool frame_receiver_is_drained(const struct frame_receiver *receiver)
+{
+    return !receiver->rest.length && record_reader_is_drained(&receiver->reader);
+}

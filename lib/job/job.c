@@ -1,0 +1,206 @@
+/* Joining and leaving a job, and its collectives. */
+#include "job/job.h"
+
+#include "base/error.h"
+#include "cau/reduction.h"
+
+int shfi_rank(const shfi_job *job)
+{
+    return job->launcher.rank;
+}
+
+int shfi_ranks(const shfi_job *job)
+{
+    return job->launcher.ranks;
+}
+
+void shfi_job_counters(shfi_job *job, struct shfi_counters *counters)
+{
+    shfi_window_counters(job->window, counters);
+}
+
+int job_peer(shfi_job *job, int rank, shfi_peer **peer)
+{
+    if (rank < 0 || rank >= shfi_ranks(job))
+        return fail(ERANGE, "there is no rank %d in a job of %d", rank, shfi_ranks(job));
+    struct rank *known = &job->ranks[rank];
+
+    if (unlikely(!known->peer)) {
+        int error = shfi_peer_open(job->window, job->addresses[rank], &known->peer);
+
+        if (error)
+            return error;
+        *shfi_peer_context(known->peer) = known;
+    }
+    *peer = known->peer;
+    return 0;
+}
+
+int job_may_wait(const shfi_job *job, const char *call)
+{
+    return likely(!job->in_handler) ? 0 : fail(EDEADLK, "a handler cannot call %s()", call);
+}
+
+/* Collectives. */
+
+static int test_collective(void *group)
+{
+    return group_test(group);
+}
+
+static inline int collective(shfi_job *job, void *data, size_t count, shfi_type type,
+                             unsigned function)
+{
+    return job_wait(job, group_start(job->everyone, data, count, type, function), test_collective,
+                    job->everyone);
+}
+
+int shfi_barrier(shfi_job *job)
+{
+    int error = job_may_wait(job, __func__);
+
+    return error ? error : collective(job, NULL, 0, 0, CAU_NOP);
+}
+
+int shfi_allreduce(shfi_job *job, void *data, size_t count, shfi_type type, shfi_function function)
+{
+    int error = job_may_wait(job, __func__);
+
+    if (!error)
+        error = cau_check(type, function);
+    return error ? error : collective(job, data, count, type, function);
+}
+
+static int test_flush(void *window)
+{
+    return window_flush_test(window);
+}
+
+int shfi_flush(shfi_job *job)
+{
+    window_flush_start(job->window);
+    job_step(job);
+    int error = job_wait(job, window_flush_test(job->window), test_flush, job->window);
+
+    if (!error && job->lost_message)
+        error = fail(-job->lost_message, "a message was lost: %s", strerror(-job->lost_message));
+    job->lost_message = 0;
+    return error;
+}
+
+/*
+ * Adds up the ranks' counts in waves. When as many messages had been received by one wave as have
+ * been sent by the next, no handler ran between the two, so the flush between them was the last.
+ */
+int shfi_sync(shfi_job *job)
+{
+    enum {
+        SENT,
+        RECEIVED,
+        FAILED,
+        COUNTS
+    };
+    uint64_t received_before = 0;
+    int error = job_may_wait(job, __func__);
+
+    if (error)
+        return error;
+    job_step(job); /* for the messages that were kept */
+    for (;;) {
+        int own_error = shfi_flush(job);
+        uint64_t counts[COUNTS] = {job->sent, job->received, own_error != 0};
+
+        error = collective(job, counts, COUNTS, SHFI_UINT64, CAU_SUM);
+        if (!error && counts[FAILED])
+            error = own_error ? own_error : fail(EIO, "another rank lost an update or a message");
+        if (error || counts[SENT] == received_before)
+            break;
+        received_before = counts[RECEIVED];
+    }
+    job->epoch++;
+    job->received = job->early;
+    job->sent = job->early = 0;
+    return error;
+}
+
+/* Joining and leaving. */
+
+static void destroy(shfi_job *job)
+{
+    while (!LIST_EMPTY(&job->arrays))
+        array_destroy(LIST_FIRST(&job->arrays));
+    job_drop_messages(job);
+    shfi_window_close(job->window);
+    free(job->addresses);
+    free(job->ranks);
+    free(job);
+}
+
+static int meet(shfi_job *job)
+{
+    const struct shfi_window_options options = {.job = job->launcher.job, .peers = shfi_ranks(job)};
+
+    job->ranks = calloc(shfi_ranks(job), sizeof *job->ranks);
+    job->addresses = calloc(shfi_ranks(job), sizeof *job->addresses);
+    int error =
+        job->ranks && job->addresses ? shfi_window_open(&options, &job->window) : fail_no_memory();
+
+    if (!error)
+        error = launcher_exchange(&job->launcher, shfi_window_address(job->window), job->addresses);
+    if (!error)
+        error = shfi_group_open(job->window, 0, job->addresses, shfi_ranks(job), &job->everyone);
+    return error ? error : shfi_barrier(job);
+}
+
+int shfi_join(shfi_job **result)
+{
+    shfi_job *job = calloc(1, sizeof *job);
+
+    if (!job)
+        return fail_no_memory();
+    STAILQ_INIT(&job->kept);
+    int error = launcher_find(&job->launcher);
+
+    if (!error)
+        error = meet(job);
+    if (!error) {
+        *result = job;
+        return 0;
+    }
+    launcher_abandon(&job->launcher);
+    destroy(job);
+    return error;
+}
+
+/*
+ * A hub stays until no rank needs its acknowledgements. Then all stop before any closes its ports,
+ * because DPDK's memif unmaps its rings under a poll when the far end goes.
+ */
+static int part(shfi_job *job)
+{
+    struct hub *hub = job->window->site.hub;
+    int error = window_hang_up(job->window);
+
+    if (hub)
+        hub_hand_over(hub);
+    if (!error)
+        error = launcher_exchange(&job->launcher, 0, job->addresses);
+    if (!error && hub)
+        hub_stop(hub);
+    return error ? error : launcher_exchange(&job->launcher, 0, job->addresses);
+}
+
+int shfi_leave(shfi_job *job)
+{
+    int error = job_may_wait(job, __func__);
+
+    if (error)
+        return error;
+    error = shfi_sync(job);
+    if (!error)
+        error = part(job);
+    if (error)
+        launcher_abandon(&job->launcher);
+    destroy(job);
+    return error;
+}

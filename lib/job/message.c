@@ -1,0 +1,249 @@
+/* A job's messages: sending them whole, putting pieces together, and running the handler. */
+#include "base/error.h"
+#include "job/job.h"
+
+enum {
+    EVENTS_PER_STEP = 64
+};
+
+/* A post's cookie. A handler cannot wait for room, so what it sends may have to be copied. */
+struct sending {
+    int status;
+    bool is_copy;
+    uint8_t copy[];
+};
+
+/* Receiving. */
+
+static void handle(shfi_job *job, int rank, const void *message, size_t length)
+{
+    job->in_handler = true;
+    job->handler(job->context, rank, message, length);
+    job->in_handler = false;
+    job->handled++;
+}
+
+static bool is_due(const shfi_job *job, uint32_t epoch)
+{
+    return job->handler && epoch != job->epoch + 1;
+}
+
+static void handle_kept(shfi_job *job)
+{
+    /* Those of the next epoch come only during shfi_sync(), which began by handling the others. */
+    for (struct kept *kept; (kept = STAILQ_FIRST(&job->kept)) && is_due(job, kept->epoch);) {
+        STAILQ_REMOVE_HEAD(&job->kept, entry);
+        handle(job, kept->rank, kept->data, kept->length);
+        free(kept);
+    }
+}
+
+static __rte_noinline void keep(shfi_job *job, int rank, uint32_t epoch, const void *message,
+                                size_t length)
+{
+    struct kept *kept = malloc(sizeof *kept + length);
+
+    if (!kept) {
+        job->lost_message = -ENOMEM;
+        return;
+    }
+    *kept = (struct kept){.rank = rank, .epoch = epoch, .length = length};
+    memcpy(kept->data, message, length);
+    STAILQ_INSERT_TAIL(&job->kept, kept, entry);
+}
+
+/* The whole message, once this piece is its last; NULL until then, or if there was no memory. */
+static __rte_noinline const void *assemble(shfi_job *job, struct rank *rank,
+                                           const struct shfi_event *piece)
+{
+    if (piece->offset == 0 && piece->total > rank->assembly_bytes) {
+        free(rank->assembly);
+        rank->assembly = malloc(piece->total);
+        rank->assembly_bytes = rank->assembly ? piece->total : 0;
+    }
+    if (!rank->assembly) {
+        job->lost_message = -ENOMEM;
+        return NULL;
+    }
+    memcpy(rank->assembly + piece->offset, piece->data, piece->length);
+    return piece->offset + piece->length == piece->total ? rank->assembly : NULL;
+}
+
+static inline void take_message(shfi_job *job, struct rank *rank, const struct shfi_event *event)
+{
+    const void *message =
+        likely(event->length == event->total) ? event->data : assemble(job, rank, event);
+
+    if (unlikely(!message))
+        return;
+    if (likely(event->tag != job->epoch + 1))
+        job->received++;
+    else
+        job->early++;
+    if (likely(is_due(job, event->tag)))
+        handle(job, rank - job->ranks, message, event->total);
+    else
+        keep(job, rank - job->ranks, event->tag, message, event->total);
+}
+
+/* The rank that called us, or NULL for a window that has our job id but is not one of us. */
+static __rte_noinline struct rank *recognise(shfi_job *job, shfi_peer *peer)
+{
+    shfi_address address = shfi_peer_address(peer);
+
+    for (int rank = 0; rank < shfi_ranks(job); rank++) {
+        if (job->addresses[rank] == address)
+            return *shfi_peer_context(peer) = &job->ranks[rank];
+    }
+    return NULL;
+}
+
+static void finish_sending(shfi_job *job, const struct shfi_event *event)
+{
+    struct sending *sending =
+        (struct sending *)(uintptr_t)event->cookie; // NOLINT(performance-no-int-to-ptr)
+
+    sending->status = event->status;
+    if (!sending->is_copy)
+        return;
+    if (event->status)
+        job->lost_message = event->status;
+    job->copies--;
+    free(sending);
+}
+
+bool job_step(shfi_job *job)
+{
+    struct shfi_event events[EVENTS_PER_STEP];
+
+    if (unlikely(job->in_handler)) {
+        window_progress(job->window);
+        return false;
+    }
+    if (unlikely(!STAILQ_EMPTY(&job->kept)))
+        handle_kept(job);
+    int count = shfi_window_poll(job->window, events, EVENTS_PER_STEP, 0);
+
+    for (const struct shfi_event *event = events; event < events + count; event++) {
+        struct rank *rank =
+            likely(event->peer->context) ? event->peer->context : recognise(job, event->peer);
+
+        if (likely(event->kind == SHFI_EVENT_MESSAGE && rank))
+            take_message(job, rank, event);
+        else if (event->kind == SHFI_EVENT_SENT)
+            finish_sending(job, event);
+        else if (event->kind == SHFI_EVENT_GONE && !job->gone)
+            job->gone = rank;
+    }
+    return count;
+}
+
+void job_drop_messages(shfi_job *job)
+{
+    for (struct kept *kept; (kept = STAILQ_FIRST(&job->kept));) {
+        STAILQ_REMOVE_HEAD(&job->kept, entry);
+        free(kept);
+    }
+    for (int rank = 0; job->ranks && rank < shfi_ranks(job); rank++)
+        free(job->ranks[rank].assembly);
+}
+
+int shfi_on_message(shfi_job *job, shfi_handler *handler, void *context)
+{
+    job->handler = handler;
+    job->context = context;
+    return 0;
+}
+
+int shfi_poll(shfi_job *job, int timeout_ms)
+{
+    unsigned before = job->handled;
+    struct waiter waiter = {0};
+    int error = job_may_wait(job, __func__);
+
+    if (error)
+        return error;
+    for (;;) {
+        bool eventful = job_step(job);
+
+        if (job->handled != before)
+            break;
+        if (job->gone && timeout_ms && !eventful)
+            return fail(ECONNRESET, "rank %td has gone", job->gone - job->ranks);
+        if (!waiter_has_time(&waiter, timeout_ms))
+            break;
+        if (eventful)
+            waiter = (struct waiter){.deadline = waiter.deadline};
+        window_idle(job->window, &waiter);
+    }
+    job_wait(job, 0, NULL, NULL);
+    return job->handled - before;
+}
+
+/* Sending. */
+
+struct short_send {
+    shfi_peer *peer;
+    uint32_t tag;
+    const void *message;
+    size_t length;
+};
+
+static int try_short_send(void *argument)
+{
+    const struct short_send *send = argument;
+
+    return shfi_peer_send(send->peer, send->tag, send->message, send->length);
+}
+
+static int test_sending(void *sending)
+{
+    return ((const struct sending *)sending)->status;
+}
+
+static int send_copy(shfi_job *job, shfi_peer *peer, const void *message, size_t length)
+{
+    struct sending *sending = malloc(sizeof *sending + length);
+
+    if (!sending)
+        return fail_no_memory();
+    sending->is_copy = true;
+    if (length)
+        memcpy(sending->copy, message, length);
+    int error = shfi_peer_post(peer, job->epoch, sending->copy, length, (uintptr_t)sending);
+
+    if (error)
+        free(sending);
+    job->copies += !error;
+    return error; // NOLINT(clang-analyzer-unix.Malloc): finish_sending() frees it
+}
+
+static __rte_noinline int send_slowly(shfi_job *job, shfi_peer *peer, const void *message,
+                                      size_t length)
+{
+    if (job->in_handler)
+        return send_copy(job, peer, message, length);
+    if (length <= SHFI_SHORT_MAX)
+        return job_wait(job, -EAGAIN, try_short_send,
+                        &(struct short_send){peer, job->epoch, message, length});
+
+    struct sending sending = {.status = -EAGAIN};
+    int error = shfi_peer_post(peer, job->epoch, message, length, (uintptr_t)&sending);
+
+    return error ? error : job_wait(job, -EAGAIN, test_sending, &sending);
+}
+
+int shfi_send(shfi_job *job, int rank, const void *message, size_t length)
+{
+    shfi_peer *peer = (unsigned)rank < (unsigned)job->launcher.ranks ? job->ranks[rank].peer : NULL;
+    int error = likely(peer) ? 0 : job_peer(job, rank, &peer);
+
+    if (error)
+        return error;
+    error = likely(length <= SHFI_SHORT_MAX) ? shfi_peer_send(peer, job->epoch, message, length)
+                                             : -EAGAIN;
+    if (unlikely(error == -EAGAIN))
+        error = send_slowly(job, peer, message, length);
+    job->sent += !error;
+    return error;
+}

@@ -1,0 +1,185 @@
+/* A peer's life: opened by us or by its own call, and freed when nobody can name it any more. */
+#include <errno.h>
+
+#include "base/error.h"
+#include "window/window.h"
+
+static struct shfi_peer *new_peer(struct shfi_window *window, uint64_t address)
+{
+    struct shfi_peer *peer = calloc(1, sizeof *peer);
+    struct call call = window->call;
+
+    if (!peer)
+        return NULL;
+    call.to = address;
+    channel_init(&peer->channel, &call);
+    peer->channel.duties = PEER_OPENING;
+    peer->window = window;
+    peer->reader = record_reader(&peer->channel.in[FIFO_MESSAGES], call.job, PACKET_SEND_RECEIVE,
+                                 &window->counters);
+    STAILQ_INIT(&peer->posts);
+    return peer;
+}
+
+static enum verdict called(void *owner, const struct call *call, struct channel **channel)
+{
+    struct shfi_window *window = owner;
+    struct channel *existing = endpoint_find(&window->endpoint, call->from);
+    enum verdict verdict = endpoint_judge(&window->endpoint, window->call.job, call, existing);
+
+    if (verdict)
+        return verdict;
+    *channel = existing ? existing : (struct channel *)new_peer(window, call->from);
+    return *channel ? VERDICT_NONE : VERDICT_NO_ROOM;
+}
+
+static void opened(void *owner, struct channel *channel)
+{
+    struct shfi_peer *peer = (struct shfi_peer *)channel;
+    const struct call *call = &channel->call;
+
+    peer->header = channel_header(channel, PACKET_SEND_RECEIVE);
+    peer->writer =
+        (struct record_writer){.fifo = &channel->out[FIFO_MESSAGES], .header = peer->header};
+    peer->gups = gups_writer(&channel->out[FIFO_REQUESTS], call->job, address_isr(call->to),
+                             address_window(call->to));
+    channel->duties &= ~PEER_OPENING;
+}
+
+static void ended(void *owner, struct channel *channel)
+{
+    struct shfi_window *window = owner;
+    struct shfi_peer *peer = (struct shfi_peer *)channel;
+
+    if (channel->duties & PEER_CLOSED && channel->near && channel->verdict == VERDICT_UNREACHABLE)
+        window->close_status = -EHOSTUNREACH;
+    channel->duties =
+        (channel->duties | PEER_ENDED) & ~(PEER_OPENING | PEER_STAGED | PEER_FENCE_OWED);
+    peer->gups.cursor = peer->gups.end;
+    window->has_dead = true;
+}
+
+const struct endpoint_ops peer_endpoint_ops = {called, opened, ended};
+
+/* A peer that called, sent and left before we opened it is still the one that was meant. */
+static struct shfi_peer *find_peer(struct shfi_window *window, uint64_t address)
+{
+    struct channel *channel;
+
+    LIST_FOREACH (channel, &window->endpoint.channels, entry) {
+        struct shfi_peer *peer = (struct shfi_peer *)channel;
+        bool live = channel->state < CHANNEL_CLOSING;
+
+        if (channel->duties & PEER_CLOSED || peer->reported_gone)
+            continue;
+        if (live ? address_matches(address, channel->call.to) ||
+                       address_matches(channel->call.to, address)
+                 : address_is_exact(address) && address == channel->call.to)
+            return peer;
+    }
+    return NULL;
+}
+
+int peer_open(struct shfi_window *window, uint64_t address, struct shfi_peer **result)
+{
+    struct shfi_peer *peer = find_peer(window, address);
+
+    if (!peer) {
+        peer = new_peer(window, address);
+        int error =
+            peer ? endpoint_call(&window->endpoint, &peer->channel, now_ns() + window->patience)
+                 : fail_no_memory();
+
+        if (error) {
+            free(peer);
+            return error;
+        }
+    }
+    *result = peer;
+    return 0;
+}
+
+void peer_hang_up(struct shfi_peer *peer)
+{
+    struct shfi_window *window = peer->window;
+
+    if (peer->channel.duties & PEER_STAGED)
+        engine_publish_updates(peer);
+    window->unfenced_peers -= peer->unfenced;
+    window->fencing_peers -= !!(peer->channel.duties & PEER_FENCING);
+    peer->unfenced = false;
+    peer->channel.duties = (peer->channel.duties & (PEER_ENDED | PEER_DRAINED)) | PEER_CLOSED;
+    window->has_dead = true;
+    endpoint_hang_up(&window->endpoint, &peer->channel, VERDICT_LEFT);
+}
+
+void peer_free(struct shfi_peer *peer)
+{
+    STAILQ_CONCAT(&peer->window->spare_posts, &peer->posts);
+    endpoint_drop(&peer->window->endpoint, &peer->channel, VERDICT_LEFT);
+    free(peer);
+}
+
+void window_free_dead_peers(struct shfi_window *window)
+{
+    window->has_dead = false;
+    for (struct channel *channel = LIST_FIRST(&window->endpoint.channels), *next; channel;
+         channel = next) {
+        struct shfi_peer *peer = (struct shfi_peer *)channel;
+
+        next = LIST_NEXT(channel, entry);
+        if (!(channel->duties & PEER_DRAINED) ||
+            !(channel->duties & PEER_CLOSED || peer->reported_gone))
+            continue;
+        if (!peer->references && !peer->edges)
+            peer_free(peer);
+        else if (channel->hot)
+            poller_remove(&window->endpoint.poller, channel);
+    }
+}
+
+int peer_refuse(struct shfi_peer *peer, enum fifo_role role)
+{
+    if (peer->channel.duties & PEER_ENDED)
+        return channel_failure(&peer->channel);
+    peer->blocked_fifos |= 1U << role;
+    peer_add_duty(peer, PEER_BLOCKED);
+    return -EAGAIN;
+}
+
+int shfi_peer_open(shfi_window *window, shfi_address address, shfi_peer **peer)
+{
+    window_enter(window);
+    int error = peer_open(window, address, peer);
+
+    if (!error)
+        (*peer)->references++;
+    window_leave(window);
+    return error;
+}
+
+void shfi_peer_close(shfi_peer *peer)
+{
+    if (!peer)
+        return;
+    window_enter(peer->window);
+    if (peer->references)
+        peer->references--;
+    if (!peer->references && !peer->edges)
+        peer_hang_up(peer);
+    window_leave(peer->window);
+}
+
+shfi_address shfi_peer_address(const shfi_peer *peer)
+{
+    window_enter(peer->window);
+    shfi_address address = peer->channel.call.to;
+
+    window_leave(peer->window);
+    return address;
+}
+
+void **shfi_peer_context(shfi_peer *peer)
+{
+    return &peer->context;
+}

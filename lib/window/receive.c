@@ -1,0 +1,156 @@
+/* Polling: the messages in the FIFOs, and what the program is owed about its own sends. */
+#include <errno.h>
+
+#include "base/error.h"
+#include "window/window.h"
+
+struct events {
+    struct shfi_event *next;
+    struct shfi_event *end;
+};
+
+static void add_notice(struct events *events, struct shfi_peer *peer, enum shfi_event_kind kind,
+                       int status, uint64_t cookie)
+{
+    *events->next++ =
+        (struct shfi_event){.peer = peer, .kind = kind, .status = status, .cookie = cookie};
+}
+
+static inline void read_messages(struct shfi_peer *peer, struct events *events)
+{
+    struct shfi_event *event = events->next;
+    struct record record;
+
+    channel_release(&peer->channel, FIFO_MESSAGES);
+    for (; event < events->end && record_next(&peer->reader, &record); event++)
+        *event = (struct shfi_event){.peer = peer,
+                                     .kind = SHFI_EVENT_MESSAGE,
+                                     .tag = record.tag,
+                                     .data = record.data,
+                                     .length = record.length,
+                                     .offset = record.offset,
+                                     .total = record.total};
+    events->next = event;
+}
+
+static bool post_is_over(const struct shfi_peer *peer)
+{
+    return peer->channel.duties & PEER_POSTED &&
+           (STAILQ_FIRST(&peer->posts)->done || peer->channel.duties & PEER_ENDED);
+}
+
+static void complete_post(struct shfi_peer *peer, struct events *events)
+{
+    struct post *post = STAILQ_FIRST(&peer->posts);
+
+    add_notice(events, peer, SHFI_EVENT_SENT, post->done ? 0 : channel_failure(&peer->channel),
+               post->cookie);
+    STAILQ_REMOVE_HEAD(&peer->posts, entry);
+    STAILQ_INSERT_HEAD(&peer->window->spare_posts, post, entry);
+    if (STAILQ_EMPTY(&peer->posts))
+        peer->channel.duties &= ~PEER_POSTED;
+}
+
+static bool takes_more(struct shfi_peer *peer, enum fifo_role role, unsigned holds)
+{
+    return peer->blocked_fifos & 1U << role && !(peer->channel.duties & holds) &&
+           producer_room(&peer->channel.out[role], PACKET_MAX_LINES) >= PACKET_MAX_LINES;
+}
+
+static unsigned unblocked_fifos(struct shfi_peer *peer)
+{
+    return takes_more(peer, FIFO_MESSAGES, PEER_HOLDS_MESSAGES) << FIFO_MESSAGES |
+           takes_more(peer, FIFO_REQUESTS, PEER_HOLDS_UPDATES) << FIFO_REQUESTS;
+}
+
+static bool is_gone(const struct shfi_peer *peer)
+{
+    return (peer->channel.duties & (PEER_DRAINED | PEER_POSTED | PEER_FENCED)) == PEER_DRAINED &&
+           !peer->reported_gone && record_reader_is_drained(&peer->reader);
+}
+
+static __rte_noinline void read_notices(struct shfi_peer *peer, struct events *events)
+{
+    struct channel *channel = &peer->channel;
+
+    if (peer->reader.broken)
+        endpoint_hang_up(&peer->window->endpoint, channel, VERDICT_FAULTY);
+    if (channel->duties & PEER_UNSENT)
+        peer_advance_posts(peer);
+    while (events->next < events->end && post_is_over(peer))
+        complete_post(peer, events);
+    if (events->next < events->end && channel->duties & PEER_FENCED) {
+        add_notice(events, peer, SHFI_EVENT_FENCED, peer->fence_status, peer->fence_cookie);
+        channel->duties &= ~PEER_FENCED;
+    }
+    unsigned unblocked = events->next < events->end ? unblocked_fifos(peer) : 0;
+
+    if (unblocked) {
+        add_notice(events, peer, SHFI_EVENT_WRITABLE, 0, 0);
+        peer->blocked_fifos &= ~unblocked;
+        if (!peer->blocked_fifos)
+            channel->duties &= ~PEER_BLOCKED;
+    }
+    if (events->next < events->end && is_gone(peer)) {
+        if (peer->reader.broken)
+            channel->verdict = VERDICT_FAULTY;
+        add_notice(events, peer, SHFI_EVENT_GONE, channel_failure(channel), 0);
+        peer->reported_gone = peer->window->has_dead = true;
+    }
+}
+
+bool peer_has_events(struct shfi_peer *peer)
+{
+    unsigned duties = peer->channel.duties;
+    bool can_post =
+        (duties & (PEER_UNSENT | PEER_HOLDS_UPDATES)) == PEER_UNSENT &&
+        producer_room(&peer->channel.out[FIFO_MESSAGES], PACKET_MAX_LINES) >= PACKET_MAX_LINES;
+
+    return !(duties & PEER_CLOSED) &&
+           (!record_reader_is_drained(&peer->reader) || can_post || post_is_over(peer) ||
+            duties & PEER_FENCED || unblocked_fifos(peer) || is_gone(peer));
+}
+
+static inline int poll_once(struct shfi_window *window, struct shfi_event *first, int most)
+{
+    struct poller *poller = &window->endpoint.poller;
+    struct events events = {first, first + most};
+
+    window_enter(window);
+    if (unlikely(window->has_dead))
+        window_free_dead_peers(window);
+    window->pushed = false;
+    window_run_hub(window);
+    engine_run(window, ENGINE_DUTIES);
+
+    /* Starts after the peer that filled the last poll, so that each gets its turn. */
+    for (unsigned left = poller->hot_count, i = window->next_turn; left; left--, i++) {
+        i = i < poller->hot_count ? i : 0;
+        struct shfi_peer *peer = (struct shfi_peer *)poller->hot[i];
+
+        if (unlikely(peer->channel.duties || peer->reader.broken)) {
+            if (peer->channel.duties & PEER_CLOSED)
+                continue;
+            read_notices(peer, &events);
+        }
+        read_messages(peer, &events);
+        if (events.next == events.end) {
+            window->next_turn = i + 1;
+            break;
+        }
+    }
+    window_leave(window);
+    return events.next - first;
+}
+
+int shfi_window_poll(shfi_window *window, struct shfi_event *events, int most, int timeout_ms)
+{
+    struct waiter waiter = {0};
+    int count;
+
+    if (unlikely(most <= 0))
+        return fail(EINVAL, "a poll needs room for at least one event");
+    while (!(count = poll_once(window, events, most)) && waiter_has_time(&waiter, timeout_ms))
+        window_idle(window, &waiter);
+    return count;
+}

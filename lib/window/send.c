@@ -1,0 +1,184 @@
+/* The four ways to send a message. */
+#include <errno.h>
+
+#include "base/error.h"
+#include "window/window.h"
+
+/* About what fills a frame, when each message has a line to itself. */
+enum {
+    PUSH_EVERY_LINES = 32
+};
+
+static int too_long(size_t length)
+{
+    return fail(EMSGSIZE, "%zu bytes is more than SHFI_SHORT_MAX (%d): use shfi_peer_post()",
+                length, SHFI_SHORT_MAX);
+}
+
+/*
+ * The first message after a poll leaves at once. If more follow, the program is streaming, and
+ * they wait for each other to share a frame: until the next poll, or for the hub's own thread.
+ */
+static void push_to_hub(struct shfi_peer *peer, bool in_any_case)
+{
+    struct shfi_window *window = peer->window;
+    uint32_t head = peer->channel.out[FIFO_MESSAGES].head;
+
+    if (window->pushed && !in_any_case && head - peer->pushed_at < PUSH_EVERY_LINES)
+        return;
+    window->pushed = true;
+    peer->pushed_at = head;
+    window_run_hub(window);
+}
+
+static __rte_always_inline void publish(struct shfi_peer *peer, bool immediate)
+{
+    if (!record_publish(&peer->writer, bits_base_send_origin(immediate)))
+        return;
+    channel_notify(&peer->channel, WAKE_MESSAGES);
+    if (peer->channel.relayed)
+        push_to_hub(peer, !immediate);
+}
+
+static __rte_always_inline uint8_t *reserve(struct shfi_peer *peer, uint32_t tag, size_t length)
+{
+    if (unlikely(peer->channel.duties & PEER_HOLDS_MESSAGES))
+        return NULL;
+    return record_reserve(&peer->writer, RECORD_WHOLE, tag, length);
+}
+
+int shfi_peer_send(shfi_peer *peer, uint32_t tag, const void *data, size_t length)
+{
+    int error = 0;
+
+    if (unlikely(length > SHFI_SHORT_MAX))
+        return too_long(length);
+    window_enter(peer->window);
+    uint8_t *room = reserve(peer, tag, length);
+
+    if (likely(room)) {
+        copy_bytes(room, data, length);
+        publish(peer, true);
+    } else {
+        error = peer_refuse(peer, FIFO_MESSAGES);
+    }
+    window_leave(peer->window);
+    return error;
+}
+
+int shfi_peer_send_burst(shfi_peer *peer, const struct shfi_message *messages, int count)
+{
+    int error = 0;
+    int sent = 0;
+
+    window_enter(peer->window);
+    if (likely(!(peer->channel.duties & PEER_HOLDS_MESSAGES))) {
+        struct record_writer writer = peer->writer; /* a copy, which the messages cannot alias */
+
+        for (; sent < count && likely(messages[sent].length <= SHFI_SHORT_MAX); sent++) {
+            struct shfi_message message = messages[sent];
+            uint8_t *room = record_reserve(&writer, RECORD_WHOLE, message.tag, message.length);
+
+            if (unlikely(!room))
+                break;
+            copy_bytes(room, message.data, message.length);
+        }
+        peer->writer = writer;
+        publish(peer, false);
+    }
+    if (unlikely(sent < count))
+        error = messages[sent].length > SHFI_SHORT_MAX ? too_long(messages[sent].length)
+                                                       : peer_refuse(peer, FIFO_MESSAGES);
+    window_leave(peer->window);
+    return sent ? sent : error;
+}
+
+int shfi_peer_reserve(shfi_peer *peer, uint32_t tag, size_t length, void **room)
+{
+    if (unlikely(length > SHFI_SHORT_MAX))
+        return too_long(length);
+    window_enter(peer->window);
+    *room = reserve(peer, tag, length);
+    int error = *room ? 0 : peer_refuse(peer, FIFO_MESSAGES);
+
+    window_leave(peer->window);
+    return error;
+}
+
+int shfi_peer_commit(shfi_peer *peer)
+{
+    int error = 0;
+
+    window_enter(peer->window);
+    if (unlikely(peer->channel.duties & PEER_ENDED))
+        error = channel_failure(&peer->channel);
+    else if (likely(!(peer->channel.duties & PEER_OPENING)))
+        publish(peer, false);
+    window_leave(peer->window);
+    return error;
+}
+
+/* Publishes every few packets, so that the peer copies out while we copy in. */
+static bool advance_post(struct shfi_peer *peer, struct post *post)
+{
+    enum {
+        PIECES_PER_BURST = 4
+    };
+    size_t length;
+
+    for (unsigned pieces = 1; !post->done; pieces++) {
+        uint8_t *room =
+            record_reserve_piece(&peer->writer, post->tag, post->sent, post->length, &length);
+
+        if (!room)
+            return false;
+        copy_bytes(room, post->data + post->sent, length);
+        post->sent += length;
+        post->done = post->sent == post->length;
+        peer->window->work++;
+        if (pieces % PIECES_PER_BURST == 0)
+            publish(peer, false);
+    }
+    return true;
+}
+
+void peer_advance_posts(struct shfi_peer *peer)
+{
+    if (peer->channel.duties & PEER_HOLDS_UPDATES)
+        return;
+    while (peer->unsent && advance_post(peer, peer->unsent))
+        peer->unsent = STAILQ_NEXT(peer->unsent, entry);
+    if (!peer->unsent)
+        peer->channel.duties &= ~PEER_UNSENT;
+    publish(peer, false);
+}
+
+static int post_message(struct shfi_peer *peer, struct post wanted)
+{
+    struct posts *spare = &peer->window->spare_posts;
+    struct post *post = STAILQ_FIRST(spare);
+
+    if (peer->channel.duties & PEER_ENDED)
+        return channel_failure(&peer->channel);
+    if (post)
+        STAILQ_REMOVE_HEAD(spare, entry);
+    else if (!(post = malloc(sizeof *post)))
+        return fail_no_memory();
+    *post = wanted;
+    STAILQ_INSERT_TAIL(&peer->posts, post, entry);
+    if (!peer->unsent)
+        peer->unsent = post;
+    peer_add_duty(peer, PEER_POSTED | PEER_UNSENT);
+    peer_advance_posts(peer);
+    return 0;
+}
+
+int shfi_peer_post(shfi_peer *peer, uint32_t tag, const void *data, size_t length, uint64_t cookie)
+{
+    window_enter(peer->window);
+    int error = post_message(
+        peer, (struct post){.data = data, .length = length, .cookie = cookie, .tag = tag});
+
+    window_leave(peer->window);
+    return error;
+}

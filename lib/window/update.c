@@ -1,0 +1,130 @@
+/* Issuing GUPS updates, and learning that they have been applied. */
+#include <errno.h>
+#include <inttypes.h>
+
+#include "base/error.h"
+#include "window/window.h"
+
+int peer_open_run(struct shfi_peer *peer)
+{
+    struct channel *channel = &peer->channel;
+
+    if (channel->duties & PEER_STAGED)
+        engine_publish_updates(peer);
+    if (channel->duties & PEER_ENDED)
+        return channel_failure(channel);
+    if (channel->duties & PEER_HOLDS_UPDATES || !gups_open_run(&peer->gups))
+        return -EAGAIN;
+    peer->window->unfenced_peers += !peer->unfenced;
+    peer->unfenced = true;
+    peer_add_duty(peer, PEER_STAGED);
+    return 0;
+}
+
+int window_check_op(shfi_op op)
+{
+    return gups_op_is_known(op) ? 0 : fail(EINVAL, "%d is not an shfi_op", op);
+}
+
+static int write_update(struct shfi_peer *peer, shfi_op op, struct shfi_word_update update)
+{
+    if (unlikely(update.word % sizeof(uint64_t)))
+        return fail(EINVAL, "the word at %#" PRIx64 " is not aligned to 8 bytes", update.word);
+    while (!gups_write(&peer->gups, update.word | op, update.value)) {
+        if (peer_open_run(peer))
+            return peer_refuse(peer, FIFO_REQUESTS);
+    }
+    return 0;
+}
+
+int shfi_peer_update(shfi_peer *peer, shfi_op op, const struct shfi_word_update *updates, int count)
+{
+    int error = window_check_op(op);
+    int taken = 0;
+
+    window_enter(peer->window);
+    while (!error && taken < count && !(error = write_update(peer, op, updates[taken])))
+        taken++;
+    if (peer->channel.duties & PEER_STAGED)
+        engine_publish_updates(peer);
+    if (peer->channel.relayed)
+        window_run_hub(peer->window);
+    window_leave(peer->window);
+    return taken ? taken : error;
+}
+
+static void start_fence(struct shfi_peer *peer, bool is_users, uint64_t cookie)
+{
+    struct shfi_window *window = peer->window;
+
+    if (peer->channel.duties & PEER_STAGED)
+        engine_publish_updates(peer);
+    window->unfenced_peers -= peer->unfenced;
+    window->fencing_peers++;
+    peer->unfenced = false;
+    peer->fence_is_users = is_users;
+    if (is_users)
+        peer->fence_cookie = cookie;
+    peer_add_duty(peer, PEER_FENCING | (peer->channel.duties & PEER_ENDED ? 0 : PEER_FENCE_OWED));
+}
+
+int shfi_peer_fence(shfi_peer *peer, uint64_t cookie)
+{
+    struct shfi_window *window = peer->window;
+    int error = 0;
+
+    window_enter(window);
+    if (peer->channel.duties & (PEER_HOLDS_UPDATES | PEER_FENCED)) {
+        error = peer_refuse(peer, FIFO_REQUESTS);
+    } else {
+        start_fence(peer, true, cookie);
+        engine_run(window, ENGINE_DUTIES);
+        window_run_hub(window);
+    }
+    window_leave(window);
+    return error;
+}
+
+void window_flush_start(struct shfi_window *window)
+{
+    struct channel *channel;
+
+    window_enter(window);
+    if (window->unfenced_peers || window->fencing_peers) {
+        LIST_FOREACH (channel, &window->endpoint.channels, entry) {
+            struct shfi_peer *peer = (struct shfi_peer *)channel;
+
+            if (peer->unfenced)
+                start_fence(peer, false, 0);
+            peer->flush_waits = channel->duties & PEER_FENCING;
+        }
+    }
+    window_leave(window);
+}
+
+int window_flush_test(struct shfi_window *window)
+{
+    window_enter(window);
+    int status = window->fencing_peers ? -EAGAIN : window->flush_status;
+    uint64_t culprit = window->flush_culprit;
+
+    if (status != -EAGAIN)
+        window->flush_status = 0;
+    window_leave(window);
+    if (!status || status == -EAGAIN)
+        return status;
+    return fail(-status, "window %u:%u %s", address_isr(culprit), address_window(culprit),
+                status == -EFAULT ? "refused an update: check its key, offset and rights"
+                                  : "went away before it was known to have applied every update");
+}
+
+int shfi_window_flush(shfi_window *window)
+{
+    struct waiter waiter = {0};
+    int status;
+
+    window_flush_start(window);
+    while (window_progress(window), (status = window_flush_test(window)) == -EAGAIN)
+        window_idle(window, &waiter);
+    return status;
+}

@@ -1,0 +1,163 @@
+/* What happens when the owner has nothing to do, and when it has other things to do. */
+#include <errno.h>
+#include <sched.h>
+#include <sys/eventfd.h>
+
+#include "window/window.h"
+
+#define SPIN_AFTER_WORK (50 * MICROSECOND)
+
+/* The owner. */
+
+void window_progress(struct shfi_window *window)
+{
+    window_enter(window);
+    window->pushed = false;
+    window_run_hub(window);
+    engine_run(window, ENGINE_DUTIES);
+    window_leave(window);
+}
+
+static int milliseconds_until(uint64_t deadline)
+{
+    uint64_t now = now_ns();
+
+    if (!deadline)
+        return -1;
+    return deadline > now ? (int)((deadline - now + MILLISECOND - 1) / MILLISECOND) : 0;
+}
+
+/* Takes two calls to fall asleep: between them the caller has its last look. */
+void window_idle(struct shfi_window *window, struct waiter *waiter)
+{
+    struct poller *poller = &window->endpoint.poller;
+
+    window_enter(window);
+    if (waiter->work != window->work) {
+        *waiter = (struct waiter){.deadline = waiter->deadline, .work = window->work};
+    } else if (patience_spent(&waiter->patience, &window->crowded)) {
+        if (!waiter->armed || waiter->wakings != poller->wakings) {
+            waiter->wakings = poller_arm(poller, WAKE_ALL);
+            waiter->armed = true;
+        } else {
+            if (window->site.hub)
+                hub_hand_over(window->site.hub);
+            endpoint_service(&window->endpoint, milliseconds_until(waiter->deadline));
+        }
+    }
+    window_leave(window);
+}
+
+void window_resume(struct shfi_window *window)
+{
+    endpoint_service(&window->endpoint, 0);
+    if (window->parked)
+        standin_nudge(&window->standin);
+    window->parked = false;
+}
+
+/* A program that sleeps on the descriptor. */
+
+static bool any_events(struct shfi_window *window)
+{
+    struct poller *poller = &window->endpoint.poller;
+
+    for (unsigned i = 0; i < poller->hot_count; i++) {
+        if (peer_has_events((struct shfi_peer *)poller->hot[i]))
+            return true;
+    }
+    return false;
+}
+
+int shfi_window_descriptor(const shfi_window *window)
+{
+    return window->wakeup;
+}
+
+/* The stand-in does the rest, so the descriptor is readable only when there is an event. */
+int shfi_window_arm(shfi_window *window)
+{
+    eventfd_t old;
+
+    window_enter(window);
+    eventfd_read(window->wakeup, &old);
+    engine_run(window, ENGINE_DUTIES);
+    bool armed = window->armed = !any_events(window);
+
+    window_leave(window);
+    if (!armed)
+        return -EAGAIN;
+    atomic_store(&window->handed_over, true);
+    standin_nudge(&window->standin);
+    if (window->site.hub)
+        hub_hand_over(window->site.hub);
+    return 0;
+}
+
+/* The stand-in. */
+
+/* True if it did any work. */
+static bool run_engine(struct shfi_window *window)
+{
+    unsigned before = window->work;
+
+    engine_run(window, ENGINE_DUTIES);
+    window->polls_seen = poller_polls(&window->endpoint.poller);
+    if (window->armed && any_events(window)) {
+        window->armed = false;
+        eventfd_write(window->wakeup, 1);
+    }
+    return window->work != before;
+}
+
+/* True if there was nothing to do even after the peers were asked to ring. */
+static bool try_to_park(struct shfi_window *window)
+{
+    struct poller *poller = &window->endpoint.poller;
+    unsigned wakings =
+        poller_arm(poller, window->armed ? WAKE_ALL : WAKE_REQUESTS | WAKE_REPLIES | WAKE_SPACE);
+
+    window->parked = !run_engine(window) && poller->wakings == wakings;
+    return window->parked;
+}
+
+static bool owner_has_polled(struct shfi_window *window)
+{
+    unsigned before = window->polls_seen;
+
+    window->polls_seen = poller_polls(&window->endpoint.poller);
+    return window->polls_seen != before;
+}
+
+struct standin_rest window_standin_turn(void *object, bool readable)
+{
+    struct shfi_window *window = object;
+    struct standin *standin = &window->standin;
+    bool polling = owner_has_polled(window);
+
+    if (atomic_exchange(&window->handed_over, false))
+        polling = false;
+    if (polling && !readable)
+        return standin_stand_by(standin, true);
+
+    /* If the owner is inside, our asking makes it see to the sockets when it next comes in. */
+    if (!baton_try_seize(&window->baton))
+        return readable ? (struct standin_rest){1, false} : standin_stand_by(standin, true);
+    endpoint_service(&window->endpoint, 0);
+    for (uint64_t spin_until = 0; !polling && !atomic_load(&standin->stopping);) {
+        if (run_engine(window))
+            spin_until = now_ns() + SPIN_AFTER_WORK;
+        bool parked = now_ns() >= spin_until && try_to_park(window);
+
+        baton_release(&window->baton);
+        standin_step_in(standin);
+        if (parked)
+            return (struct standin_rest){-1, true};
+        sched_yield();
+        if (owner_has_polled(window) || !baton_try_seize(&window->baton))
+            return standin_stand_by(standin, true);
+        endpoint_service(&window->endpoint, 0);
+    }
+    baton_release(&window->baton);
+    return standin_stand_by(standin, true);
+}

@@ -1,0 +1,212 @@
+/*
+ * A window's insides. Its owner brackets all use of them with window_enter() and window_leave(),
+ * and between those the stand-in may take its place.
+ */
+#pragma once
+
+#include "base/baton.h"
+#include "base/patience.h"
+#include "base/process.h"
+#include "base/standin.h"
+#include "channel/endpoint.h"
+#include "fifo/record.h"
+#include "gups/gups.h"
+#include "hub/site.h"
+
+/* A peer's flags, in its channel's `duties`. */
+enum {
+    /* The engine's. */
+    PEER_STAGED = 1 << 0,     /* has a run of updates that is not yet published */
+    PEER_FENCE_OWED = 1 << 1, /* has a fence that is not yet in the FIFO */
+    PEER_FENCING = 1 << 2,    /* has a fence with no reply yet */
+    PEER_ENDED = 1 << 3,
+    PEER_DRAINED = 1 << 4, /* has ended, and the engine has had all that it sent */
+
+    /* The owner's. */
+    PEER_OPENING = 1 << 5,
+    PEER_POSTED = 1 << 6,  /* is owed SHFI_EVENT_SENT, now or later */
+    PEER_UNSENT = 1 << 7,  /* has posts that are not wholly in the FIFO */
+    PEER_FENCED = 1 << 8,  /* is owed SHFI_EVENT_FENCED */
+    PEER_BLOCKED = 1 << 9, /* is owed SHFI_EVENT_WRITABLE */
+    PEER_CLOSED = 1 << 10, /* by the program, which hears no more of it */
+
+    ENGINE_DUTIES = PEER_STAGED | PEER_FENCE_OWED | PEER_ENDED,
+    PEER_HOLDS_UPDATES = PEER_OPENING | PEER_FENCING | PEER_ENDED,
+    PEER_HOLDS_MESSAGES = PEER_HOLDS_UPDATES | PEER_UNSENT,
+};
+
+struct post {
+    const uint8_t *data;
+    size_t length;
+    size_t sent;
+    uint64_t cookie;
+    uint32_t tag;
+    bool done;
+    STAILQ_ENTRY(post) entry;
+};
+
+STAILQ_HEAD(posts, post);
+
+struct shfi_peer {
+    struct channel channel; /* first, so that a window's channel is its peer */
+    struct shfi_window *window;
+    struct record_writer writer;
+    struct record_reader reader;
+    struct gups_writer gups;
+    struct header header; /* with no type */
+    struct posts posts;
+    struct post *unsent; /* the first of them that is not done */
+    void *context;
+    unsigned references; /* the program's */
+    unsigned edges;      /* of groups' trees */
+    bool reported_gone;
+
+    bool unfenced;        /* we have sent updates since our last fence */
+    bool fence_is_users;  /* rather than a flush's */
+    bool flush_waits;     /* for the user's fence too */
+    bool refused_updates; /* of theirs, since their last fence */
+    int fence_status;
+    uint64_t fence_cookie;
+    unsigned blocked_fifos; /* a bit for each role */
+    uint32_t pushed_at;     /* the message FIFO's head when a send last ran the hub */
+
+    uint32_t cau_sent[CHANNEL_TREES];
+    uint32_t cau_received[CHANNEL_TREES];
+};
+
+struct shfi_window {
+    struct baton baton;
+    bool crowded;
+    bool pushed;             /* a send has run the hub since the last poll */
+    bool parked;             /* the stand-in sleeps with no time limit */
+    bool armed;              /* the program sleeps on `wakeup` */
+    bool has_dead;           /* some peers wait to be freed */
+    atomic_bool handed_over; /* the stand-in is to take over without waiting to see */
+    unsigned work;           /* changes when the engine or the hub has done any */
+    unsigned next_turn;
+    unsigned unfenced_peers;
+    unsigned fencing_peers;
+    int flush_status;
+    uint64_t flush_culprit;
+    int close_status;
+    struct posts spare_posts;
+    struct gups_target target;
+    struct shfi_counters counters;
+
+    struct call call; /* as we make them */
+    uint64_t patience;
+    struct shfi_group *groups[CHANNEL_TREES];
+    int wakeup;
+    unsigned polls_seen; /* by the stand-in */
+    struct standin standin;
+    struct last_rite rite;
+    struct site site;
+    struct endpoint endpoint;
+    struct regions regions;
+};
+
+/* One wait, in a loop that tries, makes progress and calls window_idle(). Starts as zeros. */
+struct waiter {
+    struct patience patience;
+    uint64_t deadline; /* 0 for none */
+    unsigned work;
+    unsigned wakings;
+    bool armed;
+};
+
+/* False once timeout_ms (-1: for ever) have passed since the first call. */
+static inline bool waiter_has_time(struct waiter *waiter, int timeout_ms)
+{
+    if (timeout_ms <= 0)
+        return timeout_ms;
+    if (!waiter->deadline)
+        waiter->deadline = now_ns() + timeout_ms * MILLISECOND;
+    return now_ns() < waiter->deadline;
+}
+
+/* window.c */
+
+void window_resume(struct shfi_window *window) __attribute__((cold));
+
+static inline void window_enter(struct shfi_window *window)
+{
+    if (baton_enter(&window->baton))
+        window_resume(window);
+}
+
+static inline void window_leave(struct shfi_window *window)
+{
+    baton_leave(&window->baton);
+}
+
+/* Hangs up on every peer, and waits as shfi_window_close() does. */
+int window_hang_up(struct shfi_window *window);
+
+/* waiting.c */
+
+standin_turn window_standin_turn;
+
+/* From outside. Passes a little time: longer, the longer nothing has happened. */
+void window_idle(struct shfi_window *window, struct waiter *waiter);
+
+/* From outside. Runs the hub and the engine once. */
+void window_progress(struct shfi_window *window);
+
+/* engine.c */
+
+/* Serves every hot peer, and does the duties of those that have any of `duties`. */
+void engine_run(struct shfi_window *window, unsigned duties);
+
+/* Sends the updates that wait in the peer's open run. */
+void engine_publish_updates(struct shfi_peer *peer);
+
+static inline void window_run_hub(struct shfi_window *window)
+{
+    if (window->site.hub)
+        window->work += hub_poll(window->site.hub);
+}
+
+/* peer.c */
+
+extern const struct endpoint_ops peer_endpoint_ops;
+
+int peer_open(struct shfi_window *window, uint64_t address, struct shfi_peer **peer);
+void peer_hang_up(struct shfi_peer *peer);
+void peer_free(struct shfi_peer *peer);
+void window_free_dead_peers(struct shfi_window *window);
+
+/* Why that FIFO takes nothing now: the peer's failure, or -EAGAIN with SHFI_EVENT_WRITABLE owed. */
+int peer_refuse(struct shfi_peer *peer, enum fifo_role role) __attribute__((cold));
+
+static inline void peer_add_duty(struct shfi_peer *peer, unsigned duty)
+{
+    peer->channel.duties |= duty;
+    poller_heat(&peer->window->endpoint.poller, &peer->channel);
+}
+
+/* receive.c */
+
+/* True if a poll would return an event for this peer. */
+bool peer_has_events(struct shfi_peer *peer);
+
+/* send.c */
+
+void peer_advance_posts(struct shfi_peer *peer);
+
+/* update.c */
+
+/* Publishes the full run and opens another, for gups_write(). 0, -EAGAIN or the peer's failure. */
+int peer_open_run(struct shfi_peer *peer);
+int window_check_op(shfi_op op);
+
+/* A flush in two halves, from outside. The test returns -EAGAIN until it is done. */
+void window_flush_start(struct shfi_window *window);
+int window_flush_test(struct shfi_window *window);
+
+/* group.c */
+
+/* A collective, from outside: each returns -EAGAIN until it is done. A barrier is CAU_NOP of none.
+ */
+int group_start(struct shfi_group *group, void *data, size_t count, shfi_type type,
+                unsigned function);
+int group_test(struct shfi_group *group);
