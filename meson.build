@@ -14,10 +14,14 @@ add_project_arguments(
         '-Wno-unused-parameter', '-fno-semantic-interposition'),
     language: 'c')
 
-dpdk = dependency('libdpdk', version: '>= 22.11', include_type: 'system')
+dpdk = [dependency('libdpdk', version: '>= 22.11', include_type: 'system'),
+        cc.find_library('rte_bus_vdev', required: false)]
 jansson = dependency('jansson')
 pcap = dependency('libpcap', include_type: 'system')
 
 subdir('lib')
+subdir('pmd')
+subdir('launch')
+subdir('bench')
 subdir('app')
 subdir('tests')

@@ -14,6 +14,10 @@ static const struct command {
     int (*run)(int argc, char **argv);
     const char *help;
 } commands[] = {
+    {"demo", command_demo, "Show what SoftHFI does, and how fast, in a few seconds"},
+    {"run", command_run, "Start the ranks of a program on this host"},
+    {"bench", command_bench, "Time one kind of work"},
+    {"testpmd", command_testpmd, "Run DPDK's own testpmd with the net_shfi driver loaded"},
     {"decode", command_decode, "Print the packets in a capture, or in hex"},
 };
 

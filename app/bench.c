@@ -1,0 +1,182 @@
+/* shfi bench */
+#include <errno.h>
+
+#include "bench/bench.h"
+#include "bench/network.h"
+#include "command.h"
+#include "launch/launch.h"
+#include "options.h"
+
+static const struct benchmark *const benchmarks[] = {
+    &bench_latency, &bench_rate, &bench_bandwidth, &bench_loopback,
+    &bench_fwd,     &bench_gups, &bench_barrier,   &bench_allreduce};
+
+enum {
+    OPTION_RANKS = 256,
+    OPTION_SIZE,
+    OPTION_SECONDS,
+    OPTION_LINK,
+    OPTION_LOSS,
+    OPTION_FAULTS,
+    OPTION_LOG2_TABLE,
+    OPTION_API,
+    OPTION_JSON,
+};
+
+static void double_up(struct settings *settings, size_t first, size_t last)
+{
+    for (size_t size = first; size < last; size = size ? 2 * size : 1)
+        settings->sizes[settings->size_count++] = size;
+    settings->sizes[settings->size_count++] = last;
+}
+
+static void choose_sizes(struct argp_state *state, struct settings *settings, char *text)
+{
+    static const size_t rfc2544[] = {64, 128, 256, 512, 1024, 1280, 1518, SIZE_IMIX};
+    const struct benchmark *benchmark = settings->benchmark;
+
+    if (!benchmark->most_size) {
+        double_up(settings, benchmark->least_size, benchmark->least_size);
+    } else if (text) {
+        char *first = strsep(&text, ":");
+        size_t least =
+            whole_option(state, "--size", first, benchmark->least_size, benchmark->most_size);
+
+        double_up(settings, least,
+                  text ? whole_option(state, "the end of --size", text, least, benchmark->most_size)
+                       : least);
+    } else if (benchmark->frames) {
+        memcpy(settings->sizes, rfc2544, sizeof rfc2544);
+        settings->size_count = RTE_DIM(rfc2544);
+    } else {
+        double_up(settings, benchmark->default_sizes[0], benchmark->default_sizes[1]);
+    }
+}
+
+static void finish(struct argp_state *state, struct settings *settings)
+{
+    const struct benchmark *benchmark = settings->benchmark;
+
+    /* A loopback has one rank, and also takes the two that every other benchmark defaults to. */
+    if (benchmark->most_ranks == 1 && settings->ranks == 2)
+        settings->ranks = 1;
+    if (settings->ranks < benchmark->least_ranks || settings->ranks > benchmark->most_ranks)
+        argp_error(state, "%s runs on %d to %d ranks", benchmark->name, benchmark->least_ranks,
+                   benchmark->most_ranks);
+    if (settings->link != BENCH_SHM && settings->ranks > NETWORK_MAX_HOSTS)
+        argp_error(state, "--link %s has at most %d hosts", bench_link_names[settings->link],
+                   NETWORK_MAX_HOSTS);
+    if (settings->link == BENCH_SHM && faults_any(&settings->faults))
+        argp_error(state, "shared memory has no frames to lose: add --link memif or --link veth");
+    choose_sizes(state, settings, settings->context);
+}
+
+static int choice(struct argp_state *state, const char *option, const char *text,
+                  const char *const *names, int count, const char *listed)
+{
+    for (int i = 0; i < count; i++) {
+        if (strcmp(text, names[i]) == 0)
+            return i;
+    }
+    argp_error(state, "%s is %s, not '%s'", option, listed, text);
+    return 0;
+}
+
+static void choose_benchmark(struct argp_state *state, struct settings *settings, const char *name)
+{
+    if (settings->benchmark)
+        argp_error(state, "name one benchmark, not '%s' too", name);
+    for (size_t i = 0; i < RTE_DIM(benchmarks); i++) {
+        if (strcmp(name, benchmarks[i]->name) == 0)
+            settings->benchmark = benchmarks[i];
+    }
+    if (!settings->benchmark)
+        argp_error(state, "there is no benchmark '%s'", name);
+}
+
+static error_t parse(int key, char *text, struct argp_state *state)
+{
+    static const char *const apis[] = {"window", "job"};
+    struct settings *settings = state->input;
+    double share;
+
+    switch (key) {
+    case OPTION_RANKS:
+        settings->ranks = whole_option(state, "--ranks", text, 1, LAUNCH_MAX_RANKS);
+        return 0;
+    case OPTION_SIZE:
+        settings->context = text; /* until the benchmark is known */
+        return 0;
+    case OPTION_SECONDS:
+        settings->seconds = real_option(state, "--seconds", text, 0.001, 86400);
+        return 0;
+    case OPTION_LINK:
+        settings->link = choice(state, "--link", text, bench_link_names, RTE_DIM(bench_link_names),
+                                "shm, memif or veth");
+        return 0;
+    case OPTION_LOSS:
+        settings->faults.drop = real_option(state, "--loss", text, 0, 1);
+        return 0;
+    case OPTION_FAULTS:
+        share = real_option(state, "--faults", text, 0, 1);
+        settings->faults = (struct fault_rates){share, share, share, share};
+        return 0;
+    case OPTION_LOG2_TABLE:
+        settings->log2_table = whole_option(state, "--log2-table", text, 1, 40);
+        return 0;
+    case OPTION_API:
+        settings->simple_api = choice(state, "--api", text, apis, RTE_DIM(apis), "window or job");
+        return 0;
+    case OPTION_JSON:
+        settings->report = report_json;
+        return 0;
+    case ARGP_KEY_ARG:
+        choose_benchmark(state, settings, text);
+        return 0;
+    case ARGP_KEY_NO_ARGS:
+        argp_error(state, "name a benchmark");
+        return EINVAL;
+    case ARGP_KEY_END:
+        finish(state, settings);
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+int command_bench(int argc, char **argv)
+{
+    static const struct argp_option fixed[] = {
+        {"ranks", OPTION_RANKS, "N", 0, "How many to start (default: 2)", 2},
+        {"size", OPTION_SIZE, "BYTES|MIN:MAX", 0, "One size, or a range that doubles", 0},
+        {"seconds", OPTION_SECONDS, "S", 0, "How long to time each size (default: 0.5)", 0},
+        {"link", OPTION_LINK, "shm|memif|veth", 0,
+         "Shared memory, or Ethernet frames between a host for each rank", 0},
+        {"loss", OPTION_LOSS, "P", 0, "Drop that share of Ethernet frames", 0},
+        {"faults", OPTION_FAULTS, "P", 0, "Drop, duplicate, reorder and corrupt that share each",
+         0},
+        {"log2-table", OPTION_LOG2_TABLE, "N", 0,
+         "For gups: the whole table has 2^N words (default: 24)", 0},
+        {"api", OPTION_API, "window|job", 0,
+         "For messages: through shfi/window.h (the default) or shfi.h", 0},
+        {"json", OPTION_JSON, NULL, 0, "Print one object a line", 0},
+        {.doc = "Benchmarks:", .group = 1},
+    };
+    struct argp_option options[RTE_DIM(fixed) + RTE_DIM(benchmarks) + 1] = {{0}};
+    const struct argp argp = {
+        .options = options,
+        .parser = parse,
+        .args_doc = "NAME",
+        .doc = "Time one kind of work, and check every byte of it in a separate pass.\v"
+               "Example:\n  shfi bench gups --ranks 4 --link memif --loss 0.01",
+    };
+    struct settings settings = {
+        .ranks = 2, .seconds = 0.5, .log2_table = 24, .report = report_text};
+
+    memcpy(options, fixed, sizeof fixed);
+    for (size_t i = 0; i < RTE_DIM(benchmarks); i++)
+        options[RTE_DIM(fixed) + i] = (struct argp_option){.name = benchmarks[i]->name,
+                                                           .flags = OPTION_DOC | OPTION_NO_USAGE,
+                                                           .doc = benchmarks[i]->work};
+    return argp_parse(&argp, argc, argv, 0, NULL, &settings) ? EXIT_FAILURE : bench_run(&settings);
+}

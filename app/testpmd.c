@@ -1,0 +1,39 @@
+/* shfi testpmd */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "command.h"
+#include "wrapper.h"
+
+#define DRIVER "librte_net_shfi.so"
+
+static const char help[] =
+    "Usage: shfi testpmd [--print] [EAL-OPTION...] [-- TESTPMD-OPTION...]\n"
+    "Run DPDK's own dpdk-testpmd with the net_shfi driver loaded.\n"
+    "\n"
+    "      --print    Show the command instead of running it\n"
+    "\n"
+    "Example, a port cabled to itself:\n"
+    "  shfi testpmd --no-huge -m 128 --no-pci --no-shconf --vdev net_shfi0,win=1,peer=1 \\\n"
+    "      -- --total-num-mbufs 8192 --tx-first --stats-period 1\n";
+
+/* Every other argument is testpmd's, so argp has nothing to parse. */
+int command_testpmd(int argc, char **argv)
+{
+    struct wrapper wrapper = {.print = argc > 1 && strcmp(argv[1], "--print") == 0};
+
+    if (argc == 1 || strcmp(argv[1], "--help") == 0) {
+        fputs(help, argc == 1 ? stderr : stdout);
+        return argc == 1 ? EXIT_FAILURE : EXIT_SUCCESS;
+    }
+    /* Not -d, which refuses any path that has a world-writable folder in it. */
+    char *folder = wrapper_library_folder(DRIVER, "../pmd");
+
+    wrapper_prepend(&wrapper, "LD_LIBRARY_PATH", folder);
+    wrapper_prepend(&wrapper, "LD_PRELOAD", DRIVER);
+    free(folder);
+    argv += wrapper.print;
+    argv[0] = (char *)"dpdk-testpmd";
+    return wrapper_execute(&wrapper, argv, "dpdk-dev");
+}

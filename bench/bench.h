@@ -1,0 +1,113 @@
+/* The benchmarks, as `shfi bench` and `shfi demo` run them. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "link/faults.h"
+#include "shfi.h"
+
+enum bench_link {
+    BENCH_SHM,
+    BENCH_MEMIF,
+    BENCH_VETH,
+};
+
+extern const char *const bench_link_names[3];
+
+/* Stands for the simple IMIX, of 64, 594 and 1518 bytes as 7:4:1. */
+#define SIZE_IMIX SIZE_MAX
+#define IMIX_MEAN_BYTES ((7 * 64 + 4 * 594 + 1518) / 12.0)
+
+struct result {
+    size_t size;
+    double value; /* in the benchmark's unit */
+    double median;
+    double p99; /* these two only for times */
+    double seconds;
+    uint64_t operations;
+    uint64_t errors;
+    uint64_t lost; /* of the benchmark's own frames; each is an error too */
+    uint64_t frames;
+    uint64_t dropped;
+    uint64_t resent;
+    const char *pages;
+};
+
+struct settings {
+    const struct benchmark *benchmark;
+    int ranks;
+    enum bench_link link;
+    struct fault_rates faults;
+    double seconds;
+    unsigned log2_table;
+    bool simple_api; /* shfi.h, where shfi/window.h would be the default */
+    size_t size_count;
+    size_t sizes[64];
+    const char *port; /* the DPDK driver that is the wire */
+
+    /* Runs in rank 0, for each size. */
+    void (*report)(const struct settings *settings, const struct result *result);
+    void *context;
+};
+
+/* One rank's view of a run. */
+struct trial {
+    const struct settings *settings;
+    shfi_job *job;
+    int rank;
+    size_t size;
+    bool checking; /* every byte is written anew and checked, untimed */
+    uint64_t errors;
+    uint64_t lost;
+    const char *pages;
+    struct shfi_window *other_host; /* if this rank plays two */
+    void *state;
+};
+
+enum unit {
+    UNIT_MICROSECONDS,
+    UNIT_MOPS,
+    UNIT_GIGABYTES,
+    UNIT_GUPS,
+};
+
+extern const char *const unit_names[4];
+
+struct benchmark {
+    const char *name;
+    const char *work;
+    enum unit unit;
+    int least_ranks;
+    int most_ranks;
+    size_t least_size;
+    size_t most_size;
+    size_t default_sizes[2]; /* the first and last, doubling; zeros for frames and the sizeless */
+    bool frames;
+    bool once; /* has a fixed amount of work */
+
+    void (*open)(struct trial *trial);
+    /* Does the work `rounds` times, and returns the operations that count as this rank's. */
+    uint64_t (*run)(struct trial *trial, uint64_t rounds);
+    /* For work that is done once: checks its outcome. */
+    void (*verify)(struct trial *trial);
+    void (*close)(struct trial *trial);
+};
+
+extern const struct benchmark bench_latency, bench_rate, bench_bandwidth, bench_loopback, bench_fwd,
+    bench_gups, bench_barrier, bench_allreduce;
+
+/* Starts the ranks in a fabric of their own. Returns an exit status, which any error makes 1. */
+int bench_run(struct settings *settings);
+
+/* A `report` that prints a table's row, and one that prints a line of JSON. */
+void report_text(const struct settings *settings, const struct result *result);
+void report_json(const struct settings *settings, const struct result *result);
+const char *cpu_name(void);
+
+/* For the benchmarks themselves. Each ends the rank on failure. */
+int must(int status);
+void *must_allocate(size_t bytes);
+
+/* Bytes that depend on `seed` and on their own position. */
+void pattern_fill(void *data, size_t length, uint64_t seed);
+bool pattern_holds(const void *data, size_t length, uint64_t seed);

@@ -1,0 +1,134 @@
+/*
+ * HPC Challenge RandomAccess, on the public API. The table is spread evenly over any number of
+ * ranks, and each rank makes its share of the one stream of updates.
+ */
+#include "bench/bench.h"
+#include "job/job.h" /* only to report the size of the pages */
+#include "launch/launch.h"
+
+enum {
+    UPDATES_PER_WORD = 4,
+    LOOK_AHEAD = 1024, /* the most that the rules allow */
+    POLYNOMIAL = 7,
+};
+
+struct table {
+    shfi_array *array;
+    unsigned log2_words;
+    uint64_t first_word[LAUNCH_MAX_RANKS + 1]; /* of each rank */
+};
+
+/* The stream is the powers of x in GF(2^64). */
+static inline uint64_t times_x(uint64_t value)
+{
+    return value << 1 ^ (-(value >> 63) & POLYNOMIAL);
+}
+
+static uint64_t product(uint64_t a, uint64_t b)
+{
+    uint64_t sum = 0;
+
+    for (; b; b >>= 1, a = times_x(a))
+        sum ^= b & 1 ? a : 0;
+    return sum;
+}
+
+static uint64_t stream_after(uint64_t steps)
+{
+    uint64_t value = 1;
+
+    for (uint64_t power = 2; steps; steps >>= 1, power = product(power, power))
+        value = steps & 1 ? product(value, power) : value;
+    return value;
+}
+
+static void open_table(struct trial *trial)
+{
+    static const char *const pages[] = {"4 KiB", "2 MiB transparent", "2 MiB"};
+    struct table *table = trial->state = must_allocate(sizeof *table);
+    uint64_t ranks = trial->settings->ranks;
+
+    table->log2_words = trial->settings->log2_table;
+    for (uint64_t rank = 0; rank <= ranks; rank++)
+        table->first_word[rank] = ((rank << table->log2_words) + ranks - 1) / ranks;
+    must(shfi_array_new(trial->job, table->first_word[1], sizeof(uint64_t), &table->array));
+    trial->pages = pages[array_pages(table->array)];
+
+    uint64_t *words = shfi_local(table->array);
+    uint64_t first = table->first_word[trial->rank];
+
+    for (uint64_t word = first; word < table->first_word[trial->rank + 1]; word++)
+        words[word - first] = word;
+}
+
+static uint64_t update_table(struct trial *trial, uint64_t rounds)
+{
+    const struct table *table = trial->state;
+    const uint64_t ranks = trial->settings->ranks;
+    const unsigned log2_words = table->log2_words;
+    const uint64_t mask = (UINT64_C(1) << log2_words) - 1;
+    const uint64_t first = UPDATES_PER_WORD * table->first_word[trial->rank];
+    const uint64_t share = UPDATES_PER_WORD * table->first_word[trial->rank + 1] - first;
+    struct shfi_update updates[LOOK_AHEAD];
+    uint64_t value = stream_after(first);
+
+    for (uint64_t done = 0, count; done < share; done += count) {
+        count = RTE_MIN(share - done, (uint64_t)LOOK_AHEAD);
+        for (uint64_t i = 0; i < count; i++) {
+            value = times_x(value);
+            uint64_t rank = (value & mask) * ranks >> log2_words;
+
+            updates[i] =
+                (struct shfi_update){(value & mask) - table->first_word[rank], value, rank};
+        }
+        must(shfi_update_many(table->array, SHFI_XOR, updates, count));
+    }
+    must(shfi_sync(trial->job));
+    return share;
+}
+
+/* Each rank goes through the whole stream by itself, with no engine, and undoes its own words. */
+static void verify_table(struct trial *trial)
+{
+    const struct table *table = trial->state;
+    const uint64_t size = UINT64_C(1) << table->log2_words;
+    const uint64_t first = table->first_word[trial->rank];
+    const uint64_t count = table->first_word[trial->rank + 1] - first;
+    uint64_t *words = shfi_local(table->array);
+    struct shfi_counters counters;
+    uint64_t expected = 0;
+    uint64_t value = 1;
+
+    for (uint64_t i = 0; i < UPDATES_PER_WORD * size; i++) {
+        value = times_x(value);
+        uint64_t index = (value & (size - 1)) - first;
+        uint64_t ours = -(uint64_t)(index < count); /* a mask, as a branch would often miss */
+
+        words[index & ours] ^= value & ours;
+        expected -= ours;
+    }
+    for (uint64_t i = 0; i < count; i++)
+        trial->errors += words[i] != first + i;
+
+    /* An update applied three times would leave the same word. */
+    shfi_job_counters(trial->job, &counters);
+    trial->errors += counters.updates != expected;
+}
+
+static void close_table(struct trial *trial)
+{
+    must(shfi_array_free(((struct table *)trial->state)->array));
+    free(trial->state);
+}
+
+const struct benchmark bench_gups = {"gups",
+                                     "HPC Challenge RandomAccess",
+                                     UNIT_GUPS,
+                                     .least_ranks = 1,
+                                     .most_ranks = LAUNCH_MAX_RANKS,
+                                     .least_size = 8,
+                                     .once = true,
+                                     .open = open_table,
+                                     .run = update_table,
+                                     .verify = verify_table,
+                                     .close = close_table};

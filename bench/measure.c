@@ -1,0 +1,205 @@
+/* How every benchmark is timed and checked. */
+#include <err.h>
+#include <math.h>
+
+#include "bench/bench.h"
+#include "bench/network.h"
+#include "launch/launch.h"
+#include "shfi/window.h"
+
+const char *const bench_link_names[] = {"shm", "memif", "veth"};
+const char *const unit_names[] = {"us", "Mops", "GB/s", "GUPS"};
+
+enum {
+    MOST_SAMPLES = 20000,
+    MOST_CHECKED_ROUNDS = 2000,
+};
+
+int must(int status)
+{
+    if (status < 0)
+        errx(EXIT_FAILURE, "%s", shfi_why());
+    return status;
+}
+
+void *must_allocate(size_t bytes)
+{
+    void *memory = aligned_alloc(4096, RTE_ALIGN_CEIL(bytes + 1, 4096));
+
+    if (!memory)
+        errx(EXIT_FAILURE, "cannot allocate %zu bytes", bytes);
+    return memset(memory, 0, bytes);
+}
+
+static uint8_t pattern_byte(size_t position, uint64_t seed)
+{
+    uint64_t mixed = (seed * 0x10001 + position + 1) * UINT64_C(0x9E3779B97F4A7C15);
+
+    return (mixed ^ mixed >> 29) >> 32;
+}
+
+void pattern_fill(void *data, size_t length, uint64_t seed)
+{
+    for (size_t i = 0; i < length; i++)
+        ((uint8_t *)data)[i] = pattern_byte(i, seed);
+}
+
+bool pattern_holds(const void *data, size_t length, uint64_t seed)
+{
+    uint8_t difference = 0;
+
+    for (size_t i = 0; i < length; i++)
+        difference |= ((const uint8_t *)data)[i] ^ pattern_byte(i, seed);
+    return !difference;
+}
+
+static uint64_t total(struct trial *trial, uint64_t own)
+{
+    must(shfi_allreduce(trial->job, &own, 1, SHFI_UINT64, SHFI_SUM));
+    return own;
+}
+
+static void count_frames(struct trial *trial, struct result *result, int sign)
+{
+    struct shfi_counters hubs[2] = {0};
+
+    shfi_job_counters(trial->job, &hubs[0]);
+    if (trial->other_host)
+        shfi_window_counters(trial->other_host, &hubs[1]);
+    result->frames += sign * (hubs[0].frames_sent + hubs[1].frames_sent);
+    result->dropped += sign * (hubs[0].frames_dropped + hubs[1].frames_dropped);
+    result->resent += sign * (hubs[0].frames_resent + hubs[1].frames_resent);
+}
+
+/* The time is the slowest rank's. */
+static struct result time_rounds(struct trial *trial, uint64_t rounds)
+{
+    struct result result = {.size = trial->size};
+
+    count_frames(trial, &result, -1);
+    must(shfi_barrier(trial->job));
+    uint64_t start = now_ns();
+
+    result.operations = trial->settings->benchmark->run(trial, rounds);
+    result.seconds = (double)(now_ns() - start) / SECOND;
+    must(shfi_allreduce(trial->job, &result.seconds, 1, SHFI_DOUBLE, SHFI_MAX));
+    count_frames(trial, &result, +1);
+    return result;
+}
+
+/* Also the warm-up. */
+static uint64_t rounds_that_fill_the_time(struct trial *trial)
+{
+    double wanted = trial->settings->seconds;
+
+    time_rounds(trial, 1); /* which makes the connections */
+    for (uint64_t rounds = 1;; rounds *= 4) {
+        double seconds = time_rounds(trial, rounds).seconds;
+
+        if (seconds >= wanted / 16)
+            return ceil(rounds * wanted / seconds);
+    }
+}
+
+static int ascending(const void *one, const void *other)
+{
+    return (*(const double *)one > *(const double *)other) -
+           (*(const double *)one < *(const double *)other);
+}
+
+/* Each sample includes one reading of the clock. */
+static void sample(struct trial *trial, size_t count, struct result *result)
+{
+    double *times = must_allocate(count * sizeof *times);
+    uint64_t before = now_ns();
+
+    for (size_t i = 0; i < count; i++) {
+        uint64_t operations = trial->settings->benchmark->run(trial, 1);
+        uint64_t after = now_ns();
+
+        times[i] = (double)(after - before) / MICROSECOND / RTE_MAX(operations, UINT64_C(1));
+        before = after;
+    }
+    qsort(times, count, sizeof *times, ascending);
+    result->median = times[count / 2];
+    result->p99 = times[count * 99 / 100];
+    free(times);
+}
+
+static double value_of(enum unit unit, const struct result *result)
+{
+    double rate = result->operations / result->seconds;
+
+    if (unit == UNIT_MICROSECONDS)
+        return 1e6 / rate;
+    return unit == UNIT_MOPS   ? rate / 1e6
+           : unit == UNIT_GUPS ? rate / 1e9
+                               : rate * result->size / 1e9;
+}
+
+static struct result measure(struct trial *trial)
+{
+    const struct benchmark *benchmark = trial->settings->benchmark;
+    uint64_t rounds = benchmark->once ? 1 : rounds_that_fill_the_time(trial);
+    struct result result = time_rounds(trial, rounds);
+
+    if (benchmark->unit == UNIT_MICROSECONDS)
+        sample(trial, RTE_MIN(rounds / 4 + 1, (uint64_t)MOST_SAMPLES), &result);
+    trial->checking = true;
+    must(shfi_sync(trial->job)); /* so that no checked message finds a rank that is not checking */
+    if (benchmark->once)
+        benchmark->verify(trial);
+    else
+        benchmark->run(trial, RTE_MIN(rounds / 64 + 2, (uint64_t)MOST_CHECKED_ROUNDS));
+    must(shfi_sync(trial->job));
+    trial->checking = false;
+
+    result.lost = total(trial, trial->lost);
+    result.errors = total(trial, trial->errors) + result.lost;
+    result.operations = total(trial, result.operations);
+    result.frames = total(trial, result.frames);
+    result.dropped = total(trial, result.dropped);
+    result.resent = total(trial, result.resent);
+    result.value = value_of(benchmark->unit, &result);
+    result.pages = trial->pages;
+    trial->errors = trial->lost = 0;
+    return result;
+}
+
+static int be_rank(void *context, int rank)
+{
+    struct network *network = context;
+    const struct settings *settings = network->settings;
+    struct trial trial = {.settings = settings, .rank = rank, .pages = "4 KiB"};
+    uint64_t errors = 0;
+
+    network_enter(network, rank);
+    must(shfi_join(&trial.job));
+    if (settings->benchmark->open)
+        settings->benchmark->open(&trial);
+    for (size_t i = 0; i < settings->size_count; i++) {
+        trial.size = settings->sizes[i];
+        struct result result = measure(&trial);
+
+        if (rank == 0)
+            settings->report(settings, &result);
+        errors += result.errors;
+    }
+    if (settings->benchmark->close)
+        settings->benchmark->close(&trial);
+    must(shfi_leave(trial.job));
+    must(shfi_window_close(trial.other_host));
+    return errors && rank == 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+int bench_run(struct settings *settings)
+{
+    struct network network = {.settings = settings};
+
+    return launch(&(struct launch){.ranks = settings->ranks,
+                                   .bind = true,
+                                   .context = &network,
+                                   .body = be_rank,
+                                   .before = network_build,
+                                   .after = network_remove});
+}

@@ -1,0 +1,2 @@
+bench_sources = files('collectives.c', 'frames.c', 'gups.c', 'measure.c', 'messages.c', 'network.c',
+                      'report.c')

@@ -1,0 +1,24 @@
+/* Starting the ranks of a job on this host, serving their exchanges, and ending them together. */
+#pragma once
+
+#include <stdbool.h>
+
+enum {
+    LAUNCH_MAX_RANKS = 512
+};
+
+struct launch {
+    int ranks;
+    bool bind; /* each rank to one CPU, taking the allowed ones in turn */
+    void *context;
+
+    /* Runs in each rank's process, and returns its exit status. */
+    int (*body)(void *context, int rank);
+
+    /* Either may be NULL. They run in the ranks' parent, which outlives even a killed caller. */
+    bool (*before)(void *context);
+    void (*after)(void *context);
+};
+
+/* Returns 0, or the status of the first rank to fail, as a shell would give it. */
+int launch(const struct launch *launch);

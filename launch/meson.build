@@ -1,0 +1,1 @@
+launch = declare_dependency(sources: files('launch.c'), include_directories: '..')

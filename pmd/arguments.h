@@ -1,0 +1,25 @@
+/* The device's arguments: --vdev net_shfi0,win=1,peer=2,... */
+#pragma once
+
+#include <rte_ether.h>
+#include <rte_kvargs.h>
+
+#include "hub/site.h"
+
+#define ARGUMENTS_HELP                                                                             \
+    "win=<0-511> peer=<[isr:]win> fabric=<name> dir=<folder> config=<file> host=<name> "           \
+    "mac=<address>"
+
+struct arguments {
+    unsigned window;
+    unsigned peer_window;
+    int peer_isr; /* -1 for this host */
+    bool has_mac;
+    struct rte_ether_addr mac;
+    struct site_names names; /* these point into `list` */
+    struct rte_kvargs *list;
+};
+
+/* Call arguments_free() even if this fails. */
+int arguments_parse(struct arguments *arguments, const char *text);
+void arguments_free(struct arguments *arguments);
