@@ -10,7 +10,6 @@
 #include "channel/endpoint.h"
 #include "hub/relay.h"
 
-#define START_PORTS_EVERY (10 * MILLISECOND)
 #define SPIN_AFTER_WORK (200 * MICROSECOND)
 #define LONGEST_DRAIN (30 * SECOND)
 
@@ -22,7 +21,7 @@ struct hub {
     bool armed;
     bool stopped;
     bool faulty;
-    uint64_t start_ports_at;
+    uint64_t tend_ports_at;
     struct shfi_counters counters;
     struct ports ports;
     struct endpoint endpoint;
@@ -133,10 +132,8 @@ static void do_rare_work(struct hub *hub)
     if (hub->armed)
         poller_wake(&hub->endpoint.poller);
     hub->armed = false;
-    if (hub->ports.any_stopped && hub->relay.now >= hub->start_ports_at) {
-        ports_start(&hub->ports);
-        hub->start_ports_at = hub->relay.now + START_PORTS_EVERY;
-    }
+    if (hub->relay.now >= hub->tend_ports_at)
+        hub->tend_ports_at = ports_tend(&hub->ports, hub->relay.now);
 }
 
 /* Sends first, since the caller has often just written something that is waited for. */
@@ -162,7 +159,7 @@ static bool run_once(struct hub *hub)
         return false;
     hub->relay.now = now_ns();
     if (unlikely(atomic_load_explicit(&hub->sockets_due, memory_order_relaxed) || hub->armed ||
-                 hub->ports.any_stopped))
+                 hub->relay.now >= hub->tend_ports_at))
         do_rare_work(hub);
     return move(hub);
 }

@@ -1,5 +1,6 @@
 #include "port/eal.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
 #include <rte_eal.h>
@@ -51,6 +52,20 @@ static int hide_from_children(const struct rte_memseg_list *list, void *unused)
     return 0;
 }
 
+/* The libraries under af_xdp print to stderr, and have nothing to say that DPDK does not. */
+static void silence_xdp(void)
+{
+    static const char *const setters[] = {"libxdp_set_print", "libbpf_set_print"};
+    void *library = dlopen("libxdp.so.1", RTLD_NOW | RTLD_NOLOAD);
+
+    for (size_t i = 0; library && i < RTE_DIM(setters); i++) {
+        void *(*set_printer)(void *) = dlsym(library, setters[i]);
+
+        if (set_printer)
+            set_printer(NULL);
+    }
+}
+
 /* On a thread of its own, because the EAL pins the thread that starts it. */
 static void *initialise(void *argument)
 {
@@ -59,10 +74,12 @@ static void *initialise(void *argument)
 
     if (log)
         rte_openlog_stream(log);
-    if (rte_eal_init(arguments->count, (char **)arguments->words) < 0)
+    if (rte_eal_init(arguments->count, (char **)arguments->words) < 0) {
         arguments->error = rte_errno ? rte_errno : EIO;
-    else
-        rte_memseg_list_walk(hide_from_children, NULL);
+        return NULL;
+    }
+    rte_memseg_list_walk(hide_from_children, NULL);
+    silence_xdp();
     return NULL;
 }
 
@@ -77,7 +94,7 @@ static int start(char *const *devices, size_t count)
 
     snprintf(lcores, sizeof lcores, "0@%d", sched_getcpu());
     for (size_t i = 0; i < count && i < RTE_MAX_ETHPORTS; i++) {
-        if (strncmp(devices[i], "net_", 4) != 0) {
+        if (!device_is_virtual(devices[i])) {
             arguments.words[arguments.count++] = "--allow";
             arguments.words[arguments.count++] = devices[i];
         }

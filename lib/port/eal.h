@@ -1,7 +1,13 @@
 /* Starting DPDK from inside a library, without the program noticing. */
 #pragma once
 
-#include <stddef.h>
+#include <stdbool.h>
+#include <string.h>
+
+static inline bool device_is_virtual(const char *device)
+{
+    return strncmp(device, "net_", 4) == 0;
+}
 
 /*
  * Starts the EAL, unless the program has its own. Hugepages and PCI are used only if one of the

@@ -17,6 +17,8 @@ enum {
 struct port {
     uint16_t id;
     bool started;
+    bool dials; /* a memif client */
+    uint64_t down_since;
     unsigned queued;
     struct rte_ether_addr mac;
     struct rte_device *created; /* NULL if the program had already probed it */
@@ -31,7 +33,7 @@ struct ports {
     unsigned spare_buffers; /* how many of ports_take()'s may be held for long */
     unsigned count;
     bool any_queued;
-    bool any_stopped;
+
     struct port port[PORTS_MAX];
 };
 
@@ -42,8 +44,8 @@ int ports_open(struct ports *ports, char *const *devices, unsigned count, unsign
                struct shfi_counters *counters);
 void ports_close(struct ports *ports);
 
-/* Tries again to start the ports that wait for their far end. */
-void ports_start(struct ports *ports);
+/* Starts again the ports that have lost their far end. Returns when to call it next. */
+uint64_t ports_tend(struct ports *ports, uint64_t now);
 
 /* A buffer for one frame's payload, or NULL. Sending shares it, so it can be kept to send again. */
 uint8_t *ports_take(struct ports *ports);

@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 
 #include "base/error.h"
+#include "base/machine.h"
 #include "port/eal.h"
 #include "port/port.h"
 
@@ -15,6 +16,9 @@ enum {
         5000, /* af_xdp keeps 2048 in its fill ring, and as many again until they are sent */
     HELD_BUFFERS = 2048,
 };
+
+#define DIAL_EVERY (5 * MILLISECOND)
+#define HANDSHAKE_TIME (500 * MILLISECOND)
 
 static atomic_uint serial; /* keeps the names of devices and pools apart */
 
@@ -33,7 +37,7 @@ static int probe(struct port *port, const char *device)
     snprintf(name, sizeof name, "%.*s", length, device);
     if (rte_eth_dev_get_port_by_name(name, &port->id) == 0)
         return 0;
-    if (strncmp(device, "net_", 4) == 0) {
+    if (device_is_virtual(device)) {
         snprintf(name, sizeof name, "%.*s_shfi%u", length, device, serial++);
         error = rte_vdev_init(name, device[length] ? device + length + 1 : "");
     } else {
@@ -71,37 +75,57 @@ static int configure(struct ports *ports, struct port *port, unsigned mtu)
     return error;
 }
 
-/* A stack hands out the buffer that is still in the cache, and our threads have no mempool cache.
+/*
+ * A stack hands out the buffer that is still in the cache, and our threads have no mempool cache.
+ * Without DMA the buffers are packed across page boundaries, as af_xdp takes them to be.
  */
-static struct rte_mempool *make_pool(unsigned buffers, unsigned mtu, int socket)
+static struct rte_mempool *make_pool(unsigned buffers, unsigned mtu, int socket, bool for_dma)
 {
-    unsigned room =
-        RTE_PKTMBUF_HEADROOM + mtu + RTE_ETHER_HDR_LEN + RTE_ETHER_CRC_LEN + 2 * RTE_VLAN_HLEN;
+    unsigned frame = RTE_ETHER_HDR_LEN + 2 * RTE_VLAN_HLEN + mtu + RTE_ETHER_CRC_LEN;
+    unsigned room = RTE_PKTMBUF_HEADROOM + RTE_MAX(frame, (unsigned)RTE_MBUF_DEFAULT_DATAROOM);
     char name[RTE_MEMPOOL_NAMESIZE];
 
     snprintf(name, sizeof name, "shfi%u", serial++);
-    return rte_pktmbuf_pool_create_by_ops(
-        name, buffers, 0, 0, RTE_MAX(room, (unsigned)RTE_MBUF_DEFAULT_BUF_SIZE), socket, "stack");
+    struct rte_mempool *pool = rte_mempool_create_empty(
+        name, buffers, sizeof(struct rte_mbuf) + room, 0, sizeof(struct rte_pktmbuf_pool_private),
+        socket, for_dma ? 0 : RTE_MEMPOOL_F_NO_IOVA_CONTIG);
+
+    if (pool && rte_mempool_set_ops_byname(pool, "stack", NULL) == 0) {
+        rte_pktmbuf_pool_init(pool, NULL);
+        if (rte_mempool_populate_default(pool) > 0) {
+            rte_mempool_obj_iter(pool, rte_pktmbuf_init, NULL);
+            return pool;
+        }
+    }
+    rte_mempool_free(pool);
+    return NULL;
 }
 
-static int make_pools(struct ports *ports, unsigned count, unsigned mtu)
+/* On the NUMA node of the first NIC. The virtual ports come later: memif listens once it exists. */
+static int make_pools(struct ports *ports, char *const *devices, unsigned count, unsigned mtu)
 {
-    int socket = rte_eth_dev_socket_id(ports->port[0].id);
     unsigned in_ports = count * (DESCRIPTORS + PORT_BURST);
+    int socket = SOCKET_ID_ANY;
+    bool for_dma = false;
 
+    for (unsigned i = 0; i < count && !for_dma; i++) {
+        for_dma = !device_is_virtual(devices[i]);
+        if (for_dma && probe(&ports->port[i], devices[i]) == 0)
+            socket = rte_eth_dev_socket_id(ports->port[i].id);
+    }
     ports->spare_buffers = HELD_BUFFERS;
-    ports->rx_pool = make_pool(RX_BUFFERS + in_ports, mtu, socket);
-    ports->tx_pool = ports->rx_pool ? make_pool(HELD_BUFFERS + in_ports, mtu, socket) : NULL;
-    if (!ports->tx_pool)
-        return fail(rte_errno, "cannot make the hub's buffers: %s; give DPDK more memory",
-                    rte_strerror(rte_errno));
+    ports->rx_pool = make_pool(RX_BUFFERS + in_ports, mtu, socket, for_dma);
+    ports->tx_pool = make_pool(HELD_BUFFERS + in_ports, mtu, socket, for_dma);
+    if (!ports->rx_pool || !ports->tx_pool)
+        return fail(
+            ENOMEM,
+            "cannot make the hub's buffers: DPDK needs more memory, and its stack mempool driver");
     return 0;
 }
 
-static int add_port(struct ports *ports, char *const *devices, unsigned count, unsigned mtu)
+static int add_port(struct ports *ports, const char *device, unsigned mtu)
 {
     const struct rte_eth_dev_owner owner = {ports->owner, "shfi hub"};
-    const char *device = devices[ports->count];
     struct port *port = &ports->port[ports->count];
     int error = probe(port, device);
 
@@ -109,16 +133,13 @@ static int add_port(struct ports *ports, char *const *devices, unsigned count, u
         return error;
     if (rte_eth_dev_owner_set(port->id, &owner))
         return fail(EBUSY, "port '%s' is in use by another part of this program", device);
-    if (ports->count++ == 0 && (error = make_pools(ports, count, mtu)))
-        return error;
+    ports->count++;
     if ((error = configure(ports, port, mtu)))
         return port_failure(device, "configure", error);
     error = rte_eth_dev_start(port->id);
     port->started = !error;
-    ports->any_stopped |= !port->started;
-
-    /* A memif client cannot start before its server. */
-    return error && strncmp(device, "net_memif", 9) != 0 ? port_failure(device, "start", error) : 0;
+    port->dials = strncmp(device, "net_memif", 9) == 0 && !strstr(device, "role=server");
+    return error && !port->dials ? port_failure(device, "start", error) : 0;
 }
 
 int ports_open(struct ports *ports, char *const *devices, unsigned count, unsigned mtu,
@@ -129,21 +150,43 @@ int ports_open(struct ports *ports, char *const *devices, unsigned count, unsign
 
     if (!error && rte_eth_dev_owner_new(&ports->owner))
         error = fail(ENOMEM, "DPDK cannot make an owner for the hub's ports");
+    if (!error)
+        error = make_pools(ports, devices, count, mtu);
     while (!error && ports->count < count)
-        error = add_port(ports, devices, count, mtu);
+        error = add_port(ports, devices[ports->count], mtu);
     if (error)
         ports_close(ports);
     return error;
 }
 
-void ports_start(struct ports *ports)
+/* A memif client fails to start before its server, and stays down once it has been turned away. */
+static bool redial(struct port *port, uint64_t now)
 {
-    ports->any_stopped = false;
-    for (struct port *port = ports->port; port < ports->port + ports->count; port++) {
-        if (!port->started)
-            port->started = rte_eth_dev_start(port->id) == 0;
-        ports->any_stopped |= !port->started;
+    struct rte_eth_link link;
+
+    if (port->started && rte_eth_link_get_nowait(port->id, &link) == 0 && link.link_status) {
+        port->down_since = 0;
+        return true;
     }
+    port->down_since = port->down_since ? port->down_since : now;
+    if (port->started && now - port->down_since < HANDSHAKE_TIME)
+        return false;
+    if (port->started)
+        rte_eth_dev_stop(port->id);
+    port->started = rte_eth_dev_start(port->id) == 0;
+    port->down_since = now;
+    return false;
+}
+
+uint64_t ports_tend(struct ports *ports, uint64_t now)
+{
+    uint64_t due = NEVER;
+
+    for (struct port *port = ports->port; port < ports->port + ports->count; port++) {
+        if (port->dials)
+            due = RTE_MIN(due, now + (redial(port, now) ? HANDSHAKE_TIME : DIAL_EVERY));
+    }
+    return due;
 }
 
 void ports_close(struct ports *ports)
