@@ -21,64 +21,94 @@ bool gups_open_run(struct gups_writer *writer)
     return lines;
 }
 
-static inline void append_line(struct gups_writer *writer, uint8_t *line, unsigned elements)
+static inline void append_line(struct producer *fifo, uint8_t *line, uint64_t first_word, unsigned elements)
 {
-    struct header header = {
-        {writer->first_word | bits_gups_header_type(PACKET_GUPS_1 + elements - 1)}};
+    struct header header = {{first_word | bits_gups_header_type(PACKET_GUPS_1 + elements - 1)}};
 
     for (unsigned i = 1; i < elements; i++)
         memcpy(line + i * WIRE_END_gups, &header, sizeof header);
-    producer_append(writer->fifo, header, 1, elements * WIRE_END_gups);
+    producer_append(fifo, header, 1, elements * WIRE_END_gups);
 }
 
 void gups_append_run(struct gups_writer *writer)
 {
+    struct producer fifo = *writer->fifo; /* a copy, which the lines cannot alias */
+    const uint64_t first_word = writer->first_word;
+    const uint8_t *end = writer->cursor;
     uint8_t *line = writer->start;
 
-    for (; writer->cursor - line >= LINE_BYTES; line += LINE_BYTES)
-        append_line(writer, line, GUPS_PER_LINE);
-    if (line != writer->cursor)
-        append_line(writer, line, (writer->cursor - line) / WIRE_END_gups);
+    for (; end - line >= LINE_BYTES; line += LINE_BYTES)
+        append_line(&fifo, line, first_word, GUPS_PER_LINE);
+    if (line != end)
+        append_line(&fifo, line, first_word, (end - line) / WIRE_END_gups);
+    *writer->fifo = fifo;
     writer->start = writer->cursor = writer->end = NULL;
 }
 
-/* Applying. Each word is a cache and TLB miss, so it is fetched well before it is changed. */
+/* Applying. */
 
-enum {
-    IN_FLIGHT = 64
-};
-
-struct pending {
-    uintptr_t word; /* with the opcode in its low bits */
-    uint64_t value;
-};
-
-/* The region of the last update, which is nearly always that of the next. */
-struct recent {
-    uint64_t key;
-    uint64_t bytes; /* in whole words */
-    uintptr_t base;
-};
-
-static inline void apply(struct pending update)
+void gups_target_init(struct gups_target *target, const struct regions *regions, struct shfi_counters *counters, uint32_t job)
 {
-    unsigned opcode = update.word % 8;
-    uint64_t *word = (uint64_t *)(update.word - opcode); // NOLINT(performance-no-int-to-ptr)
-
-    if (opcode == OPCODE_XOR)
-        *word ^= update.value;
-    else if (opcode == OPCODE_ADD)
-        *word += update.value;
-    else if (opcode == OPCODE_OR)
-        *word |= update.value;
-    else if (opcode == OPCODE_AND)
-        *word &= update.value;
-    else
-        *word = update.value;
+    *target = (struct gups_target){.regions = regions, .counters = counters, .job = job};
+    target->oldest = target->fetched = target->end = target->pipeline;
 }
 
-static __rte_noinline struct recent admit(const struct gups_target *target, uint64_t first_word,
-                                          uint64_t address)
+static inline uint64_t *word_at(uintptr_t address)
+{
+    return (uint64_t *)address; // NOLINT(performance-no-int-to-ptr)
+}
+
+static inline void apply(const struct pending_update *update)
+{
+    uintptr_t word = update->word;
+
+    if (likely((word - OPCODE_XOR) % 8 == 0))
+        *word_at(word - OPCODE_XOR) ^= update->value;
+    else if (word % 8 == OPCODE_ADD)
+        *word_at(word - OPCODE_ADD) += update->value;
+    else if (word % 8 == OPCODE_OR)
+        *word_at(word - OPCODE_OR) |= update->value;
+    else if (word % 8 == OPCODE_AND)
+        *word_at(word - OPCODE_AND) &= update->value;
+    else
+        *word_at(word - OPCODE_SWAP) = update->value;
+}
+
+void gups_pump(struct gups_target *target)
+{
+    struct pending_update *next = target->fetched;
+    struct pending_update *end = target->end;
+
+    for (; next < end && next - target->oldest < GUPS_DEPTH; next++)
+        prefetch_for_write(word_at(next->word));
+    if (next < end) {
+        /* Each word is asked for twice, because a busy processor drops prefetches. */
+        for (; next < end; next++) {
+            prefetch_for_write(word_at(next->word));
+            prefetch_for_write(word_at(next[-GUPS_DEPTH / 2].word));
+            apply(next - GUPS_DEPTH);
+        }
+        target->counters->updates += end - GUPS_DEPTH - target->oldest;
+        target->oldest = end - GUPS_DEPTH;
+    }
+    if (unlikely(end + GUPS_TURN > target->pipeline + RTE_DIM(target->pipeline))) {
+        target->oldest = memcpy(target->pipeline, target->oldest, GUPS_DEPTH * sizeof *end);
+        target->end = target->oldest + GUPS_DEPTH;
+    }
+    target->fetched = target->end;
+}
+
+void gups_drain(struct gups_target *target)
+{
+    gups_pump(target);
+    for (const struct pending_update *update = target->oldest; update < target->end; update++)
+        apply(update);
+    target->counters->updates += target->end - target->oldest;
+    target->oldest = target->fetched = target->end = target->pipeline;
+}
+
+/* Makes the element's region the recent one, or counts why it cannot be applied. */
+static __rte_noinline bool admit(struct gups_target *target, uint64_t first_word, uint64_t address)
 {
     const struct region *region = NULL;
 
@@ -87,54 +117,72 @@ static __rte_noinline struct recent admit(const struct gups_target *target, uint
     else if (!gups_op_is_known(address % 8))
         target->counters->malformed++;
     else
-        region = region_admit(target->regions, address - address % 8, sizeof(uint64_t),
-                              SHFI_ALLOW_UPDATE, target->counters);
-    if (!region)
-        return (struct recent){0};
-    return (struct recent){region->key, region->bytes - region->bytes % 8, (uintptr_t)region->base};
+        region = region_admit(target->regions, address - address % 8, sizeof(uint64_t), SHFI_ALLOW_UPDATE, target->counters);
+    if (region)
+        target->recent = (struct recent_region){region->key, region->bytes - region->bytes % 8, (uintptr_t)region->base};
+    return region;
 }
 
-unsigned gups_apply(const struct gups_target *target, struct consumer *fifo, unsigned most)
+static inline uint64_t address_in(const uint8_t *element)
 {
-    const uint64_t job_bits = bits_gups_job_id(UINT32_MAX);
-    const uint64_t job = bits_gups_job_id(target->job);
-    struct consumer in = *fifo; /* a copy, which the updates cannot alias */
-    struct pending pending[IN_FLIGHT];
-    struct recent recent = {0};
+    return be64toh(fifo_load(element + GUPS_BODY_OFFSET));
+}
+
+static inline struct pending_update translate(struct recent_region region, uint64_t address, const uint8_t *element)
+{
+    return (struct pending_update){region.base + (address - region.key), be64toh(fifo_load(element + GUPS_BODY_OFFSET + 8))};
+}
+
+/* Any line, with every check in its turn. Returns how many elements it refused. */
+static __rte_noinline unsigned take_line(struct gups_target *target, const uint8_t *line, unsigned elements)
+{
     unsigned refused = 0;
-    size_t count = 0;
+
+    for (const uint8_t *element = line; elements--; element += WIRE_END_gups) {
+        uint64_t address = address_in(element);
+
+        if (admit(target, fifo_load(element), address))
+            *target->end++ = translate(target->recent, address, element);
+        else
+            refused++;
+    }
+    return refused;
+}
+
+/* A line of four like elements for the recent region, which the caller has seen to be of our job. */
+static inline bool take_usual_line(struct pending_update *into, struct recent_region region, const uint8_t *line, uint64_t first_word)
+{
+#pragma GCC unroll 4
+    for (int i = 0; i < GUPS_PER_LINE; i++) {
+        const uint8_t *element = line + i * WIRE_END_gups;
+        uint64_t address = address_in(element);
+
+        if (unlikely(address - region.key >= region.bytes || (i && fifo_load(element) != first_word) || !gups_op_is_known(address % 8)))
+            return false;
+        into[i] = translate(region, address, element);
+    }
+    return true;
+}
+
+unsigned gups_take(struct gups_target *target, struct consumer *fifo, unsigned most)
+{
+    const uint64_t identity = bits_gups_job_id(UINT32_MAX) | bits_gups_header_type(UINT8_MAX);
+    const uint64_t usual = bits_gups_job_id(target->job) | bits_gups_header_type(PACKET_GUPS_4);
+    unsigned refused = 0;
     struct header header;
 
-    for (const uint8_t *line; most-- && (line = consumer_peek(&in, &header)) &&
-                              type_is_gups(gups_header_type(&header));) {
-        const uint8_t *end = line + gups_elements(gups_header_type(&header)) * WIRE_END_gups;
-
-        consumer_prefetch(&in, &header);
-        consumer_advance(&in, 1);
-        for (const uint8_t *element = line; element < end; element += WIRE_END_gups) {
-            uint64_t first_word = fifo_load(element);
-            uint64_t address = be64toh(fifo_load(element + GUPS_BODY_OFFSET));
-
-            if (unlikely(address - recent.key >= recent.bytes || (first_word & job_bits) != job ||
-                         !gups_op_is_known(address % 8))) {
-                recent = admit(target, first_word, address);
-                if (!recent.bytes) {
-                    refused++;
-                    continue;
-                }
-            }
-            struct pending update = {recent.base + (address - recent.key),
-                                     be64toh(fifo_load(element + GUPS_BODY_OFFSET + 8))};
-
-            prefetch_for_write((void *)update.word); // NOLINT(performance-no-int-to-ptr)
-            if (count >= IN_FLIGHT)
-                apply(pending[count % IN_FLIGHT]);
-            pending[count++ % IN_FLIGHT] = update;
-        }
+    for (const uint8_t *line; most && (line = consumer_peek(fifo, &header)); most--) {
+        if (target->end - target->fetched > GUPS_TURN - GUPS_PER_LINE)
+            gups_pump(target);
+        if (likely((header.word[0] & identity) == usual && take_usual_line(target->end, target->recent, line, header.word[0])))
+            target->end += GUPS_PER_LINE;
+        else if (type_is_gups(gups_header_type(&header)))
+            refused += take_line(target, line, gups_elements(gups_header_type(&header)));
+        else
+            break;
+        consumer_prefetch(fifo, &header);
+        consumer_advance(fifo, 1);
     }
-    for (size_t i = count - RTE_MIN(count, (size_t)IN_FLIGHT); i < count; i++)
-        apply(pending[i % IN_FLIGHT]);
-    target->counters->updates += count;
-    *fifo = in;
+    gups_pump(target);
     return refused;
 }

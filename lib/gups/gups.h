@@ -11,7 +11,9 @@
 #include "region/region.h"
 
 enum {
-    GUPS_RUN_LINES = 32,
+    GUPS_RUN_LINES = 16,
+    GUPS_DEPTH = 64, /* updates whose words are on their way */
+GUPS_TURN = 32,
     GUPS_BODY_OFFSET = 16, /* of an element's address and value */
 };
 
@@ -49,12 +51,49 @@ static inline bool gups_write(struct gups_writer *writer, uint64_t address, uint
     return true;
 }
 
+/*
+ * Each word is a cache and TLB miss, so an update that has been checked waits in a pipeline while
+ * its word is fetched. The misses overlap with other work only if the two come in short turns: add
+ * at most GUPS_TURN updates at `end`, and then call gups_pump().
+ */
 struct gups_target {
+    struct pending_update {
+        uintptr_t word; /* with the opcode in its low bits */
+        uint64_t value;
+    } *oldest, *fetched, *end;
+
+    /* The region of the last update, which is nearly always that of the next. */
+    struct recent_region {
+        uint64_t key;
+        uint64_t bytes; /* in whole words */
+        uintptr_t base;
+    } recent;
+
     const struct regions *regions;
     struct shfi_counters *counters;
     uint32_t job;
+    struct pending_update pipeline[8 * GUPS_DEPTH];
 };
 
-/* Applies the GUPS packets at the FIFO's tail, up to `most`. Returns how many updates it refused.
- */
-unsigned gups_apply(const struct gups_target *target, struct consumer *fifo, unsigned most);
+void gups_target_init(struct gups_target *target, const struct regions *regions, struct shfi_counters *counters, uint32_t job);
+
+/* Starts to fetch the words of the new updates, and applies as many old ones. */
+void gups_pump(struct gups_target *target);
+
+/* Takes in the GUPS packets at the FIFO's tail, up to `most`. Returns how many updates it refused. */
+unsigned gups_take(struct gups_target *target, struct consumer *fifo, unsigned most);
+
+static inline bool gups_is_drained(const struct gups_target *target)
+{
+    return target->end == target->pipeline;
+}
+
+/* Applies all that is in the pipeline. */
+void gups_drain(struct gups_target *target);
+
+/* Must come before a region is deregistered. */
+static inline void gups_forget_regions(struct gups_target *target)
+{
+    gups_drain(target);
+    target->recent = (struct recent_region){0};
+}

@@ -4,6 +4,8 @@
 #include "base/error.h"
 #include "job/job.h"
 
+
+
 struct target {
     struct gups_writer *writer; /* one with no room, until the peer has been opened */
     uint64_t key;
@@ -12,8 +14,14 @@ struct target {
 struct shfi_array {
     shfi_job *job;
     size_t count;
-    size_t words; /* what updates may index: `count`, if the elements are words */
-    unsigned ranks;
+    struct extent {
+ size_t words; /* what updates may index: `count`, if the elements are words */
+ unsigned ranks;
+} extent;
+    int rank;
+    unsigned sip; /* a little more than the lines that come in for each chunk that goes out */
+    unsigned unanswered; /* updates issued since the last sip */
+    shfi_window *window;
     shfi_key key;
     struct memory memory;
     struct gups_writer no_room;
@@ -76,8 +84,12 @@ int shfi_array_new(shfi_job *job, size_t count, size_t element_size, shfi_array 
         free(keys);
         return agree(job, count, element_size, fail_no_memory());
     }
-    *array = (shfi_array){
-        .job = job, .count = count, .words = element_size == 8 ? count : 0, .ranks = ranks};
+    *array = (shfi_array){.job = job,
+                          .count = count,
+                          .extent = {element_size == 8 ? count : 0, ranks},
+                          .rank = shfi_rank(job),
+                          .sip = GUPS_TURN * (ranks - 1) / ranks / GUPS_PER_LINE + 1,
+                          .window = job->window};
     LIST_INSERT_HEAD(&job->arrays, array, entry);
     error = agree(job, count, element_size, allocate(array, element_size));
     keys[shfi_rank(job)] = array->key;
@@ -114,7 +126,10 @@ enum pages array_pages(const shfi_array *array)
     return array->memory.pages;
 }
 
-/* Updates. */
+/*
+ * Updates. This rank's own go straight into its engine's pipeline. Between chunks the engine takes
+ * about as many from other ranks, so that the misses of both overlap with the work of issuing.
+ */
 
 static int try_open_run(void *argument)
 {
@@ -123,75 +138,131 @@ static int try_open_run(void *argument)
     window_enter(peer->window);
     int status = peer_open_run(peer);
 
+    window_run_hub(peer->window);
     window_leave(peer->window);
     return status;
 }
 
-/* Also applies what has come in, which keeps the ranks' FIFOs moving while they only issue. */
-static __rte_noinline int make_room(shfi_array *array, struct shfi_update update)
+/* From inside the window, which it leaves meanwhile. */
+static __rte_noinline int make_room(shfi_array *array, int rank)
 {
     shfi_job *job = array->job;
     shfi_peer *peer;
 
-    if (array->count && !array->words)
-        return fail(EINVAL, "only an array of 8-byte elements can be updated");
-    if (update.index >= array->words)
-        return fail(ERANGE, "there is no element %zu in an array of %zu", update.index,
-                    array->count);
-    int status = job_peer(job, update.rank, &peer);
-
-    if (status)
-        return status;
-    array->targets[update.rank].writer = &peer->gups;
-    window_enter(job->window);
-    status = peer_open_run(peer);
-    window_run_hub(job->window);
-    engine_run(job->window, ENGINE_DUTIES & ~PEER_STAGED);
     window_leave(job->window);
-    return job_wait(job, status, try_open_run, peer);
+    int status = job_peer(job, rank, &peer);
+
+    if (!status) {
+        array->targets[rank].writer = &peer->gups;
+        status = job_wait(job, try_open_run(peer), try_open_run, peer);
+    }
+    window_enter(job->window);
+    return status;
 }
 
-static inline bool write_update(const struct target *targets, unsigned ranks, size_t words,
-                                shfi_op op, const struct shfi_update *update)
+static int refuse(const shfi_array *array, const struct shfi_update *update)
 {
-    if (unlikely((unsigned)update->rank >= ranks || update->index >= words))
-        return false;
-    const struct target *target = &targets[update->rank];
-
-    return gups_write(target->writer, target->key + update->index * sizeof(uint64_t) + op,
-                      update->value);
+    if (array->count && !array->extent.words)
+        return fail(EINVAL, "only an array of 8-byte elements can be updated");
+    return fail(
+        ERANGE,
+        "there is no element %zu of rank %d in an array of %zu elements on each of %u ranks",
+        update->index, update->rank, array->count, array->extent.ranks);
 }
 
-static __rte_always_inline int write_updates(shfi_array *array, shfi_op op,
-                                             const struct shfi_update *update, size_t count)
+static inline bool is_sound(struct extent extent, const struct shfi_update *update)
 {
-    const struct shfi_update *end = update + count;
-    shfi_window *window = array->job->window;
-    const unsigned ranks = array->ranks;
-    const size_t words = array->words;
+    return (unsigned)update->rank < extent.ranks && update->index < extent.words;
+}
 
-    if (unlikely(!gups_op_is_known(op)))
-        return window_check_op(op);
-    for (;;) {
-        window_enter(window);
-        while (update < end && write_update(array->targets, ranks, words, op, update))
-            update++;
-        window_leave(window);
-        if (likely(update == end))
-            return 0;
-        int error = make_room(array, *update);
+static inline struct pending_update as_pending(uintptr_t base_and_op, const struct shfi_update *update)
+{
+    return (struct pending_update){base_and_op + update->index * sizeof(uint64_t), update->value};
+}
 
-        if (error)
+static inline int issue_there(shfi_array *array, shfi_op op, const struct shfi_update *update)
+{
+    const struct target *target = &array->targets[update->rank];
+    int error = 0;
+
+    while (!error &&
+           !gups_write(target->writer, target->key + update->index * sizeof(uint64_t) + op,
+                       update->value))
+        error = make_room(array, update->rank);
+    return error;
+}
+
+static inline int issue_chunk(shfi_array *array, shfi_op op, const struct shfi_update *updates,
+                              size_t count)
+{
+    struct gups_target *engine = &array->window->target;
+    const uintptr_t base_and_op = (uintptr_t)array->memory.base + op;
+    const struct extent extent = array->extent;
+    const int rank = array->rank;
+    const struct shfi_update *elsewhere[GUPS_TURN];
+    const struct shfi_update *update = updates;
+    struct pending_update *here = engine->end;
+    size_t leaving = 0;
+
+    /* No branch on the rank, which would be mispredicted half the time. */
+    for (; update < updates + count && likely(is_sound(extent, update)); update++) {
+        size_t leaves = update->rank != rank;
+
+        *here = as_pending(base_and_op, update);
+        elsewhere[leaving] = update;
+        here += 1 - leaves;
+        leaving += leaves;
+    }
+    engine->end = here;
+    gups_pump(engine);
+    for (size_t i = 0; i < leaving; i++) {
+        int error = issue_there(array, op, elsewhere[i]);
+
+        if (unlikely(error))
             return error;
     }
+    return likely(update == updates + count) ? 0 : refuse(array, update);
+}
+
+static inline void keep_pace(shfi_array *array, size_t issued)
+{
+    array->unanswered += issued;
+    if (array->unanswered < GUPS_TURN)
+        return;
+    array->unanswered = 0;
+    engine_sip(array->window, array->sip);
 }
 
 int shfi_update_many(shfi_array *array, shfi_op op, const struct shfi_update *updates, size_t count)
 {
-    return write_updates(array, op, updates, count);
+    int error = likely(gups_op_is_known(op)) ? 0 : window_check_op(op);
+
+    window_enter(array->window);
+ if (array->window->target.end != array->window->target.fetched) gups_pump(&array->window->target);
+for (size_t done = 0, chunk; !error && done < count; done += chunk) {
+        chunk = RTE_MIN(count - done, (size_t)GUPS_TURN);
+        error = issue_chunk(array, op, updates + done, chunk);
+        keep_pace(array, chunk);
+    }
+    window_leave(array->window);
+    return error;
 }
 
 int shfi_update(shfi_array *array, int rank, size_t index, shfi_op op, uint64_t value)
 {
-    return write_updates(array, op, &(struct shfi_update){index, value, rank}, 1);
+    const struct shfi_update update = {index, value, rank};
+struct gups_target *engine = &array->window->target;
+    int error = 0;
+
+    if (unlikely(!gups_op_is_known(op)))
+        return window_check_op(op);
+    if (unlikely(!is_sound(array->extent, &update)))
+        return refuse(array, &update);
+    window_enter(array->window);
+    if (rank == array->rank)
+        { *engine->end++ = as_pending((uintptr_t)array->memory.base + op, &update);
+ if (engine->end - engine->fetched >= GUPS_TURN / 2) gups_pump(engine); } else { error = issue_there(array, op, &update); }
+    keep_pace(array, 1);
+    window_leave(array->window);
+    return error;
 }

@@ -44,6 +44,7 @@ static bool answer_fence(struct shfi_peer *peer, const uint8_t *packet)
 {
     enum rdma_status status = peer->refused_updates ? RDMA_TRANSLATION_FAULT : RDMA_GOOD;
 
+    gups_drain(&peer->window->target);
     if (!(peer->channel.duties & (PEER_ENDED | PEER_CLOSED)) &&
         !send_bare_rdma(peer, FIFO_REPLIES, PACKET_FULL_COMPLETION, rdma_cookie(packet), status))
         return false;
@@ -82,7 +83,7 @@ static bool serve_request(struct shfi_peer *peer, const struct header *header,
     return true;
 }
 
-static void serve_requests(struct shfi_peer *peer)
+static void serve_requests(struct shfi_peer *peer, unsigned most)
 {
     struct shfi_window *window = peer->window;
     struct consumer *fifo = &peer->channel.in[FIFO_REQUESTS];
@@ -90,11 +91,11 @@ static void serve_requests(struct shfi_peer *peer)
     struct header header;
 
     for (const uint8_t *packet;
-         fifo->tail - start < PACKETS_PER_TURN && (packet = consumer_peek(fifo, &header));) {
+         fifo->tail - start < most && (packet = consumer_peek(fifo, &header));) {
         uint32_t before = fifo->tail;
 
         if (type_is_gups(base_header_type(&header)))
-            peer->refused_updates |= gups_apply(&window->target, fifo, PACKETS_PER_TURN) > 0;
+            peer->refused_updates |= gups_take(&window->target, fifo, most) > 0;
         else if (serve_request(peer, &header, packet))
             consumer_advance(fifo, packet_lines(&header));
         if (fifo->tail == before)
@@ -180,7 +181,7 @@ static void do_duties(struct shfi_peer *peer)
         note_drained(peer);
 }
 
-void engine_run(struct shfi_window *window, unsigned duties)
+void engine_run(struct shfi_window *window)
 {
     struct poller *poller = &window->endpoint.poller;
 
@@ -190,10 +191,28 @@ void engine_run(struct shfi_window *window, unsigned duties)
         struct shfi_peer *peer = (struct shfi_peer *)channel;
 
         if (!consumer_is_empty(&channel->in[FIFO_REQUESTS]))
-            serve_requests(peer);
+            serve_requests(peer, PACKETS_PER_TURN);
         if (unlikely(!consumer_is_empty(&channel->in[FIFO_REPLIES])))
             take_reply(peer);
-        if (unlikely(channel->duties & duties))
+        if (unlikely(channel->duties & ENGINE_DUTIES))
             do_duties(peer);
+    }
+    if (!gups_is_drained(&window->target))
+        gups_drain(&window->target);
+}
+
+void engine_sip(struct shfi_window *window, unsigned packets)
+{
+    struct poller *poller = &window->endpoint.poller;
+
+    poller_poll(poller);
+    for (unsigned left = poller->hot_count; left; left--) {
+        window->next_sip = window->next_sip + 1 < poller->hot_count ? window->next_sip + 1 : 0;
+        struct channel *channel = poller->hot[window->next_sip];
+
+        if (!consumer_is_empty(&channel->in[FIFO_REQUESTS])) {
+            serve_requests((struct shfi_peer *)channel, packets);
+            return;
+        }
     }
 }

@@ -121,7 +121,7 @@ static inline int poll_once(struct shfi_window *window, struct shfi_event *first
         window_free_dead_peers(window);
     window->pushed = false;
     window_run_hub(window);
-    engine_run(window, ENGINE_DUTIES);
+    engine_run(window);
 
     /* Starts after the peer that filled the last poll, so that each gets its turn. */
     for (unsigned left = poller->hot_count, i = window->next_turn; left; left--, i++) {

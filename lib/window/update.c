@@ -78,7 +78,7 @@ int shfi_peer_fence(shfi_peer *peer, uint64_t cookie)
         error = peer_refuse(peer, FIFO_REQUESTS);
     } else {
         start_fence(peer, true, cookie);
-        engine_run(window, ENGINE_DUTIES);
+        engine_run(window);
         window_run_hub(window);
     }
     window_leave(window);

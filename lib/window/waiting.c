@@ -14,7 +14,7 @@ void window_progress(struct shfi_window *window)
     window_enter(window);
     window->pushed = false;
     window_run_hub(window);
-    engine_run(window, ENGINE_DUTIES);
+    engine_run(window);
     window_leave(window);
 }
 
@@ -81,7 +81,7 @@ int shfi_window_arm(shfi_window *window)
 
     window_enter(window);
     eventfd_read(window->wakeup, &old);
-    engine_run(window, ENGINE_DUTIES);
+    engine_run(window);
     bool armed = window->armed = !any_events(window);
 
     window_leave(window);
@@ -101,7 +101,7 @@ static bool run_engine(struct shfi_window *window)
 {
     unsigned before = window->work;
 
-    engine_run(window, ENGINE_DUTIES);
+    engine_run(window);
     window->polls_seen = poller_polls(&window->endpoint.poller);
     if (window->armed && any_events(window)) {
         window->armed = false;

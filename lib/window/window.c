@@ -88,7 +88,7 @@ int shfi_window_open(const struct shfi_window_options *options, shfi_window **re
     size_fifos(&window->call, options->peers);
     window->patience =
         (options->patience_ms ? options->patience_ms : DEFAULT_PATIENCE_MS) * MILLISECOND;
-    window->target = (struct gups_target){&window->regions, &window->counters, window->call.job};
+    gups_target_init(&window->target, &window->regions, &window->counters, window->call.job);
 
     int error = site_open(&window->site, (struct site_names){options->fabric, options->dir,
                                                              options->config, options->host});
@@ -166,6 +166,7 @@ shfi_address shfi_window_address(const shfi_window *window)
 void shfi_window_counters(shfi_window *window, struct shfi_counters *counters)
 {
     window_enter(window);
+    gups_drain(&window->target);
     *counters = window->counters;
     window_leave(window);
     if (window->site.hub)
@@ -185,6 +186,7 @@ int shfi_region_register(shfi_window *window, void *base, size_t bytes, unsigned
 int shfi_region_deregister(shfi_window *window, shfi_key key)
 {
     window_enter(window);
+    gups_forget_regions(&window->target);
     int error = region_deregister(&window->regions, key);
 
     window_leave(window);

@@ -84,6 +84,7 @@ struct shfi_window {
     atomic_bool handed_over; /* the stand-in is to take over without waiting to see */
     unsigned work;           /* changes when the engine or the hub has done any */
     unsigned next_turn;
+    unsigned next_sip;
     unsigned unfenced_peers;
     unsigned fencing_peers;
     int flush_status;
@@ -154,8 +155,10 @@ void window_progress(struct shfi_window *window);
 
 /* engine.c */
 
-/* Serves every hot peer, and does the duties of those that have any of `duties`. */
-void engine_run(struct shfi_window *window, unsigned duties);
+void engine_run(struct shfi_window *window);
+
+/* Serves a few requests of one peer, and leaves their updates in the pipeline. */
+void engine_sip(struct shfi_window *window, unsigned packets);
 
 /* Sends the updates that wait in the peer's open run. */
 void engine_publish_updates(struct shfi_peer *peer);
