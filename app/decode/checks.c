@@ -78,13 +78,15 @@ void check_gups(const struct output *out, const uint8_t *element, unsigned packe
 void check_record(const struct output *out, const uint8_t *record, size_t at, size_t end)
 {
     size_t length = record_length(record);
-    size_t data_end = at + WIRE_END_record + length;
+    size_t data_end = at + record_bytes(record);
 
     if (at != WIRE_END_base && record_packet_bytes(record))
         out->problem("bad record: packet_bytes is set, but this is not the first record");
     if (record_kind(record) == RECORD_FIRST && length < RECORD_TOTAL_BYTES)
         out->problem("bad record: a first piece of %zu bytes cannot hold the total", length);
-    /* Either this is the last record, or the header of another fits after its padding. */
-    if (data_end != end && record_after(data_end) + WIRE_END_record > end)
+    if (record_kind(record) != RECORD_WHOLE && record_repeats(record))
+        out->problem("bad record: a piece cannot repeat");
+    /* Either this is the last record, or the header of another fits after it. */
+    if (data_end != end && data_end + WIRE_END_record > end)
         out->problem("bad record: it ends at byte %zu, but packet_bytes is %zu", data_end, end);
 }

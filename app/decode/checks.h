@@ -2,6 +2,7 @@
 #pragma once
 
 #include "output.h"
+#include "wire/wire.h"
 
 void check_base(const struct output *out, const uint8_t *packet);
 void check_rdma(const struct output *out, const uint8_t *packet);
@@ -11,8 +12,8 @@ void check_gups(const struct output *out, const uint8_t *element, unsigned packe
 /* `at` is the record's offset, and `end` is where the first record says that they all end. */
 void check_record(const struct output *out, const uint8_t *record, size_t at, size_t end);
 
-/* Where the next record starts, when the data of one ends at `data_end`. */
-static inline size_t record_after(size_t data_end)
+/* From a record's header to the next one. */
+static inline size_t record_bytes(const uint8_t *record)
 {
-    return (data_end + sizeof(uint64_t) - 1) / sizeof(uint64_t) * sizeof(uint64_t);
+    return WIRE_END_record + (record_repeats(record) + 1) * record_stride(record_length(record));
 }

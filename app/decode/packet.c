@@ -84,6 +84,7 @@ static void show_record_data(const struct output *out, const uint8_t *record, si
 {
     const uint8_t *data = record + WIRE_END_record;
     size_t size = MIN(record_length(record), room - WIRE_END_record);
+    size_t stride = record_stride(size);
 
     if (record_kind(record) == RECORD_FIRST && size >= RECORD_TOTAL_BYTES) {
         uint64_t total = wire_get(data, 0, 64);
@@ -98,6 +99,13 @@ static void show_record_data(const struct output *out, const uint8_t *record, si
     }
     if (size)
         out->bytes("data", data, size);
+    if (!record_repeats(record) || !size)
+        return;
+    out->list("repeated");
+    for (size_t i = 1; i <= record_repeats(record) && WIRE_END_record + i * stride + size <= room;
+         i++)
+        out->bytes("data", data + i * stride, size);
+    out->close();
 }
 
 static size_t show_records(const struct output *out, const struct packet *packet)
@@ -121,7 +129,7 @@ static size_t show_records(const struct output *out, const struct packet *packet
         show_record_data(out, record, limit - at);
         check_record(out, record, at, end);
         out->close();
-        at = record_after(at + WIRE_END_record + record_length(record));
+        at += record_bytes(record);
     }
     out->close();
     return MIN(end, packet->line_bytes);

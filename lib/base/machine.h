@@ -3,7 +3,7 @@
 
 #include <rte_branch_prediction.h>
 #include <rte_common.h>
-#include <rte_memcpy.h>
+
 #include <rte_pause.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -45,11 +45,25 @@ static inline void prefetch_for_write(const void *address)
 #endif
 }
 
-/* DPDK's inline copy wins for a cache line or less, and glibc's wider vectors beyond. */
+/* Copies the first and the last `half` bytes, which may overlap. */
+static __rte_always_inline void copy_ends(uint8_t *to, const uint8_t *from, size_t length,
+                                          size_t half)
+{
+    memcpy(to, from, half);
+    memcpy(to + length - half, from + length - half, half);
+}
+
+/* memcpy(), without the call for the short lengths where that would be most of the cost. */
 static __rte_always_inline void copy_bytes(void *to, const void *from, size_t length)
 {
-    if (length <= CACHE_LINE_BYTES)
-        rte_memcpy(to, from, length);
-    else
+    if (length - 8 <= 8)
+        copy_ends(to, from, length, 8);
+    else if (length - 32 <= 32)
+        copy_ends(to, from, length, 32);
+    else if (length - 16 <= 16)
+        copy_ends(to, from, length, 16);
+    else if (length - 4 <= 4)
+        copy_ends(to, from, length, 4);
+    else if (length)
         memcpy(to, from, length);
 }

@@ -12,7 +12,7 @@ struct patience {
 };
 
 enum {
-    PATIENCE_SPINS = 256
+    PATIENCE_SPINS = 64
 };
 
 bool patience_yield(struct patience *patience, bool *crowded);

@@ -24,8 +24,8 @@ enum {
     FIFO_MIN_LOG2_LINES = 7,
     FIFO_MAX_LOG2_LINES = 16,
     FIFO_OVERHANG_LINES = PACKET_MAX_LINES - 1,
-    FIFO_WRITE_AHEAD_LINES = 32,
-    FIFO_READ_AHEAD_LINES = 32,
+    FIFO_WRITE_AHEAD_LINES = 8,
+    FIFO_READ_AHEAD_LINES = 8,
     FIFO_LONGEST_BURST_LINES = 255,
 };
 
@@ -34,9 +34,10 @@ struct producer {
     uint32_t lines;
     uint32_t head;
     uint32_t published;
-    uint32_t limit;     /* head may go this far, by the last reading of `consumed` */
-    uint64_t held_word; /* the second word of the burst's first header */
-    bool wide;          /* the burst is more than half a line */
+    uint32_t limit;       /* head may go this far, by the last reading of `consumed` */
+    uint32_t payload_end; /* of the last packet that had more than one line */
+    uint64_t held_word;   /* the second word of the burst's first header */
+    bool wide;            /* the burst is more than half a line */
     _Atomic uint32_t *consumed;
 };
 
@@ -58,9 +59,12 @@ static inline size_t fifo_footprint(uint32_t lines)
 /* The ring and the counter start as zeros. */
 static inline struct producer fifo_producer(void *ring, uint32_t lines, _Atomic uint32_t *consumed)
 {
-    /* One line stays free, for producer_publish() to check. */
-    return (struct producer){
-        .ring = ring, .lines = lines, .limit = lines - 1, .consumed = consumed};
+    /* One line stays free, for producer_disguise(). */
+    return (struct producer){.ring = ring,
+                             .lines = lines,
+                             .limit = lines - 1,
+                             .payload_end = -lines,
+                             .consumed = consumed};
 }
 
 static inline struct consumer fifo_consumer(const void *ring, uint32_t lines,
@@ -123,16 +127,36 @@ static inline uint8_t *producer_next(const struct producer *producer)
     return producer->ring + fifo_offset(producer->lines, producer->head);
 }
 
-/* Takes ownership of the cache lines that a like packet will need a little later. */
-static inline void producer_prefetch(const struct producer *producer, uint32_t lines, size_t bytes)
+/*
+ * How far past what it writes a writer should prefetch, given the lines that it may fill. Further
+ * ahead, the consumer's hardware prefetcher would take the lines back before they were written.
+ */
+static inline size_t producer_lead(const struct producer *producer, uint32_t lines)
 {
-    if (unlikely(producer->limit - producer->head < FIFO_WRITE_AHEAD_LINES + lines))
-        return;
-    const uint8_t *ahead =
-        producer->ring + fifo_offset(producer->lines, producer->head + FIFO_WRITE_AHEAD_LINES);
+    return producer->limit - producer->head >= lines + FIFO_WRITE_AHEAD_LINES
+               ? FIFO_WRITE_AHEAD_LINES * LINE_BYTES
+               : 0;
+}
 
-    for (size_t offset = 0; offset < bytes; offset += CACHE_LINE_BYTES)
-        prefetch_for_write(ahead + offset);
+/*
+ * The consumer will look next at `position`, where an old payload may pass for a header. Looking
+ * there is often a cache miss, and is needless if every line of the last lap was a header.
+ */
+static inline void producer_disguise(const struct producer *producer, uint32_t position)
+{
+    if (likely(position - producer->payload_end >= producer->lines))
+        return;
+    uint8_t *word = producer->ring + fifo_offset(producer->lines, position) + 8;
+    uint64_t polarity = fifo_polarity(producer->lines, position);
+
+    if (unlikely((fifo_load(word) & bits_fifo_valid(1)) == polarity))
+        fifo_store(word, polarity ^ bits_fifo_valid(1));
+}
+
+/* Pairs with the acquire in consumer_peek(): covers the whole burst, and any disguise after it. */
+static inline void fifo_make_valid(uint8_t *packet, uint64_t second_word)
+{
+    atomic_store_explicit((_Atomic uint64_t *)(packet + 8), second_word, memory_order_release);
 }
 
 /* Adds the packet at producer_next(), of `bytes` bytes. The header's FIFO fields must be zero. */
@@ -150,31 +174,22 @@ static inline void producer_append(struct producer *producer, struct header head
         fifo_store(packet + 8, second);
         producer->wide = true;
     }
-    producer_prefetch(producer, lines, bytes);
     producer->head += lines;
+    if (lines > 1)
+        producer->payload_end = producer->head;
 }
 
 /* Makes all that was appended visible. Returns false if that was nothing. */
 static inline bool producer_publish(struct producer *producer)
 {
     uint32_t burst = producer->head - producer->published;
+    uint32_t hint = producer->wide ? RTE_MIN(burst, (uint32_t)FIFO_LONGEST_BURST_LINES) : 0;
 
     if (!burst)
         return false;
-
-    /* The consumer will look at the next line, where an old payload may pass for a header. */
-    uint8_t *next = producer_next(producer) + 8;
-    uint64_t polarity = fifo_polarity(producer->lines, producer->head);
-
-    if (unlikely((fifo_load(next) & bits_fifo_valid(1)) == polarity))
-        fifo_store(next, polarity ^ bits_fifo_valid(1));
-
-    uint8_t *first = producer->ring + fifo_offset(producer->lines, producer->published) + 8;
-    uint32_t hint = producer->wide ? RTE_MIN(burst, (uint32_t)FIFO_LONGEST_BURST_LINES) : 0;
-
-    /* Pairs with the acquire in consumer_peek(): covers the whole burst, and the store above. */
-    atomic_store_explicit((_Atomic uint64_t *)first,
-                          producer->held_word | bits_fifo_burst_lines(hint), memory_order_release);
+    producer_disguise(producer, producer->head);
+    fifo_make_valid(producer->ring + fifo_offset(producer->lines, producer->published),
+                    producer->held_word | bits_fifo_burst_lines(hint));
     producer->published = producer->head;
     return true;
 }
@@ -211,6 +226,10 @@ static inline void consumer_prefetch(struct consumer *consumer, const struct hea
         consumer->burst_end = consumer->tail + burst;
         consumer->prefetched = consumer->tail;
     }
+    if ((int32_t)(consumer->burst_end - consumer->tail) <= 0)
+        return;
+    if ((int32_t)(consumer->prefetched - consumer->tail) < 0)
+        consumer->prefetched = consumer->tail;
     while (consumer->prefetched != consumer->burst_end &&
            (int32_t)(consumer->prefetched - consumer->tail) < FIFO_READ_AHEAD_LINES) {
         const uint8_t *line = consumer->ring + fifo_offset(consumer->lines, consumer->prefetched++);

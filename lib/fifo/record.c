@@ -29,40 +29,23 @@ static bool give_up(struct record_reader *reader)
 {
     reader->counters->malformed++;
     reader->broken = true;
-    reader->cursor = reader->end = NULL;
+    reader->place = (struct record_place){0};
     return false;
 }
 
-bool record_next_packet(struct record_reader *reader)
+bool record_refuse_packet(struct record_reader *reader, uint64_t first_word)
 {
-    const uint64_t identity = bits_base_job_id(UINT32_MAX) | bits_base_header_type(UINT8_MAX);
-    struct header header;
-    const uint8_t *packet = reader->broken ? NULL : consumer_peek(reader->fifo, &header);
-
-    if (!packet)
-        return false;
-    consumer_prefetch(reader->fifo, &header);
-    reader->lines = packet_lines(&header);
-    if (unlikely((header.word[0] & identity) != reader->expected)) {
-        if (base_job_id(&header) == base_job_id(&reader->expected))
-            return give_up(reader);
-        reader->counters->wrong_job++;
-        return false;
-    }
-
-    uint64_t first = fifo_load(packet + WIRE_END_base);
-    size_t bytes = record_packet_bytes(&first);
-
-    if (unlikely(bytes < WIRE_END_base + WIRE_END_record || bytes > reader->lines * LINE_BYTES))
+    if (base_job_id(&first_word) == base_job_id(&reader->expected))
         return give_up(reader);
-    reader->cursor = packet + WIRE_END_base;
-    reader->end = packet + bytes;
-    return true;
+    reader->counters->wrong_job++;
+    return false;
 }
 
-bool record_take_piece(struct record_reader *reader, enum record_kind kind, struct record *record)
+bool record_take_piece(struct record_reader *reader, uint64_t word, struct record *record)
 {
-    if (reader->end - record->data < (ptrdiff_t)record->length)
+    enum record_kind kind = record_kind(&word);
+
+    if (record_repeats(&word) || reader->place.end - record->data < (ptrdiff_t)record->length)
         return give_up(reader);
     if (kind == RECORD_FIRST && !reader->missing && record->length > RECORD_TOTAL_BYTES) {
         reader->missing = reader->total = be64toh(fifo_load(record->data));

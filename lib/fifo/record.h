@@ -4,6 +4,7 @@
  *
  *   | base header | record header | bytes, padded to 8 | record header | bytes | ...
  *
+ * Neighbours with the same length and tag share one record header, which counts the repeats.
  * What is too long for one packet goes as a first piece, which gives the total, and next pieces.
  */
 #pragma once
@@ -12,20 +13,33 @@
 #include "shfi/common.h"
 
 enum {
-    RECORD_MAX_BYTES = PACKET_MAX_BYTES - WIRE_END_base - WIRE_END_record
+    RECORD_MAX_BYTES = PACKET_MAX_BYTES - WIRE_END_base - WIRE_END_record,
+    RECORD_TINY_BYTES = CACHE_LINE_BYTES - WIRE_END_base - WIRE_END_record,
 };
 
 struct record_writer {
-    uint8_t *cursor; /* the end of the open packet's last record */
-    uint8_t *end;    /* the end of its room */
-    uint8_t *packet; /* NULL, as are the two above, if no packet is open */
+    uint8_t *cursor;    /* in the open packet */
+    uint8_t *end;       /* the end of its room */
+    uint8_t *packet;    /* NULL, as are the two above, if no packet is open */
+    uint8_t *last;      /* the header of its last record */
+    uint64_t last_word; /* as that is now */
+    uint64_t last_key;  /* what another record needs in order to share it */
+    size_t lead;
     struct producer *fifo;
     struct header header;
 };
 
-struct record_reader {
+/* What is left of the packet that is being read. */
+struct record_place {
     const uint8_t *cursor;
     const uint8_t *end;
+    uint32_t repeats; /* still to come at the cursor, with this length and tag */
+    uint32_t length;
+    uint32_t tag;
+};
+
+struct record_reader {
+    struct record_place place;
     uint64_t missing; /* of the message or frame that is arriving in pieces */
     uint64_t total;
     uint32_t lines; /* of the packet that is being read */
@@ -44,7 +58,7 @@ struct record {
     uint64_t total;
 };
 
-static inline void record_close_packet(struct record_writer *writer, uint64_t flags)
+static __rte_always_inline void record_close_packet(struct record_writer *writer, uint64_t flags)
 {
     uint8_t *packet = writer->packet;
 
@@ -58,16 +72,18 @@ static inline void record_close_packet(struct record_writer *writer, uint64_t fl
     header.word[1] |= bits_base_pkt_len(lines_for(bytes));
     producer_append(writer->fifo, header, lines_for(bytes), bytes);
     writer->packet = writer->cursor = writer->end = NULL;
+    writer->last_key = 0;
 }
 
 /* Starts a packet with room for a record of `length` bytes. */
-static inline bool record_open_packet(struct record_writer *writer, size_t length)
+static __rte_always_inline bool record_open_packet(struct record_writer *writer, size_t length)
 {
     record_close_packet(writer, 0);
     uint32_t room = producer_room(writer->fifo, PACKET_MAX_LINES);
 
     if (unlikely(room < lines_for(WIRE_END_base + WIRE_END_record + length)))
         return false;
+    writer->lead = producer_lead(writer->fifo, PACKET_MAX_LINES);
     writer->packet = producer_next(writer->fifo);
     writer->cursor = writer->packet + WIRE_END_base;
     writer->end = writer->packet + RTE_MIN(room, (uint32_t)PACKET_MAX_LINES) * LINE_BYTES;
@@ -78,24 +94,71 @@ static inline bool record_open_packet(struct record_writer *writer, size_t lengt
 static __rte_always_inline uint8_t *
 record_reserve(struct record_writer *writer, enum record_kind kind, uint32_t tag, size_t length)
 {
-    /* The end is aligned, so a record that fits before the padding is added fits after. */
-    if (unlikely((size_t)(writer->end - writer->cursor) <
-                 WIRE_END_record + RTE_ALIGN_CEIL(length, 8)) &&
-        !record_open_packet(writer, length))
-        return NULL;
-    uint8_t *at = writer->cursor + (-(uintptr_t)writer->cursor & 7);
-    uint64_t word = bits_record_tag(tag) | bits_record_kind(kind) | bits_record_length(length);
+    const uint64_t key = (uint64_t)tag << 32 | length << 3 | kind << 1 | 1;
+    const uint64_t most_repeats = bits_record_repeats(UINT8_MAX);
+    const size_t stride = record_stride(length);
+    size_t room = writer->end - writer->cursor;
 
-    writer->cursor = at + WIRE_END_record + length;
-    memcpy(at, &word, sizeof word);
-    return at + WIRE_END_record;
+    if (key == writer->last_key && kind == RECORD_WHOLE &&
+        likely(room >= stride && (writer->last_word & most_repeats) != most_repeats)) {
+        writer->last_word += bits_record_repeats(1); /* the field lies within one byte */
+    } else {
+        if (unlikely(room < WIRE_END_record + stride) && !record_open_packet(writer, length))
+            return NULL;
+        writer->last = writer->cursor;
+        writer->last_key = key;
+        writer->last_word =
+            bits_record_tag(tag) | bits_record_kind(kind) | bits_record_length(length);
+        writer->cursor += WIRE_END_record;
+    }
+    uint8_t *at = writer->cursor;
+
+    writer->cursor += stride;
+    fifo_store(writer->last, writer->last_word);
+    prefetch_for_write(at + writer->lead);
+    return at;
 }
 
 /* Publishes all that was reserved, with `flags` in the last header's first word. */
-static inline bool record_publish(struct record_writer *writer, uint64_t flags)
+static __rte_always_inline bool record_publish(struct record_writer *writer, uint64_t flags)
 {
     record_close_packet(writer, flags);
     return producer_publish(writer->fifo);
+}
+
+static inline bool record_writer_is_idle(const struct record_writer *writer)
+{
+    return !writer->packet && writer->fifo->head == writer->fifo->published;
+}
+
+/*
+ * Publishes a record of up to RECORD_TINY_BYTES by itself, when the writer is idle. The
+ * stores to its one cache line come together, so a consumer that is polling there takes it once.
+ */
+static __rte_always_inline bool record_send_tiny(struct record_writer *writer, uint64_t flags,
+                                                 uint32_t tag, const void *data, size_t length)
+{
+    struct producer *fifo = writer->fifo;
+
+    if (unlikely(!producer_room(fifo, 1)))
+        return false;
+    const uint32_t head = fifo->head;
+    uint8_t *packet = producer_next(fifo);
+    uint64_t first = writer->header.word[0] | flags;
+    uint64_t second =
+        writer->header.word[1] | bits_base_pkt_len(1) | fifo_polarity(fifo->lines, head);
+    uint64_t word =
+        bits_record_tag(tag) | bits_record_length(length) |
+        bits_record_packet_bytes(WIRE_END_base + WIRE_END_record + record_stride(length));
+
+    producer_disguise(fifo, head + 1);
+    copy_bytes(packet + WIRE_END_base + WIRE_END_record, data, length);
+    fifo_store(packet + WIRE_END_base, word);
+    fifo_store(packet, first);
+    fifo_make_valid(packet, second);
+    prefetch_for_write(packet + producer_lead(fifo, 1));
+    fifo->published = fifo->head = head + 1;
+    return true;
 }
 
 /* Room for the piece at `offset` of `total` bytes, whose length it chooses; or NULL. */
@@ -105,17 +168,38 @@ uint8_t *record_reserve_piece(struct record_writer *writer, uint32_t tag, uint64
 /* True if every piece of `total` bytes could be reserved now. */
 bool record_has_room(struct record_writer *writer, size_t total);
 
-bool record_next_packet(struct record_reader *reader);
-bool record_take_piece(struct record_reader *reader, enum record_kind kind, struct record *record);
+bool record_refuse_packet(struct record_reader *reader, uint64_t first_word) __attribute__((cold));
+bool record_take_piece(struct record_reader *reader, uint64_t word, struct record *record);
+
+static inline bool record_place_has_more(const struct record_place *place)
+{
+    return place->repeats || place->cursor < place->end;
+}
 
 /* True if there is a record to read. Whatever was read before may then be released. */
-static inline bool record_is_waiting(struct record_reader *reader)
+static __rte_always_inline bool record_is_waiting(struct record_reader *reader)
 {
-    if (reader->cursor < reader->end)
+    const uint64_t identity = bits_base_job_id(UINT32_MAX) | bits_base_header_type(UINT8_MAX);
+    struct header header;
+
+    if (record_place_has_more(&reader->place))
         return true;
     consumer_advance(reader->fifo, reader->lines);
     reader->lines = 0;
-    return !consumer_is_empty(reader->fifo) && record_next_packet(reader);
+    const uint8_t *packet = consumer_peek(reader->fifo, &header);
+
+    if (!packet || unlikely(reader->broken))
+        return false;
+    uint64_t first = fifo_load(packet + WIRE_END_base);
+    size_t bytes = record_packet_bytes(&first);
+
+    consumer_prefetch(reader->fifo, &header);
+    reader->lines = packet_lines(&header);
+    if (unlikely((header.word[0] & identity) != reader->expected ||
+                 bytes < WIRE_END_base + WIRE_END_record || bytes > reader->lines * LINE_BYTES))
+        return record_refuse_packet(reader, header.word[0]);
+    reader->place = (struct record_place){.cursor = packet + WIRE_END_base, .end = packet + bytes};
+    return true;
 }
 
 /* True if nothing more can be read for now. It changes nothing. */
@@ -124,29 +208,45 @@ static inline bool record_reader_is_drained(const struct record_reader *reader)
     struct consumer ahead = *reader->fifo;
 
     consumer_advance(&ahead, reader->lines);
-    return reader->broken || (reader->cursor >= reader->end && consumer_is_empty(&ahead));
+    return reader->broken || (!record_place_has_more(&reader->place) && consumer_is_empty(&ahead));
 }
 
-/* The next record, in place, until the consumer is next released. */
-static __rte_always_inline bool record_next(struct record_reader *reader, struct record *record)
+/*
+ * The next record, in place, until the consumer is next released. `place` is the reader's, or for a
+ * loop a copy that stays in registers and is stored back at the end.
+ */
+static __rte_always_inline bool record_next(struct record_reader *reader,
+                                            struct record_place *place, struct record *record)
 {
-    if (!record_is_waiting(reader))
-        return false;
-    uint64_t word = fifo_load(reader->cursor);
+    if (place->repeats) {
+        *record = (struct record){place->cursor, place->length, place->tag, 0, place->length};
+        place->cursor += record_stride(place->length);
+        place->repeats--;
+        return true;
+    }
+    if (unlikely(place->cursor >= place->end)) {
+        reader->place = *place;
+        if (!record_is_waiting(reader))
+            return false;
+        *place = reader->place;
+    }
+    uint64_t word = fifo_load(place->cursor);
     uint32_t length = record_length(&word);
-    const uint8_t *data = reader->cursor + WIRE_END_record;
+    const uint8_t *data = place->cursor + WIRE_END_record;
 
     *record = (struct record){data, length, record_tag(&word), 0, length};
-    reader->cursor = data + RTE_ALIGN_CEIL(length, 8);
+    *place = (struct record_place){data + record_stride(length), place->end, record_repeats(&word),
+                                   length, record->tag};
     if (likely(record_kind(&word) == RECORD_WHOLE && !reader->missing &&
-               reader->end - data >= (ptrdiff_t)length))
+               place->end - data >= (ptrdiff_t)((place->repeats + 1) * record_stride(length))))
         return true;
 
-    /* Through a copy, so that the caller's record can stay in registers. */
-    struct record piece = *record;
-    bool sound = record_take_piece(reader, record_kind(&word), &piece);
+    struct record piece = *record; /* so that the caller's can stay in registers too */
+    bool sound = record_take_piece(reader, word, &piece);
 
     *record = piece;
+    if (!sound)
+        *place = reader->place;
     return sound;
 }
 

@@ -19,12 +19,20 @@ static bool can_be_carried(const struct rte_mbuf *frame)
     return bytes == frame->pkt_len && bytes > 0 && bytes <= FRAME_MAX_BYTES;
 }
 
-/* A chain, or a jumbo frame. It goes whole or not at all. */
-static __rte_noinline bool send_awkward(struct frame_sender *sender, const struct rte_mbuf *frame)
+/* A chain, a jumbo frame or an empty one. */
+static inline bool is_awkward(const struct rte_mbuf *frame)
+{
+    return frame->data_len != frame->pkt_len || frame->pkt_len - 1 >= RECORD_MAX_BYTES ||
+           frame->nb_segs != 1;
+}
+
+/* It goes whole or not at all. */
+static __rte_noinline bool send_awkward(struct frame_sender *sender, struct rte_mbuf *frame)
 {
     if (!can_be_carried(frame)) {
         sender->counters.errors++;
         sender->counters.frames--;
+        rte_pktmbuf_free(frame);
         return true;
     }
     if (!record_has_room(&sender->writer, frame->pkt_len))
@@ -36,38 +44,64 @@ static __rte_noinline bool send_awkward(struct frame_sender *sender, const struc
         if (bytes != room)
             memcpy(room, bytes, length);
     }
+    record_publish(&sender->writer, 0);
+    channel_notify(sender->channel, WAKE_MESSAGES);
     sender->counters.bytes += frame->pkt_len;
+    rte_pktmbuf_free(frame);
     return true;
 }
 
-unsigned frame_send(struct frame_sender *sender, struct rte_mbuf **frames, unsigned count)
+/* True if the mbuf can go straight back to that pool. It has one segment. */
+static inline bool is_plainly_from(const struct rte_mbuf *mbuf, const struct rte_mempool *pool)
 {
+    return mbuf->pool == pool && RTE_MBUF_DIRECT(mbuf) && rte_mbuf_refcnt_read(mbuf) == 1;
+}
+
+/* Takes frames that need one record each, until one does not or the FIFO is full. */
+static inline unsigned send_plain(struct frame_sender *sender, struct rte_mbuf **frames,
+                                  unsigned count)
+{
+    struct record_writer writer = sender->writer; /* a copy, which the frames cannot alias */
+    struct rte_mempool *pool = frames[0]->pool;
     uint64_t bytes = 0;
     unsigned taken;
 
-    if (unlikely(!sender->channel))
-        return 0;
     for (taken = 0; taken < count; taken++) {
         const struct rte_mbuf *frame = frames[taken];
         uint32_t length = frame->data_len;
 
-        if (unlikely(length != frame->pkt_len || length - 1 >= RECORD_MAX_BYTES)) {
-            if (!send_awkward(sender, frame))
-                break;
-            continue;
-        }
-        uint8_t *room = record_reserve(&sender->writer, RECORD_WHOLE, 0, length);
+        if (unlikely(is_awkward(frame)))
+            break;
+        if (unlikely(!is_plainly_from(frame, pool)))
+            pool = NULL;
+        const void *data = rte_pktmbuf_mtod(frame, const void *);
+        uint8_t *room = record_reserve(&writer, RECORD_WHOLE, 0, length);
 
         if (unlikely(!room))
             break;
-        copy_bytes(room, rte_pktmbuf_mtod(frame, const void *), length);
+        copy_bytes(room, data, length);
         bytes += length;
     }
-    if (record_publish(&sender->writer, 0))
+    if (record_publish(&writer, 0))
         channel_notify(sender->channel, WAKE_MESSAGES);
-    rte_pktmbuf_free_bulk(frames, taken);
-    sender->counters.frames += taken;
+    sender->writer = writer;
     sender->counters.bytes += bytes;
+    if (likely(pool))
+        rte_mempool_put_bulk(pool, (void **)frames, taken);
+    else
+        rte_pktmbuf_free_bulk(frames, taken);
+    return taken;
+}
+
+unsigned frame_send(struct frame_sender *sender, struct rte_mbuf **frames, unsigned count)
+{
+    unsigned taken = 0;
+
+    for (unsigned more = likely(sender->channel) ? 1 : 0; more && taken < count; taken += more)
+        more = unlikely(is_awkward(frames[taken]))
+                   ? send_awkward(sender, frames[taken])
+                   : send_plain(sender, frames + taken, count - taken);
+    sender->counters.frames += taken;
     return taken;
 }
 
@@ -133,7 +167,7 @@ static __rte_noinline struct rte_mbuf *receive_awkward(struct frame_receiver *re
 {
     struct record *rest = &receiver->rest;
 
-    while (rest->length || record_next(&receiver->reader, rest)) {
+    while (rest->length || record_next(&receiver->reader, &receiver->reader.place, rest)) {
         if (rest->total > FRAME_MAX_BYTES || rest->total == 0) {
             receiver->counters.errors += rest->offset == 0;
             rest->length = 0;
@@ -166,11 +200,12 @@ static inline unsigned receive_plain(struct frame_receiver *receiver, struct rte
 {
     const uint64_t rearm = receiver->rearm;
     const uint32_t room = receiver->room;
+    struct record_place place = receiver->reader.place;
     struct record record;
     uint64_t bytes = 0;
     unsigned count;
 
-    for (count = 0; count < most && record_next(&receiver->reader, &record); count++) {
+    for (count = 0; count < most && record_next(&receiver->reader, &place, &record); count++) {
         if (unlikely(record.total != record.length || record.length - 1 >= room)) {
             receiver->rest = record;
             break;
@@ -178,6 +213,7 @@ static inline unsigned receive_plain(struct frame_receiver *receiver, struct rte
         copy_bytes(prepare(frames[count], rearm, record.length), record.data, record.length);
         bytes += record.length;
     }
+    receiver->reader.place = place;
     receiver->counters.bytes += bytes;
     return count;
 }

@@ -18,10 +18,12 @@ bool gups_open_run(struct gups_writer *writer)
 
     writer->start = writer->cursor = producer_next(fifo);
     writer->end = writer->start + (size_t)lines * LINE_BYTES;
+    writer->lead = producer_lead(fifo, lines);
     return lines;
 }
 
-static inline void append_line(struct producer *fifo, uint8_t *line, uint64_t first_word, unsigned elements)
+static inline void append_line(struct producer *fifo, uint8_t *line, uint64_t first_word,
+                               unsigned elements)
 {
     struct header header = {{first_word | bits_gups_header_type(PACKET_GUPS_1 + elements - 1)}};
 
@@ -47,7 +49,8 @@ void gups_append_run(struct gups_writer *writer)
 
 /* Applying. */
 
-void gups_target_init(struct gups_target *target, const struct regions *regions, struct shfi_counters *counters, uint32_t job)
+void gups_target_init(struct gups_target *target, const struct regions *regions,
+                      struct shfi_counters *counters, uint32_t job)
 {
     *target = (struct gups_target){.regions = regions, .counters = counters, .job = job};
     target->oldest = target->fetched = target->end = target->pipeline;
@@ -117,9 +120,11 @@ static __rte_noinline bool admit(struct gups_target *target, uint64_t first_word
     else if (!gups_op_is_known(address % 8))
         target->counters->malformed++;
     else
-        region = region_admit(target->regions, address - address % 8, sizeof(uint64_t), SHFI_ALLOW_UPDATE, target->counters);
+        region = region_admit(target->regions, address - address % 8, sizeof(uint64_t),
+                              SHFI_ALLOW_UPDATE, target->counters);
     if (region)
-        target->recent = (struct recent_region){region->key, region->bytes - region->bytes % 8, (uintptr_t)region->base};
+        target->recent = (struct recent_region){region->key, region->bytes - region->bytes % 8,
+                                                (uintptr_t)region->base};
     return region;
 }
 
@@ -128,13 +133,16 @@ static inline uint64_t address_in(const uint8_t *element)
     return be64toh(fifo_load(element + GUPS_BODY_OFFSET));
 }
 
-static inline struct pending_update translate(struct recent_region region, uint64_t address, const uint8_t *element)
+static inline struct pending_update translate(struct recent_region region, uint64_t address,
+                                              const uint8_t *element)
 {
-    return (struct pending_update){region.base + (address - region.key), be64toh(fifo_load(element + GUPS_BODY_OFFSET + 8))};
+    return (struct pending_update){region.base + (address - region.key),
+                                   be64toh(fifo_load(element + GUPS_BODY_OFFSET + 8))};
 }
 
 /* Any line, with every check in its turn. Returns how many elements it refused. */
-static __rte_noinline unsigned take_line(struct gups_target *target, const uint8_t *line, unsigned elements)
+static __rte_noinline unsigned take_line(struct gups_target *target, const uint8_t *line,
+                                         unsigned elements)
 {
     unsigned refused = 0;
 
@@ -149,15 +157,18 @@ static __rte_noinline unsigned take_line(struct gups_target *target, const uint8
     return refused;
 }
 
-/* A line of four like elements for the recent region, which the caller has seen to be of our job. */
-static inline bool take_usual_line(struct pending_update *into, struct recent_region region, const uint8_t *line, uint64_t first_word)
+/* A line of four like elements for the recent region, which the caller has seen to be of our job.
+ */
+static inline bool take_usual_line(struct pending_update *into, struct recent_region region,
+                                   const uint8_t *line, uint64_t first_word)
 {
 #pragma GCC unroll 4
     for (int i = 0; i < GUPS_PER_LINE; i++) {
         const uint8_t *element = line + i * WIRE_END_gups;
         uint64_t address = address_in(element);
 
-        if (unlikely(address - region.key >= region.bytes || (i && fifo_load(element) != first_word) || !gups_op_is_known(address % 8)))
+        if (unlikely(address - region.key >= region.bytes ||
+                     (i && fifo_load(element) != first_word) || !gups_op_is_known(address % 8)))
             return false;
         into[i] = translate(region, address, element);
     }
@@ -174,7 +185,8 @@ unsigned gups_take(struct gups_target *target, struct consumer *fifo, unsigned m
     for (const uint8_t *line; most && (line = consumer_peek(fifo, &header)); most--) {
         if (target->end - target->fetched > GUPS_TURN - GUPS_PER_LINE)
             gups_pump(target);
-        if (likely((header.word[0] & identity) == usual && take_usual_line(target->end, target->recent, line, header.word[0])))
+        if (likely((header.word[0] & identity) == usual &&
+                   take_usual_line(target->end, target->recent, line, header.word[0])))
             target->end += GUPS_PER_LINE;
         else if (type_is_gups(gups_header_type(&header)))
             refused += take_line(target, line, gups_elements(gups_header_type(&header)));

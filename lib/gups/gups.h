@@ -13,7 +13,7 @@
 enum {
     GUPS_RUN_LINES = 16,
     GUPS_DEPTH = 64, /* updates whose words are on their way */
-GUPS_TURN = 32,
+    GUPS_TURN = 32,
     GUPS_BODY_OFFSET = 16, /* of an element's address and value */
 };
 
@@ -21,6 +21,7 @@ struct gups_writer {
     uint8_t *cursor;
     uint8_t *end; /* the same as the cursor when there is no room */
     uint8_t *start;
+    size_t lead;
     struct producer *fifo;
     uint64_t first_word; /* of an element, without its type */
 };
@@ -46,6 +47,7 @@ static inline bool gups_write(struct gups_writer *writer, uint64_t address, uint
     if (unlikely(element == writer->end))
         return false;
     writer->cursor = element + WIRE_END_gups;
+    prefetch_for_write(element + writer->lead);
     *(uint64_t *)(element + GUPS_BODY_OFFSET) = htobe64(address);
     *(uint64_t *)(element + GUPS_BODY_OFFSET + 8) = htobe64(value);
     return true;
@@ -60,7 +62,7 @@ struct gups_target {
     struct pending_update {
         uintptr_t word; /* with the opcode in its low bits */
         uint64_t value;
-    } *oldest, *fetched, *end;
+    } * oldest, *fetched, *end;
 
     /* The region of the last update, which is nearly always that of the next. */
     struct recent_region {
@@ -75,12 +77,14 @@ struct gups_target {
     struct pending_update pipeline[8 * GUPS_DEPTH];
 };
 
-void gups_target_init(struct gups_target *target, const struct regions *regions, struct shfi_counters *counters, uint32_t job);
+void gups_target_init(struct gups_target *target, const struct regions *regions,
+                      struct shfi_counters *counters, uint32_t job);
 
 /* Starts to fetch the words of the new updates, and applies as many old ones. */
 void gups_pump(struct gups_target *target);
 
-/* Takes in the GUPS packets at the FIFO's tail, up to `most`. Returns how many updates it refused. */
+/* Takes in the GUPS packets at the FIFO's tail, up to `most`. Returns how many updates it refused.
+ */
 unsigned gups_take(struct gups_target *target, struct consumer *fifo, unsigned most);
 
 static inline bool gups_is_drained(const struct gups_target *target)

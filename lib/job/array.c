@@ -4,8 +4,6 @@
 #include "base/error.h"
 #include "job/job.h"
 
-
-
 struct target {
     struct gups_writer *writer; /* one with no room, until the peer has been opened */
     uint64_t key;
@@ -15,9 +13,9 @@ struct shfi_array {
     shfi_job *job;
     size_t count;
     struct extent {
- size_t words; /* what updates may index: `count`, if the elements are words */
- unsigned ranks;
-} extent;
+        size_t words; /* what updates may index: `count`, if the elements are words */
+        unsigned ranks;
+    } extent;
     int rank;
     unsigned sip; /* a little more than the lines that come in for each chunk that goes out */
     unsigned unanswered; /* updates issued since the last sip */
@@ -175,7 +173,8 @@ static inline bool is_sound(struct extent extent, const struct shfi_update *upda
     return (unsigned)update->rank < extent.ranks && update->index < extent.words;
 }
 
-static inline struct pending_update as_pending(uintptr_t base_and_op, const struct shfi_update *update)
+static inline struct pending_update as_pending(uintptr_t base_and_op,
+                                               const struct shfi_update *update)
 {
     return (struct pending_update){base_and_op + update->index * sizeof(uint64_t), update->value};
 }
@@ -238,8 +237,9 @@ int shfi_update_many(shfi_array *array, shfi_op op, const struct shfi_update *up
     int error = likely(gups_op_is_known(op)) ? 0 : window_check_op(op);
 
     window_enter(array->window);
- if (array->window->target.end != array->window->target.fetched) gups_pump(&array->window->target);
-for (size_t done = 0, chunk; !error && done < count; done += chunk) {
+    if (array->window->target.end != array->window->target.fetched)
+        gups_pump(&array->window->target);
+    for (size_t done = 0, chunk; !error && done < count; done += chunk) {
         chunk = RTE_MIN(count - done, (size_t)GUPS_TURN);
         error = issue_chunk(array, op, updates + done, chunk);
         keep_pace(array, chunk);
@@ -251,7 +251,7 @@ for (size_t done = 0, chunk; !error && done < count; done += chunk) {
 int shfi_update(shfi_array *array, int rank, size_t index, shfi_op op, uint64_t value)
 {
     const struct shfi_update update = {index, value, rank};
-struct gups_target *engine = &array->window->target;
+    struct gups_target *engine = &array->window->target;
     int error = 0;
 
     if (unlikely(!gups_op_is_known(op)))
@@ -259,9 +259,13 @@ struct gups_target *engine = &array->window->target;
     if (unlikely(!is_sound(array->extent, &update)))
         return refuse(array, &update);
     window_enter(array->window);
-    if (rank == array->rank)
-        { *engine->end++ = as_pending((uintptr_t)array->memory.base + op, &update);
- if (engine->end - engine->fetched >= GUPS_TURN / 2) gups_pump(engine); } else { error = issue_there(array, op, &update); }
+    if (rank == array->rank) {
+        *engine->end++ = as_pending((uintptr_t)array->memory.base + op, &update);
+        if (engine->end - engine->fetched >= GUPS_TURN / 2)
+            gups_pump(engine);
+    } else {
+        error = issue_there(array, op, &update);
+    }
     keep_pace(array, 1);
     window_leave(array->window);
     return error;

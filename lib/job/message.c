@@ -112,7 +112,7 @@ static void finish_sending(shfi_job *job, const struct shfi_event *event)
     free(sending);
 }
 
-bool job_step(shfi_job *job)
+static __rte_always_inline bool step(shfi_job *job, bool for_messages)
 {
     struct shfi_event events[EVENTS_PER_STEP];
 
@@ -122,7 +122,7 @@ bool job_step(shfi_job *job)
     }
     if (unlikely(!STAILQ_EMPTY(&job->kept)))
         handle_kept(job);
-    int count = shfi_window_poll(job->window, events, EVENTS_PER_STEP, 0);
+    int count = window_poll(job->window, events, EVENTS_PER_STEP, for_messages);
 
     for (const struct shfi_event *event = events; event < events + count; event++) {
         struct rank *rank =
@@ -136,6 +136,11 @@ bool job_step(shfi_job *job)
             job->gone = rank;
     }
     return count;
+}
+
+bool job_step(shfi_job *job)
+{
+    return step(job, false);
 }
 
 void job_drop_messages(shfi_job *job)
@@ -164,7 +169,7 @@ int shfi_poll(shfi_job *job, int timeout_ms)
     if (error)
         return error;
     for (;;) {
-        bool eventful = job_step(job);
+        bool eventful = step(job, timeout_ms);
 
         if (job->handled != before)
             break;

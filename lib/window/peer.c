@@ -108,6 +108,7 @@ void peer_hang_up(struct shfi_peer *peer)
     window->unfenced_peers -= peer->unfenced;
     window->fencing_peers -= !!(peer->channel.duties & PEER_FENCING);
     peer->unfenced = false;
+    window->talker = NULL;
     peer->channel.duties = (peer->channel.duties & (PEER_ENDED | PEER_DRAINED)) | PEER_CLOSED;
     window->has_dead = true;
     endpoint_hang_up(&window->endpoint, &peer->channel, VERDICT_LEFT);
@@ -115,6 +116,7 @@ void peer_hang_up(struct shfi_peer *peer)
 
 void peer_free(struct shfi_peer *peer)
 {
+    peer->window->talker = NULL;
     STAILQ_CONCAT(&peer->window->spare_posts, &peer->posts);
     endpoint_drop(&peer->window->endpoint, &peer->channel, VERDICT_LEFT);
     free(peer);

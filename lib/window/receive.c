@@ -4,6 +4,10 @@
 #include "base/error.h"
 #include "window/window.h"
 
+enum {
+    LINGER_SPINS = 32
+};
+
 struct events {
     struct shfi_event *next;
     struct shfi_event *end;
@@ -16,13 +20,13 @@ static void add_notice(struct events *events, struct shfi_peer *peer, enum shfi_
         (struct shfi_event){.peer = peer, .kind = kind, .status = status, .cookie = cookie};
 }
 
-static inline void read_messages(struct shfi_peer *peer, struct events *events)
+static __rte_always_inline void read_messages(struct shfi_peer *peer, struct events *events)
 {
     struct shfi_event *event = events->next;
+    struct record_place place = peer->reader.place;
     struct record record;
 
-    channel_release(&peer->channel, FIFO_MESSAGES);
-    for (; event < events->end && record_next(&peer->reader, &record); event++)
+    for (; event < events->end && record_next(&peer->reader, &place, &record); event++)
         *event = (struct shfi_event){.peer = peer,
                                      .kind = SHFI_EVENT_MESSAGE,
                                      .tag = record.tag,
@@ -30,6 +34,7 @@ static inline void read_messages(struct shfi_peer *peer, struct events *events)
                                      .length = record.length,
                                      .offset = record.offset,
                                      .total = record.total};
+    peer->reader.place = place;
     events->next = event;
 }
 
@@ -111,7 +116,21 @@ bool peer_has_events(struct shfi_peer *peer)
             duties & PEER_FENCED || unblocked_fifos(peer) || is_gone(peer));
 }
 
-static inline int poll_once(struct shfi_window *window, struct shfi_event *first, int most)
+/* Waits a little on the one FIFO that last had a message, which is where a reply will come. */
+static inline int linger(struct shfi_peer *peer, struct events events)
+{
+    struct shfi_event *first = events.next;
+
+    for (int spins = LINGER_SPINS; consumer_is_empty(&peer->channel.in[FIFO_MESSAGES]);
+         rte_pause()) {
+        if (!spins--)
+            return 0;
+    }
+    read_messages(peer, &events);
+    return events.next - first;
+}
+
+int window_poll(struct shfi_window *window, struct shfi_event *first, int most, bool will_wait)
 {
     struct poller *poller = &window->endpoint.poller;
     struct events events = {first, first + most};
@@ -133,14 +152,24 @@ static inline int poll_once(struct shfi_window *window, struct shfi_event *first
                 continue;
             read_notices(peer, &events);
         }
+        struct shfi_event *before = events.next;
+
+        channel_release(&peer->channel, FIFO_MESSAGES);
         read_messages(peer, &events);
+        if (events.next != before)
+            window->talker = peer;
         if (events.next == events.end) {
             window->next_turn = i + 1;
             break;
         }
     }
+    int count = events.next - first;
+
+    if (!count && will_wait && window->talker && !window->talker->channel.relayed &&
+        !window->crowded)
+        count = linger(window->talker, events);
     window_leave(window);
-    return events.next - first;
+    return count;
 }
 
 int shfi_window_poll(shfi_window *window, struct shfi_event *events, int most, int timeout_ms)
@@ -150,7 +179,8 @@ int shfi_window_poll(shfi_window *window, struct shfi_event *events, int most, i
 
     if (unlikely(most <= 0))
         return fail(EINVAL, "a poll needs room for at least one event");
-    while (!(count = poll_once(window, events, most)) && waiter_has_time(&waiter, timeout_ms))
+    while (!(count = window_poll(window, events, most, timeout_ms)) &&
+           waiter_has_time(&waiter, timeout_ms))
         window_idle(window, &waiter);
     return count;
 }

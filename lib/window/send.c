@@ -19,7 +19,7 @@ static int too_long(size_t length)
  * The first message after a poll leaves at once. If more follow, the program is streaming, and
  * they wait for each other to share a frame: until the next poll, or for the hub's own thread.
  */
-static void push_to_hub(struct shfi_peer *peer, bool in_any_case)
+static __rte_noinline void push_to_hub(struct shfi_peer *peer, bool in_any_case)
 {
     struct shfi_window *window = peer->window;
     uint32_t head = peer->channel.out[FIFO_MESSAGES].head;
@@ -31,13 +31,17 @@ static void push_to_hub(struct shfi_peer *peer, bool in_any_case)
     window_run_hub(window);
 }
 
+static __rte_always_inline void announce(struct shfi_peer *peer, bool immediate)
+{
+    channel_notify(&peer->channel, WAKE_MESSAGES);
+    if (unlikely(peer->channel.relayed))
+        push_to_hub(peer, !immediate);
+}
+
 static __rte_always_inline void publish(struct shfi_peer *peer, bool immediate)
 {
-    if (!record_publish(&peer->writer, bits_base_send_origin(immediate)))
-        return;
-    channel_notify(&peer->channel, WAKE_MESSAGES);
-    if (peer->channel.relayed)
-        push_to_hub(peer, !immediate);
+    if (record_publish(&peer->writer, bits_base_send_origin(immediate)))
+        announce(peer, immediate);
 }
 
 static __rte_always_inline uint8_t *reserve(struct shfi_peer *peer, uint32_t tag, size_t length)
@@ -47,22 +51,33 @@ static __rte_always_inline uint8_t *reserve(struct shfi_peer *peer, uint32_t tag
     return record_reserve(&peer->writer, RECORD_WHOLE, tag, length);
 }
 
-int shfi_peer_send(shfi_peer *peer, uint32_t tag, const void *data, size_t length)
+static __rte_noinline int send_plainly(struct shfi_peer *peer, uint32_t tag, const void *data,
+                                       size_t length)
 {
-    int error = 0;
-
     if (unlikely(length > SHFI_SHORT_MAX))
         return too_long(length);
-    window_enter(peer->window);
     uint8_t *room = reserve(peer, tag, length);
 
-    if (likely(room)) {
-        copy_bytes(room, data, length);
-        publish(peer, true);
-    } else {
-        error = peer_refuse(peer, FIFO_MESSAGES);
-    }
-    window_leave(peer->window);
+    if (unlikely(!room))
+        return peer_refuse(peer, FIFO_MESSAGES);
+    copy_bytes(room, data, length);
+    publish(peer, true);
+    return 0;
+}
+
+int shfi_peer_send(shfi_peer *peer, uint32_t tag, const void *data, size_t length)
+{
+    struct shfi_window *window = peer->window;
+    int error = 0;
+
+    window_enter(window);
+    if (likely(length <= RECORD_TINY_BYTES && !(peer->channel.duties & PEER_HOLDS_MESSAGES) &&
+               record_writer_is_idle(&peer->writer) &&
+               record_send_tiny(&peer->writer, bits_base_send_origin(1), tag, data, length)))
+        announce(peer, true);
+    else
+        error = send_plainly(peer, tag, data, length);
+    window_leave(window);
     return error;
 }
 

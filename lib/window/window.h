@@ -85,6 +85,7 @@ struct shfi_window {
     unsigned work;           /* changes when the engine or the hub has done any */
     unsigned next_turn;
     unsigned next_sip;
+    struct shfi_peer *talker; /* the last that had a message for us */
     unsigned unfenced_peers;
     unsigned fencing_peers;
     int flush_status;
@@ -188,6 +189,9 @@ static inline void peer_add_duty(struct shfi_peer *peer, unsigned duty)
 }
 
 /* receive.c */
+
+/* From outside. One poll, which may take a moment longer if the caller would only poll again. */
+int window_poll(struct shfi_window *window, struct shfi_event *events, int most, bool will_wait);
 
 /* True if a poll would return an event for this peer. */
 bool peer_has_events(struct shfi_peer *peer);

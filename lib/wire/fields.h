@@ -90,9 +90,10 @@
 /* Before each message, frame or piece of one in a send/receive or IP packet. */
 #define WIRE_RECORD_FIELDS(F)                                                                      \
     F(record, tag, 0, 32, NUMBER)                                                                  \
-    F(record, packet_bytes, 32, 16, NUMBER)                                                        \
-    F(record, kind, 48, 4, NUMBER)                                                                 \
-    F(record, length, 52, 12, NUMBER)
+    F(record, packet_bytes, 32, 12, NUMBER)                                                        \
+    F(record, length, 44, 11, NUMBER)                                                              \
+    F(record, kind, 55, 2, NUMBER)                                                                 \
+    F(record, repeats, 57, 7, NUMBER)
 
 /* After a frame's Ethernet header. `length` bytes and then a CRC-32C follow. */
 #define WIRE_LINK_FIELDS(F)                                                                        \

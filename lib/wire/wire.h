@@ -127,6 +127,12 @@ static inline unsigned cau_lanes(const void *packet)
     return CAU_LANES - __builtin_ctz(cau_payload_cnt(packet) | 1U << CAU_LANES);
 }
 
+/* From a record's bytes to the next's. */
+static inline size_t record_stride(size_t length)
+{
+    return (length + 7) & ~(size_t)7;
+}
+
 static inline unsigned lines_for(size_t bytes)
 {
     return (bytes + LINE_BYTES - 1) / LINE_BYTES;

@@ -113,3 +113,14 @@ Test(decode_hex, records_are_found_after_each_others_padding)
     assert_prints(decode_packet(&packet, JQ("[(.records[] | [.data, .total]), .problems]")),
                   "[[\"616263\",null],[null,null],[\"7a\",256],[]]");
 }
+
+Test(decode_hex, each_repeat_of_a_record_is_shown)
+{
+    struct sample packet = sample_packet(PACKET_SEND_RECEIVE);
+    uint8_t *record = add_record(&packet, RECORD_WHOLE, "ab......cd......ef", 18);
+
+    set_record_length(record, 2);
+    set_record_repeats(record, 2);
+    assert_prints(decode_packet(&packet, JQ("[(.records[] | .data, .repeated), .problems]")),
+                  "[\"6162\",[\"6364\",\"6566\"],[]]");
+}

@@ -145,11 +145,11 @@ Test(decode_problems, bad_records_are_reported)
         unsigned record, value;
         const char *problem;
     } cases[] = {
-        {set_record_kind, 1, 9, "records[1]: unknown record kind 9"},
+        {set_record_kind, 1, 3, "records[1]: unknown record kind 3"},
         {set_record_kind, 1, RECORD_FIRST, "cannot hold the total"},
         {set_record_kind, 0, RECORD_FIRST, "gives a total of 1"},
-        {set_record_length, 1, 4, "ends at byte 60, but packet_bytes is 59"},
-        {set_record_length, 1, 2, "ends at byte 58, but packet_bytes is 59"},
+        {set_record_length, 1, 9, "ends at byte 72, but packet_bytes is 64"},
+        {set_record_repeats, 1, 2, "ends at byte 80, but packet_bytes is 64"},
         {set_record_packet_bytes, 1, 59, "not the first record"},
         {set_record_packet_bytes, 0, 8, "packet_bytes is 8"},
         {set_record_packet_bytes, 0, 136, "pkt_len allows 128"},

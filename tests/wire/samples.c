@@ -31,13 +31,13 @@ struct sample sample_packet(unsigned type)
 uint8_t *add_record(struct sample *packet, unsigned kind, const void *data, size_t length)
 {
     uint8_t *first = packet->bytes + WIRE_END_base;
-    size_t at = MAX(roundup(record_packet_bytes(first), 8), WIRE_END_base);
+    size_t at = MAX(record_packet_bytes(first), WIRE_END_base);
     uint8_t *record = packet->bytes + at;
 
     set_record_kind(record, kind);
     set_record_length(record, length);
     memcpy(record + WIRE_END_record, data, length);
-    set_record_packet_bytes(first, at + WIRE_END_record + length);
+    set_record_packet_bytes(first, at + WIRE_END_record + record_stride(length));
     return record;
 }
 
