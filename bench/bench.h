@@ -1,6 +1,7 @@
 /* The benchmarks, as `shfi bench` and `shfi demo` run them. */
 #pragma once
 
+#include <err.h>
 #include <stdbool.h>
 
 #include "link/faults.h"
@@ -105,7 +106,13 @@ void report_json(const struct settings *settings, const struct result *result);
 const char *cpu_name(void);
 
 /* For the benchmarks themselves. Each ends the rank on failure. */
-int must(int status);
+static inline int must(int status)
+{
+    if (unlikely(status < 0))
+        errx(EXIT_FAILURE, "%s", shfi_why());
+    return status;
+}
+
 void *must_allocate(size_t bytes);
 
 /* Bytes that depend on `seed` and on their own position. */

@@ -15,13 +15,6 @@ enum {
     MOST_CHECKED_ROUNDS = 2000,
 };
 
-int must(int status)
-{
-    if (status < 0)
-        errx(EXIT_FAILURE, "%s", shfi_why());
-    return status;
-}
-
 void *must_allocate(size_t bytes)
 {
     void *memory = aligned_alloc(4096, RTE_ALIGN_CEIL(bytes + 1, 4096));

@@ -25,12 +25,10 @@ struct pair {
     uint64_t awaited;
 };
 
-static inline void arrived(struct pair *pair, size_t length)
+static __rte_noinline void check(struct pair *pair, size_t length, uint64_t number)
 {
-    if (unlikely(pair->trial->checking))
-        pair->trial->errors += !pattern_holds(pair->in, length, pair->received) ||
-                               (length != pair->trial->size && length != REPLY_BYTES);
-    pair->received++;
+    pair->trial->errors += !pattern_holds(pair->in, length, number) ||
+                           (length != pair->trial->size && length != REPLY_BYTES);
 }
 
 static void handle(void *context, int rank, const void *message, size_t length)
@@ -38,24 +36,33 @@ static void handle(void *context, int rank, const void *message, size_t length)
     struct pair *pair = context;
 
     copy_bytes(pair->in, message, length);
-    arrived(pair, length);
+    if (unlikely(pair->trial->checking))
+        check(pair, length, pair->received);
+    pair->received++;
 }
 
 static inline void poll_window(struct pair *pair)
 {
     struct shfi_event events[IN_FLIGHT];
     int count = must(shfi_window_poll(pair->window, events, IN_FLIGHT, -1));
+    const bool checking = pair->trial->checking;
+    uint64_t received = pair->received;
+    uint8_t *in = pair->in;
 
     for (const struct shfi_event *event = events; event < events + count; event++) {
-        if (likely(event->kind == SHFI_EVENT_MESSAGE)) {
-            copy_bytes(pair->in + event->offset, event->data, event->length);
-            if (event->offset + event->length == event->total)
-                arrived(pair, event->total);
-        } else {
+        if (unlikely(event->kind != SHFI_EVENT_MESSAGE)) {
             must(event->status);
             pair->completed += event->kind == SHFI_EVENT_SENT;
+            continue;
         }
+        bool whole = event->offset + event->length == event->total;
+
+        copy_bytes(in + event->offset, event->data, event->length);
+        if (unlikely(checking) && whole)
+            check(pair, event->total, received);
+        received += whole;
     }
+    pair->received = received;
 }
 
 static inline void receive(struct pair *pair, unsigned count)
@@ -99,12 +106,11 @@ static void send_burst(struct pair *pair, size_t length)
 {
     struct shfi_message burst[IN_FLIGHT];
 
-    for (int i = 0; i < IN_FLIGHT; i++) {
+    for (int i = 0; i < IN_FLIGHT; i++)
         burst[i] = (struct shfi_message){pair->out, length, 0};
-        if (unlikely(pair->trial->checking)) {
-            burst[i].data = pair->out + i * length;
-            pattern_fill(pair->out + i * length, length, pair->sent + i);
-        }
+    for (int i = 0; pair->trial->checking && i < IN_FLIGHT; i++) {
+        burst[i].data = pair->out + i * length;
+        pattern_fill(pair->out + i * length, length, pair->sent + i);
     }
     for (int sent = 0; sent < IN_FLIGHT;) {
         int status = shfi_peer_send_burst(pair->peer, burst + sent, IN_FLIGHT - sent);

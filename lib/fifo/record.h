@@ -14,16 +14,14 @@
 
 enum {
     RECORD_MAX_BYTES = PACKET_MAX_BYTES - WIRE_END_base - WIRE_END_record,
+    RECORD_MOST_REPEATS = 127,
     RECORD_TINY_BYTES = CACHE_LINE_BYTES - WIRE_END_base - WIRE_END_record,
 };
 
 struct record_writer {
-    uint8_t *cursor;    /* in the open packet */
-    uint8_t *end;       /* the end of its room */
-    uint8_t *packet;    /* NULL, as are the two above, if no packet is open */
-    uint8_t *last;      /* the header of its last record */
-    uint64_t last_word; /* as that is now */
-    uint64_t last_key;  /* what another record needs in order to share it */
+    uint8_t *cursor; /* in the open packet */
+    uint8_t *end;    /* the end of its room */
+    uint8_t *packet; /* NULL, as are the two above, if no packet is open */
     size_t lead;
     struct producer *fifo;
     struct header header;
@@ -54,6 +52,7 @@ struct record {
     const uint8_t *data;
     uint32_t length;
     uint32_t tag;
+    uint32_t count; /* of whole ones alike, each record_stride() after the last */
     uint64_t offset;
     uint64_t total;
 };
@@ -72,7 +71,6 @@ static __rte_always_inline void record_close_packet(struct record_writer *writer
     header.word[1] |= bits_base_pkt_len(lines_for(bytes));
     producer_append(writer->fifo, header, lines_for(bytes), bytes);
     writer->packet = writer->cursor = writer->end = NULL;
-    writer->last_key = 0;
 }
 
 /* Starts a packet with room for a record of `length` bytes. */
@@ -94,29 +92,36 @@ static __rte_always_inline bool record_open_packet(struct record_writer *writer,
 static __rte_always_inline uint8_t *
 record_reserve(struct record_writer *writer, enum record_kind kind, uint32_t tag, size_t length)
 {
-    const uint64_t key = (uint64_t)tag << 32 | length << 3 | kind << 1 | 1;
-    const uint64_t most_repeats = bits_record_repeats(UINT8_MAX);
-    const size_t stride = record_stride(length);
-    size_t room = writer->end - writer->cursor;
-
-    if (key == writer->last_key && kind == RECORD_WHOLE &&
-        likely(room >= stride && (writer->last_word & most_repeats) != most_repeats)) {
-        writer->last_word += bits_record_repeats(1); /* the field lies within one byte */
-    } else {
-        if (unlikely(room < WIRE_END_record + stride) && !record_open_packet(writer, length))
-            return NULL;
-        writer->last = writer->cursor;
-        writer->last_key = key;
-        writer->last_word =
-            bits_record_tag(tag) | bits_record_kind(kind) | bits_record_length(length);
-        writer->cursor += WIRE_END_record;
-    }
+    if (unlikely((size_t)(writer->end - writer->cursor) <
+                 WIRE_END_record + record_stride(length)) &&
+        !record_open_packet(writer, length))
+        return NULL;
     uint8_t *at = writer->cursor;
 
-    writer->cursor += stride;
-    fifo_store(writer->last, writer->last_word);
+    writer->cursor = at + WIRE_END_record + record_stride(length);
+    fifo_store(at, bits_record_tag(tag) | bits_record_kind(kind) | bits_record_length(length));
+    prefetch_for_write(at + writer->lead);
+    return at + WIRE_END_record;
+}
+
+/* Room for repeat number `repeat`, from 1, of the whole record that was just reserved; or NULL. */
+static __rte_always_inline uint8_t *record_reserve_repeat(struct record_writer *writer,
+                                                          size_t length, unsigned repeat)
+{
+    uint8_t *at = writer->cursor;
+
+    if (unlikely(at + record_stride(length) > writer->end || repeat > RECORD_MOST_REPEATS))
+        return NULL;
+    writer->cursor = at + record_stride(length);
     prefetch_for_write(at + writer->lead);
     return at;
+}
+
+/* Says how many repeats followed the record whose room is `first`. */
+static inline void record_end_repeats(uint8_t *first, unsigned repeats)
+{
+    if (repeats)
+        set_record_repeats(first - WIRE_END_record, repeats);
 }
 
 /* Publishes all that was reserved, with `flags` in the last header's first word. */
@@ -211,17 +216,26 @@ static inline bool record_reader_is_drained(const struct record_reader *reader)
     return reader->broken || (!record_place_has_more(&reader->place) && consumer_is_empty(&ahead));
 }
 
+static inline struct record record_take_run(struct record_place *place, uint32_t most)
+{
+    struct record run = {place->cursor, place->length, place->tag, RTE_MIN(place->repeats, most), 0,
+                         place->length};
+
+    place->cursor += run.count * record_stride(run.length);
+    place->repeats -= run.count;
+    return run;
+}
+
 /*
- * The next record, in place, until the consumer is next released. `place` is the reader's, or for a
- * loop a copy that stays in registers and is stored back at the end.
+ * The next record and up to `most` - 1 repeats, in place, until the consumer is next released.
+ * `place` is the reader's, or for a loop a copy that stays in registers and is stored at the end.
  */
 static __rte_always_inline bool record_next(struct record_reader *reader,
-                                            struct record_place *place, struct record *record)
+                                            struct record_place *place, uint32_t most,
+                                            struct record *record)
 {
-    if (place->repeats) {
-        *record = (struct record){place->cursor, place->length, place->tag, 0, place->length};
-        place->cursor += record_stride(place->length);
-        place->repeats--;
+    if (unlikely(place->repeats)) {
+        *record = record_take_run(place, most);
         return true;
     }
     if (unlikely(place->cursor >= place->end)) {
@@ -231,17 +245,18 @@ static __rte_always_inline bool record_next(struct record_reader *reader,
         *place = reader->place;
     }
     uint64_t word = fifo_load(place->cursor);
-    uint32_t length = record_length(&word);
-    const uint8_t *data = place->cursor + WIRE_END_record;
 
-    *record = (struct record){data, length, record_tag(&word), 0, length};
-    *place = (struct record_place){data + record_stride(length), place->end, record_repeats(&word),
-                                   length, record->tag};
+    *place =
+        (struct record_place){place->cursor + WIRE_END_record, place->end,
+                              record_repeats(&word) + 1, record_length(&word), record_tag(&word)};
     if (likely(record_kind(&word) == RECORD_WHOLE && !reader->missing &&
-               place->end - data >= (ptrdiff_t)((place->repeats + 1) * record_stride(length))))
+               place->end - place->cursor >=
+                   (ptrdiff_t)(place->repeats * record_stride(place->length)))) {
+        *record = record_take_run(place, most);
         return true;
-
-    struct record piece = *record; /* so that the caller's can stay in registers too */
+    }
+    struct record piece =
+        record_take_run(place, 1); /* a copy, so the caller's stays in registers */
     bool sound = record_take_piece(reader, word, &piece);
 
     *record = piece;

@@ -64,23 +64,25 @@ static inline unsigned send_plain(struct frame_sender *sender, struct rte_mbuf *
     struct record_writer writer = sender->writer; /* a copy, which the frames cannot alias */
     struct rte_mempool *pool = frames[0]->pool;
     uint64_t bytes = 0;
-    unsigned taken;
+    unsigned taken = 0;
 
-    for (taken = 0; taken < count; taken++) {
-        const struct rte_mbuf *frame = frames[taken];
-        uint32_t length = frame->data_len;
+    while (taken < count && likely(!is_awkward(frames[taken]))) {
+        const uint32_t length = frames[taken]->data_len;
+        uint8_t *first = record_reserve(&writer, RECORD_WHOLE, 0, length);
+        uint8_t *room = first;
+        unsigned repeats = 0;
 
-        if (unlikely(is_awkward(frame)))
+        if (unlikely(!first))
             break;
-        if (unlikely(!is_plainly_from(frame, pool)))
-            pool = NULL;
-        const void *data = rte_pktmbuf_mtod(frame, const void *);
-        uint8_t *room = record_reserve(&writer, RECORD_WHOLE, 0, length);
-
-        if (unlikely(!room))
-            break;
-        copy_bytes(room, data, length);
-        bytes += length;
+        do {
+            if (unlikely(!is_plainly_from(frames[taken], pool)))
+                pool = NULL;
+            copy_bytes(room, rte_pktmbuf_mtod(frames[taken], const void *), length);
+        } while (++taken < count && frames[taken]->data_len == length &&
+                 !is_awkward(frames[taken]) &&
+                 (room = record_reserve_repeat(&writer, length, repeats + 1)) && ++repeats);
+        record_end_repeats(first, repeats);
+        bytes += (repeats + 1) * length;
     }
     if (record_publish(&writer, 0))
         channel_notify(sender->channel, WAKE_MESSAGES);
@@ -167,7 +169,7 @@ static __rte_noinline struct rte_mbuf *receive_awkward(struct frame_receiver *re
 {
     struct record *rest = &receiver->rest;
 
-    while (rest->length || record_next(&receiver->reader, &receiver->reader.place, rest)) {
+    while (rest->length || record_next(&receiver->reader, &receiver->reader.place, 1, rest)) {
         if (rest->total > FRAME_MAX_BYTES || rest->total == 0) {
             receiver->counters.errors += rest->offset == 0;
             rest->length = 0;
@@ -203,15 +205,20 @@ static inline unsigned receive_plain(struct frame_receiver *receiver, struct rte
     struct record_place place = receiver->reader.place;
     struct record record;
     uint64_t bytes = 0;
-    unsigned count;
+    unsigned count = 0;
 
-    for (count = 0; count < most && record_next(&receiver->reader, &place, &record); count++) {
+    while (count < most && record_next(&receiver->reader, &place, most - count, &record)) {
         if (unlikely(record.total != record.length || record.length - 1 >= room)) {
             receiver->rest = record;
+            place.repeats += record.count - 1; /* they are taken one by one */
+            place.cursor -= (record.count - 1) * record_stride(record.length);
             break;
         }
-        copy_bytes(prepare(frames[count], rearm, record.length), record.data, record.length);
-        bytes += record.length;
+        for (unsigned end = count + record.count; count < end; count++) {
+            copy_bytes(prepare(frames[count], rearm, record.length), record.data, record.length);
+            record.data += record_stride(record.length);
+        }
+        bytes += record.count * record.length;
     }
     receiver->reader.place = place;
     receiver->counters.bytes += bytes;

@@ -26,14 +26,20 @@ static __rte_always_inline void read_messages(struct shfi_peer *peer, struct eve
     struct record_place place = peer->reader.place;
     struct record record;
 
-    for (; event < events->end && record_next(&peer->reader, &place, &record); event++)
-        *event = (struct shfi_event){.peer = peer,
-                                     .kind = SHFI_EVENT_MESSAGE,
-                                     .tag = record.tag,
-                                     .data = record.data,
-                                     .length = record.length,
-                                     .offset = record.offset,
-                                     .total = record.total};
+    while (event < events->end &&
+           record_next(&peer->reader, &place, events->end - event, &record)) {
+        for (const struct shfi_event *end = event + record.count; event < end; event++) {
+            event->peer = peer;
+            event->kind = SHFI_EVENT_MESSAGE;
+            event->status = 0;
+            event->tag = record.tag;
+            event->data = record.data;
+            event->length = record.length;
+            event->offset = record.offset;
+            event->total = record.total;
+            record.data += record_stride(record.length);
+        }
+    }
     peer->reader.place = place;
     events->next = event;
 }

@@ -81,6 +81,32 @@ int shfi_peer_send(shfi_peer *peer, uint32_t tag, const void *data, size_t lengt
     return error;
 }
 
+/* Returns how many it wrote. */
+static int write_burst(struct record_writer *kept, const struct shfi_message *messages, int count)
+{
+    struct record_writer writer = *kept; /* a copy, which the messages cannot alias */
+    const struct shfi_message *message = messages;
+    const struct shfi_message *end = messages + count;
+
+    while (message < end && likely(message->length <= SHFI_SHORT_MAX)) {
+        const uint32_t length = message->length;
+        const uint32_t tag = message->tag;
+        uint8_t *first = record_reserve(&writer, RECORD_WHOLE, tag, length);
+        uint8_t *room = first;
+        unsigned repeats = 0;
+
+        if (unlikely(!first))
+            break;
+        do
+            copy_bytes(room, message->data, length);
+        while (++message < end && message->length == length && message->tag == tag &&
+               (room = record_reserve_repeat(&writer, length, repeats + 1)) && ++repeats);
+        record_end_repeats(first, repeats);
+    }
+    *kept = writer;
+    return message - messages;
+}
+
 int shfi_peer_send_burst(shfi_peer *peer, const struct shfi_message *messages, int count)
 {
     int error = 0;
@@ -88,17 +114,7 @@ int shfi_peer_send_burst(shfi_peer *peer, const struct shfi_message *messages, i
 
     window_enter(peer->window);
     if (likely(!(peer->channel.duties & PEER_HOLDS_MESSAGES))) {
-        struct record_writer writer = peer->writer; /* a copy, which the messages cannot alias */
-
-        for (; sent < count && likely(messages[sent].length <= SHFI_SHORT_MAX); sent++) {
-            struct shfi_message message = messages[sent];
-            uint8_t *room = record_reserve(&writer, RECORD_WHOLE, message.tag, message.length);
-
-            if (unlikely(!room))
-                break;
-            copy_bytes(room, message.data, message.length);
-        }
-        peer->writer = writer;
+        sent = write_burst(&peer->writer, messages, count);
         publish(peer, false);
     }
     if (unlikely(sent < count))
