@@ -3,7 +3,7 @@ project('softhfi', 'c',
         license: 'BSD-3-Clause',
         meson_version: '>= 1.0',
         default_options: ['c_std=gnu11', 'warning_level=2', 'optimization=3', 'debug=true',
-                          'b_staticpic=true', 'libdir=lib'])
+                          'b_staticpic=true', 'libdir=lib', 'pkgconfig.relocatable=true'])
 
 cc = meson.get_compiler('c')
 add_project_arguments(

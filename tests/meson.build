@@ -3,9 +3,17 @@ if not criterion.found()
     subdir_done()
 endif
 
-test_sources = files('support/shell.c')
+test_sources = files(
+    'support/shell.c', 'support/windows.c',
+    'unit/cau.c', 'unit/config.c', 'unit/fifo.c',
+    'sim/promises.c', 'sim/world.c',
+    'process/bench.c', 'process/driver.c', 'process/install.c', 'process/jobs.c',
+    'process/messages.c', 'process/peers.c', 'process/testpmd.c', 'process/updates.c',
+)
 subdir('wire')
 
-executable('shfi-tests', test_sources, dependencies: [core, criterion, jansson, pcap],
+executable('shfi-tests', test_sources, link_whole: driver_archive,
+           dependencies: [core, criterion, jansson, pcap, cc.find_library('m')],
            c_args: ['-DTEST_BUILD="@0@"'.format(meson.project_build_root()),
                     '-DTEST_SOURCE="@0@"'.format(meson.project_source_root())])
+executable('rank', 'programs/rank.c', link_with: libshfi, include_directories: '../lib/include')

@@ -4,17 +4,22 @@
 
 #define ACK_DELAY (50 * MICROSECOND) /* in the hope of a data frame to carry it */
 #define SHORTEST_PROBE (3 * ACK_DELAY)
-#define LONGEST_PROBE (50 * MILLISECOND)
 
 enum {
     ACK_EVERY_FRAMES = 16,
     REORDERING_FRAMES = 3, /* a frame may be overtaken by fewer than this and not be lost */
-    HEARTBEATS_PER_TIMEOUT = 32,
+    TRIES_PER_TIMEOUT =
+        64, /* of heartbeats, hellos and probes: so bad luck is not taken for death */
 };
 
 static bool is_after(uint32_t one, uint32_t other)
 {
     return (int32_t)(one - other) > 0;
+}
+
+static uint64_t longest_pause(const struct link *link)
+{
+    return link->host->dead_after / TRIES_PER_TIMEOUT;
 }
 
 /* Frames. */
@@ -94,7 +99,7 @@ static void note_acknowledged(struct link *link, uint64_t now)
 {
     link->rx.unacknowledged = 0;
     link->rx.ack_at = NEVER;
-    link->speak_at = now + link->host->dead_after / HEARTBEATS_PER_TIMEOUT;
+    link->speak_at = now + longest_pause(link);
 }
 
 static void acknowledge(struct link *link, uint64_t now)
@@ -159,10 +164,12 @@ static struct sent_frame *sent_frame(struct link *link, uint32_t sequence)
     return &link->tx.sent[sequence % LINK_WINDOW_FRAMES];
 }
 
-static uint64_t probe_timeout(const struct link_sender *tx)
+static uint64_t probe_timeout(const struct link *link)
 {
+    const struct link_sender *tx = &link->tx;
+
     return RTE_MIN((2 * tx->round_trip + SHORTEST_PROBE) << RTE_MIN(tx->probes, 16U),
-                   RTE_MAX(LONGEST_PROBE, 2 * tx->round_trip));
+                   longest_pause(link));
 }
 
 static void send_data(struct link *link, uint32_t sequence, size_t length, uint64_t now)
@@ -182,7 +189,7 @@ static void send_open_frame(struct link *link, uint64_t now)
 
     if (tx->oldest == tx->next) {
         tx->progress_at = now;
-        tx->probe_at = now + probe_timeout(tx);
+        tx->probe_at = now + probe_timeout(link);
     }
     *sent_frame(link, tx->next) = (struct sent_frame){.frame = tx->open};
     send_data(link, tx->next++, tx->used, now);
@@ -256,7 +263,7 @@ static void probe(struct link *link, uint64_t now)
         resend(link, tx->oldest, now);
         tx->probes++;
     }
-    tx->probe_at = now + probe_timeout(tx);
+    tx->probe_at = now + probe_timeout(link);
 }
 
 static void release(struct link *link, uint8_t **frame)
@@ -279,7 +286,7 @@ static void arrived(struct link *link, uint32_t sequence, uint32_t echo, uint64_
         tx->round_trip = tx->round_trip - tx->round_trip / 8 + (now - sent->sent_at) / 8;
     release(link, &sent->frame);
     tx->probes = 0;
-    tx->probe_at = now + probe_timeout(tx);
+    tx->probe_at = now + probe_timeout(link);
 }
 
 static void receive_acks(struct link *link, const uint8_t *frame, uint64_t now)
@@ -395,7 +402,7 @@ static void say_hello(struct link *link, uint64_t now)
 {
     transmit_once(link, (struct heading){LINK_HELLO, link->next_session, 0, PATH_EVERYWHERE, 0},
                   NULL, 0);
-    link->speak_at = now + RTE_MIN(MILLISECOND + (now - link->heard_at) / 2, LONGEST_PROBE);
+    link->speak_at = now + RTE_MIN(MILLISECOND + (now - link->heard_at) / 2, longest_pause(link));
 }
 
 /* Heartbeats are no sign of life while data goes unanswered, as when long frames cannot pass. */
@@ -429,6 +436,7 @@ uint64_t link_flush(struct link *link, uint64_t now)
     if (now >= RTE_MIN(link->rx.ack_at, link->speak_at))
         acknowledge(link, now);
     uint64_t due = RTE_MIN(link->rx.ack_at, link->speak_at);
+    due = RTE_MIN(due, dead_at(link));
 
     return tx->oldest == tx->next ? due : RTE_MIN(due, tx->probe_at);
 }

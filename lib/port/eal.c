@@ -3,15 +3,18 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
+#include <rte_alarm.h>
 #include <rte_eal.h>
 #include <rte_errno.h>
 #include <rte_ethdev.h>
 #include <rte_lcore.h>
 #include <rte_log.h>
 #include <rte_memory.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/error.h"
 
@@ -131,4 +134,28 @@ int eal_start(char *const *devices, size_t count)
         error = earlier_error = start(devices, count);
     pthread_mutex_unlock(&start_lock);
     return error;
+}
+
+struct errand {
+    void (*work)(void *);
+    void *argument;
+    sem_t done;
+};
+
+static void run_errand(void *argument)
+{
+    struct errand *errand = argument;
+
+    errand->work(errand->argument);
+    sem_post(&errand->done);
+}
+
+void eal_between_interrupts(void (*work)(void *), void *argument)
+{
+    struct errand errand = {.work = work, .argument = argument};
+
+    sem_init(&errand.done, 0, 0);
+    if (rte_thread_is_intr() || rte_eal_alarm_set(1, run_errand, &errand))
+        run_errand(&errand);
+    TEMP_FAILURE_RETRY(sem_wait(&errand.done));
 }

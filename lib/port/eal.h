@@ -15,5 +15,9 @@ static inline bool device_is_virtual(const char *device)
  */
 int eal_start(char *const *devices, size_t count);
 
+/* Runs work() on the EAL's interrupt thread and waits for it, so it races with no driver's handler.
+ */
+void eal_between_interrupts(void (*work)(void *), void *argument);
+
 /* DPDK's last complaint, if the EAL is ours; otherwise it went to the program's log. */
 const char *eal_complaint(void);

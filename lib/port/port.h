@@ -17,7 +17,8 @@ enum {
 struct port {
     uint16_t id;
     bool started;
-    bool dials; /* a memif client */
+    bool is_memif;
+    bool dials; /* as a memif client does */
     uint64_t down_since;
     unsigned queued;
     struct rte_ether_addr mac;

@@ -138,7 +138,8 @@ static int add_port(struct ports *ports, const char *device, unsigned mtu)
         return port_failure(device, "configure", error);
     error = rte_eth_dev_start(port->id);
     port->started = !error;
-    port->dials = strncmp(device, "net_memif", 9) == 0 && !strstr(device, "role=server");
+    port->is_memif = strncmp(device, "net_memif", 9) == 0;
+    port->dials = port->is_memif && !strstr(device, "role=server");
     return error && !port->dials ? port_failure(device, "start", error) : 0;
 }
 
@@ -159,6 +160,26 @@ int ports_open(struct ports *ports, char *const *devices, unsigned count, unsign
     return error;
 }
 
+/* memif tears its rings down in its interrupt handler too, and takes no lock against these. */
+
+static void restart(void *argument)
+{
+    struct port *port = argument;
+
+    if (port->started)
+        rte_eth_dev_stop(port->id);
+    port->started = rte_eth_dev_start(port->id) == 0;
+}
+
+static void shut(void *argument)
+{
+    struct port *port = argument;
+
+    if (port->started)
+        rte_eth_dev_stop(port->id);
+    rte_eth_dev_close(port->id); /* the only way to make it let go of our buffers */
+}
+
 /* A memif client fails to start before its server, and stays down once it has been turned away. */
 static bool redial(struct port *port, uint64_t now)
 {
@@ -171,9 +192,7 @@ static bool redial(struct port *port, uint64_t now)
     port->down_since = port->down_since ? port->down_since : now;
     if (port->started && now - port->down_since < HANDSHAKE_TIME)
         return false;
-    if (port->started)
-        rte_eth_dev_stop(port->id);
-    port->started = rte_eth_dev_start(port->id) == 0;
+    eal_between_interrupts(restart, port);
     port->down_since = now;
     return false;
 }
@@ -193,10 +212,11 @@ void ports_close(struct ports *ports)
 {
     ports_flush(ports);
     for (struct port *port = ports->port; port < ports->port + ports->count; port++) {
-        if (port->started)
-            rte_eth_dev_stop(port->id);
         rte_eth_dev_owner_unset(port->id, ports->owner);
-        rte_eth_dev_close(port->id); /* the only way to make it let go of our buffers */
+        if (port->is_memif)
+            eal_between_interrupts(shut, port);
+        else
+            shut(port);
         if (port->created)
             rte_dev_remove(port->created);
     }

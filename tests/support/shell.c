@@ -20,7 +20,9 @@ void scratch_enter(void)
 
     cr_assert_not_null(mkdtemp(scratch));
     cr_assert_eq(chdir(scratch), 0);
-    cr_assert_gt(asprintf(&path, "%s/app:%s:/usr/sbin", TEST_BUILD, getenv("PATH")), 0);
+    cr_assert_gt(asprintf(&path, "%s/app:%s/tests:%s/tests/programs:%s:/usr/sbin", TEST_BUILD,
+                          TEST_BUILD, TEST_SOURCE, getenv("PATH")),
+                 0);
     setenv("PATH", path, 1);
     free(path);
     setenv("SCRATCH", scratch, 1);
@@ -28,6 +30,12 @@ void scratch_enter(void)
     setenv("RUNTIME_DIRECTORY", scratch, 1); /* where DPDK keeps its own files */
     setenv("BUILD", TEST_BUILD, 1);
     setenv("SOURCE", TEST_SOURCE, 1);
+}
+
+void need_namespaces(void)
+{
+    if (sh("unshare --user --map-root-user --net true").status)
+        cr_skip_test("this system does not allow user namespaces");
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)

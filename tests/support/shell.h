@@ -2,7 +2,7 @@
  * Running real programs from a test. Commands see these variables:
  *
  *   SCRATCH   an empty folder of this test's own, which is also the working folder and SHFI_DIR
- *   BUILD     the build folder; the built shfi is first on PATH
+ *   BUILD     the build folder; the built shfi and tests/programs are first on PATH
  *   SOURCE    the checkout
  */
 #pragma once
@@ -20,6 +20,9 @@ void scratch_enter(void);
 void scratch_leave(void);
 
 #define SUITE(name) TestSuite(name, .init = scratch_enter, .fini = scratch_leave)
+
+/* Skips the rest of the test where network namespaces cannot be made. */
+void need_namespaces(void);
 
 /* Runs a bash command, and ends it and all that it started after 100 s. */
 struct outcome sh(const char *format, ...) __attribute__((format(printf, 1, 2)));

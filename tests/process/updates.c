@@ -1,0 +1,166 @@
+/* GUPS updates between windows. The target never polls: its stand-in does all the work. */
+#include "support/windows.h"
+
+enum {
+    WORDS = 1000
+};
+
+static uint64_t memory[WORDS + 2]; /* with a guard at each end */
+static uint64_t *const words = memory + 1;
+static shfi_window *source;
+static shfi_window *target;
+static shfi_peer *peer;
+static shfi_key key;
+
+static void set_up(void)
+{
+    scratch_enter();
+    source = open_window(1);
+    target = open_window(2);
+    peer = connect_to(source, SHFI_ADDRESS(0, 2));
+    assert_ok(shfi_region_register(target, words, WORDS * sizeof *words, SHFI_ALLOW_UPDATE, &key));
+}
+
+TestSuite(updates, .init = set_up, .fini = scratch_leave);
+
+static void update(shfi_op op, const struct shfi_word_update *updates, int count)
+{
+    for (int taken; count; updates += taken, count -= taken) {
+        while ((taken = shfi_peer_update(peer, op, updates, count)) == -EAGAIN)
+            expect(source, SHFI_EVENT_WRITABLE);
+        assert_ok(taken);
+    }
+}
+
+static struct shfi_counters refused(shfi_key word)
+{
+    static const uint64_t untouched[WORDS + 2];
+    struct shfi_counters counters;
+
+    update(SHFI_SWAP,
+           (struct shfi_word_update[]){{word, 1}, {word, 1}, {word, 1}, {word, 1}, {word, 1}}, 5);
+    cr_assert_eq(shfi_window_flush(source), -EFAULT);
+    assert_contains(shfi_why(), "window 0:2 refused an update");
+    shfi_window_counters(target, &counters);
+    cr_assert_arr_eq(memory, untouched, sizeof memory);
+    cr_assert_eq(shfi_window_flush(source), 0);
+    return counters;
+}
+
+Test(updates, every_opcode_matches_a_plain_model_while_the_target_has_unread_messages)
+{
+    static const shfi_op ops[] = {SHFI_ADD, SHFI_AND, SHFI_OR, SHFI_XOR, SHFI_SWAP};
+    uint64_t model[WORDS + 2] = {0};
+    struct shfi_word_update burst[300];
+    uint64_t seed = 1;
+
+    while (shfi_peer_send(peer, 0, "", 0) == 0)
+        ;
+    for (int round = 0; round < 2000; round++) {
+        int op = random_below(&seed, RTE_DIM(ops));
+        int count = 1 + random_below(&seed, round % 2 ? 5 : RTE_DIM(burst));
+
+        for (int i = 0; i < count; i++) {
+            uint64_t index = random_below(&seed, WORDS), value = random_next(&seed),
+                     old = model[index + 1];
+
+            burst[i] = (struct shfi_word_update){key + 8 * index, value};
+            model[index + 1] =
+                (uint64_t[]){old + value, old & value, old | value, old ^ value, value}[op];
+        }
+        update(ops[op], burst, count);
+        if (round % 100 == 99) {
+            assert_ok(shfi_window_flush(source));
+            cr_assert_arr_eq(memory, model, sizeof model);
+        }
+    }
+}
+
+/* Makes the region the engine's most recent one, so that the quick check is the one under test. */
+static void warm_up(void)
+{
+    update(SHFI_ADD, &(struct shfi_word_update){key, 0}, 1);
+    assert_ok(shfi_window_flush(source));
+}
+
+Test(updates, an_address_out_of_bounds_is_refused_and_counted)
+{
+    warm_up();
+    cr_assert_eq(refused(key + WORDS * 8).out_of_bounds, 5);
+    cr_assert_eq(refused(key - 8).stale_region, 5);
+    assert_ok(shfi_region_register(target, words, 15, SHFI_ALLOW_UPDATE, &key));
+    warm_up();
+    cr_assert_eq(refused(key + 8).out_of_bounds, 10);
+}
+
+Test(updates, a_stale_region_is_refused_and_counted_even_when_its_slot_is_reused)
+{
+    shfi_key newer;
+
+    warm_up();
+    assert_ok(shfi_region_deregister(target, key));
+    cr_assert_eq(refused(key).stale_region, 5);
+    for (int i = 0; i < REGION_SLOTS; i++)
+        assert_ok(shfi_region_register(target, words, 8, SHFI_ALLOW_UPDATE, &newer));
+    cr_assert_eq(refused(key).stale_region, 10);
+    cr_assert_eq(shfi_region_deregister(target, key), -ENOENT);
+    cr_assert_eq(shfi_region_register(target, words, 8, 0, &newer), -ENOSPC);
+}
+
+Test(updates, a_wrong_job_id_is_refused_and_counted)
+{
+    warm_up();
+    set_gups_job_id(&peer->gups.first_word, 2);
+    cr_assert_eq(refused(key).wrong_job, 5);
+}
+
+Test(updates, a_region_without_the_right_is_refused_and_counted)
+{
+    assert_ok(shfi_region_register(target, words, 8, 0, &key));
+    cr_assert_eq(refused(key).forbidden, 5);
+}
+
+Test(updates, an_opcode_that_an_element_cannot_carry_is_refused_at_both_ends)
+{
+    struct shfi_counters counters;
+
+    warm_up();
+    cr_assert_eq(shfi_peer_update(peer, (shfi_op)OPCODE_SWAP_IF_EQUAL,
+                                  &(struct shfi_word_update){key, 1}, 1),
+                 -EINVAL);
+    cr_assert_eq(shfi_peer_update(peer, SHFI_ADD, &(struct shfi_word_update){key + 4, 1}, 1),
+                 -EINVAL);
+    window_enter(source);
+    cr_assert_eq(peer_open_run(peer), 0);
+    for (int i = 0; i < 4; i++)
+        gups_write(&peer->gups, key + 4 + i % 3, 1);
+    window_leave(source);
+    cr_assert_eq(shfi_window_flush(source), -EFAULT);
+    shfi_window_counters(target, &counters);
+    cr_assert(counters.malformed == 4 && words[0] == 0);
+}
+
+Test(updates, a_message_after_a_fence_comes_after_the_updates)
+{
+    for (uint64_t round = 1; round <= 200; round++) {
+        update(SHFI_ADD, &(struct shfi_word_update){key, 1}, 1);
+        assert_ok(shfi_peer_fence(peer, round));
+        assert_ok(shfi_peer_post(peer, 0, "", 0, 0));
+        for (int seen = 0; seen < 2; seen++) {
+            struct shfi_event event;
+
+            cr_assert_eq(shfi_window_poll(source, &event, 1, WAIT_MS), 1);
+            cr_assert(event.status == 0 &&
+                      (event.kind == SHFI_EVENT_SENT || event.cookie == round));
+            cr_assert_eq(words[0], round);
+        }
+        expect(target, SHFI_EVENT_MESSAGE);
+    }
+}
+
+Test(updates, a_flush_fails_if_the_target_went_first)
+{
+    update(SHFI_ADD, &(struct shfi_word_update){key, 1}, 1);
+    assert_ok(shfi_window_close(target));
+    cr_assert_eq(shfi_window_flush(source), -EPIPE);
+}

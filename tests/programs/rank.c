@@ -1,0 +1,215 @@
+/* Usage: rank SCENARIO, under shfi run. It uses only shfi.h, and fails if a promise does not hold.
+ */
+#include <err.h>
+#include <errno.h>
+#include <shfi.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "support/random.h"
+
+#define CHECK(condition)                                                                           \
+    ((condition) ? (void)0                                                                         \
+                 : errx(1, "rank %d, line %d: %s (%s)", rank, __LINE__, #condition, shfi_why()))
+
+enum {
+    MOST_RANKS = 64,
+    LONG_BYTES = 3000000,
+};
+
+static shfi_job *job;
+static int rank;
+static int ranks;
+static uint64_t received[MOST_RANKS];
+static uint8_t text[LONG_BYTES];
+
+static size_t length_of(uint64_t number)
+{
+    return number == 7 ? LONG_BYTES : text_length(number);
+}
+
+static void check_text(void *context, int from, const void *message, size_t length)
+{
+    uint64_t number = received[from]++;
+
+    CHECK(length == length_of(number) && text_matches(message, number * ranks + from, 0, length));
+}
+
+static void send_text(int to, uint64_t number)
+{
+    text_fill(text, number * ranks + rank, 0, length_of(number));
+    CHECK(shfi_send(job, to, text, length_of(number)) == 0);
+}
+
+/* Everyone floods everyone. Odd ranks have no handler at first. */
+static void all_to_all(void)
+{
+    for (uint64_t number = 0; number < 300; number++) {
+        if (number == (rank % 2 ? 100 : 0))
+            shfi_on_message(job, check_text, NULL);
+        for (int to = 0; to < ranks; to++)
+            send_text(to, number);
+    }
+    CHECK(shfi_sync(job) == 0);
+    for (int from = 0; from < ranks; from++)
+        CHECK(received[from] == 300);
+}
+
+struct rumour {
+    uint64_t phase;
+    uint64_t hops;
+    uint8_t ballast[1500];
+};
+
+static uint64_t phase;
+
+static void spread(void *array, int from, const void *message, size_t length)
+{
+    struct rumour rumour = *(const struct rumour *)message;
+
+    CHECK(rumour.phase == phase && shfi_barrier(job) == -EDEADLK);
+    CHECK(shfi_update(array, 0, phase, SHFI_ADD, 1) == 0);
+    for (int i = 1; rumour.hops && i <= 2; i++)
+        CHECK(shfi_send(job, (rank + i) % ranks, &(struct rumour){phase, rumour.hops - 1, {0}},
+                        sizeof rumour) == 0);
+}
+
+/* Handlers send more than the FIFOs hold, and each sync must see the last of it. */
+static void rumours(void)
+{
+    shfi_array *counts;
+
+    CHECK(shfi_array_new(job, 12, 8, &counts) == 0);
+    shfi_on_message(job, spread, counts);
+    for (phase = 0; phase < 12; phase++) {
+        CHECK(shfi_send(job, rank, &(struct rumour){phase, phase, {0}}, sizeof(struct rumour)) ==
+              0);
+        CHECK(shfi_sync(job) == 0);
+        CHECK(rank ||
+              ((uint64_t *)shfi_local(counts))[phase] == ranks * ((UINT64_C(2) << phase) - 1));
+    }
+}
+
+static void updates(void)
+{
+    shfi_array *array, *bytes;
+
+    CHECK(shfi_array_new(job, 2, 8, &array) == 0 && shfi_array_new(job, 2, 1, &bytes) == 0);
+    CHECK(shfi_update(array, ranks, 0, SHFI_ADD, 1) == -ERANGE &&
+          shfi_update(array, -1, 0, SHFI_ADD, 1) == -ERANGE);
+    CHECK(shfi_update(array, 0, 2, SHFI_ADD, 1) == -ERANGE &&
+          shfi_update(bytes, 0, 0, SHFI_ADD, 1) == -EINVAL);
+    CHECK(shfi_update_many(array, SHFI_ADD, (struct shfi_update[]){{1, 1, 0}, {2, 1, 0}, {1, 1, 0}},
+                           3) == -ERANGE);
+    for (int i = 0; i < 50000; i++)
+        CHECK(shfi_update(array, i % ranks, 0, SHFI_ADD, 1) == 0);
+    CHECK(shfi_sync(job) == 0);
+    const uint64_t *words = shfi_local(array);
+
+    CHECK(words[0] == (uint64_t)ranks * ((50000 - rank + ranks - 1) / ranks) &&
+          words[1] == (rank ? 0U : (unsigned)ranks));
+    CHECK(shfi_array_free(array) == 0);
+    CHECK(shfi_array_new(job, SIZE_MAX / 16, 8, &array) == -ENOMEM);
+    CHECK(ranks == 1 || shfi_array_new(job, rank + 1, 8, &array) == -EINVAL);
+}
+
+/* Neither side makes another call until the update has arrived. */
+static void computing(void)
+{
+    shfi_array *array;
+
+    CHECK(shfi_array_new(job, 1, 8, &array) == 0 &&
+          shfi_update(array, (rank + 1) % ranks, 0, SHFI_SWAP, 1) == 0);
+    while (!*(volatile uint64_t *)shfi_local(array))
+        usleep(1000);
+}
+
+static void collectives(void)
+{
+    for (size_t count = 0; count <= 17; count++) {
+        float floats[17];
+        int64_t least[17];
+
+        for (size_t i = 0; i < count; i++)
+            least[i] = -(int64_t)(floats[i] = rank + i);
+        CHECK(shfi_allreduce(job, floats, count, SHFI_FLOAT, SHFI_SUM) == 0);
+        CHECK(shfi_allreduce(job, least, count, SHFI_INT64, SHFI_MIN) == 0 &&
+              shfi_barrier(job) == 0);
+        for (int i = 0; i < (int)count; i++)
+            CHECK((int)floats[i] == ranks * i + ranks * (ranks - 1) / 2 &&
+                  least[i] == 1 - ranks - i);
+    }
+    if (ranks > 1) {
+        CHECK(shfi_allreduce(job, text, rank ? 9 : 17, SHFI_INT32, SHFI_SUM) == -EINVAL);
+        CHECK(shfi_allreduce(job, text, 1, SHFI_INT32, rank == ranks - 1 ? SHFI_MAX : SHFI_SUM) ==
+              -EINVAL);
+    }
+}
+
+/* Rank 1 sends and exits at once, without leaving. Rank 0 is slow, and still gets everything. */
+static void exits(void)
+{
+    shfi_array *array;
+
+    CHECK(shfi_array_new(job, 1, 8, &array) == 0);
+    shfi_on_message(job, check_text, NULL);
+    if (rank == 1) {
+        for (uint64_t number = 0; number < 50; number++)
+            send_text(0, number);
+        CHECK(shfi_update(array, 0, 0, SHFI_ADD, 5) == 0);
+        exit(0);
+    }
+    usleep(100000);
+    while (shfi_poll(job, -1) > 0)
+        ;
+    CHECK(strcmp(shfi_why(), "rank 1 has gone") == 0 && received[1] == 50 &&
+          *(uint64_t *)shfi_local(array) == 5);
+    exit(0);
+}
+
+/* Run it through a shell that hides the status, or the launcher would end the others first. */
+static void dies(void)
+{
+    int status = 0;
+
+    for (int round = 0; !status; round++) {
+        if (round == 100 && rank == ranks - 1)
+            raise(SIGKILL);
+        status = shfi_barrier(job);
+    }
+    CHECK(status == -ECONNRESET && shfi_leave(job) == -ECONNRESET);
+    puts("saw the death");
+    exit(0);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        void (*run)(void);
+    } scenarios[] = {{"all-to-all", all_to_all},
+                     {"rumours", rumours},
+                     {"updates", updates},
+                     {"computing", computing},
+                     {"collectives", collectives},
+                     {"exits", exits},
+                     {"dies", dies}};
+
+    CHECK(shfi_join(&job) == 0);
+    rank = shfi_rank(job);
+    ranks = shfi_ranks(job);
+    for (int word = 1; word < argc; word++) {
+        size_t i = 0;
+
+        while (strcmp(argv[word], scenarios[i].name) != 0)
+            CHECK(++i < sizeof scenarios / sizeof scenarios[0]);
+        scenarios[i].run();
+        CHECK(shfi_sync(job) == 0);
+    }
+    CHECK(shfi_leave(job) == 0);
+    printf("rank %d of %d passed\n", rank, ranks);
+    return 0;
+}

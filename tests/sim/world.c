@@ -1,0 +1,321 @@
+#include "sim/world.h"
+
+#include <criterion/criterion.h>
+#include <isa-l/crc.h>
+#include <unistd.h>
+
+#include "support/random.h"
+
+#define TICK (10 * MICROSECOND)
+
+enum {
+    JOB = 9
+};
+
+/* The network. */
+
+struct flight {
+    struct flight *next;
+    unsigned to;
+    uint64_t path;
+    size_t length;
+    uint8_t bytes[];
+};
+
+static uint8_t *take(void *wire)
+{
+    struct world *world = ((struct host *)wire)->world;
+
+    world->buffers++;
+    return malloc(world->rules.mtu);
+}
+
+static void drop(void *wire, uint8_t *frame)
+{
+    ((struct host *)wire)->world->buffers--;
+    free(frame);
+}
+
+/* Each pair of hosts has its own delay. A path is the far host's number plus one. */
+static void send_frame(void *wire, uint64_t path, uint8_t *frame, size_t length)
+{
+    struct host *host = wire;
+    struct world *world = host->world;
+    unsigned from = host - world->hosts;
+    unsigned to = path == PATH_EVERYWHERE ? link_dst_isr(frame) : path - 1;
+
+    cr_assert_leq(length, world->rules.mtu);
+    if (!host->longest_frame)
+        return;
+    struct flight *flight = malloc(sizeof *flight + length);
+    struct flight **list =
+        &world
+             ->flights[(world->now / TICK + 1 + scramble(from ^ to) % 8) % RTE_DIM(world->flights)];
+
+    *flight = (struct flight){*list, to, from + 1, length};
+    memcpy(flight->bytes, frame, length);
+    *list = flight;
+    world->trace =
+        scramble(world->trace + world->now) + crc32_iscsi(frame, length - LINK_CRC_BYTES, 0);
+}
+
+static uint64_t draw(void *wire)
+{
+    return random_next(&((struct host *)wire)->world->seed);
+}
+
+static void to_relay(void *sink, const uint8_t *frame, size_t length, uint64_t path)
+{
+    relay_input(((struct host *)sink)->relay, frame, length, path);
+}
+
+static void land(struct world *world, struct flight **list)
+{
+    struct flight *oldest = NULL;
+
+    for (struct flight *flight; (flight = *list); oldest = flight) {
+        *list = flight->next;
+        flight->next = oldest;
+    }
+    for (struct flight *flight; (flight = oldest); free(flight)) {
+        struct host *host = &world->hosts[flight->to];
+
+        oldest = flight->next;
+        if (host->relay && flight->length <= host->longest_frame) {
+            host->relay->now = world->now;
+            faults_pass(&host->faults, flight->bytes, flight->length, flight->path, world->now);
+        }
+    }
+}
+
+/* The windows. */
+
+static void attach(struct talker *talker, struct mirror *mirror)
+{
+    struct channel *channel = &talker->channel;
+    int descriptor =
+        memory_create(&channel->memory, "simulated", channel_footprint(&channel->call));
+
+    cr_assert_geq(descriptor, 0);
+    close(descriptor);
+    channel_attach(channel, channel->memory.base, 0, 1);
+    channel_attach(&mirror->channel, channel->memory.base, 1, 0);
+    channel->state = mirror->channel.state = CHANNEL_OPEN;
+    talker->writer = (struct record_writer){.fifo = &channel->out[FIFO_MESSAGES],
+                                            .header = channel_header(channel, PACKET_SEND_RECEIVE)};
+    talker->reader = record_reader(&channel->in[FIFO_MESSAGES], JOB, PACKET_SEND_RECEIVE,
+                                   &talker->host->counters);
+}
+
+static void write_messages(struct talker *talker)
+{
+    for (size_t length; talker->sent < talker->messages;) {
+        uint64_t name = talker->name + talker->sent;
+        uint8_t *room = record_reserve_piece(&talker->writer, name, talker->sent_bytes,
+                                             text_length(name), &length);
+
+        if (!room)
+            break;
+        text_fill(room, name, talker->sent_bytes, length);
+        talker->sent_bytes =
+            talker->sent_bytes + length == text_length(name) ? 0 : talker->sent_bytes + length;
+        talker->sent += !talker->sent_bytes;
+    }
+    record_publish(&talker->writer, 0);
+}
+
+static void read_messages(struct talker *talker)
+{
+    struct record record;
+
+    while (!talker->stalled && record_next(&talker->reader, &talker->reader.place, 1, &record)) {
+        uint64_t name = talker->partner->name + talker->received;
+
+        if (record.tag != (uint32_t)name || record.total != text_length(name) ||
+            !text_matches(record.data, name, record.offset, record.length))
+            cr_assert_fail("message %u is wrong, with seed %lu", talker->received,
+                           talker->host->world->rules.seed);
+        talker->received += record.offset + record.length == record.total;
+    }
+    if (talker->reader.broken)
+        cr_assert_fail("a FIFO broke, with seed %lu", talker->host->world->rules.seed);
+    consumer_release(&talker->channel.in[FIFO_MESSAGES]);
+}
+
+/* A talker leaves as soon as its last message is in the FIFO, if it has had all of its partner's.
+ */
+static void talk(struct talker *talker)
+{
+    if (talker->channel.state == CHANNEL_OPEN && !talker->hung_up) {
+        write_messages(talker);
+        read_messages(talker);
+        talker->hung_up = talker->sent == talker->messages && talker->received == talker->messages;
+        if (talker->hung_up) {
+            talker->mirror->channel.state = CHANNEL_ENDED;
+            talker->mirror->channel.verdict = VERDICT_LEFT;
+            relay_ended(talker->mirror);
+        }
+    }
+    relay_pump(talker->mirror);
+}
+
+static struct talker *talker_of(struct host *host, const struct mirror *mirror)
+{
+    struct talker *talker;
+
+    LIST_FOREACH (talker, &host->talkers, entry) {
+        if (talker->channel.call.from == mirror->channel.call.to)
+            return talker;
+    }
+    cr_assert_fail("a hub called a window that does not exist");
+    abort();
+}
+
+static bool knows(void *owner, unsigned isr)
+{
+    return isr < ((struct host *)owner)->world->rules.hosts;
+}
+
+static void call_window(void *owner, struct mirror *mirror)
+{
+    struct talker *talker = talker_of(owner, mirror);
+
+    cr_assert_eq(talker->channel.state, CHANNEL_NEW, "a call came twice");
+    talker->mirror = mirror;
+    talker->host->world->talking++;
+    attach(talker, mirror);
+    relay_opened(mirror);
+}
+
+static void answer_window(void *owner, struct mirror *mirror, enum verdict verdict)
+{
+    if (!verdict)
+        attach(talker_of(owner, mirror), mirror);
+}
+
+static void release_window(void *owner, struct mirror *mirror, enum verdict verdict)
+{
+    struct talker *talker = talker_of(owner, mirror);
+
+    if (talker->channel.state == CHANNEL_OPEN)
+        read_messages(talker);
+    talker->mirror = NULL;
+    talker->verdict = verdict;
+    talker->ended_at = talker->host->world->now;
+    talker->host->world->talking--;
+}
+
+static struct talker *new_talker(struct host *host, uint64_t from, uint64_t to, unsigned messages)
+{
+    struct talker *talker = calloc(1, sizeof *talker);
+
+    channel_init(&talker->channel, &(struct call){from, to, JOB, {7, 7, 7}});
+    talker->host = host;
+    talker->name = scramble(from) >> 24;
+    talker->messages = messages;
+    LIST_INSERT_HEAD(&host->talkers, talker, entry);
+    return talker;
+}
+
+struct talker *world_converse(struct world *world, unsigned from, unsigned to, unsigned messages)
+{
+    uint64_t here = (random_next(&world->seed) | 1) << ADDRESS_NUMBER_BITS | address_of(from, 0);
+    uint64_t there = (random_next(&world->seed) | 1) << ADDRESS_NUMBER_BITS | address_of(to, 0);
+    struct talker *caller = new_talker(&world->hosts[from], here, there, messages);
+
+    caller->partner = new_talker(&world->hosts[to], there, here, messages);
+    caller->partner->partner = caller;
+    caller->host->relay->now = world->now;
+    cr_assert_eq(relay_call(caller->host->relay, &caller->channel.call, &caller->mirror),
+                 VERDICT_NONE);
+    world->talking++;
+    return caller;
+}
+
+/* The hosts. */
+
+static void start_hub(struct host *host)
+{
+    static const struct link_wire wire = {take, send_frame, drop, draw};
+    static const struct relay_ops ops = {knows, call_window, answer_window, release_window};
+    const struct world_rules *rules = &host->world->rules;
+
+    host->longest_frame = rules->mtu;
+    host->relay = calloc(1, sizeof *host->relay);
+    host->relay->ops = &ops;
+    host->relay->owner = host;
+    host->relay->host = (struct link_host){.ops = &wire,
+                                           .wire = host,
+                                           .counters = &host->counters,
+                                           .dead_after = WORLD_DEAD_AFTER,
+                                           .isr = host - host->world->hosts,
+                                           .mtu = rules->mtu,
+                                           .spare_buffers = 512};
+    relay_init(host->relay);
+    faults_init(&host->faults, rules->faults, draw(host), to_relay, host);
+}
+
+static void kill_hub(struct host *host)
+{
+    host->longest_frame = 0;
+    relay_close(host->relay);
+    free(host->relay);
+    host->relay = NULL;
+}
+
+void world_restart(struct world *world, unsigned host)
+{
+    kill_hub(&world->hosts[host]);
+    start_hub(&world->hosts[host]);
+}
+
+void world_run(struct world *world, uint64_t duration)
+{
+    for (uint64_t end = world->now + duration; world->talking && world->now < end;
+         world->now += TICK) {
+        land(world, &world->flights[world->now / TICK % RTE_DIM(world->flights)]);
+        for (struct host *host = world->hosts; host < world->hosts + world->rules.hosts; host++) {
+            struct talker *talker;
+
+            host->relay->now = world->now;
+            faults_flush(&host->faults, world->now);
+            LIST_FOREACH (talker, &host->talkers, entry) {
+                if (talker->mirror)
+                    talk(talker);
+            }
+            relay_flush(host->relay);
+        }
+    }
+}
+
+struct world *world_new(struct world_rules rules)
+{
+    struct world *world = calloc(1, sizeof *world);
+
+    *world = (struct world){.rules = rules,
+                            .hosts = calloc(rules.hosts, sizeof *world->hosts),
+                            .now = SECOND,
+                            .seed = scramble(rules.seed)};
+    for (unsigned i = 0; i < rules.hosts; i++) {
+        world->hosts[i].world = world;
+        start_hub(&world->hosts[i]);
+    }
+    return world;
+}
+
+void world_free(struct world *world)
+{
+    for (struct host *host = world->hosts; host < world->hosts + world->rules.hosts; host++)
+        kill_hub(host);
+    for (struct host *host = world->hosts; host < world->hosts + world->rules.hosts; host++) {
+        for (struct talker *talker; (talker = LIST_FIRST(&host->talkers)); free(talker)) {
+            LIST_REMOVE(talker, entry);
+            memory_unmap(&talker->channel.memory);
+        }
+    }
+    for (size_t i = 0; i < RTE_DIM(world->flights); i++)
+        land(world, &world->flights[i]);
+    cr_assert_eq(world->buffers, 0);
+    free(world->hosts);
+    free(world);
+}
