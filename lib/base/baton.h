@@ -13,10 +13,12 @@
 
 #include "base/machine.h"
 
+/* A word each: a load waits for an older store to the same word, and that for the stores before it.
+ */
 struct baton {
-    atomic_bool inside;    /* written by the owner */
-    atomic_bool returning; /* written by the owner, while it waits for the mutex */
-    atomic_bool seized;    /* written under the mutex */
+    atomic_ulong inside;    /* written by the owner */
+    atomic_ulong returning; /* written by the owner, while it waits for the mutex */
+    atomic_ulong seized;    /* written under the mutex */
     pthread_mutex_t mutex;
 };
 

@@ -64,7 +64,7 @@ int cau_plan(struct cau_plan *plan, const uint32_t *hosts, size_t count, size_t 
     if (!sorted)
         return fail_no_memory();
     struct heap leaders = {.members = sorted + count, .roots = 2, .me = count};
-    struct heap local = {0};
+    struct heap local = {.members = sorted};
 
     for (size_t i = 0; i < count; i++)
         sorted[i] = i;
@@ -75,7 +75,7 @@ int cau_plan(struct cau_plan *plan, const uint32_t *hosts, size_t count, size_t 
             leaders.members[leaders.count++] = sorted[i];
         }
         if (hosts[sorted[i]] == hosts[me]) {
-            local.members = local.members ? local.members : &sorted[i];
+            local.members = local.count ? local.members : &sorted[i];
             local.me = sorted[i] == me ? local.count : local.me;
             local.count++;
         }

@@ -11,10 +11,10 @@
 struct hub;
 
 /*
- * The hub for this host of this fabric, shared by the process. Leaves *hub NULL if another process
- * runs it. The folder and the config may go once this returns.
+ * The hub for this host of this fabric, shared by the process. Leaves *result NULL if another
+ * process runs it. The folder and the config may go once this returns.
  */
-int hub_acquire(const struct folder *folder, const struct config *config, struct hub **hub);
+int hub_acquire(const struct folder *folder, const struct config *config, struct hub **result);
 
 /* The last release waits until the far hubs have all that was sent. */
 void hub_release(struct hub *hub);

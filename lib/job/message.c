@@ -219,8 +219,9 @@ static int send_copy(shfi_job *job, shfi_peer *peer, const void *message, size_t
 
     if (error)
         free(sending);
-    job->copies += !error;
-    return error; // NOLINT(clang-analyzer-unix.Malloc): finish_sending() frees it
+    job->copies += !error; // NOLINT(clang-analyzer-unix.Malloc): finish_sending() frees it
+
+    return error;
 }
 
 static __rte_noinline int send_slowly(shfi_job *job, shfi_peer *peer, const void *message,

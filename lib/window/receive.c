@@ -20,7 +20,8 @@ static void add_notice(struct events *events, struct shfi_peer *peer, enum shfi_
         (struct shfi_event){.peer = peer, .kind = kind, .status = status, .cookie = cookie};
 }
 
-static __rte_always_inline void read_messages(struct shfi_peer *peer, struct events *events)
+static __rte_always_inline void read_messages(struct shfi_peer *peer, struct events *events,
+                                              bool one_packet)
 {
     struct shfi_event *event = events->next;
     struct record_place place = peer->reader.place;
@@ -39,6 +40,8 @@ static __rte_always_inline void read_messages(struct shfi_peer *peer, struct eve
             event->total = record.total;
             record.data += record_stride(record.length);
         }
+        if (one_packet && !record_place_has_more(&place))
+            break;
     }
     peer->reader.place = place;
     events->next = event;
@@ -132,14 +135,14 @@ static inline int linger(struct shfi_peer *peer, struct events events)
         if (!spins--)
             return 0;
     }
-    read_messages(peer, &events);
+    read_messages(peer, &events, true); /* a look at the next line would be one more cache miss */
     return events.next - first;
 }
 
-int window_poll(struct shfi_window *window, struct shfi_event *first, int most, bool will_wait)
+int window_poll(struct shfi_window *window, struct shfi_event *into, int most, bool will_wait)
 {
     struct poller *poller = &window->endpoint.poller;
-    struct events events = {first, first + most};
+    struct events events = {into, into + most};
 
     window_enter(window);
     if (unlikely(window->has_dead))
@@ -161,7 +164,7 @@ int window_poll(struct shfi_window *window, struct shfi_event *first, int most, 
         struct shfi_event *before = events.next;
 
         channel_release(&peer->channel, FIFO_MESSAGES);
-        read_messages(peer, &events);
+        read_messages(peer, &events, false);
         if (events.next != before)
             window->talker = peer;
         if (events.next == events.end) {
@@ -169,7 +172,7 @@ int window_poll(struct shfi_window *window, struct shfi_event *first, int most, 
             break;
         }
     }
-    int count = events.next - first;
+    int count = events.next - into;
 
     if (!count && will_wait && window->talker && !window->talker->channel.relayed &&
         !window->crowded)

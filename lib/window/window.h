@@ -174,7 +174,7 @@ static inline void window_run_hub(struct shfi_window *window)
 
 extern const struct endpoint_ops peer_endpoint_ops;
 
-int peer_open(struct shfi_window *window, uint64_t address, struct shfi_peer **peer);
+int peer_open(struct shfi_window *window, uint64_t address, struct shfi_peer **result);
 void peer_hang_up(struct shfi_peer *peer);
 void peer_free(struct shfi_peer *peer);
 void window_free_dead_peers(struct shfi_window *window);
@@ -191,7 +191,7 @@ static inline void peer_add_duty(struct shfi_peer *peer, unsigned duty)
 /* receive.c */
 
 /* From outside. One poll, which may take a moment longer if the caller would only poll again. */
-int window_poll(struct shfi_window *window, struct shfi_event *events, int most, bool will_wait);
+int window_poll(struct shfi_window *window, struct shfi_event *into, int most, bool will_wait);
 
 /* True if a poll would return an event for this peer. */
 bool peer_has_events(struct shfi_peer *peer);

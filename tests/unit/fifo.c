@@ -148,9 +148,11 @@ Test(fifo, no_record_lies_outside_its_packet_whatever_the_producer_writes)
         uint64_t *packet = (uint64_t *)(producer.ring + fifo_offset(LINES, consumer.tail));
         struct record record;
 
-        for (int i = 0; i < PACKET_MAX_BYTES / 8; i++)
-            packet[i] = random_next(&seed) & random_next(&seed) &
-                        (round % 2 ? random_next(&seed) : UINT64_MAX);
+        for (int i = 0; i < PACKET_MAX_BYTES / 8; i++) {
+            packet[i] = random_next(&seed);
+            for (int thinning = 0; thinning <= round % 2; thinning++)
+                packet[i] &= random_next(&seed);
+        }
         packet[0] = bits_base_job_id(JOB);
         packet[1] = (packet[1] & ~bits_fifo_valid(1)) | fifo_polarity(LINES, consumer.tail);
         reader = record_reader(&consumer, JOB, PACKET_SEND_RECEIVE, &counters);
