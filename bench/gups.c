@@ -8,7 +8,7 @@
 
 enum {
     UPDATES_PER_WORD = 4,
-    LOOK_AHEAD = 1024, /* the most that the rules allow */
+    LOOK_AHEAD = 32, /* the rules allow 1024, but short turns overlap with the engine's misses */
     POLYNOMIAL = 7,
 };
 

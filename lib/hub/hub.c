@@ -13,6 +13,10 @@
 #define SPIN_AFTER_WORK (200 * MICROSECOND)
 #define LONGEST_DRAIN (30 * SECOND)
 
+enum {
+    LISTEN_LOOKS = 48
+};
+
 struct hub {
     pthread_mutex_t lock; /* guards all below but the atomics */
     atomic_uint polls;    /* by anyone but the hub's thread */
@@ -175,6 +179,21 @@ bool hub_poll(struct hub *hub)
 
     pthread_mutex_unlock(&hub->lock);
     return moved;
+}
+
+bool hub_listen(struct hub *hub)
+{
+    bool heard = false;
+
+    if (pthread_mutex_trylock(&hub->lock))
+        return false;
+    for (unsigned looks = 0; !heard && !hub->stopped && looks < LISTEN_LOOKS;
+         looks += hub->ports.count) {
+        rte_pause();
+        heard = ports_receive(&hub->ports, from_port, hub);
+    }
+    pthread_mutex_unlock(&hub->lock);
+    return heard;
 }
 
 static bool others_have_polled(struct hub *hub)

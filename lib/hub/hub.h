@@ -22,6 +22,9 @@ void hub_release(struct hub *hub);
 /* Moves what can be moved, unless another thread is doing so. True if anything did. */
 bool hub_poll(struct hub *hub);
 
+/* Just after a poll: watches only the ports, for a microsecond or so. True if any frame came. */
+bool hub_listen(struct hub *hub);
+
 /* Says that the caller will not poll for a while. */
 void hub_hand_over(struct hub *hub);
 

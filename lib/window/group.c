@@ -97,6 +97,10 @@ static inline bool receive_step(struct shfi_group *group, struct shfi_peer *peer
     if (likely(channel->slots_in)) {
         uint8_t *slot = (*channel->slots_in)[group->id][sequence % 2];
 
+        if (unlikely(channel->relayed) && !has_arrived(slot, sequence, 0) &&
+            (!consumer_is_empty(&channel->in[FIFO_REQUESTS]) ||
+             (spin && window_listen(group->window))))
+            engine_run(group->window);
         if (has_arrived(slot, sequence, spin && !channel->relayed ? SLOT_SPINS : 0)) {
             reduction_read(&group->reduction, action, slot);
             peer->cau_received[group->id] = sequence;

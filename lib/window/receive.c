@@ -130,8 +130,10 @@ static inline int linger(struct shfi_peer *peer, struct events events)
 {
     struct shfi_event *first = events.next;
 
-    for (int spins = LINGER_SPINS; consumer_is_empty(&peer->channel.in[FIFO_MESSAGES]);
-         rte_pause()) {
+    if (peer->channel.relayed && !window_listen(peer->window))
+        return 0;
+    for (int spins = peer->channel.relayed ? 0 : LINGER_SPINS;
+         consumer_is_empty(&peer->channel.in[FIFO_MESSAGES]); rte_pause()) {
         if (!spins--)
             return 0;
     }
@@ -174,8 +176,7 @@ int window_poll(struct shfi_window *window, struct shfi_event *into, int most, b
     }
     int count = events.next - into;
 
-    if (!count && will_wait && window->talker && !window->talker->channel.relayed &&
-        !window->crowded)
+    if (!count && will_wait && window->talker && !window->crowded)
         count = linger(window->talker, events);
     window_leave(window);
     return count;

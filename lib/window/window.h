@@ -170,6 +170,15 @@ static inline void window_run_hub(struct shfi_window *window)
         window->work += hub_poll(window->site.hub);
 }
 
+/* Waits a moment for frames, if the hub is ours. True if any came. */
+static inline bool window_listen(struct shfi_window *window)
+{
+    bool heard = window->site.hub && hub_listen(window->site.hub);
+
+    window->work += heard;
+    return heard;
+}
+
 /* peer.c */
 
 extern const struct endpoint_ops peer_endpoint_ops;
