@@ -3,7 +3,7 @@
  * ranks, and each rank makes its share of the one stream of updates.
  */
 #include "bench/bench.h"
-#include "job/job.h" /* only to report the size of the pages */
+#include "job/array.h" /* only to report the size of the pages */
 #include "launch/launch.h"
 
 enum {
@@ -15,7 +15,8 @@ enum {
 struct table {
     shfi_array *array;
     unsigned log2_words;
-    uint64_t first_word[LAUNCH_MAX_RANKS + 1]; /* of each rank */
+    uint64_t first; /* the words that this rank holds */
+    uint64_t count;
 };
 
 /* The stream is the powers of x in GF(2^64). */
@@ -49,39 +50,36 @@ static void open_table(struct trial *trial)
     uint64_t ranks = trial->settings->ranks;
 
     table->log2_words = trial->settings->log2_table;
-    for (uint64_t rank = 0; rank <= ranks; rank++)
-        table->first_word[rank] = ((rank << table->log2_words) + ranks - 1) / ranks;
-    must(shfi_array_new(trial->job, table->first_word[1], sizeof(uint64_t), &table->array));
-    trial->pages = pages[array_pages(table->array)];
+    uint64_t size = UINT64_C(1) << table->log2_words;
+    uint64_t each = (size + ranks - 1) / ranks;
+
+    table->first = RTE_MIN(trial->rank * each, size);
+    table->count = RTE_MIN(each, size - table->first);
+    must(shfi_array_new(trial->job, each, sizeof(uint64_t), &table->array));
+    trial->pages = pages[table->array->memory.pages];
 
     uint64_t *words = shfi_local(table->array);
-    uint64_t first = table->first_word[trial->rank];
 
-    for (uint64_t word = first; word < table->first_word[trial->rank + 1]; word++)
-        words[word - first] = word;
+    for (uint64_t i = 0; i < table->count; i++)
+        words[i] = table->first + i;
 }
 
 static uint64_t update_table(struct trial *trial, uint64_t rounds)
 {
     const struct table *table = trial->state;
-    const uint64_t ranks = trial->settings->ranks;
-    const unsigned log2_words = table->log2_words;
-    const uint64_t mask = (UINT64_C(1) << log2_words) - 1;
-    const uint64_t first = UPDATES_PER_WORD * table->first_word[trial->rank];
-    const uint64_t share = UPDATES_PER_WORD * table->first_word[trial->rank + 1] - first;
+    const uint64_t mask = (UINT64_C(1) << table->log2_words) - 1;
+    const uint64_t share = UPDATES_PER_WORD * table->count;
+    uint64_t value = stream_after(UPDATES_PER_WORD * table->first);
     struct shfi_update updates[LOOK_AHEAD];
-    uint64_t value = stream_after(first);
 
-    for (uint64_t done = 0, count; done < share; done += count) {
-        count = RTE_MIN(share - done, (uint64_t)LOOK_AHEAD);
-        for (uint64_t i = 0; i < count; i++) {
+    for (uint64_t done = 0; done < share; done += LOOK_AHEAD) {
+#pragma GCC unroll 8
+        for (int i = 0; i < LOOK_AHEAD; i++) {
             value = times_x(value);
-            uint64_t rank = (value & mask) * ranks >> log2_words;
-
-            updates[i] =
-                (struct shfi_update){(value & mask) - table->first_word[rank], value, rank};
+            updates[i] = (struct shfi_update){value & mask, value};
         }
-        must(shfi_update_many(table->array, SHFI_XOR, updates, count));
+        must(shfi_update_many(table->array, SHFI_XOR, updates,
+                              RTE_MIN(share - done, (uint64_t)LOOK_AHEAD)));
     }
     must(shfi_sync(trial->job));
     return share;
@@ -92,8 +90,8 @@ static void verify_table(struct trial *trial)
 {
     const struct table *table = trial->state;
     const uint64_t size = UINT64_C(1) << table->log2_words;
-    const uint64_t first = table->first_word[trial->rank];
-    const uint64_t count = table->first_word[trial->rank + 1] - first;
+    const uint64_t first = table->first;
+    const uint64_t count = table->count;
     uint64_t *words = shfi_local(table->array);
     struct shfi_counters counters;
     uint64_t expected = 0;

@@ -15,7 +15,7 @@ core_sources = files(
     'hub/config.c', 'hub/hub.c', 'hub/mirror.c', 'hub/relay.c', 'hub/site.c',
     'window/engine.c', 'window/group.c', 'window/peer.c', 'window/receive.c', 'window/send.c',
     'window/update.c', 'window/waiting.c', 'window/window.c',
-    'job/array.c', 'job/job.c', 'job/launcher.c', 'job/message.c',
+    'job/array.c', 'job/job.c', 'job/launcher.c', 'job/message.c', 'job/update.c',
 )
 core_includes = include_directories('.', 'include')
 core_needs = [dpdk, dependency('libisal'), dependency('inih'), dependency('threads')]

@@ -49,6 +49,10 @@ void gups_append_run(struct gups_writer *writer)
 
 /* Applying. */
 
+enum {
+    READ_AHEAD_BYTES = FIFO_READ_AHEAD_LINES * LINE_BYTES
+};
+
 void gups_target_init(struct gups_target *target, const struct regions *regions,
                       struct shfi_counters *counters, uint32_t job)
 {
@@ -86,6 +90,8 @@ void gups_pump(struct gups_target *target)
         prefetch_for_write(word_at(next->word));
     if (next < end) {
         /* Each word is asked for twice, because a busy processor drops prefetches. */
+
+#pragma GCC unroll 2
         for (; next < end; next++) {
             prefetch_for_write(word_at(next->word));
             prefetch_for_write(word_at(next[-GUPS_DEPTH / 2].word));
@@ -162,39 +168,68 @@ static __rte_noinline unsigned take_line(struct gups_target *target, const uint8
 static inline bool take_usual_line(struct pending_update *into, struct recent_region region,
                                    const uint8_t *line, uint64_t first_word)
 {
+    uint64_t any_bits = 0;
+    uint64_t all_bits = UINT64_MAX;
+
 #pragma GCC unroll 4
     for (int i = 0; i < GUPS_PER_LINE; i++) {
         const uint8_t *element = line + i * WIRE_END_gups;
         uint64_t address = address_in(element);
 
         if (unlikely(address - region.key >= region.bytes ||
-                     (i && fifo_load(element) != first_word) || !gups_op_is_known(address % 8)))
+                     (i && fifo_load(element) != first_word)))
             return false;
         into[i] = translate(region, address, element);
+        any_bits |= address;
+        all_bits &= address;
     }
-    return true;
+    return likely(any_bits % 8 <= OPCODE_XOR) || all_bits % 8 == OPCODE_SWAP;
+}
+
+/* Takes usual lines until one is not. Returns how many. */
+static inline unsigned take_usual_lines(struct gups_target *target, const struct consumer *shared,
+                                        unsigned most)
+{
+    const uint64_t identity = bits_gups_job_id(UINT32_MAX) | bits_gups_header_type(UINT8_MAX);
+    const uint64_t usual = bits_gups_job_id(target->job) | bits_gups_header_type(PACKET_GUPS_4);
+    const struct recent_region region = target->recent;
+    struct pending_update *into = target->end;
+    struct consumer fifo = *shared;
+    struct header header;
+
+    for (const uint8_t *line; most && (line = consumer_peek(&fifo, &header)); most--) {
+        if (unlikely((header.word[0] & identity) != usual ||
+                     !take_usual_line(into, region, line, header.word[0])))
+            break;
+        /* A sender that is busy enough to fill lines is usually well ahead. */
+        __builtin_prefetch(line + READ_AHEAD_BYTES);
+        __builtin_prefetch(line + READ_AHEAD_BYTES + CACHE_LINE_BYTES);
+        into += GUPS_PER_LINE;
+        consumer_advance(&fifo, 1);
+    }
+    target->end = into;
+    return fifo.tail - shared->tail;
 }
 
 unsigned gups_take(struct gups_target *target, struct consumer *fifo, unsigned most)
 {
-    const uint64_t identity = bits_gups_job_id(UINT32_MAX) | bits_gups_header_type(UINT8_MAX);
-    const uint64_t usual = bits_gups_job_id(target->job) | bits_gups_header_type(PACKET_GUPS_4);
     unsigned refused = 0;
     struct header header;
 
-    for (const uint8_t *line; most && (line = consumer_peek(fifo, &header)); most--) {
-        if (target->end - target->fetched > GUPS_TURN - GUPS_PER_LINE)
-            gups_pump(target);
-        if (likely((header.word[0] & identity) == usual &&
-                   take_usual_line(target->end, target->recent, line, header.word[0])))
-            target->end += GUPS_PER_LINE;
-        else if (type_is_gups(gups_header_type(&header)))
+    if (unlikely(target->end != target->fetched))
+        gups_pump(target);
+    for (const uint8_t *line; most && (line = consumer_peek(fifo, &header)) &&
+                              type_is_gups(gups_header_type(&header));) {
+        unsigned lines =
+            take_usual_lines(target, fifo, RTE_MIN(most, (unsigned)GUPS_TURN / GUPS_PER_LINE));
+
+        if (unlikely(!lines)) {
             refused += take_line(target, line, gups_elements(gups_header_type(&header)));
-        else
-            break;
-        consumer_prefetch(fifo, &header);
-        consumer_advance(fifo, 1);
+            lines = 1;
+        }
+        consumer_advance(fifo, lines);
+        most -= lines;
+        gups_pump(target);
     }
-    gups_pump(target);
     return refused;
 }

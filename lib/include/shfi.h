@@ -62,13 +62,15 @@ SHFI_API void *shfi_local(shfi_array *array);
  */
 SHFI_API int shfi_update(shfi_array *array, int rank, size_t index, shfi_op op, uint64_t value);
 
+/*
+ * The same in bulk, which is faster. Here an index counts through the ranks' elements in turn:
+ * element i of rank r is r * count + i. On an error, those before the one at fault were issued.
+ */
 struct shfi_update {
     size_t index;
     uint64_t value;
-    int rank;
 };
 
-/* The same in bulk, which is faster. On an error, those before the one at fault were issued. */
 SHFI_API int shfi_update_many(shfi_array *array, shfi_op op, const struct shfi_update *updates,
                               size_t count);
 

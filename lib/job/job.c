@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "cau/reduction.h"
+#include "job/array.h"
 
 int shfi_rank(const shfi_job *job)
 {

@@ -74,8 +74,3 @@ static inline int job_wait(shfi_job *job, int status, int (*attempt)(void *), vo
     }
     return status;
 }
-
-/* array.c */
-
-void array_destroy(shfi_array *array);
-enum pages array_pages(const shfi_array *array);

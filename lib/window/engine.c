@@ -201,7 +201,7 @@ void engine_run(struct shfi_window *window)
         gups_drain(&window->target);
 }
 
-void engine_sip(struct shfi_window *window, unsigned packets)
+bool engine_sip(struct shfi_window *window, unsigned packets)
 {
     struct poller *poller = &window->endpoint.poller;
 
@@ -212,7 +212,8 @@ void engine_sip(struct shfi_window *window, unsigned packets)
 
         if (!consumer_is_empty(&channel->in[FIFO_REQUESTS])) {
             serve_requests((struct shfi_peer *)channel, packets);
-            return;
+            return true;
         }
     }
+    return false;
 }

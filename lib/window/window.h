@@ -158,8 +158,9 @@ void window_progress(struct shfi_window *window);
 
 void engine_run(struct shfi_window *window);
 
-/* Serves a few requests of one peer, and leaves their updates in the pipeline. */
-void engine_sip(struct shfi_window *window, unsigned packets);
+/* Serves a few requests of one peer, and leaves their updates in the pipeline. False if none came.
+ */
+bool engine_sip(struct shfi_window *window, unsigned packets);
 
 /* Sends the updates that wait in the peer's open run. */
 void engine_publish_updates(struct shfi_peer *peer);

@@ -102,7 +102,7 @@ static void updates(void)
           shfi_update(array, -1, 0, SHFI_ADD, 1) == -ERANGE);
     CHECK(shfi_update(array, 0, 2, SHFI_ADD, 1) == -ERANGE &&
           shfi_update(bytes, 0, 0, SHFI_ADD, 1) == -EINVAL);
-    CHECK(shfi_update_many(array, SHFI_ADD, (struct shfi_update[]){{1, 1, 0}, {2, 1, 0}, {1, 1, 0}},
+    CHECK(shfi_update_many(array, SHFI_ADD, (struct shfi_update[]){{1, 1}, {2 * ranks, 1}, {1, 1}},
                            3) == -ERANGE);
     for (int i = 0; i < 50000; i++)
         CHECK(shfi_update(array, i % ranks, 0, SHFI_ADD, 1) == 0);
