@@ -96,8 +96,11 @@ static void verify_table(struct trial *trial)
     struct shfi_counters counters;
     uint64_t expected = 0;
     uint64_t value = 1;
+    uint64_t ahead = stream_after(LOOK_AHEAD * 2);
 
     for (uint64_t i = 0; i < UPDATES_PER_WORD * size; i++) {
+        ahead = times_x(ahead);
+        __builtin_prefetch(&words[RTE_MIN((ahead & (size - 1)) - first, count)]);
         value = times_x(value);
         uint64_t index = (value & (size - 1)) - first;
         uint64_t ours = -(uint64_t)(index < count); /* a mask, as a branch would often miss */

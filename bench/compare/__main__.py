@@ -9,7 +9,7 @@ import signal
 import sys
 from pathlib import Path
 
-from . import method, report
+from . import limits, method, report
 from .process import Failure, run
 from .rows import ROWS, Row
 from .workspace import Workspace, progress
@@ -56,13 +56,13 @@ def _compare(row: Row, space: Workspace, pairs: int) -> report.Outcome:
     progress(f"Row {row.number}: {row.title}")
     try:
         ours, peers = row.work.prepare(space, row.unit)
-        handoff = [str(space.compile("handoff", "handoff.c", ["cc", "-pthread"])),
-                   *map(str, space.cpus)]
-        series = method.alternate(ours, peers, lambda: float(run(handoff)), row.unit, pairs)
+        handoff = limits.handoff_command(space)
+        others = [*peers, row.limit(space)] if row.limit else peers
+        series = method.alternate(ours, others, lambda: float(run(handoff)), row.unit, pairs)
     except Failure as failure:
         progress(f"  Failed: {failure}")
         return report.Outcome(row, failure=str(failure))
-    return report.Outcome(row, series)
+    return report.Outcome(row, series[:len(peers)], series[-1] if row.limit else None)
 
 
 def _unwind(number: int, _frame: object) -> None:

@@ -1,7 +1,8 @@
 /*
- * Usage: handoff CPU CPU
+ * Usage: handoff CPU CPU [LINES]
  *
- * Prints the time, in microseconds, for one core to see a cache line that the other wrote.
+ * Prints the time, in microseconds, for one core to see a cache line that the other wrote. With
+ * LINES, a power of two, each direction goes round a ring of that many instead of using one.
  */
 #define _GNU_SOURCE 1
 #include <pthread.h>
@@ -20,18 +21,26 @@
 #define TIMED_SECONDS 0.02
 #define TRIPS_PER_CLOCK_READ 256
 #define STOP UINT64_MAX
+#define MOST_LINES 4096
 
 /* The counters guard no other data, so relaxed order is enough. */
-static struct {
-    alignas(LINE_BYTES) _Atomic uint64_t ping;
-    alignas(LINE_BYTES) _Atomic uint64_t pong;
-} lines;
+static struct line {
+    alignas(LINE_BYTES) _Atomic uint64_t counter;
+} ping[MOST_LINES], pong[MOST_LINES];
+static alignas(LINE_BYTES) uint64_t mask;
+static _Thread_local uint64_t trips;
 
-static uint64_t wait_for_change(_Atomic uint64_t *counter, uint64_t old)
+static void post(struct line *lines, uint64_t trip, uint64_t value)
 {
+    atomic_store_explicit(&lines[trip & mask].counter, value, memory_order_relaxed);
+}
+
+static uint64_t wait_for(struct line *lines, uint64_t trip)
+{
+    _Atomic uint64_t *counter = &lines[trip & mask].counter;
     uint64_t value;
 
-    while ((value = atomic_load_explicit(counter, memory_order_relaxed)) == old) {
+    while ((value = atomic_load_explicit(counter, memory_order_relaxed)) < trip) {
 #if defined(__x86_64__)
         __builtin_ia32_pause();
 #elif defined(__aarch64__)
@@ -44,28 +53,27 @@ static uint64_t wait_for_change(_Atomic uint64_t *counter, uint64_t old)
 static void *echo(void *unused)
 {
     (void)unused;
-    for (uint64_t count = 0; count != STOP;) {
-        count = wait_for_change(&lines.ping, count);
-        atomic_store_explicit(&lines.pong, count, memory_order_relaxed);
-    }
+    for (uint64_t trip = 1; wait_for(ping, trip) != STOP; trip++)
+        post(pong, trip, trip);
     return NULL;
 }
 
 static double one_way_us(double seconds)
 {
-    uint64_t first = atomic_load_explicit(&lines.pong, memory_order_relaxed);
-    uint64_t count = first;
+    uint64_t count = trips;
     double start = now_seconds();
     double elapsed;
 
     do {
         for (int trip = 0; trip < TRIPS_PER_CLOCK_READ; trip++) {
-            atomic_store_explicit(&lines.ping, count + 1, memory_order_relaxed);
-            count = wait_for_change(&lines.pong, count);
+            post(ping, count + 1, count + 1);
+            count = wait_for(pong, count + 1);
         }
         elapsed = now_seconds() - start;
     } while (elapsed < seconds);
-    return elapsed * 1e6 / (double)(count - first) / 2;
+    elapsed /= (double)(count - trips);
+    trips = count;
+    return elapsed * 1e6 / 2;
 }
 
 static int pin(pthread_t thread, const char *cpu)
@@ -81,8 +89,10 @@ int main(int argc, char **argv)
 {
     pthread_t other;
 
-    if (argc != 3) {
-        fprintf(stderr, "Usage: handoff CPU CPU\n");
+    if (argc == 4)
+        mask = (strtoul(argv[3], NULL, 10) - 1) % MOST_LINES;
+    if (argc != 3 && argc != 4) {
+        fprintf(stderr, "Usage: handoff CPU CPU [LINES]\n");
         return EXIT_FAILURE;
     }
     int error = pthread_create(&other, NULL, echo, NULL);
@@ -96,7 +106,7 @@ int main(int argc, char **argv)
     }
     one_way_us(WARM_UP_SECONDS);
     printf("%.5f\n", one_way_us(TIMED_SECONDS));
-    atomic_store_explicit(&lines.ping, STOP, memory_order_relaxed);
+    post(ping, trips + 1, STOP);
     pthread_join(other, NULL);
     return EXIT_SUCCESS;
 }

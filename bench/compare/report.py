@@ -37,6 +37,7 @@ class Summary:
 class Outcome:
     row: Row
     series: list[Series] = field(default_factory=list)
+    limit: Series | None = None
     failure: str | None = None
 
     @property
@@ -84,6 +85,12 @@ def _cells(outcome: Outcome) -> list[str]:
     return before + _figures(outcome.summary, row.unit) + after
 
 
+def _limit(row: Row, limit: Series) -> str:
+    value = median(pair.theirs for pair in limit.kept)
+    return (f"Limit of row {row.number}: {limit.peer} gave {value:.3g} {row.unit};"
+            f" we reach {limit.ratio:.0%} of that speed.")
+
+
 def as_table(space: Workspace, outcomes: Sequence[Outcome]) -> str:
     table = [list(HEADINGS), *map(_cells, outcomes)]
     widths = [max(map(len, column)) for column in zip(*table)]
@@ -94,6 +101,7 @@ def as_table(space: Workspace, outcomes: Sequence[Outcome]) -> str:
         "Figures are medians of the pairs kept with the best peer; a ratio above 1 favours us.",
         "Spread is the lowest and highest ratio. Dropped counts the pairs, with any peer, in which",
         "the hand-off jumped.",
+        *(_limit(outcome.row, outcome.limit) for outcome in outcomes if outcome.limit),
         *space.notes])
 
 
@@ -103,6 +111,7 @@ def as_json(space: Workspace, outcomes: Sequence[Outcome]) -> dict[str, object]:
         "target": asdict(outcome.row.target), "result": outcome.verdict,
         **({"failure": outcome.failure} if outcome.failure else asdict(outcome.summary)),
         "pairs": [asdict(series) for series in outcome.series],
+        "limit": asdict(outcome.limit) if outcome.limit else None,
     } for outcome in outcomes]
     return {"machine": _machine(space), "versions": space.versions, "seconds": space.seconds,
             "notes": space.notes, "rows": rows}

@@ -1,7 +1,9 @@
 """What is compared, and what each comparison has to reach."""
 
 from dataclasses import dataclass
+from functools import partial
 
+from . import limits
 from .contenders import Frames, Messages, RandomAccess, Work
 from .testpmd import Traffic
 
@@ -34,16 +36,20 @@ class Row:
     unit: str
     work: Work
     target: Target
+    limit: limits.Limit | None = None
 
 
 COLLECTIVE = Target(2, handoffs=1.1, either=True)
 
 ROWS = (
-    Row(1, "testpmd one way, 64 B", "Mpps", Frames(Traffic(64)), Target(2)),
+    Row(1, "testpmd one way, 64 B", "Mpps", Frames(Traffic(64)), Target(2),
+        partial(limits.null_port, traffic=Traffic(64))),
     Row(2, "testpmd io loop, 64 B", "Mpps", Frames(Traffic(64, circulating=512)), Target(2)),
     Row(4, "Message rate, 8 B", "Mops", Messages("rate"), Target(4)),
-    Row(5, "Latency, 8 B", "us", Messages("latency"), Target(1, handoffs=1.25)),
-    Row(8, "RandomAccess, 2^24 words", "GUPS", RandomAccess(24), Target(2)),
+    Row(5, "Latency, 8 B", "us", Messages("latency"), Target(1, handoffs=1.25),
+        limits.bare_ring),
+    Row(8, "RandomAccess, 2^24 words", "GUPS", RandomAccess(24), Target(2),
+        partial(limits.bare_updates, log2_words=24)),
     Row(9, "Barrier", "us", Messages("barrier"), COLLECTIVE),
     Row(9, "Allreduce, 8 B", "us", Messages("allreduce"), COLLECTIVE),
     Row(11, "Message rate on veth, 8 B", "Mops", Messages("rate", link="veth"), Target(50)),

@@ -56,17 +56,17 @@ class Testpmd:
             raise self._child.failure("the port was not created")
         return counters
 
-    def receive_mpps(self, seconds: float) -> float:
+    def mpps(self, seconds: float, direction: str = "Rx") -> float:
         deadline = time.monotonic() + FIRST_FRAME_S
-        while not self.counters()["RX-packets"] and time.monotonic() < deadline:
+        while not self.counters()[f"{direction.upper()}-packets"] and time.monotonic() < deadline:
             time.sleep(POLL_S)
         # testpmd times the interval between two requests itself, so pipes add no error.
         for pause in (WARM_UP_S, seconds):
             time.sleep(pause)
             counters = self.counters()
-        if not counters["Rx-pps"] or counters["RX-errors"]:
-            raise self._child.failure("received nothing, or bad frames")
-        return counters["Rx-pps"] / 1e6
+        if not counters[f"{direction}-pps"] or counters["RX-errors"]:
+            raise self._child.failure("moved nothing, or bad frames")
+        return counters[f"{direction}-pps"] / 1e6
 
 
 def _command(vdev: str, cpu: int, traffic: Traffic, huge: bool) -> list[str]:
@@ -114,5 +114,16 @@ def measure(cable: Cable, traffic: Traffic, cpus: tuple[int, int], huge: bool,
             ends.append(stack.enter_context(_testpmd(command, environment, seconds)))
         sender, receiver = ends if cable.listener_sends else reversed(ends)
         _start_traffic(sender, receiver, traffic)
-        mpps = receiver.receive_mpps(seconds)
+        mpps = receiver.mpps(seconds)
+    return mpps
+
+
+def measure_alone(traffic: Traffic, cpu: int, huge: bool, seconds: float) -> float:
+    """The rate at which testpmd can make frames, for a port that only frees them."""
+    with tempfile.TemporaryDirectory(prefix="shfi-compare-") as folder:
+        command = _command("net_null0", cpu, traffic, huge)
+        with _testpmd(command, {"RUNTIME_DIRECTORY": folder}, seconds) as sender:
+            sender.ask("set fwd txonly")
+            sender.ask("start")
+            mpps = sender.mpps(seconds, "Tx")
     return mpps

@@ -3,6 +3,7 @@
 
 #include <rte_ethdev.h>
 
+#include "base/machine.h"
 #include "wire/wire.h"
 
 /* Two spare bytes before the Ethernet header leave the payload aligned. */
@@ -106,6 +107,9 @@ unsigned ports_receive(struct ports *ports, ports_sink *deliver, void *sink)
             if (burst[i]->data_len <= RTE_ETHER_HDR_LEN ||
                 ether->ether_type != RTE_BE16(LINK_ETHERTYPE))
                 continue;
+            for (unsigned at = CACHE_LINE_BYTES; at < burst[i]->data_len; at += CACHE_LINE_BYTES)
+                __builtin_prefetch((const uint8_t *)ether +
+                                   at); /* another core or a NIC wrote it */
             union path from = {.mac = ether->src_addr, .port = index + 1};
 
             deliver(sink, (const uint8_t *)(ether + 1), burst[i]->data_len - RTE_ETHER_HDR_LEN,

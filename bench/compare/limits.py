@@ -1,0 +1,40 @@
+"""What the machine allows in a row: the same work with SoftHFI's part left out."""
+
+import contextlib
+from collections.abc import Callable
+from functools import partial
+
+from . import testpmd
+from .method import Contender
+from .process import RUN_TIMEOUT_S, Command, run, started
+from .workspace import Workspace
+
+Limit = Callable[[Workspace], Contender]
+RING_LINES = 2048
+
+
+def handoff_command(space: Workspace) -> Command:
+    return [space.compile("handoff", "handoff.c", ["cc", "-pthread"]), *map(str, space.cpus)]
+
+
+def bare_ring(space: Workspace) -> Contender:
+    command = [*handoff_command(space), str(RING_LINES)]
+    return Contender("a counter through a bare ring", lambda: float(run(command)))
+
+
+def null_port(space: Workspace, traffic: testpmd.Traffic) -> Contender:
+    return Contender("testpmd sending to net_null", partial(
+        testpmd.measure_alone, traffic, space.cpus[0], space.reserve_hugepages(), space.seconds))
+
+
+def bare_updates(space: Workspace, log2_words: int) -> Contender:
+    program = space.compile("bare_updates", "bare_updates.c", ["cc"])
+
+    def sample() -> float:
+        with contextlib.ExitStack() as stack:
+            cores = [stack.enter_context(started(
+                ["taskset", "-c", str(cpu), program, str(log2_words - 1)], RUN_TIMEOUT_S))
+                for cpu in space.cpus]
+            return sum(float(core.read_until("\n")) for core in cores)
+
+    return Contender("two cores updating their own halves", sample)
