@@ -80,7 +80,9 @@
     C(LINK_WELCOME, 1, "welcome")                                                                  \
     C(LINK_DATA, 2, "data")                                                                        \
     C(LINK_ACK, 3, "ack")                                                                          \
-    C(LINK_GOODBYE, 4, "goodbye")
+    C(LINK_GOODBYE, 4, "goodbye")                                                                  \
+    C(LINK_PING, 5, "ping")                                                                        \
+    C(LINK_PONG, 6, "pong")
 
 #define WIRE_PARCEL_KINDS(C)                                                                       \
     C(PARCEL_PACKET, 0, "packet")                                                                  \
@@ -98,12 +100,13 @@
     C(VERDICT_STALE, 4, "has closed, and its number was reused")                                   \
     C(VERDICT_MISMATCH, 5, "speaks another version of the protocol")                               \
     C(VERDICT_NO_ROUTE, 6, "is on a host that the fabric file does not list")                      \
-    C(VERDICT_UNREACHABLE, 7, "is on a host whose hub does not answer")                            \
+    C(VERDICT_UNREACHABLE, 7, "is on a host whose hub is down, cut off or has another key")        \
     C(VERDICT_NO_ROOM, 8, "could not be reached for lack of memory or descriptors")                \
     C(VERDICT_LEFT, 9, "has closed")                                                               \
     C(VERDICT_DIED, 10, "ended without closing")                                                   \
     C(VERDICT_FAULTY, 11, "broke the protocol")                                                    \
-    C(VERDICT_FORBIDDEN, 12, "does not admit this user")
+    C(VERDICT_FORBIDDEN, 12, "does not admit this user")                                           \
+    C(VERDICT_SMALL_MTU, 13, "gets only short frames: lower the fabric's MTU to the path's")
 
 /* L(list, its rows) */
 #define WIRE_CODE_LISTS(L)                                                                         \

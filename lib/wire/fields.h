@@ -95,20 +95,39 @@
     F(record, kind, 55, 2, NUMBER)                                                                 \
     F(record, repeats, 57, 7, NUMBER)
 
-/* After a frame's Ethernet header. `length` bytes and then a CRC-32C follow. */
+/* After a frame's Ethernet or UDP header. `length` bytes and then a CRC-32C follow. */
 #define WIRE_LINK_FIELDS(F)                                                                        \
     F(link, version, 0, 8, NUMBER)                                                                 \
     F(link, kind, 8, 4, NUMBER)                                                                    \
     F(link, gaps, 12, 1, NUMBER)                                                                   \
+    F(link, prompt, 13, 1, NUMBER)                                                                 \
+    F(link, route_control, 14, 2, NUMBER)                                                          \
     F(link, length, 16, 16, NUMBER)                                                                \
-    F(link, dst_isr, 34, 14, NUMBER)                                                               \
-    F(link, src_isr, 50, 14, NUMBER)                                                               \
-    F(link, dst_session, 64, 64, HEX)                                                              \
-    F(link, src_session, 128, 64, HEX)                                                             \
-    F(link, sequence, 192, 32, NUMBER)                                                             \
-    F(link, ack, 224, 32, NUMBER)                                                                  \
-    F(link, stamp, 256, 32, NUMBER)                                                                \
-    F(link, echo, 288, 32, NUMBER)
+    F(link, forwarded, 32, 1, NUMBER)                                                              \
+    F(link, via_isr, 41, 14, NUMBER)                                                               \
+    F(link, via_hub, 55, 9, NUMBER)                                                                \
+    F(link, dst_isr, 73, 14, NUMBER)                                                               \
+    F(link, dst_hub, 87, 9, NUMBER)                                                                \
+    F(link, src_isr, 105, 14, NUMBER)                                                              \
+    F(link, src_hub, 119, 9, NUMBER)                                                               \
+    F(link, session, 128, 64, HEX)                                                                 \
+    F(link, ticket, 192, 64, HEX)                                                                  \
+    F(link, sequence, 256, 32, NUMBER)                                                             \
+    F(link, ack, 288, 32, NUMBER)                                                                  \
+    F(link, stamp, 320, 32, NUMBER)                                                                \
+    F(link, echo, 352, 32, NUMBER)
+
+/* The payload of a hello or a welcome. */
+#define WIRE_HANDSHAKE_FIELDS(F)                                                                   \
+    F(handshake, nonce, 0, 64, HEX)                                                                \
+    F(handshake, proof_left, 64, 64, HEX)                                                          \
+    F(handshake, proof_right, 128, 64, HEX)
+
+/* The payload of a ping, which may go on with zeros to the MTU, and of its pong. */
+#define WIRE_PING_FIELDS(F)                                                                        \
+    F(ping, sent_at, 0, 64, HEX)                                                                   \
+    F(ping, way, 64, 8, NUMBER)                                                                    \
+    F(ping, full, 72, 1, NUMBER)
 
 /* Before each item in a data frame. `length` bytes follow, with no padding. */
 #define WIRE_PARCEL_FIELDS(F)                                                                      \
@@ -142,7 +161,9 @@
     H(cau, WIRE_CAU_FIELDS, 48)                                                                    \
     H(fifo, WIRE_FIFO_FIELDS, 16)                                                                  \
     H(record, WIRE_RECORD_FIELDS, 8)                                                               \
-    H(link, WIRE_LINK_FIELDS, 40)                                                                  \
+    H(link, WIRE_LINK_FIELDS, 48)                                                                  \
+    H(handshake, WIRE_HANDSHAKE_FIELDS, 24)                                                        \
+    H(ping, WIRE_PING_FIELDS, 16)                                                                  \
     H(parcel, WIRE_PARCEL_FIELDS, 8)                                                               \
     H(credit, WIRE_CREDIT_FIELDS, 8)                                                               \
     H(call, WIRE_CALL_FIELDS, 32)

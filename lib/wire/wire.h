@@ -31,6 +31,7 @@ enum {
     RECORD_TOTAL_BYTES = 8, /* a first piece starts with the length of the whole */
     LINK_VERSION = 1,
     LINK_ETHERTYPE = 0x88B5,
+    LINK_UDP_PORT = 0x4846, /* "HF": the default */
     LINK_CRC_BYTES = 4,
 };
 
