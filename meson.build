@@ -21,6 +21,13 @@ dpdk = [dependency('libdpdk', version: '>= 22.11', include_type: 'system'),
 jansson = dependency('jansson')
 pcap = dependency('libpcap', include_type: 'system')
 
+if not cc.has_header('ethdev_driver.h', dependencies: dpdk)
+    run_command(files('scripts/dpdk-driver-headers'), meson.current_build_dir() / 'dpdk',
+                get_option('dpdk_source'), check: true)
+endif
+
+driver_args = ['-DALLOW_INTERNAL_API', '-isystem', meson.current_build_dir() / 'dpdk']
+
 subdir('lib')
 subdir('pmd')
 subdir('launch')

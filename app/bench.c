@@ -4,6 +4,7 @@
 #include "bench/bench.h"
 #include "bench/network.h"
 #include "command.h"
+#include "job/launcher.h"
 #include "launch/launch.h"
 #include "options.h"
 
@@ -57,6 +58,10 @@ static void finish(struct argp_state *state, struct settings *settings)
 {
     const struct benchmark *benchmark = settings->benchmark;
 
+    settings->launched = launcher_is_foreign();
+    if (settings->launched && (settings->link != BENCH_SHM || faults_any(&settings->faults)))
+        argp_error(state,
+                   "under a launcher, the link and its faults are the fabric's: see SHFI_CONFIG");
     /* A loopback has one rank, and also takes the two that every other benchmark defaults to. */
     if (benchmark->most_ranks == 1 && settings->ranks == 2)
         settings->ranks = 1;
@@ -111,8 +116,8 @@ static error_t parse(int key, char *text, struct argp_state *state)
         settings->seconds = real_option(state, "--seconds", text, 0.001, 86400);
         return 0;
     case OPTION_LINK:
-        settings->link = choice(state, "--link", text, bench_link_names, RTE_DIM(bench_link_names),
-                                "shm, memif or veth");
+        settings->link =
+            choice(state, "--link", text, bench_link_names, BENCH_VETH + 1, "shm, memif or veth");
         return 0;
     case OPTION_LOSS:
         settings->faults.drop = real_option(state, "--loss", text, 0, 1);

@@ -4,5 +4,6 @@
 int command_bench(int argc, char **argv);
 int command_decode(int argc, char **argv);
 int command_demo(int argc, char **argv);
+int command_hub(int argc, char **argv);
 int command_run(int argc, char **argv);
 int command_testpmd(int argc, char **argv);

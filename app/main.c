@@ -17,6 +17,7 @@ static const struct command {
     {"demo", command_demo, "Show what SoftHFI does, and how fast, in a few seconds"},
     {"run", command_run, "Start the ranks of a program on this host"},
     {"bench", command_bench, "Time one kind of work"},
+    {"hub", command_hub, "Join this host to others, for all the programs on it"},
     {"testpmd", command_testpmd, "Run DPDK's own testpmd with the net_shfi driver loaded"},
     {"decode", command_decode, "Print the packets in a capture, or in hex"},
 };

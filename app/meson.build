@@ -4,7 +4,8 @@ libdir_from_bindir = run_command('realpath', '-m', '-s', '--relative-to',
                                  get_option('prefix') / get_option('bindir'),
                                  get_option('prefix') / get_option('libdir'), check: true).stdout().strip()
 
-shfi = executable('shfi', 'bench.c', 'demo.c', 'main.c', 'run.c', 'testpmd.c', 'wrapper.c',
+shfi = executable('shfi', 'bench.c', 'demo.c', 'hub.c', 'main.c', 'run.c', 'site_options.c',
+                  'testpmd.c', 'wrapper.c',
                   decode_sources, bench_sources,
                   c_args: '-DLIBDIR_FROM_BINDIR="@0@"'.format(libdir_from_bindir),
                   link_whole: driver_archive,

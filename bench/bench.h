@@ -11,9 +11,12 @@ enum bench_link {
     BENCH_SHM,
     BENCH_MEMIF,
     BENCH_VETH,
+    /* Under a launcher: */
+    BENCH_UDP,    /* each rank has a hub on a socket */
+    BENCH_FABRIC, /* as the fabric file says */
 };
 
-extern const char *const bench_link_names[3];
+extern const char *const bench_link_names[5];
 
 /* Stands for the simple IMIX, of 64, 594 and 1518 bytes as 7:4:1. */
 #define SIZE_IMIX SIZE_MAX
@@ -42,6 +45,7 @@ struct settings {
     double seconds;
     unsigned log2_table;
     bool simple_api; /* shfi.h, where shfi/window.h would be the default */
+    bool launched;   /* the ranks are a launcher's */
     size_t size_count;
     size_t sizes[64];
     const char *port; /* the DPDK driver that is the wire */
@@ -97,7 +101,10 @@ struct benchmark {
 extern const struct benchmark bench_latency, bench_rate, bench_bandwidth, bench_loopback, bench_fwd,
     bench_gups, bench_barrier, bench_allreduce;
 
-/* Starts the ranks in a fabric of their own. Returns an exit status, which any error makes 1. */
+/*
+ * Starts the ranks in a fabric of their own, or is one of a launcher's. Returns an exit status,
+ * which any error makes 1.
+ */
 int bench_run(struct settings *settings);
 
 /* A `report` that prints a table's row, and one that prints a line of JSON. */
@@ -114,6 +121,16 @@ static inline int must(int status)
 }
 
 void *must_allocate(size_t bytes);
+
+/* Each rank of the first half leads a pair with one of the second. -1 for the odd rank out. */
+static inline int bench_partner(const struct trial *trial)
+{
+    int half = trial->settings->ranks / 2;
+
+    return trial->rank < half       ? trial->rank + half
+           : trial->rank < 2 * half ? trial->rank - half
+                                    : -1;
+}
 
 /* Bytes that depend on `seed` and on their own position. */
 void pattern_fill(void *data, size_t length, uint64_t seed);

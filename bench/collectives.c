@@ -6,25 +6,28 @@ enum {
     MOST_BYTES = 1 << 20
 };
 
-/* Nobody may leave a barrier before the last has entered it. All the ranks share one clock. */
-static void check_barrier(struct trial *trial)
+/* Each rank adds to rank 0's word before it enters, so the word is whole when rank 0 leaves. */
+static void check_barriers(struct trial *trial, uint64_t rounds)
 {
-    int64_t latest[2] = {now_ns()};
+    shfi_array *entered;
 
-    must(shfi_barrier(trial->job));
-    latest[1] = -now_ns();
-    must(shfi_allreduce(trial->job, latest, 2, SHFI_INT64, SHFI_MAX));
-    trial->errors += trial->rank == 0 && latest[0] > -latest[1];
+    must(shfi_array_new(trial->job, rounds, sizeof(uint64_t), &entered));
+    for (uint64_t round = 0; round < rounds; round++) {
+        must(shfi_update(entered, 0, round, SHFI_ADD, 1));
+        must(shfi_flush(trial->job));
+        must(shfi_barrier(trial->job));
+        trial->errors += trial->rank == 0 && ((uint64_t *)shfi_local(entered))[round] !=
+                                                 (uint64_t)trial->settings->ranks;
+    }
+    must(shfi_array_free(entered));
 }
 
 static uint64_t barriers(struct trial *trial, uint64_t rounds)
 {
-    for (uint64_t round = 0; round < rounds; round++) {
-        if (trial->checking)
-            check_barrier(trial);
-        else
-            must(shfi_barrier(trial->job));
-    }
+    if (trial->checking)
+        check_barriers(trial, rounds);
+    for (uint64_t round = 0; !trial->checking && round < rounds; round++)
+        must(shfi_barrier(trial->job));
     return trial->rank == 0 ? rounds : 0;
 }
 

@@ -5,8 +5,8 @@
 
 #include "base/patience.h"
 #include "bench/bench.h"
+#include "job/job.h"
 #include "port/eal.h"
-#include "window/window.h"
 
 enum {
     BURST = 64,
@@ -22,6 +22,11 @@ struct rig {
     struct rte_mempool *pool;
     uint16_t out; /* ports */
     uint16_t in;
+    enum {
+        SOURCE,
+        FORWARDER,
+        IDLE
+    } part;
     uint64_t sent;
     uint64_t received;
     struct patience patience;
@@ -121,8 +126,8 @@ static uint64_t circulate(struct trial *trial, uint64_t rounds)
     uint64_t count = rounds * IN_FLIGHT;
     uint64_t end = rig->sent + count;
 
-    if (trial->rank > 0) {
-        forward(rig, count);
+    if (rig->part != SOURCE) {
+        forward(rig, rig->part == FORWARDER ? count : 0);
         return 0;
     }
     while (rig->received < end) {
@@ -134,17 +139,17 @@ static uint64_t circulate(struct trial *trial, uint64_t rounds)
     return count;
 }
 
-/* End 0 and end 1 of a cable, or with far_end the same, a port that is cabled to itself. */
-static uint16_t open_port(struct trial *trial, struct rig *rig, int end, int far_end)
+/* A host of NULL is the rank's own. */
+static uint16_t open_port(struct rig *rig, unsigned window, uint64_t peer, const char *host)
 {
     const struct rte_eth_conf conf = {0};
     char name[16];
     char arguments[64];
     uint16_t port;
 
-    snprintf(name, sizeof name, "net_shfi%d", end);
-    snprintf(arguments, sizeof arguments, "win=%d,peer=%d:%d,host=h%d", end,
-             trial->settings->link == BENCH_SHM ? 0 : far_end + 1, far_end, end);
+    snprintf(name, sizeof name, "net_shfi%u", window);
+    snprintf(arguments, sizeof arguments, "win=%u,peer=%u:%u%s%s", window, address_isr(peer),
+             address_window(peer), host ? ",host=" : "", host ? host : "");
     if (rte_vdev_init(name, arguments) || rte_eth_dev_get_port_by_name(name, &port) ||
         rte_eth_dev_configure(port, 1, 1, &conf) ||
         rte_eth_rx_queue_setup(port, 0, 0, SOCKET_ID_ANY, NULL, rig->pool) ||
@@ -157,7 +162,7 @@ static struct rig *new_rig(struct trial *trial)
 {
     struct rig *rig = trial->state = must_allocate(sizeof *rig);
 
-    must(eal_start(NULL, 0));
+    must(eal_start(&(struct ports_plan){0}));
     rte_thread_register(); /* for the mempool's cache */
     rig->pool = rte_pktmbuf_pool_create("bench", MBUFS, MBUF_CACHE, 0, RTE_MBUF_DEFAULT_BUF_SIZE,
                                         SOCKET_ID_ANY);
@@ -166,23 +171,41 @@ static struct rig *new_rig(struct trial *trial)
     return rig;
 }
 
-/* On a wire, a loopback is a plug: this rank is the host at each end. */
+/* A rank's port. The job's windows take numbers from the top down, so its mirror image is free. */
+static uint64_t port_of(const struct trial *trial, int rank)
+{
+    uint64_t window = trial->job->addresses[rank];
+
+    return address_of(address_isr(window), WINDOWS_PER_ISR - 1 - address_window(window));
+}
+
+/* On a wire of our own, a loopback is a plug: this rank is the host at each end. */
 static void open_loopback(struct trial *trial)
 {
     struct rig *rig = new_rig(trial);
-    bool wired = trial->settings->link != BENCH_SHM;
+    uint64_t own = port_of(trial, trial->rank);
 
-    if (wired)
-        must(shfi_window_open(&(struct shfi_window_options){.host = "h1"}, &trial->other_host));
-    rig->out = open_port(trial, rig, 0, wired);
-    rig->in = wired ? open_port(trial, rig, 1, 0) : rig->out;
+    if (trial->settings->link == BENCH_SHM || trial->settings->launched) {
+        rig->in = rig->out = open_port(rig, address_window(own), own, NULL);
+        return;
+    }
+    must(shfi_window_open(&(struct shfi_window_options){.host = "h1"}, &trial->other_host));
+    uint64_t other =
+        address_of(address_isr(shfi_window_address(trial->other_host)), address_window(own) + 1);
+
+    rig->out = open_port(rig, address_window(own), other, NULL);
+    rig->in = open_port(rig, address_window(other), own, "h1");
 }
 
 static void open_forwarding(struct trial *trial)
 {
     struct rig *rig = new_rig(trial);
+    int partner = bench_partner(trial);
 
-    rig->in = rig->out = open_port(trial, rig, trial->rank, 1 - trial->rank);
+    rig->part = partner < 0 ? IDLE : partner > trial->rank ? SOURCE : FORWARDER;
+    if (partner >= 0)
+        rig->in = rig->out = open_port(rig, address_window(port_of(trial, trial->rank)),
+                                       port_of(trial, partner), NULL);
 }
 
 static void close_rig(struct trial *trial)
@@ -195,7 +218,7 @@ static void close_rig(struct trial *trial)
         rte_eth_dev_close(port);
     }
     if (trial->other_host)
-        hub_stop(trial->other_host->site.hub); /* before shfi_leave() takes its memif away */
+        site_stop(&trial->other_host->site); /* before shfi_leave() takes its memif away */
     free(rig);
 }
 
@@ -214,6 +237,6 @@ const struct benchmark bench_fwd = {"fwd",
                                     "Frames through a second process and back",
                                     UNIT_MOPS,
                                     .least_ranks = 2,
-                                    .most_ranks = 2,
+                                    .most_ranks = WINDOWS_PER_ISR / 2,
                                     FRAMES,
                                     .open = open_forwarding};

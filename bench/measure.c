@@ -4,10 +4,10 @@
 
 #include "bench/bench.h"
 #include "bench/network.h"
+#include "job/job.h"
 #include "launch/launch.h"
-#include "shfi/window.h"
 
-const char *const bench_link_names[] = {"shm", "memif", "veth"};
+const char *const bench_link_names[] = {"shm", "memif", "veth", "udp", "fabric"};
 const char *const unit_names[] = {"us", "Mops", "GB/s", "GUPS"};
 
 enum {
@@ -159,22 +159,38 @@ static struct result measure(struct trial *trial)
     return result;
 }
 
-static int be_rank(void *context, int rank)
+/* Under a launcher, the settings are whatever the job turns out to be. */
+static void describe_job(struct settings *settings, const shfi_job *job)
 {
-    struct network *network = context;
-    const struct settings *settings = network->settings;
-    struct trial trial = {.settings = settings, .rank = rank, .pages = "4 KiB"};
+    const struct site *site = &job->window->site;
+
+    settings->ranks = shfi_ranks(job);
+    settings->link = job->site.hub ? BENCH_UDP : site->seats.count ? BENCH_FABRIC : BENCH_SHM;
+    settings->port = site->hub           ? strndup(hub_config(site->hub)->ports.port[0].device,
+                                                   strcspn(hub_config(site->hub)->ports.port[0].device, ","))
+                     : site->seats.count ? "the hub's"
+                                         : "none";
+    if (settings->ranks < settings->benchmark->least_ranks || settings->ranks > LAUNCH_MAX_RANKS)
+        errx(EXIT_FAILURE, "%s runs on %d to %d ranks", settings->benchmark->name,
+             settings->benchmark->least_ranks, LAUNCH_MAX_RANKS);
+}
+
+static int be_rank(struct settings *settings)
+{
+    struct trial trial = {.settings = settings, .pages = "4 KiB"};
     uint64_t errors = 0;
 
-    network_enter(network, rank);
     must(shfi_join(&trial.job));
+    trial.rank = shfi_rank(trial.job);
+    if (settings->launched)
+        describe_job(settings, trial.job);
     if (settings->benchmark->open)
         settings->benchmark->open(&trial);
     for (size_t i = 0; i < settings->size_count; i++) {
         trial.size = settings->sizes[i];
         struct result result = measure(&trial);
 
-        if (rank == 0)
+        if (trial.rank == 0)
             settings->report(settings, &result);
         errors += result.errors;
     }
@@ -182,17 +198,27 @@ static int be_rank(void *context, int rank)
         settings->benchmark->close(&trial);
     must(shfi_leave(trial.job));
     must(shfi_window_close(trial.other_host));
-    return errors && rank == 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+    return errors && trial.rank == 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+static int be_own_rank(void *context, int rank)
+{
+    struct network *network = context;
+
+    network_enter(network, rank);
+    return be_rank(network->settings);
 }
 
 int bench_run(struct settings *settings)
 {
     struct network network = {.settings = settings};
 
+    if (settings->launched)
+        return be_rank(settings);
     return launch(&(struct launch){.ranks = settings->ranks,
                                    .bind = true,
                                    .context = &network,
-                                   .body = be_rank,
+                                   .body = be_own_rank,
                                    .before = network_build,
                                    .after = network_remove});
 }

@@ -1,5 +1,4 @@
-/* Latency, rate and bandwidth, between pairs of ranks: each in the first half, with one in the
- * second. */
+/* Latency, rate and bandwidth, between pairs of ranks. */
 #include <errno.h>
 
 #include "bench/bench.h"
@@ -173,15 +172,12 @@ static void open_pair(struct trial *trial)
         RTE_MAX(settings->sizes[settings->size_count - 1], (size_t)IN_FLIGHT * SHFI_SHORT_MAX);
     struct pair *pair = trial->state = must_allocate(sizeof *pair);
     shfi_address addresses[LAUNCH_MAX_RANKS] = {0};
-    int half = settings->ranks / 2;
 
     *pair = (struct pair){.trial = trial,
-                          .leads = trial->rank < half,
+                          .partner = bench_partner(trial),
                           .out = must_allocate(largest),
                           .in = must_allocate(largest)};
-    pair->partner = pair->leads              ? trial->rank + half
-                    : trial->rank < 2 * half ? trial->rank - half
-                                             : -1;
+    pair->leads = pair->partner > trial->rank;
     if (settings->simple_api) {
         must(shfi_on_message(trial->job, handle, pair));
         return;

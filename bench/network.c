@@ -3,11 +3,13 @@
 #include <err.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <inttypes.h>
 #include <sched.h>
 #include <spawn.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -148,6 +150,7 @@ static bool write_fabric_file(const struct network *network, const char *path)
 
     if (!file)
         return false;
+    fprintf(file, "[fabric]\nkey = key\nroute = direct\n");
     fprintf(file, "[faults]\ndrop = %g\nduplicate = %g\nreorder = %g\ncorrupt = %g\n", faults->drop,
             faults->duplicate, faults->reorder, faults->corrupt);
     for (int host = 0; host < network->hosts; host++) {
@@ -155,6 +158,14 @@ static bool write_fabric_file(const struct network *network, const char *path)
         write_ports(file, network, host);
     }
     return fclose(file) == 0;
+}
+
+static bool write_key(const struct network *network)
+{
+    char path[sizeof network->folder + 16];
+
+    snprintf(path, sizeof path, "%s/key", network->folder);
+    return write_file(path, "%016" PRIx64 "%016" PRIx64, random_word(), random_word());
 }
 
 bool network_build(void *argument)
@@ -181,7 +192,8 @@ bool network_build(void *argument)
                                                    : "net_af_packet";
     snprintf(path, sizeof path, "%s/fabric.ini", network->folder);
     setenv("SHFI_CONFIG", path, 1);
-    if (!write_fabric_file(network, path)) {
+    umask(077);
+    if (!write_key(network) || !write_fabric_file(network, path)) {
         warn("cannot write %s", path);
         return false;
     }

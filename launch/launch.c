@@ -248,6 +248,15 @@ static int supervise(struct supervisor *supervisor, const sigset_t *signals)
 
 /* The caller. */
 
+/* A signal that is blocked would be queued even under nohup. */
+static void add_unless_ignored(sigset_t *signals, int signal)
+{
+    struct sigaction action;
+
+    if (sigaction(signal, NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+        sigaddset(signals, signal);
+}
+
 int launch(const struct launch *launch)
 {
     struct supervisor supervisor = {.launch = launch, .job = launcher_new_job()};
@@ -257,9 +266,9 @@ int launch(const struct launch *launch)
 
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
-    sigaddset(&signals, SIGHUP);
-    sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGTERM);
+    add_unless_ignored(&signals, SIGHUP);
+    add_unless_ignored(&signals, SIGINT);
     signal(SIGCHLD, SIG_DFL);
     sigprocmask(SIG_BLOCK, &signals, &supervisor.callers_mask);
     fflush(NULL);

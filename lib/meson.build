@@ -1,7 +1,7 @@
 # Each folder uses only those before it.
 core_sources = files(
-    'base/baton.c', 'base/error.c', 'base/memory.c', 'base/number.c', 'base/patience.c',
-    'base/process.c', 'base/standin.c',
+    'base/baton.c', 'base/error.c', 'base/ini.c', 'base/memory.c', 'base/number.c',
+    'base/patience.c', 'base/process.c', 'base/standin.c',
     'wire/wire.c',
     'fifo/record.c',
     'channel/channel.c', 'channel/endpoint.c', 'channel/folder.c', 'channel/greeting.c',
@@ -10,17 +10,22 @@ core_sources = files(
     'region/region.c',
     'gups/gups.c',
     'cau/reduction.c', 'cau/tree.c',
-    'port/eal.c', 'port/port.c', 'port/setup.c',
-    'link/faults.c', 'link/link.c',
-    'hub/config.c', 'hub/hub.c', 'hub/mirror.c', 'hub/relay.c', 'hub/site.c',
+    'link/faults.c', 'link/frame.c', 'link/pace.c', 'link/session.c', 'link/stream.c', 'link/way.c',
+    'port/arp.c', 'port/eal.c', 'port/port.c', 'port/setup.c', 'port/udp_socket.c',
+    'hub/calls.c', 'hub/config.c', 'hub/directory.c', 'hub/hub.c', 'hub/mirror.c', 'hub/relay.c',
+    'hub/shard.c',
+    'control/site.c',
     'window/engine.c', 'window/group.c', 'window/peer.c', 'window/receive.c', 'window/send.c',
     'window/update.c', 'window/waiting.c', 'window/window.c',
-    'job/array.c', 'job/job.c', 'job/launcher.c', 'job/message.c', 'job/update.c',
+    'job/array.c', 'job/job.c', 'job/launcher.c', 'job/message.c', 'job/muster.c', 'job/pmix.c',
+    'job/update.c',
 )
 core_includes = include_directories('.', 'include')
-core_needs = [dpdk, dependency('libisal'), dependency('inih'), dependency('threads')]
+core_needs = [dpdk, dependency('libisal'), dependency('inih'), dependency('libsodium'),
+              dependency('pmix', include_type: 'system'), dependency('threads')]
 core_archive = static_library('shfi-core', core_sources, include_directories: core_includes,
-                              dependencies: core_needs, gnu_symbol_visibility: 'hidden')
+                              c_args: driver_args, dependencies: core_needs,
+                              gnu_symbol_visibility: 'hidden')
 core = declare_dependency(link_with: core_archive, include_directories: core_includes,
                           dependencies: core_needs)
 

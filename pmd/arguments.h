@@ -4,7 +4,7 @@
 #include <rte_ether.h>
 #include <rte_kvargs.h>
 
-#include "hub/site.h"
+#include "control/site.h"
 
 #define ARGUMENTS_HELP                                                                             \
     "win=<0-511> peer=<[isr:]win> fabric=<name> dir=<folder> config=<file> host=<name> "           \

@@ -222,10 +222,10 @@ static int plug_in(struct device *device, const struct arguments *arguments)
         return error;
     unsigned isr = arguments->peer_isr < 0 ? site->folder.isr : (unsigned)arguments->peer_isr;
 
-    if (isr != site->folder.isr && !site->networked)
+    if (isr != site->folder.isr && !site->seats.count)
         error = fail(EINVAL, "the peer is on another host, so give the fabric file as config=FILE");
     else
-        error = cable_open(&device->cable, &site->folder, site->networked, arguments->window,
+        error = cable_open(&device->cable, &site->folder, site->seats, arguments->window,
                            address_of(isr, arguments->peer_window));
     if (error)
         site_close(site);

@@ -1,12 +1,6 @@
-if not cc.has_header('ethdev_driver.h', dependencies: dpdk)
-    run_command(files('../scripts/dpdk-driver-headers'), meson.current_build_dir() / 'dpdk',
-                get_option('dpdk_source'), check: true)
-endif
-
 driver_archive = static_library(
     'shfi-driver', 'arguments.c', 'ethdev.c',
-    c_args: ['-DALLOW_INTERNAL_API', '-isystem', meson.current_build_dir() / 'dpdk'],
-    dependencies: core, gnu_symbol_visibility: 'hidden')
+    c_args: driver_args, dependencies: core, gnu_symbol_visibility: 'hidden')
 
 # It holds its own copy of the core, so that it can be loaded from anywhere with nothing beside it.
 shared_library('rte_net_shfi', link_whole: driver_archive, dependencies: core,

@@ -1,4 +1,7 @@
-/* An address is | incarnation: 41 | ISR: 14 | window: 9 |. Incarnation 0 stands for any. */
+/*
+ * An address is | incarnation: 32 | hub: 9 | ISR: 14 | window: 9 |. With the first two 0 it stands
+ * for any window that has the number. The hub matters where each rank of a host has its own.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -29,6 +32,11 @@ static inline unsigned address_isr(uint64_t address)
 static inline unsigned address_window(uint64_t address)
 {
     return address % WINDOWS_PER_ISR;
+}
+
+static inline unsigned address_hub(uint64_t address)
+{
+    return (address >> ADDRESS_NUMBER_BITS) % WINDOWS_PER_ISR;
 }
 
 static inline bool address_is_exact(uint64_t address)

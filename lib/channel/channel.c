@@ -97,6 +97,8 @@ int verdict_errno(enum verdict verdict)
     case VERDICT_NO_ROUTE:
     case VERDICT_UNREACHABLE:
         return EHOSTUNREACH;
+    case VERDICT_SMALL_MTU:
+        return EMSGSIZE;
     case VERDICT_NO_ROOM:
         return ENOBUFS;
     case VERDICT_LEFT:

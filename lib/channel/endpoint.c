@@ -20,7 +20,7 @@ enum {
 
 static bool is_hub(const struct endpoint *endpoint)
 {
-    return endpoint->seat.number == FOLDER_HUB;
+    return endpoint->seat.number >= FOLDER_HUB;
 }
 
 static bool watch(struct endpoint *endpoint, int operation, int descriptor, uint32_t how, void *tag)
@@ -147,10 +147,12 @@ static enum verdict place_call(struct endpoint *endpoint, struct channel *channe
     bool local = address_isr(to) == endpoint->folder->isr;
     bool loopback = address_matches(to, channel->call.from);
 
-    if (!local && !endpoint->has_hub)
+    if (!local && !endpoint->hub.count)
         return VERDICT_NO_ROUTE;
     if (!loopback) {
-        int socket = folder_dial(endpoint->folder, local ? address_window(to) : FOLDER_HUB);
+        int socket = folder_dial(
+            endpoint->folder, local ? address_window(to)
+                                    : endpoint->hub.first + address_isr(to) % endpoint->hub.count);
 
         if (socket < 0)
             return !local && verdict_for(socket) == VERDICT_ABSENT ? VERDICT_UNREACHABLE
@@ -356,7 +358,10 @@ static void hear_peer(struct endpoint *endpoint, struct channel *channel)
         return;
     enum verdict parting = channel->far ? atomic_load(&channel->far->parting) : VERDICT_NONE;
 
-    finish(endpoint, channel, parting && verdict_name(parting) ? parting : VERDICT_DIED);
+    finish(endpoint, channel,
+           parting && verdict_name(parting) ? parting
+           : channel->relayed               ? VERDICT_UNREACHABLE
+                                            : VERDICT_DIED);
 }
 
 void endpoint_hang_up(struct endpoint *endpoint, struct channel *channel, enum verdict verdict)
@@ -432,10 +437,10 @@ void endpoint_service(struct endpoint *endpoint, int timeout_ms)
 }
 
 /* From the top down, since people choose low numbers for their ports. */
-static int claim_any(struct endpoint *endpoint)
+static int claim_any(struct endpoint *endpoint, unsigned first)
 {
     for (int number = WINDOWS_PER_ISR - 1; number >= 0; number--) {
-        int error = folder_claim(endpoint->folder, number, &endpoint->seat);
+        int error = folder_claim(endpoint->folder, first + number, &endpoint->seat);
 
         if (error != -EADDRINUSE)
             return error;
@@ -464,9 +469,8 @@ int endpoint_open(struct endpoint *endpoint, int number)
     int error = fences_enable();
 
     if (!error)
-        error = number == ENDPOINT_ANY_NUMBER
-                    ? claim_any(endpoint)
-                    : folder_claim(endpoint->folder, number, &endpoint->seat);
+        error = number < 0 ? claim_any(endpoint, number == ENDPOINT_ANY_HUB ? FOLDER_HUB : 0)
+                           : folder_claim(endpoint->folder, number, &endpoint->seat);
     if (!error)
         error = poller_open(&endpoint->poller);
     if (!error)
@@ -475,7 +479,8 @@ int endpoint_open(struct endpoint *endpoint, int number)
         endpoint_close(endpoint);
         return error;
     }
-    endpoint->address = (random_word() | 1) << ADDRESS_NUMBER_BITS |
+    endpoint->address = ((random_word() | 1) * WINDOWS_PER_ISR + endpoint->hub.number)
+                            << ADDRESS_NUMBER_BITS |
                         address_of(endpoint->folder->isr, endpoint->seat.number % WINDOWS_PER_ISR);
     return 0;
 }

@@ -10,7 +10,15 @@
 #include "shfi/common.h"
 
 enum {
-    ENDPOINT_ANY_NUMBER = -1
+    ENDPOINT_ANY_NUMBER = -1,
+    ENDPOINT_ANY_HUB = -2,
+};
+
+/* Where calls to other hosts go. They are shared among the seats by the far ISR. */
+struct hub_seats {
+    unsigned first;
+    unsigned count;  /* 0 if there are no other hosts */
+    unsigned number; /* by which other hosts know the first */
 };
 
 struct endpoint_ops {
@@ -29,7 +37,7 @@ struct endpoint {
     const struct folder *folder;
     struct shfi_counters *counters;
     uint64_t address;
-    bool has_hub; /* other hosts can be called */
+    struct hub_seats hub;
     struct seat seat;
     int events; /* readable when endpoint_service() has work */
     int timer;
@@ -38,7 +46,7 @@ struct endpoint {
     struct poller poller;
 };
 
-/* The endpoint starts as zeros, but for its first four fields and `has_hub`. */
+/* The endpoint starts as zeros, but for its first four fields and `hub`. */
 int endpoint_open(struct endpoint *endpoint, int number);
 
 /* Gives up the number, and takes no more calls. */

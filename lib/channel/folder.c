@@ -66,11 +66,8 @@ static struct file_name file_name(const struct folder *folder, unsigned number, 
 {
     struct file_name name;
 
-    if (number == FOLDER_HUB)
-        snprintf(name.text, sizeof name.text, "%s.%u.hub%s", folder->fabric, folder->isr, suffix);
-    else
-        snprintf(name.text, sizeof name.text, "%s.%u.%u%s", folder->fabric, folder->isr, number,
-                 suffix);
+    snprintf(name.text, sizeof name.text, "%s.%u.%s%u%s", folder->fabric, folder->isr,
+             number >= FOLDER_HUB ? "hub" : "", number % WINDOWS_PER_ISR, suffix);
     return name;
 }
 

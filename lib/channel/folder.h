@@ -11,7 +11,7 @@
 
 enum {
     FABRIC_NAME_MAX = 48,
-    FOLDER_HUB = WINDOWS_PER_ISR, /* the hub's place, after the windows' */
+    FOLDER_HUB = WINDOWS_PER_ISR, /* the hubs' seats follow the windows', and are as many */
 };
 
 struct folder {

@@ -33,6 +33,7 @@ static void follow_peer(struct cable *cable, bool even_if_unread)
     if (cable->old && (even_if_unread || frame_receiver_is_drained(&cable->rx))) {
         cable->missed += !frame_receiver_is_drained(&cable->rx);
         frame_receiver_attach(&cable->rx, NULL, NULL);
+        atomic_store(&cable->faulty, NULL);
         discard(cable, &cable->old);
     }
     if (!cable->rx.channel && current)
@@ -101,6 +102,8 @@ static struct standin_rest take_turn(void *object, bool readable)
 
     if (readable)
         endpoint_service(&cable->endpoint, 0);
+    if (cable->current && cable->current == atomic_exchange(&cable->faulty, NULL))
+        endpoint_hang_up(&cable->endpoint, cable->current, VERDICT_FAULTY);
     if (cable->old)
         follow_peer(cable, false);
     if (!cable->current && now_ns() >= cable->call_at && new_channel(cable))
@@ -108,8 +111,14 @@ static struct standin_rest take_turn(void *object, bool readable)
     return (struct standin_rest){cable->old || !cable->current ? TEND_EVERY_MS : -1, true};
 }
 
-int cable_open(struct cable *cable, const struct folder *folder, bool has_hub, unsigned number,
-               uint64_t peer)
+void cable_report_fault(struct cable *cable)
+{
+    if (cable->rx.channel && !atomic_exchange(&cable->faulty, cable->rx.channel))
+        standin_nudge(&cable->standin);
+}
+
+int cable_open(struct cable *cable, const struct folder *folder, struct hub_seats hub,
+               unsigned number, uint64_t peer)
 {
     static const struct endpoint_ops ops = {called, opened, ended};
 
@@ -120,7 +129,7 @@ int cable_open(struct cable *cable, const struct folder *folder, bool has_hub, u
     cable->endpoint.owner = cable;
     cable->endpoint.folder = folder;
     cable->endpoint.counters = &cable->refused;
-    cable->endpoint.has_hub = has_hub;
+    cable->endpoint.hub = hub;
     return endpoint_open(&cable->endpoint, number);
 }
 

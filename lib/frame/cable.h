@@ -19,6 +19,7 @@ struct cable {
 
     /* The cable's thread's. */
     _Alignas(LINE_BYTES) atomic_bool up;
+    _Atomic(struct channel *) faulty;
     uint64_t peer;
     struct channel *current; /* calling, or open */
     struct channel *old;     /* ended, but with frames still to be received */
@@ -30,8 +31,8 @@ struct cable {
 };
 
 /* The cable starts as zeros. Opening claims the number; it carries frames once it is started. */
-int cable_open(struct cable *cable, const struct folder *folder, bool has_hub, unsigned number,
-               uint64_t peer);
+int cable_open(struct cable *cable, const struct folder *folder, struct hub_seats hub,
+               unsigned number, uint64_t peer);
 int cable_start(struct cable *cable);
 
 /* Stops the thread and hangs up. Until cable_is_hung_up(), a hub is delivering what was sent. */
@@ -40,6 +41,9 @@ bool cable_is_hung_up(struct cable *cable);
 
 /* Returns an error if frames that were sent may not have reached the peer's host. */
 int cable_close(struct cable *cable);
+
+/* Has the cable's thread hang up on a peer that broke the format. */
+void cable_report_fault(struct cable *cable) __attribute__((cold));
 
 static inline unsigned cable_send(struct cable *cable, struct rte_mbuf **frames, unsigned count)
 {
@@ -54,6 +58,8 @@ static inline unsigned cable_receive(struct cable *cable, struct rte_mbuf **fram
     baton_enter(&cable->rx_baton);
     unsigned count = frame_receive(&cable->rx, frames, most);
 
+    if (unlikely(!count && cable->rx.reader.broken))
+        cable_report_fault(cable);
     baton_leave(&cable->rx_baton);
     return count;
 }

@@ -1,23 +1,38 @@
 /*
- * A hub inside this process: the relay, joined to the fabric's folder and to DPDK ports. Windows
- * reach it as they reach any local peer. Those in this process drive it from their own polls; when
- * none does, its thread takes over.
+ * A hub inside this process: relays, joined to the fabric's folder and to DPDK ports. Windows reach
+ * it as they reach any local peer. Those in this process drive it from their own polls; when none
+ * does, its threads take over, which is all that `shfi hub` is.
  */
 #pragma once
 
-#include "channel/folder.h"
+#include "channel/endpoint.h"
 #include "hub/config.h"
 
 struct hub;
 
-/*
- * The hub for this host of this fabric, shared by the process. Leaves *result NULL if another
- * process runs it. The folder and the config may go once this returns.
- */
-int hub_acquire(const struct folder *folder, const struct config *config, struct hub **result);
+enum hub_role {
+    HUB_EMBEDDED,
+    HUB_DAEMON, /* pins its threads, spins for longer, and starts DPDK's telemetry */
+};
 
-/* The last release waits until the far hubs have all that was sent. */
-void hub_release(struct hub *hub);
+/*
+ * Starts the hub of the folder's host, and takes the config, even if it fails. -EADDRINUSE if one
+ * runs already. The folder may go once this returns.
+ */
+int hub_open(const struct folder *folder, struct config *config, enum hub_role role,
+             struct hub **result);
+
+/* Waits until the far hubs have all that was sent, and ends all use of the ports. */
+void hub_stop(struct hub *hub);
+
+/* The same, and frees it. */
+void hub_close(struct hub *hub);
+
+const struct config *hub_config(const struct hub *hub);
+const struct folder *hub_folder(const struct hub *hub);
+
+/* Where its windows find it. */
+struct hub_seats hub_seats(const struct hub *hub);
 
 /* Moves what can be moved, unless another thread is doing so. True if anything did. */
 bool hub_poll(struct hub *hub);
@@ -28,8 +43,5 @@ bool hub_listen(struct hub *hub);
 /* Says that the caller will not poll for a while. */
 void hub_hand_over(struct hub *hub);
 
-/* If the caller is the last user, ends all use of the ports but leaves them open. */
-void hub_stop(struct hub *hub);
-
-/* Fills in the frames_ counters. */
+/* Adds the hub's own counters. */
 void hub_count(struct hub *hub, struct shfi_counters *counters);

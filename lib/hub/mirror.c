@@ -1,4 +1,5 @@
-#include "hub/mirror.h"
+/* The data path of one mirror: FIFOs to parcels, and back. */
+#include "hub/parts.h"
 
 enum {
     SMALLEST_PIECE = 64, /* a first piece must hold the header, and a shorter one is all overhead */

@@ -1,337 +1,135 @@
-#include "hub/relay.h"
+/* A relay's neighbours: finding them, handing them their frames, and running their timers. */
+#include "hub/parts.h"
 
-#include "hub/mirror.h"
-
-/* An honest hub cannot make us owe more than an answer and a hang-up for each of its mirrors. */
-enum {
-    MOST_NOTICES = 4 * RELAY_MIRRORS
-};
-
-/* Neighbours. */
-
-static void touch(struct neighbour *neighbour)
+static void report(const struct neighbour *neighbour, enum hub_event_kind kind,
+                   enum verdict verdict)
 {
-    if (neighbour->touched)
-        return;
-    neighbour->touched = true;
-    SLIST_INSERT_HEAD(&neighbour->relay->touched, neighbour, touched_entry);
+    const struct link *link = &neighbour->link;
+    const struct relay *relay = neighbour->relay;
+    uint32_t via = link->state == LINK_UP ? link->ways[link->way].via : HUB_NONE;
+
+    relay->ops->report(
+        relay->owner,
+        (struct hub_event){.kind = kind, .verdict = verdict, .hub = link->id, .via = via});
 }
 
-static struct neighbour *neighbour_at(struct relay *relay, unsigned isr)
+static unsigned bucket_of(uint32_t id)
 {
-    struct neighbour *neighbour = relay->by_isr[isr];
-
-    if (likely(neighbour) || isr == relay->host.isr || !relay->ops->knows(relay->owner, isr))
-        return neighbour;
-    neighbour = calloc(1, sizeof *neighbour);
-    if (neighbour) {
-        link_init(&neighbour->link, &relay->host, isr);
-        neighbour->relay = relay;
-        SLIST_INSERT_HEAD(&relay->neighbours, neighbour, entry);
-    }
-    return relay->by_isr[isr] = neighbour;
+    return (id / WINDOWS_PER_ISR + id % WINDOWS_PER_ISR * 67) % RELAY_BUCKETS;
 }
 
-static struct notice *new_notice(struct neighbour *neighbour)
+static struct neighbour *find(const struct relay *relay, uint32_t id)
 {
-    if (neighbour->notice_count == neighbour->notice_room) {
-        unsigned room = 2 * neighbour->notice_room + 8;
-        struct notice *grown =
-            room < 2 * MOST_NOTICES ? reallocarray(neighbour->notices, room, sizeof *grown) : NULL;
+    struct neighbour *neighbour;
 
-        if (!grown)
-            return NULL;
-        neighbour->notices = grown;
-        neighbour->notice_room = room;
-    }
-    return &neighbour->notices[neighbour->notice_count++];
-}
-
-static void notify(struct neighbour *neighbour, enum parcel_kind kind, unsigned far_id, unsigned id,
-                   const struct call *call, enum verdict verdict)
-{
-    struct notice *notice = new_notice(neighbour);
-
-    touch(neighbour);
-    if (!notice) {
-        neighbour->overwhelmed = true;
-        return;
-    }
-    *notice = (struct notice){{parcel_header(kind, far_id, WIRE_END_call)}};
-    void *body = &notice->bytes[1];
-
-    /* A mirror's channel runs from the far window to ours; the notice speaks for ours. */
-    set_call_from(body, call->to);
-    set_call_to(body, call->from);
-    set_call_job_id(body, call->job);
-    set_call_mirror(body, id);
-    set_call_verdict(body, verdict);
-    set_call_log2_messages(body, call->log2_lines[FIFO_MESSAGES]);
-    set_call_log2_requests(body, call->log2_lines[FIFO_REQUESTS]);
-    set_call_log2_replies(body, call->log2_lines[FIFO_REPLIES]);
-}
-
-static void notify_for(struct mirror *mirror, enum parcel_kind kind, enum verdict verdict)
-{
-    notify(mirror->neighbour, kind, mirror->far_id, mirror->id, &mirror->channel.call, verdict);
-}
-
-static void send_notices(struct neighbour *neighbour)
-{
-    unsigned sent = 0;
-    size_t room;
-
-    for (uint8_t *at;
-         sent < neighbour->notice_count &&
-         (at = link_room(&neighbour->link, sizeof(struct notice), &room, neighbour->relay->now));) {
-        memcpy(at, &neighbour->notices[sent++], sizeof(struct notice));
-        link_wrote(&neighbour->link, sizeof(struct notice));
-    }
-    neighbour->notice_count -= sent;
-    memmove(neighbour->notices, neighbour->notices + sent,
-            neighbour->notice_count * sizeof(struct notice));
-}
-
-/* Mirrors. An id is free again only when both hubs have hung up, so no parcel finds a stranger. */
-
-static struct mirror *new_mirror(struct neighbour *neighbour, const struct call *call,
-                                 enum mirror_state state)
-{
-    struct relay *relay = neighbour->relay;
-    struct mirror *mirror = relay->mirror_count < RELAY_MIRRORS ? calloc(1, sizeof *mirror) : NULL;
-
-    if (!mirror)
-        return NULL;
-    channel_init(&mirror->channel, call);
-    mirror->neighbour = neighbour;
-    mirror->state = state;
-    while (relay->by_id[mirror->id])
-        mirror->id++;
-    relay->by_id[mirror->id] = mirror;
-    relay->mirror_count++;
-    LIST_INSERT_HEAD(&neighbour->mirrors, mirror, entry);
-    return mirror;
-}
-
-static void free_mirror(struct mirror *mirror, enum verdict verdict)
-{
-    struct relay *relay = mirror->neighbour->relay;
-
-    if (mirror->state == MIRROR_CALLING_FAR)
-        relay->ops->answer(relay->owner, mirror, verdict);
-    relay->ops->release(relay->owner, mirror, verdict);
-    relay->by_id[mirror->id] = NULL;
-    relay->mirror_count--;
-    LIST_REMOVE(mirror, entry);
-    free(mirror);
-}
-
-static void hang_up(struct mirror *mirror, enum verdict verdict)
-{
-    notify_for(mirror, PARCEL_HANG_UP, verdict);
-    mirror->state = MIRROR_HUNG_UP;
-}
-
-enum verdict relay_call(struct relay *relay, const struct call *call, struct mirror **mirror)
-{
-    struct neighbour *neighbour = neighbour_at(relay, address_isr(call->to));
-    struct call mirrored = *call;
-
-    if (!neighbour || address_isr(call->from) != relay->host.isr)
-        return VERDICT_NO_ROUTE;
-    mirrored.from = call->to;
-    mirrored.to = call->from;
-    *mirror = new_mirror(neighbour, &mirrored, MIRROR_CALLING_FAR);
-    if (!*mirror)
-        return VERDICT_NO_ROOM;
-    link_call(&neighbour->link, relay->now);
-    notify_for(*mirror, PARCEL_CALL, VERDICT_NONE);
-    return VERDICT_NONE;
-}
-
-void relay_opened(struct mirror *mirror)
-{
-    if (mirror->state == MIRROR_CALLING_NEAR)
-        notify_for(mirror, PARCEL_ANSWER, VERDICT_NONE);
-    mirror->state = MIRROR_OPEN;
-}
-
-void relay_ended(struct mirror *mirror)
-{
-    mirror->channel.duties = true; /* relay_pump() hangs up, once the FIFOs are empty */
-    if (mirror->state != MIRROR_CALLING_NEAR)
-        return;
-    notify_for(mirror, PARCEL_ANSWER, mirror->channel.verdict);
-    free_mirror(mirror, mirror->channel.verdict);
-}
-
-bool relay_pump(struct mirror *mirror)
-{
-    struct neighbour *neighbour = mirror->neighbour;
-
-    /* Packets must not overtake the answer that opens their mirror. */
-    if (unlikely(mirror->state != MIRROR_OPEN || neighbour->notice_count)) {
-        mirror->channel.duties = true;
-        return false;
-    }
-    unsigned pumped = mirror_pump(mirror, neighbour->relay->now);
-
-    mirror->channel.duties = pumped & PUMPED_NOT_ALL;
-    if (pumped)
-        touch(neighbour);
-    if (unlikely(mirror->channel.state == CHANNEL_ENDED) && !(pumped & PUMPED_NOT_ALL))
-        hang_up(mirror, mirror->channel.verdict);
-    return pumped & PUMPED_SOME;
-}
-
-/* What the far hub sends. */
-
-static enum verdict verdict_in(const uint8_t *body)
-{
-    return verdict_name(call_verdict(body)) ? call_verdict(body) : VERDICT_FAULTY;
-}
-
-static void take_call(struct neighbour *neighbour, const uint8_t *body)
-{
-    struct relay *relay = neighbour->relay;
-    struct call call = {
-        call_from(body),
-        call_to(body),
-        call_job_id(body),
-        {call_log2_messages(body), call_log2_requests(body), call_log2_replies(body)}};
-    bool sound = call_is_sound(&call) && address_isr(call.from) == neighbour->link.isr &&
-                 address_isr(call.to) == relay->host.isr;
-    struct mirror *mirror = sound ? new_mirror(neighbour, &call, MIRROR_CALLING_NEAR) : NULL;
-
-    if (!mirror) {
-        notify(neighbour, PARCEL_ANSWER, call_mirror(body), 0, &call,
-               sound ? VERDICT_NO_ROOM : VERDICT_MISMATCH);
-        return;
-    }
-    mirror->far_id = call_mirror(body);
-    relay->ops->call(relay->owner, mirror);
-}
-
-static void take_answer(struct mirror *mirror, const uint8_t *body)
-{
-    struct relay *relay = mirror->neighbour->relay;
-
-    mirror->far_id = call_mirror(body);
-    if (verdict_in(body)) {
-        free_mirror(mirror, verdict_in(body));
-    } else if (mirror->channel.state == CHANNEL_ENDED) {
-        hang_up(mirror, VERDICT_LEFT);
-    } else {
-        mirror->channel.call.from = call_from(body);
-        mirror->state = MIRROR_OPEN;
-        relay->ops->answer(relay->owner, mirror, VERDICT_NONE);
-    }
-}
-
-static void take_hang_up(struct mirror *mirror, enum verdict verdict)
-{
-    if (mirror->state == MIRROR_OPEN)
-        hang_up(mirror, verdict);
-    free_mirror(mirror, verdict);
-}
-
-static struct mirror *addressee(struct neighbour *neighbour, uint64_t parcel)
-{
-    unsigned id = parcel_mirror(&parcel);
-    struct mirror *mirror = id < RELAY_MIRRORS ? neighbour->relay->by_id[id] : NULL;
-
-    return mirror && mirror->neighbour == neighbour ? mirror : NULL;
-}
-
-static bool take_notice(struct neighbour *neighbour, uint64_t parcel, const uint8_t *body)
-{
-    struct mirror *mirror = addressee(neighbour, parcel);
-    unsigned kind = parcel_kind(&parcel);
-
-    if (parcel_length(&parcel) != WIRE_END_call)
-        return false;
-    if (kind == PARCEL_CALL)
-        take_call(neighbour, body);
-    else if (kind == PARCEL_ANSWER && mirror && mirror->state == MIRROR_CALLING_FAR)
-        take_answer(mirror, body);
-    else if (kind == PARCEL_HANG_UP && mirror && mirror->state >= MIRROR_OPEN)
-        take_hang_up(mirror, verdict_in(body) ? verdict_in(body) : VERDICT_FAULTY);
-    else
-        return false;
-    return true;
-}
-
-/* A fault may be the far window's, which its hub passes on, so it ends only that mirror. */
-static bool take_data(struct mirror *mirror, uint64_t parcel, const uint8_t *body)
-{
-    if (likely(mirror->state == MIRROR_OPEN) && likely(mirror_take(mirror, parcel, body)))
-        return true;
-    if (mirror->state == MIRROR_HUNG_UP)
-        return true;
-    if (mirror->state == MIRROR_OPEN)
-        hang_up(mirror, VERDICT_FAULTY);
-    return false;
-}
-
-static void deliver(struct link *link, const uint8_t *payload, size_t length)
-{
-    struct neighbour *neighbour = (struct neighbour *)link;
-    const uint8_t *end = payload + length;
-    struct mirror *unpublished = NULL;
-    bool sound = true;
-
-    while (end - payload >= WIRE_END_parcel) {
-        uint64_t parcel = wire_word(payload, 0);
-        const uint8_t *body = payload + WIRE_END_parcel;
-
-        if (parcel_length(&parcel) > (size_t)(end - body))
+    SLIST_FOREACH (neighbour, &relay->buckets[bucket_of(id)], bucket_entry) {
+        if (neighbour->link.id == id)
             break;
-        payload = body + parcel_length(&parcel);
-        struct mirror *mirror =
-            parcel_kind(&parcel) <= PARCEL_CREDIT ? addressee(neighbour, parcel) : NULL;
-
-        if (unpublished && mirror != unpublished)
-            mirror_publish(unpublished);
-        unpublished = mirror;
-        sound &= mirror ? take_data(mirror, parcel, body) : take_notice(neighbour, parcel, body);
     }
-    if (unpublished)
-        mirror_publish(unpublished);
-    link->host->counters->frames_damaged += !sound || payload != end;
+    return neighbour;
+}
+
+struct neighbour *relay_neighbour(struct relay *relay, uint32_t id)
+{
+    struct neighbour *neighbour = find(relay, id);
+    const struct station *station = neighbour ? NULL : config_station(relay->config, id);
+
+    if (!station || id / WINDOWS_PER_ISR == config_isr(relay->config) ||
+        !(neighbour = calloc(1, sizeof *neighbour)))
+        return neighbour;
+    link_init(&neighbour->link, &relay->host, id, station->route, station->via);
+    neighbour->relay = relay;
+    SLIST_INSERT_HEAD(&relay->neighbours, neighbour, entry);
+    SLIST_INSERT_HEAD(&relay->buckets[bucket_of(id)], neighbour, bucket_entry);
+    return neighbour;
+}
+
+void relay_hail(struct neighbour *neighbour)
+{
+    link_call(&neighbour->link, neighbour->relay->now);
+    touch(neighbour);
+}
+
+/* What the links ask. */
+
+static void ready(struct link *link)
+{
+    report((struct neighbour *)link, EVENT_LINK_UP, VERDICT_NONE);
 }
 
 static void lost(struct link *link, enum verdict verdict)
 {
     struct neighbour *neighbour = (struct neighbour *)link;
 
-    for (struct mirror *mirror = LIST_FIRST(&neighbour->mirrors), *next; mirror; mirror = next) {
-        next = LIST_NEXT(mirror, entry);
-        free_mirror(mirror, mirror->state == MIRROR_CALLING_FAR ? VERDICT_UNREACHABLE : verdict);
-    }
-    neighbour->notice_count = 0;
-    neighbour->overwhelmed = false;
+    neighbour->last_loss = verdict;
+    report(neighbour, EVENT_LINK_DOWN, verdict);
+    calls_lose(neighbour, verdict);
 }
 
-void relay_input(struct relay *relay, const uint8_t *frame, size_t length, uint64_t path)
+static struct link *link_to(struct link *asking, uint32_t id)
 {
-    struct shfi_counters *counters = relay->host.counters;
+    struct neighbour *neighbour = relay_neighbour(((struct neighbour *)asking)->relay, id);
 
-    if (unlikely(!link_frame_is_sound(frame, length))) {
-        counters->frames_damaged++;
-        return;
-    }
-    struct neighbour *neighbour =
-        link_dst_isr(frame) == relay->host.isr ? neighbour_at(relay, link_src_isr(frame)) : NULL;
-
-    if (unlikely(!neighbour)) {
-        counters->frames_stray++;
-        return;
-    }
-    link_input(&neighbour->link, frame, path, relay->now);
-    touch(neighbour);
+    if (neighbour && neighbour->link.state == LINK_DOWN)
+        relay_hail(neighbour);
+    return neighbour ? &neighbour->link : NULL;
 }
 
-/* The relay itself. */
+/* Takes the other hosts in turn, from a place that spreads different pairs over different ones. */
+static uint32_t choose_via(struct link *link)
+{
+    struct neighbour *neighbour = (struct neighbour *)link;
+    const struct config *config = neighbour->relay->config;
+    unsigned far_isr = link->id / WINDOWS_PER_ISR;
+
+    for (size_t left = config->station_count; left; left--) {
+        uint32_t id = config
+                          ->stations[(far_isr + config_isr(config) + neighbour->vias_tried++) %
+                                     config->station_count]
+                          .id;
+
+        if (id / WINDOWS_PER_ISR != far_isr && id / WINDOWS_PER_ISR != config_isr(config))
+            return id;
+    }
+    return HUB_NONE;
+}
+
+/* Frames. Only a handshake that proves the key can make a neighbour. */
+
+static __rte_noinline struct neighbour *admit(struct relay *relay, const uint8_t *frame,
+                                              uint32_t from)
+{
+    if (link_knows_key(&relay->host, frame))
+        return relay_neighbour(relay, from);
+    relay->host.counters->wrong_keys++;
+    relay->ops->report(relay->owner,
+                       (struct hub_event){.kind = EVENT_WRONG_KEY, .hub = from, .via = HUB_NONE});
+    return NULL;
+}
+
+void relay_input(struct relay *relay, const uint8_t *frame, size_t length, struct path heard)
+{
+    if (unlikely(!link_frame_is_sound(frame, length))) {
+        relay->host.counters->frames_damaged++;
+        return;
+    }
+    uint32_t from = hub_id(link_src_isr(frame), link_src_hub(frame));
+    bool is_handshake = link_kind(frame) <= LINK_WELCOME && !link_ticket(frame);
+    struct neighbour *neighbour = NULL;
+
+    if (likely(link_next_hub(frame) == relay->host.id))
+        neighbour = unlikely(is_handshake) ? admit(relay, frame, from) : find(relay, from);
+    if (unlikely(!neighbour)) {
+        relay->host.counters->frames_stray += !is_handshake; /* hellos are broadcast */
+    } else if (unlikely(link_ticket(frame))) {
+        link_forward(&neighbour->link, frame);
+    } else {
+        link_input(&neighbour->link, frame, heard, relay->now);
+        touch(neighbour);
+    }
+}
+
+/* Timers. */
 
 static void flush_neighbour(struct neighbour *neighbour)
 {
@@ -342,7 +140,7 @@ static void flush_neighbour(struct neighbour *neighbour)
         lost(&neighbour->link, VERDICT_NO_ROOM);
     }
     if (unlikely(neighbour->notice_count))
-        send_notices(neighbour);
+        calls_send_notices(neighbour);
     neighbour->due = link_flush(&neighbour->link, relay->now);
     relay->due = RTE_MIN(relay->due, neighbour->due);
 }
@@ -367,6 +165,8 @@ void relay_flush(struct relay *relay)
     }
 }
 
+/* The relay itself. */
+
 bool relay_is_idle(const struct relay *relay)
 {
     const struct neighbour *neighbour;
@@ -379,19 +179,32 @@ bool relay_is_idle(const struct relay *relay)
     return true;
 }
 
-void relay_init(struct relay *relay)
+void relay_init(struct relay *relay, const struct config *config)
 {
-    relay->host.deliver = deliver;
-    relay->host.lost = lost;
+    static const struct link_ops ops = {calls_deliver, ready, lost, link_to, choose_via};
+
+    relay->config = config;
+    relay->host.ops = &ops;
+    relay->host.dead_after = config->dead_after;
+    memcpy(relay->host.key, config->key, sizeof relay->host.key);
 }
 
 void relay_close(struct relay *relay)
 {
-    for (struct neighbour *neighbour; (neighbour = SLIST_FIRST(&relay->neighbours));) {
-        SLIST_REMOVE_HEAD(&relay->neighbours, entry);
+    struct neighbour *neighbour;
+
+    /* Those that go through others say goodbye first, while they still can. */
+    SLIST_FOREACH (neighbour, &relay->neighbours, entry) {
+        if (neighbour->link.way == LINK_INDIRECT_WAY)
+            link_close(&neighbour->link);
+    }
+    SLIST_FOREACH (neighbour, &relay->neighbours, entry) {
         link_close(&neighbour->link);
-        lost(&neighbour->link, VERDICT_UNREACHABLE);
-        relay->by_isr[neighbour->link.isr] = NULL;
+        calls_lose(neighbour, VERDICT_UNREACHABLE);
+    }
+    while ((neighbour = SLIST_FIRST(&relay->neighbours))) {
+        SLIST_REMOVE_HEAD(&relay->neighbours, entry);
+        SLIST_INIT(&relay->buckets[bucket_of(neighbour->link.id)]);
         free(neighbour->notices);
         free(neighbour);
     }

@@ -9,10 +9,11 @@
 #pragma once
 
 #include "channel/channel.h"
-#include "link/link.h"
+#include "hub/config.h"
 
 enum {
-    RELAY_MIRRORS = 4096
+    RELAY_MIRRORS = 4096,
+    RELAY_BUCKETS = 4096,
 };
 
 enum mirror_state {
@@ -56,38 +57,65 @@ struct neighbour {
     bool touched;     /* in the relay's list of those to flush */
     bool overwhelmed; /* a notice could not be kept, so the session cannot go on */
     uint64_t due;
+    unsigned vias_tried;
+    enum verdict last_loss;
     LIST_HEAD(, mirror) mirrors;
     SLIST_ENTRY(neighbour) entry;
+    SLIST_ENTRY(neighbour) bucket_entry;
     SLIST_ENTRY(neighbour) touched_entry;
+};
+
+struct hub_event {
+    enum hub_event_kind {
+        EVENT_LINK_UP, /* or it has changed its way */
+        EVENT_LINK_DOWN,
+        EVENT_PEER_OPENED,
+        EVENT_PEER_ENDED,
+        EVENT_WRONG_KEY,
+    } kind;
+    enum verdict verdict; /* why it went down or ended */
+    uint32_t hub;
+    uint32_t via; /* of a link that is up; HUB_NONE if it is direct */
+    uint64_t near_window;
+    uint64_t far_window;
 };
 
 /* What the relay needs done on its own host. */
 struct relay_ops {
-    bool (*knows)(void *owner, unsigned isr);
+
     /* Calls the mirror's window. Leads to relay_opened() or relay_ended(), perhaps at once. */
     void (*call)(void *owner, struct mirror *mirror);
     /* Answers the window that called. If it is accepted, the channel must be attached. */
     void (*answer)(void *owner, struct mirror *mirror, enum verdict verdict);
     /* The mirror is about to be freed. */
     void (*release)(void *owner, struct mirror *mirror, enum verdict verdict);
+    void (*report)(void *owner, struct hub_event event);
 };
 
 struct relay {
-    struct link_host host; /* the owner fills in all but `deliver` and `lost` */
+    struct link_host host; /* the owner fills in all but `ops`, `dead_after` and `key` */
+    const struct config *config;
     const struct relay_ops *ops;
     void *owner;
-    uint64_t now; /* the owner keeps it current */
-    uint64_t due; /* the earliest of the links' timers */
+    uint64_t now;     /* the owner keeps it current */
+    uint64_t due;     /* the earliest of the links' timers */
+    uint64_t traffic; /* changes when windows' packets move */
     unsigned mirror_count;
     SLIST_HEAD(, neighbour) neighbours;
     SLIST_HEAD(, neighbour) touched;
-    struct neighbour *by_isr[ISR_BROADCAST + 1];
+    SLIST_HEAD(, neighbour) buckets[RELAY_BUCKETS];
     struct mirror *by_id[RELAY_MIRRORS];
 };
 
 /* The relay starts as zeros, but for `host`, `ops` and `owner`. */
-void relay_init(struct relay *relay);
+void relay_init(struct relay *relay, const struct config *config);
 void relay_close(struct relay *relay);
+
+/* Our neighbour with that id, made if need be; NULL if there is no such hub. */
+struct neighbour *relay_neighbour(struct relay *relay, uint32_t id);
+
+/* Has the link called, or pinged if it is up. */
+void relay_hail(struct neighbour *neighbour);
 
 /* From this host's windows. */
 enum verdict relay_call(struct relay *relay, const struct call *call, struct mirror **mirror);
@@ -97,8 +125,8 @@ void relay_ended(struct mirror *mirror);
 /* Moves packets and credits from the mirror to its link. True if there were any. */
 bool relay_pump(struct mirror *mirror);
 
-/* From the wire: any bytes that came with our EtherType. */
-void relay_input(struct relay *relay, const uint8_t *frame, size_t length, uint64_t path);
+/* From the wire: any bytes that came with our EtherType or UDP port. */
+void relay_input(struct relay *relay, const uint8_t *frame, size_t length, struct path heard);
 
 /* Sends what was pumped, and runs the timers. */
 void relay_flush(struct relay *relay);

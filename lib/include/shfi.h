@@ -31,7 +31,9 @@ SHFI_API int shfi_send(shfi_job *job, int rank, const void *message, size_t leng
 
 /*
  * `message` is aligned to 8, and good until the handler returns. A handler may send and update;
- * calls that wait for other ranks' programs give it -EDEADLK.
+ * calls that wait for other ranks' programs give it -EDEADLK. What it sends to a full FIFO is
+ * copied, and the call that ran the handler waits for room, whatever its time-out: so a handler
+ * must return rather than exit.
  */
 typedef void shfi_handler(void *context, int rank, const void *message, size_t length);
 
@@ -40,7 +42,7 @@ SHFI_API int shfi_on_message(shfi_job *job, shfi_handler *handler, void *context
 
 /*
  * Handles the messages that have come, waiting up to timeout_ms (-1: for ever) if there are none.
- * Returns how many. Rather than wait when a rank that it has met has gone, it returns an error.
+ * Returns how many. Rather than wait when a rank has gone, it returns an error.
  */
 SHFI_API int shfi_poll(shfi_job *job, int timeout_ms);
 
@@ -79,7 +81,7 @@ SHFI_API int shfi_flush(shfi_job *job);
 
 /* Collectives. */
 
-/* Waits until every rank has called it. */
+/* Waits until every rank has called it. Meanwhile it may handle what faster ranks sent after it. */
 SHFI_API int shfi_barrier(shfi_job *job);
 
 /*

@@ -45,13 +45,9 @@ static int agree(shfi_job *job, size_t count, size_t element_size, int own_error
                        : 0;
 }
 
-int shfi_array_new(shfi_job *job, size_t count, size_t element_size, shfi_array **result)
+static int make_array(shfi_job *job, size_t count, size_t element_size, shfi_array **result)
 {
     int ranks = shfi_ranks(job);
-    int error = job_may_wait(job, __func__);
-
-    if (error)
-        return error;
     shfi_array *array = calloc(1, sizeof *array + ranks * sizeof(struct target));
     uint64_t *keys = calloc(ranks, sizeof *keys);
 
@@ -68,7 +64,7 @@ int shfi_array_new(shfi_job *job, size_t count, size_t element_size, shfi_array 
                           .reciprocal = count ? UINT64_MAX / count : 0,
                           .sip = GUPS_TURN * (ranks - 1) / ranks / GUPS_PER_LINE + 1};
     LIST_INSERT_HEAD(&job->arrays, array, entry);
-    error = agree(job, count, element_size, allocate(array, element_size));
+    int error = agree(job, count, element_size, allocate(array, element_size));
     keys[shfi_rank(job)] = array->key;
     if (!error)
         error = shfi_allreduce(job, keys, ranks, SHFI_UINT64, SHFI_BIT_OR);
@@ -80,6 +76,21 @@ int shfi_array_new(shfi_job *job, size_t count, size_t element_size, shfi_array 
         array_destroy(array);
     else
         *result = array;
+    return error;
+}
+
+/* Messages are kept meanwhile: a faster rank's may be about an array that we have not returned yet.
+ */
+int shfi_array_new(shfi_job *job, size_t count, size_t element_size, shfi_array **result)
+{
+    shfi_handler *handler = job->handler;
+    int error = job_may_wait(job, __func__);
+
+    if (error)
+        return error;
+    job->handler = NULL;
+    error = make_array(job, count, element_size, result);
+    job->handler = handler;
     return error;
 }
 

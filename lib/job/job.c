@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "cau/reduction.h"
 #include "job/array.h"
+#include "job/muster.h"
 
 int shfi_rank(const shfi_job *job)
 {
@@ -112,7 +113,9 @@ int shfi_sync(shfi_job *job)
         uint64_t counts[COUNTS] = {job->sent, job->received, own_error != 0};
 
         error = collective(job, counts, COUNTS, SHFI_UINT64, CAU_SUM);
-        if (!error && counts[FAILED])
+        if (error)
+            return error; /* other ranks may not have called this at all, so the epoch goes on */
+        if (counts[FAILED])
             error = own_error ? own_error : fail(EIO, "another rank lost an update or a message");
         if (error || counts[SENT] == received_before)
             break;
@@ -132,6 +135,7 @@ static void destroy(shfi_job *job)
         array_destroy(LIST_FIRST(&job->arrays));
     job_drop_messages(job);
     shfi_window_close(job->window);
+    site_close(&job->site);
     free(job->addresses);
     free(job->ranks);
     free(job);
@@ -160,7 +164,11 @@ int shfi_join(shfi_job **result)
     if (!job)
         return fail_no_memory();
     STAILQ_INIT(&job->kept);
-    int error = launcher_find(&job->launcher);
+    job->site.folder.descriptor = -1;
+    int error = launcher_open(&job->launcher);
+
+    if (!error && job->launcher.pmix)
+        error = muster(&job->launcher, &job->site);
 
     if (!error)
         error = meet(job);
@@ -168,7 +176,7 @@ int shfi_join(shfi_job **result)
         *result = job;
         return 0;
     }
-    launcher_abandon(&job->launcher);
+    launcher_close(&job->launcher, true);
     destroy(job);
     return error;
 }
@@ -186,8 +194,9 @@ static int part(shfi_job *job)
         hub_hand_over(hub);
     if (!error)
         error = launcher_exchange(&job->launcher, 0, job->addresses);
-    if (!error && hub)
-        hub_stop(hub);
+    site_close(&job->site);
+    if (!error)
+        site_stop(&job->window->site);
     return error ? error : launcher_exchange(&job->launcher, 0, job->addresses);
 }
 
@@ -200,8 +209,7 @@ int shfi_leave(shfi_job *job)
     error = shfi_sync(job);
     if (!error)
         error = part(job);
-    if (error)
-        launcher_abandon(&job->launcher);
+    launcher_close(&job->launcher, error);
     destroy(job);
     return error;
 }

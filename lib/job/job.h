@@ -26,6 +26,7 @@ struct shfi_job {
     shfi_window *window;
     shfi_group *everyone;
     struct launcher launcher;
+    struct site site; /* open only if the job has made a fabric of its own */
     struct rank *ranks;
     uint64_t *addresses;
     LIST_HEAD(, shfi_array) arrays;

@@ -15,7 +15,37 @@ uint32_t launcher_new_job(void)
     return random_word() % INT32_MAX + 2;
 }
 
-int launcher_find(struct launcher *launcher)
+/* The variable by which a launcher says that it started several tasks, or NULL. */
+static const char *sign_of_several_tasks(void)
+{
+    const char *const variables[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE",
+                                     secure_getenv("SLURM_STEP_NUM_TASKS") ? "SLURM_STEP_NUM_TASKS"
+                                                                           : "SLURM_NTASKS"};
+    uint64_t tasks;
+
+    for (size_t i = 0; i < RTE_DIM(variables); i++) {
+        if (parse_whole(secure_getenv(variables[i]), 2, UINT64_MAX, &tasks))
+            return variables[i];
+    }
+    return NULL;
+}
+
+bool launcher_is_foreign(void)
+{
+    return secure_getenv("PMIX_NAMESPACE") || sign_of_several_tasks();
+}
+
+static int open_foreign(struct launcher *launcher)
+{
+    if (secure_getenv("PMIX_NAMESPACE"))
+        return pmix_open(launcher);
+    return fail(ENOTSUP,
+                "%s says that there are several tasks, but their launcher offers no PMIx: use "
+                "`srun --mpi=pmix`, Open MPI's mpirun, or on one host `shfi run`",
+                sign_of_several_tasks());
+}
+
+int launcher_open(struct launcher *launcher)
 {
     uint64_t rank, ranks, job, descriptor;
     socklen_t size = sizeof(int);
@@ -23,7 +53,7 @@ int launcher_find(struct launcher *launcher)
 
     *launcher = (struct launcher){.ranks = 1, .job = launcher_new_job(), .socket = -1};
     if (!secure_getenv(LAUNCHER_SOCKET))
-        return 0;
+        return launcher_is_foreign() ? open_foreign(launcher) : 0;
     if (!parse_whole(secure_getenv(LAUNCHER_SOCKET), 0, INT_MAX, &descriptor) ||
         !parse_whole(secure_getenv(LAUNCHER_RANKS), 1, INT_MAX, &ranks) ||
         !parse_whole(secure_getenv(LAUNCHER_RANK), 0, ranks - 1, &rank) ||
@@ -33,7 +63,7 @@ int launcher_find(struct launcher *launcher)
                     "this process has the variables of `shfi run` but not its socket: keep "
                     "descriptor $" LAUNCHER_SOCKET " open, or unset that variable to run alone");
     fcntl(descriptor, F_SETFD, FD_CLOEXEC);
-    *launcher = (struct launcher){rank, ranks, job, descriptor};
+    *launcher = (struct launcher){rank, ranks, job, descriptor, false};
     return 0;
 }
 
@@ -41,6 +71,8 @@ int launcher_exchange(const struct launcher *launcher, uint64_t mine, uint64_t *
 {
     ssize_t bytes = launcher->ranks * sizeof mine;
 
+    if (launcher->pmix)
+        return pmix_exchange(launcher, &mine, sizeof mine, everyones);
     everyones[launcher->rank] = mine;
     if (launcher->socket < 0)
         return 0;
@@ -52,8 +84,19 @@ int launcher_exchange(const struct launcher *launcher, uint64_t mine, uint64_t *
     return 0;
 }
 
-void launcher_abandon(const struct launcher *launcher)
+bool launcher_has_lost_a_rank(const struct launcher *launcher)
 {
-    if (launcher->socket >= 0)
+    char nothing;
+
+    return launcher->socket >= 0 &&
+           recv(launcher->socket, &nothing, 1, MSG_DONTWAIT | MSG_PEEK) == 0;
+}
+
+/* A PMIx launcher ends the whole job when a rank exits without having finalised. */
+void launcher_close(const struct launcher *launcher, bool failed)
+{
+    if (launcher->pmix && !failed)
+        pmix_close();
+    if (launcher->socket >= 0 && failed)
         shutdown(launcher->socket, SHUT_RDWR);
 }

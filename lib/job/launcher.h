@@ -1,10 +1,13 @@
 /*
- * How ranks find each other. `shfi run` gives each a socket, and sets the variables below. In an
- * exchange, every rank writes one 64-bit word and then reads everyone's, in rank order. If a rank
- * ends, the launcher closes all the sockets.
+ * How ranks find each other: through `shfi run`, or through PMIx under mpirun or srun.
+ *
+ * `shfi run` gives each rank a socket, and sets the variables below. In an exchange, every rank
+ * writes one 64-bit word and then reads everyone's. If a rank ends, it closes all the sockets.
  */
 #pragma once
 
+#include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #define LAUNCHER_RANK "SHFI_RANK"
@@ -16,14 +19,27 @@ struct launcher {
     int rank;
     int ranks;
     uint32_t job;
-    int socket; /* -1 if this process is alone */
+    int socket; /* -1 unless under shfi run */
+    bool pmix;
 };
 
 /* A random job id, which is none of those that have a meaning. */
 uint32_t launcher_new_job(void);
 
-int launcher_find(struct launcher *launcher);
+/* True if this process is one of several tasks, or a rank of a PMIx launcher. */
+bool launcher_is_foreign(void);
+
+int launcher_open(struct launcher *launcher);
 int launcher_exchange(const struct launcher *launcher, uint64_t mine, uint64_t *everyones);
 
-/* Makes every rank's exchanges fail, so that none waits for this one. */
-void launcher_abandon(const struct launcher *launcher);
+/* True once any rank has ended. A PMIx launcher sees to that itself. */
+bool launcher_has_lost_a_rank(const struct launcher *launcher);
+
+/* After a failure, it makes sure that no rank waits for this one. */
+void launcher_close(const struct launcher *launcher, bool failed);
+
+/* pmix.c */
+
+int pmix_open(struct launcher *launcher);
+int pmix_exchange(const struct launcher *launcher, const void *mine, size_t bytes, void *everyones);
+void pmix_close(void);

@@ -3,7 +3,8 @@
 #include "job/job.h"
 
 enum {
-    EVENTS_PER_STEP = 64
+    EVENTS_PER_STEP = 64,
+    LAUNCHER_CHECK_MS = 500, /* for the end of a rank that we have no channel to */
 };
 
 /* A post's cookie. A handler cannot wait for room, so what it sends may have to be copied. */
@@ -163,22 +164,20 @@ int shfi_on_message(shfi_job *job, shfi_handler *handler, void *context)
 int shfi_poll(shfi_job *job, int timeout_ms)
 {
     unsigned before = job->handled;
-    struct waiter waiter = {0};
+    struct waiter waiter = {.longest_sleep_ms = LAUNCHER_CHECK_MS};
     int error = job_may_wait(job, __func__);
 
     if (error)
         return error;
-    for (;;) {
-        bool eventful = step(job, timeout_ms);
-
-        if (job->handled != before)
-            break;
-        if (job->gone && timeout_ms && !eventful)
-            return fail(ECONNRESET, "rank %td has gone", job->gone - job->ranks);
-        if (!waiter_has_time(&waiter, timeout_ms))
-            break;
+    for (bool eventful; eventful = step(job, timeout_ms),
+                        job->handled == before && waiter_has_time(&waiter, timeout_ms);) {
         if (eventful)
-            waiter = (struct waiter){.deadline = waiter.deadline};
+            waiter =
+                (struct waiter){.deadline = waiter.deadline, .longest_sleep_ms = LAUNCHER_CHECK_MS};
+        else if (job->gone)
+            return fail(ECONNRESET, "rank %td has gone", job->gone - job->ranks);
+        else if (waiter.slept_long && launcher_has_lost_a_rank(&job->launcher))
+            return fail(ECONNRESET, "a rank has ended without calling shfi_leave()");
         window_idle(job->window, &waiter);
     }
     job_wait(job, 0, NULL, NULL);

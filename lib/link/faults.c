@@ -34,7 +34,7 @@ static void let_go(struct faults *faults)
     faults->deliver(faults->sink, faults->held, length, faults->held_path);
 }
 
-void faults_pass(struct faults *faults, const uint8_t *frame, size_t length, uint64_t path,
+void faults_pass(struct faults *faults, const uint8_t *frame, size_t length, struct path path,
                  uint64_t now)
 {
     uint8_t damaged[LINK_MAX_MTU];

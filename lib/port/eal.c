@@ -86,20 +86,23 @@ static void *initialise(void *argument)
     return NULL;
 }
 
-static int start(char *const *devices, size_t count)
+static int start(const struct ports_plan *plan)
 {
     char lcores[24];
-    struct arguments arguments = {
-        {"shfi", "--lcores", lcores, "--no-telemetry", "--log-level=error"}, 5, 0};
+    struct arguments arguments = {{"shfi", "--lcores", lcores,
+                                   plan->telemetry ? "--telemetry" : "--no-telemetry",
+                                   "--file-prefix=shfi", "--log-level=error"},
+                                  6,
+                                  0};
     int plain = arguments.count;
     sigset_t all, before;
     pthread_t thread;
 
     snprintf(lcores, sizeof lcores, "0@%d", sched_getcpu());
-    for (size_t i = 0; i < count && i < RTE_MAX_ETHPORTS; i++) {
-        if (!device_is_virtual(devices[i])) {
+    for (size_t i = 0; i < plan->count; i++) {
+        if (!device_is_virtual(plan->port[i].device)) {
             arguments.words[arguments.count++] = "--allow";
-            arguments.words[arguments.count++] = devices[i];
+            arguments.words[arguments.count++] = plan->port[i].device;
         }
     }
     if (arguments.count > plain) {
@@ -122,7 +125,7 @@ static int start(char *const *devices, size_t count)
     return arguments.error ? fail(arguments.error, "DPDK did not start: %s", eal_complaint()) : 0;
 }
 
-int eal_start(char *const *devices, size_t count)
+int eal_start(const struct ports_plan *plan)
 {
     static int earlier_error;
     int error = 0;
@@ -131,7 +134,7 @@ int eal_start(char *const *devices, size_t count)
     if (earlier_error)
         error = fail(-earlier_error, "DPDK did not start, and can be tried only once in a process");
     else if (rte_lcore_count() == 0)
-        error = earlier_error = start(devices, count);
+        error = earlier_error = start(plan);
     pthread_mutex_unlock(&start_lock);
     return error;
 }

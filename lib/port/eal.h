@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "port/port.h"
+
 static inline bool device_is_virtual(const char *device)
 {
     return strncmp(device, "net_", 4) == 0;
@@ -11,9 +13,9 @@ static inline bool device_is_virtual(const char *device)
 
 /*
  * Starts the EAL, unless the program has its own. Hugepages and PCI are used only if one of the
- * `devices`, given as for --vdev or --allow, is a PCI address.
+ * plan's devices is a PCI address.
  */
-int eal_start(char *const *devices, size_t count);
+int eal_start(const struct ports_plan *plan);
 
 /* Runs work() on the EAL's interrupt thread and waits for it, so it races with no driver's handler.
  */

@@ -1,58 +1,115 @@
 /*
- * A hub's DPDK ports, as one wire that carries our EtherType. A path is a port and a MAC address;
- * path 0 is a broadcast on every port. One thread at a time may be inside.
+ * A hub's DPDK ports, as one wire for links' frames: raw Ethernet or UDP/IPv4, with or without a
+ * VLAN. Several threads can share them. Each has a `struct port_user`, reads some of the ports, and
+ * passes to the others what is theirs.
  */
 #pragma once
 
 #include <rte_ether.h>
-#include <stdbool.h>
+#include <rte_spinlock.h>
 
-#include "shfi/common.h"
+#include "link/link.h"
+#include "port/arp.h"
 
 enum {
     PORTS_MAX = RTE_MAX_ETHPORTS,
+    PORT_USERS_MAX = 16,
     PORT_BURST = 32,
+    UDP_OVERHEAD_BYTES = 28, /* with the IP header */
 };
 
+#define SOCKET_DEVICE "net_udp_socket"
+
+/* Addresses are in network order. */
+struct port_plan {
+    char *device;     /* as for --vdev, or a PCI address */
+    uint32_t address; /* the rest is for UDP */
+    uint32_t mask;
+    uint32_t gateway;
+};
+
+struct ports_plan {
+    unsigned count;
+    unsigned users;
+    unsigned mtu;      /* of the interfaces */
+    bool telemetry;    /* if the EAL has to be started */
+    uint16_t vlan;     /* 0 for none */
+    uint16_t udp_port; /* 0 for raw Ethernet */
+    struct port_plan port[PORTS_MAX];
+};
+
+/* Sees each frame. Different ports may call it at the same time. */
+typedef void port_tap(void *context, unsigned port, bool outgoing, const void *frame,
+                      size_t length);
+
 struct port {
+    rte_spinlock_t lock; /* for sending, ARP and the tap, if there are several users */
     uint16_t id;
     bool started;
+    bool closed; /* by command: it drops everything */
+    bool is_socket;
     bool is_memif;
     bool dials; /* as a memif client does */
     uint64_t down_since;
-    unsigned queued;
+    uint64_t sent;
+    uint64_t received;
+    uint64_t dropped;
     struct rte_ether_addr mac;
+    struct port_plan plan;
+    struct arp arp;
     struct rte_device *created; /* NULL if the program had already probed it */
-    struct rte_mbuf *queue[PORT_BURST];
+};
+
+struct port_user {
+    struct ports *ports;
+    struct shfi_counters *counters;
+    struct rte_ring *inbox;
+    unsigned number;
+    uint64_t now;       /* the user keeps it current */
+    uint64_t passed_on; /* to other users */
+    uint32_t queued_ports;
+    struct port_queue {
+        unsigned count;
+        struct rte_mbuf *frames[PORT_BURST];
+    } queues[PORTS_MAX];
 };
 
 struct ports {
-    struct shfi_counters *counters;
     struct rte_mempool *rx_pool;
     struct rte_mempool *tx_pool;
     uint64_t owner;
-    unsigned spare_buffers; /* how many of ports_take()'s may be held for long */
     unsigned count;
-    bool any_queued;
-
+    unsigned user_count;
+    unsigned spare_buffers; /* how many of ports_take()'s each user may hold for long */
+    uint16_t vlan;
+    uint16_t udp_port;
+    port_tap *tap; /* it and `closed` change only while no user is inside */
+    void *tap_context;
     struct port port[PORTS_MAX];
+    struct port_user users[PORT_USERS_MAX];
 };
 
-typedef void ports_sink(void *sink, const uint8_t *payload, size_t length, uint64_t path);
+typedef void ports_sink(void *sink, const uint8_t *payload, size_t length, struct path heard);
 
-/* Each device is as for --vdev, such as "net_af_packet,iface=eth0", or a PCI address. */
-int ports_open(struct ports *ports, char *const *devices, unsigned count, unsigned mtu,
-               struct shfi_counters *counters);
+/* The plan's strings must outlive the ports. */
+int ports_open(struct ports *ports, const struct ports_plan *plan);
 void ports_close(struct ports *ports);
 
-/* Starts again the ports that have lost their far end. Returns when to call it next. */
-uint64_t ports_tend(struct ports *ports, uint64_t now);
+/* Starts again the user's ports that have lost their far end. Returns when to call it next. */
+uint64_t ports_tend(struct port_user *user);
+
+/* A place on a raw wire is the MAC address that was heard, or 0 for a broadcast. This is for UDP.
+ */
+static inline uint64_t udp_place(uint32_t address, uint16_t udp_port)
+{
+    return (uint64_t)udp_port << 32 | address;
+}
 
 /* A buffer for one frame's payload, or NULL. Sending shares it, so it can be kept to send again. */
 uint8_t *ports_take(struct ports *ports);
-void ports_send(struct ports *ports, uint64_t path, uint8_t *payload, size_t length);
+void ports_send(struct port_user *user, struct path path, uint8_t *payload, size_t length);
 void ports_drop(uint8_t *payload);
-void ports_flush(struct ports *ports);
+void ports_flush(struct port_user *user);
 
-/* Returns how many frames the sink got. */
-unsigned ports_receive(struct ports *ports, ports_sink *deliver, void *sink);
+/* Returns how many frames came. */
+unsigned ports_receive(struct port_user *user, ports_sink *deliver, void *sink);

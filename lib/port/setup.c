@@ -4,17 +4,20 @@
 #include <rte_errno.h>
 #include <rte_ethdev.h>
 #include <stdatomic.h>
+#include <unistd.h>
 
 #include "base/error.h"
-#include "base/machine.h"
+#include "base/process.h"
 #include "port/eal.h"
 #include "port/port.h"
+#include "port/udp_socket.h"
 
 enum {
     DESCRIPTORS = 512,
-    RX_BUFFERS =
-        5000, /* af_xdp keeps 2048 in its fill ring, and as many again until they are sent */
+    XDP_BUFFERS = 4608, /* it keeps 2048 in its fill ring, and as many again until they are sent */
     HELD_BUFFERS = 2048,
+    INBOX_FRAMES = 1024,
+    PAGE_BYTES = 4096,
 };
 
 #define DIAL_EVERY (5 * MILLISECOND)
@@ -27,27 +30,69 @@ static int port_failure(const char *device, const char *step, int error)
     return fail(error < 0 ? -error : EIO, "cannot %s port '%s': %s", step, device, eal_complaint());
 }
 
-static int probe(struct port *port, const char *device)
+static bool is_kind(const char *device, const char *driver)
+{
+    return strncmp(device, driver, strlen(driver)) == 0;
+}
+
+/* Room for one frame in af_packet's ring, and so in an mbuf. */
+static unsigned ring_frame_bytes(unsigned mtu)
+{
+    return RTE_ALIGN_CEIL(mtu + 128, PAGE_BYTES);
+}
+
+/* Left to their defaults, af_packet cuts jumbo frames short and memif corrupts them. */
+static int create_virtual(const char *name, const struct port_plan *plan,
+                          const struct ports_plan *all)
+{
+    const char *given = strchr(plan->device, ',');
+    unsigned bytes = ring_frame_bytes(all->mtu);
+    uint16_t udp_port = all->udp_port;
+    char arguments[512];
+    char more[64] = "";
+    int socket = -1;
+
+    if (strcmp(plan->device, SOCKET_DEVICE) == 0 &&
+        (socket = udp_socket_bind(plan->address, &udp_port)) < 0)
+        return socket;
+    if (socket >= 0)
+        snprintf(more, sizeof more, ",fd=%d", socket);
+    else if (all->mtu > RTE_ETHER_MTU && is_kind(plan->device, "net_af_packet") &&
+             !strstr(plan->device, "framesz="))
+        snprintf(more, sizeof more, ",blocksz=%u,framesz=%u,framecnt=256", bytes, bytes);
+    else if (all->mtu > RTE_ETHER_MTU && is_kind(plan->device, "net_memif") &&
+             !strstr(plan->device, "bsize="))
+        snprintf(more, sizeof more, ",bsize=%u", bytes);
+    snprintf(arguments, sizeof arguments, "%s%s", given ? given : "", more);
+    int error = rte_vdev_init(name, arguments + (arguments[0] == ','))
+                    ? port_failure(plan->device, "create", -ENODEV)
+                    : 0;
+
+    close_private(&socket);
+    return error;
+}
+
+static int probe(struct port *port, const struct port_plan *plan, const struct ports_plan *all)
 {
     char name[RTE_DEV_NAME_MAX_LEN];
-    int length = strcspn(device, ",");
+    int length = strcspn(plan->device, ",");
     struct rte_eth_dev_info info;
-    int error;
+    int error = 0;
 
-    snprintf(name, sizeof name, "%.*s", length, device);
+    snprintf(name, sizeof name, "%.*s", length, plan->device);
     if (rte_eth_dev_get_port_by_name(name, &port->id) == 0)
         return 0;
-    if (device_is_virtual(device)) {
-        snprintf(name, sizeof name, "%.*s_shfi%u", length, device, serial++);
-        error = rte_vdev_init(name, device[length] ? device + length + 1 : "");
+    if (device_is_virtual(plan->device)) {
+        snprintf(name, sizeof name, "%.*s_shfi%u", length, plan->device, serial++);
+        error = create_virtual(name, plan, all);
     } else {
-        error = rte_dev_probe(device);
+        rte_dev_probe(plan->device);
     }
-    if (error || rte_eth_dev_get_port_by_name(name, &port->id) ||
-        rte_eth_dev_info_get(port->id, &info))
-        return port_failure(device, "create", -ENODEV);
-    port->created = info.device;
-    return 0;
+    if (!error &&
+        (rte_eth_dev_get_port_by_name(name, &port->id) || rte_eth_dev_info_get(port->id, &info)))
+        return port_failure(plan->device, "find", -ENODEV);
+    port->created = error ? NULL : info.device;
+    return error;
 }
 
 static int configure(struct ports *ports, struct port *port, unsigned mtu)
@@ -79,9 +124,9 @@ static int configure(struct ports *ports, struct port *port, unsigned mtu)
  * A stack hands out the buffer that is still in the cache, and our threads have no mempool cache.
  * Without DMA the buffers are packed across page boundaries, as af_xdp takes them to be.
  */
-static struct rte_mempool *make_pool(unsigned buffers, unsigned mtu, int socket, bool for_dma)
+static struct rte_mempool *make_pool(unsigned buffers, unsigned frame, int socket, bool for_dma)
 {
-    unsigned frame = RTE_ETHER_HDR_LEN + 2 * RTE_VLAN_HLEN + mtu + RTE_ETHER_CRC_LEN;
+
     unsigned room = RTE_PKTMBUF_HEADROOM + RTE_MAX(frame, (unsigned)RTE_MBUF_DEFAULT_DATAROOM);
     char name[RTE_MEMPOOL_NAMESIZE];
 
@@ -102,20 +147,30 @@ static struct rte_mempool *make_pool(unsigned buffers, unsigned mtu, int socket,
 }
 
 /* On the NUMA node of the first NIC. The virtual ports come later: memif listens once it exists. */
-static int make_pools(struct ports *ports, char *const *devices, unsigned count, unsigned mtu)
+static int make_pools(struct ports *ports, const struct ports_plan *plan)
 {
-    unsigned in_ports = count * (DESCRIPTORS + PORT_BURST);
+    unsigned frame = RTE_ETHER_HDR_LEN + 2 * RTE_VLAN_HLEN + plan->mtu + RTE_ETHER_CRC_LEN;
+    unsigned in_ports = plan->count * (DESCRIPTORS + PORT_BURST * plan->users);
+    unsigned to_receive = in_ports + (plan->users > 1 ? plan->users * INBOX_FRAMES : 0);
+    unsigned received_frame = frame;
     int socket = SOCKET_ID_ANY;
     bool for_dma = false;
 
-    for (unsigned i = 0; i < count && !for_dma; i++) {
-        for_dma = !device_is_virtual(devices[i]);
-        if (for_dma && probe(&ports->port[i], devices[i]) == 0)
+    for (unsigned i = 0; i < plan->count; i++) {
+        const char *device = plan->port[i].device;
+
+        if (!device_is_virtual(device) && !for_dma &&
+            probe(&ports->port[i], &plan->port[i], plan) == 0)
             socket = rte_eth_dev_socket_id(ports->port[i].id);
+        for_dma |= !device_is_virtual(device);
+        to_receive += is_kind(device, "net_af_xdp") ? XDP_BUFFERS : 0;
+        if (is_kind(device, "net_af_packet") && plan->mtu > RTE_ETHER_MTU)
+            received_frame = ring_frame_bytes(plan->mtu);
     }
-    ports->spare_buffers = HELD_BUFFERS;
-    ports->rx_pool = make_pool(RX_BUFFERS + in_ports, mtu, socket, for_dma);
-    ports->tx_pool = make_pool(HELD_BUFFERS + in_ports, mtu, socket, for_dma);
+    ports->spare_buffers = RTE_MAX(HELD_BUFFERS / plan->users, (unsigned)LINK_WINDOW_FRAMES * 2);
+    ports->rx_pool = make_pool(to_receive, received_frame, socket, for_dma);
+    ports->tx_pool =
+        make_pool(ports->spare_buffers * plan->users + in_ports, frame, socket, for_dma);
     if (!ports->rx_pool || !ports->tx_pool)
         return fail(
             ENOMEM,
@@ -123,38 +178,60 @@ static int make_pools(struct ports *ports, char *const *devices, unsigned count,
     return 0;
 }
 
-static int add_port(struct ports *ports, const char *device, unsigned mtu)
+static int add_user(struct ports *ports, const struct ports_plan *plan)
+{
+    struct port_user *user = &ports->users[ports->user_count];
+    char name[RTE_RING_NAMESIZE];
+
+    user->ports = ports;
+    user->number = ports->user_count++;
+    snprintf(name, sizeof name, "shfi%u", serial++);
+    if (plan->users > 1 && !(user->inbox = rte_ring_create(
+                                 name, INBOX_FRAMES, ports->rx_pool->socket_id, RING_F_SC_DEQ)))
+        return fail_no_memory();
+    return 0;
+}
+
+static int add_port(struct ports *ports, const struct ports_plan *plan)
 {
     const struct rte_eth_dev_owner owner = {ports->owner, "shfi hub"};
+    const char *device = plan->port[ports->count].device;
     struct port *port = &ports->port[ports->count];
-    int error = probe(port, device);
+    int error = probe(port, &plan->port[ports->count], plan);
 
     if (error)
         return error;
     if (rte_eth_dev_owner_set(port->id, &owner))
         return fail(EBUSY, "port '%s' is in use by another part of this program", device);
-    ports->count++;
-    if ((error = configure(ports, port, mtu)))
+    port->plan = plan->port[ports->count++];
+    if ((error = configure(ports, port, plan->mtu)))
         return port_failure(device, "configure", error);
+    port->arp = (struct arp){.mac = port->mac, .address = port->plan.address};
     error = rte_eth_dev_start(port->id);
     port->started = !error;
-    port->is_memif = strncmp(device, "net_memif", 9) == 0;
+    port->is_socket = is_kind(device, SOCKET_DEVICE);
+    port->is_memif = is_kind(device, "net_memif");
     port->dials = port->is_memif && !strstr(device, "role=server");
+    if (port->is_socket && ports->vlan)
+        return fail(
+            EINVAL,
+            "a socket cannot tag frames: remove 'vlan', and give the address of a VLAN interface");
     return error && !port->dials ? port_failure(device, "start", error) : 0;
 }
 
-int ports_open(struct ports *ports, char *const *devices, unsigned count, unsigned mtu,
-               struct shfi_counters *counters)
+int ports_open(struct ports *ports, const struct ports_plan *plan)
 {
-    *ports = (struct ports){.counters = counters};
-    int error = eal_start(devices, count);
+    *ports = (struct ports){.vlan = plan->vlan, .udp_port = plan->udp_port};
+    int error = eal_start(plan);
 
     if (!error && rte_eth_dev_owner_new(&ports->owner))
         error = fail(ENOMEM, "DPDK cannot make an owner for the hub's ports");
     if (!error)
-        error = make_pools(ports, devices, count, mtu);
-    while (!error && ports->count < count)
-        error = add_port(ports, devices[ports->count], mtu);
+        error = make_pools(ports, plan);
+    while (!error && ports->user_count < plan->users)
+        error = add_user(ports, plan);
+    while (!error && ports->count < plan->count)
+        error = add_port(ports, plan);
     if (error)
         ports_close(ports);
     return error;
@@ -197,20 +274,24 @@ static bool redial(struct port *port, uint64_t now)
     return false;
 }
 
-uint64_t ports_tend(struct ports *ports, uint64_t now)
+uint64_t ports_tend(struct port_user *user)
 {
+    struct ports *ports = user->ports;
     uint64_t due = NEVER;
 
-    for (struct port *port = ports->port; port < ports->port + ports->count; port++) {
+    for (unsigned index = user->number; index < ports->count; index += ports->user_count) {
+        struct port *port = &ports->port[index];
+
+        rte_spinlock_lock(&port->lock);
         if (port->dials)
-            due = RTE_MIN(due, now + (redial(port, now) ? HANDSHAKE_TIME : DIAL_EVERY));
+            due = RTE_MIN(due, user->now + (redial(port, user->now) ? HANDSHAKE_TIME : DIAL_EVERY));
+        rte_spinlock_unlock(&port->lock);
     }
     return due;
 }
 
 void ports_close(struct ports *ports)
 {
-    ports_flush(ports);
     for (struct port *port = ports->port; port < ports->port + ports->count; port++) {
         rte_eth_dev_owner_unset(port->id, ports->owner);
         if (port->is_memif)
@@ -219,7 +300,10 @@ void ports_close(struct ports *ports)
             shut(port);
         if (port->created)
             rte_dev_remove(port->created);
+        arp_free(&port->arp);
     }
+    for (unsigned i = 0; i < ports->user_count; i++)
+        rte_ring_free(ports->users[i].inbox);
     rte_mempool_free(ports->tx_pool);
     rte_mempool_free(ports->rx_pool);
     *ports = (struct ports){0};

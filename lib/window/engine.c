@@ -205,6 +205,12 @@ bool engine_sip(struct shfi_window *window, unsigned packets)
 {
     struct poller *poller = &window->endpoint.poller;
 
+    /* Sips keep the stand-in away, so now and then they must do all that it would. */
+    if (unlikely(atomic_load_explicit(&window->ticked, memory_order_relaxed))) {
+        atomic_store_explicit(&window->ticked, false, memory_order_relaxed);
+        engine_run(window);
+        window_run_hub(window);
+    }
     poller_poll(poller);
     for (unsigned left = poller->hot_count; left; left--) {
         window->next_sip = window->next_sip + 1 < poller->hot_count ? window->next_sip + 1 : 0;

@@ -87,6 +87,27 @@ static inline bool has_arrived(uint8_t *slot, uint32_t sequence, unsigned spins)
     return true;
 }
 
+/*
+ * The neighbour may only have closed an earlier connection, which we took for this edge before we
+ * knew. So it is called again, and what we sent it is sent again. If it has gone, that call fails.
+ */
+static __rte_noinline bool renew_edge(struct shfi_group *group)
+{
+    const struct cau_step *step = &group->plan.steps[group->step];
+    struct shfi_peer *old = group->peers[step->edge];
+    struct shfi_peer *new;
+
+    if (old->channel.verdict != VERDICT_LEFT ||
+        peer_open(group->window, old->channel.call.to, false, &new))
+        return false;
+    old->edges--;
+    new->edges++;
+    group->peers[step->edge] = new;
+    group->window->has_dead = true;
+    group->step -= group->step > 0 && step[-1].edge == step->edge;
+    return true;
+}
+
 /* A member that has gone counts as having sent a failure, so that every other one hears of it. */
 static inline bool receive_step(struct shfi_group *group, struct shfi_peer *peer,
                                 enum cau_action action, bool spin)
@@ -107,9 +128,10 @@ static inline bool receive_step(struct shfi_group *group, struct shfi_peer *peer
             return true;
         }
     }
-    if (channel->duties & PEER_DRAINED)
-        group->reduction.status |= CAU_MEMBER_GONE;
-    return channel->duties & PEER_DRAINED;
+    if (likely(!(channel->duties & PEER_DRAINED)) || renew_edge(group))
+        return false;
+    group->reduction.status |= CAU_MEMBER_GONE;
+    return true;
 }
 
 static inline void begin_lanes(struct shfi_group *group, shfi_type type, enum cau_function function)
@@ -252,7 +274,8 @@ int shfi_group_open(shfi_window *window, unsigned id, const shfi_address *member
 
     window_enter(window);
     for (unsigned edge = 0; !error && edge < group->plan.edge_count; edge++) {
-        error = peer_open(window, members[group->plan.neighbours[edge]], &group->peers[edge]);
+        error =
+            peer_open(window, members[group->plan.neighbours[edge]], false, &group->peers[edge]);
         if (!error)
             group->peers[edge]->edges++;
     }

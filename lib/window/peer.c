@@ -21,12 +21,37 @@ static struct shfi_peer *new_peer(struct shfi_window *window, uint64_t address)
     return peer;
 }
 
+/* Is there an ended channel from that window, older than `but`, with messages or else requests
+ * left? */
+static bool has_ended_channel(const struct shfi_window *window, const struct channel *but,
+                              uint64_t address, bool unread)
+{
+    const struct channel *channel =
+        but ? LIST_NEXT(but, entry) : LIST_FIRST(&window->endpoint.channels);
+
+    for (; channel; channel = LIST_NEXT(channel, entry)) { /* from newer to older */
+        if (channel->call.to == address &&
+            (channel->duties & (PEER_ENDED | PEER_CLOSED)) == PEER_ENDED &&
+            (unread ? !record_reader_is_drained(&((const struct shfi_peer *)channel)->reader)
+                    : !(channel->duties & PEER_DRAINED)))
+            return true;
+    }
+    return false;
+}
+
+bool peer_has_forerunner(const struct shfi_peer *peer)
+{
+    return has_ended_channel(peer->window, &peer->channel, peer->channel.call.to, true);
+}
+
 static enum verdict called(void *owner, const struct call *call, struct channel **channel)
 {
     struct shfi_window *window = owner;
     struct channel *existing = endpoint_find(&window->endpoint, call->from);
     enum verdict verdict = endpoint_judge(&window->endpoint, window->call.job, call, existing);
 
+    if (!verdict && has_ended_channel(window, NULL, call->from, false))
+        verdict = VERDICT_BUSY;
     if (verdict)
         return verdict;
     *channel = existing ? existing : (struct channel *)new_peer(window, call->from);
@@ -44,6 +69,8 @@ static void opened(void *owner, struct channel *channel)
     peer->gups = gups_writer(&channel->out[FIFO_REQUESTS], call->job, address_isr(call->to),
                              address_window(call->to));
     channel->duties &= ~PEER_OPENING;
+    if (peer_has_forerunner(peer))
+        channel->duties |= PEER_QUEUED;
 }
 
 static void ended(void *owner, struct channel *channel)
@@ -62,7 +89,7 @@ static void ended(void *owner, struct channel *channel)
 const struct endpoint_ops peer_endpoint_ops = {called, opened, ended};
 
 /* A peer that called, sent and left before we opened it is still the one that was meant. */
-static struct shfi_peer *find_peer(struct shfi_window *window, uint64_t address)
+static struct shfi_peer *find_peer(struct shfi_window *window, uint64_t address, bool even_if_ended)
 {
     struct channel *channel;
 
@@ -74,15 +101,16 @@ static struct shfi_peer *find_peer(struct shfi_window *window, uint64_t address)
             continue;
         if (live ? address_matches(address, channel->call.to) ||
                        address_matches(channel->call.to, address)
-                 : address_is_exact(address) && address == channel->call.to)
+                 : even_if_ended && address_is_exact(address) && address == channel->call.to)
             return peer;
     }
     return NULL;
 }
 
-int peer_open(struct shfi_window *window, uint64_t address, struct shfi_peer **result)
+int peer_open(struct shfi_window *window, uint64_t address, bool even_if_ended,
+              struct shfi_peer **result)
 {
-    struct shfi_peer *peer = find_peer(window, address);
+    struct shfi_peer *peer = find_peer(window, address, even_if_ended);
 
     if (!peer) {
         peer = new_peer(window, address);
@@ -140,6 +168,21 @@ void window_free_dead_peers(struct shfi_window *window)
     }
 }
 
+void window_free_strangers(struct shfi_window *window)
+{
+    for (struct channel *channel = LIST_FIRST(&window->endpoint.channels), *next; channel;
+         channel = next) {
+        struct shfi_peer *peer = (struct shfi_peer *)channel;
+        bool silent =
+            !channel->in[FIFO_MESSAGES].tail && consumer_is_empty(&channel->in[FIFO_MESSAGES]);
+
+        next = LIST_NEXT(channel, entry);
+        if (channel->duties == (PEER_ENDED | PEER_DRAINED) && silent && !peer->references &&
+            !peer->edges && !peer->reported_gone)
+            peer_free(peer);
+    }
+}
+
 int peer_refuse(struct shfi_peer *peer, enum fifo_role role)
 {
     if (peer->channel.duties & PEER_ENDED)
@@ -152,7 +195,7 @@ int peer_refuse(struct shfi_peer *peer, enum fifo_role role)
 int shfi_peer_open(shfi_window *window, shfi_address address, shfi_peer **peer)
 {
     window_enter(window);
-    int error = peer_open(window, address, peer);
+    int error = peer_open(window, address, true, peer);
 
     if (!error)
         (*peer)->references++;

@@ -89,6 +89,8 @@ static __rte_noinline void read_notices(struct shfi_peer *peer, struct events *e
 
     if (peer->reader.broken)
         endpoint_hang_up(&peer->window->endpoint, channel, VERDICT_FAULTY);
+    if (channel->duties & PEER_QUEUED && !peer_has_forerunner(peer))
+        channel->duties &= ~PEER_QUEUED;
     if (channel->duties & PEER_UNSENT)
         peer_advance_posts(peer);
     while (events->next < events->end && post_is_over(peer))
@@ -121,7 +123,8 @@ bool peer_has_events(struct shfi_peer *peer)
         producer_room(&peer->channel.out[FIFO_MESSAGES], PACKET_MAX_LINES) >= PACKET_MAX_LINES;
 
     return !(duties & PEER_CLOSED) &&
-           (!record_reader_is_drained(&peer->reader) || can_post || post_is_over(peer) ||
+           (!record_reader_is_drained(&peer->reader) || can_post ||
+            (peer->reader.broken && !(duties & PEER_ENDED)) || post_is_over(peer) ||
             duties & PEER_FENCED || unblocked_fifos(peer) || is_gone(peer));
 }
 
@@ -162,6 +165,8 @@ int window_poll(struct shfi_window *window, struct shfi_event *into, int most, b
             if (peer->channel.duties & PEER_CLOSED)
                 continue;
             read_notices(peer, &events);
+            if (peer->channel.duties & PEER_QUEUED)
+                continue;
         }
         struct shfi_event *before = events.next;
 

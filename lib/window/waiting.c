@@ -18,13 +18,20 @@ void window_progress(struct shfi_window *window)
     window_leave(window);
 }
 
-static int milliseconds_until(uint64_t deadline)
+static void sleep_on_sockets(struct shfi_window *window, struct waiter *waiter)
 {
     uint64_t now = now_ns();
+    uint64_t long_enough =
+        waiter->longest_sleep_ms ? now + waiter->longest_sleep_ms * MILLISECOND : NEVER;
+    uint64_t end = RTE_MIN(waiter->deadline ? waiter->deadline : NEVER, long_enough);
 
-    if (!deadline)
-        return -1;
-    return deadline > now ? (int)((deadline - now + MILLISECOND - 1) / MILLISECOND) : 0;
+    if (window->site.hub)
+        hub_hand_over(window->site.hub);
+    endpoint_service(&window->endpoint, end == NEVER ? -1
+                                        : end > now
+                                            ? (int)((end - now + MILLISECOND - 1) / MILLISECOND)
+                                            : 0);
+    waiter->slept_long = now_ns() >= long_enough;
 }
 
 /* Takes two calls to fall asleep: between them the caller has its last look. */
@@ -34,15 +41,15 @@ void window_idle(struct shfi_window *window, struct waiter *waiter)
 
     window_enter(window);
     if (waiter->work != window->work) {
-        *waiter = (struct waiter){.deadline = waiter->deadline, .work = window->work};
+        *waiter = (struct waiter){.deadline = waiter->deadline,
+                                  .longest_sleep_ms = waiter->longest_sleep_ms,
+                                  .work = window->work};
     } else if (patience_spent(&waiter->patience, &window->crowded)) {
         if (!waiter->armed || waiter->wakings != poller->wakings) {
             waiter->wakings = poller_arm(poller, WAKE_ALL);
             waiter->armed = true;
         } else {
-            if (window->site.hub)
-                hub_hand_over(window->site.hub);
-            endpoint_service(&window->endpoint, milliseconds_until(waiter->deadline));
+            sleep_on_sockets(window, waiter);
         }
     }
     window_leave(window);
@@ -103,6 +110,8 @@ static bool run_engine(struct shfi_window *window)
 
     engine_run(window);
     window->polls_seen = poller_polls(&window->endpoint.poller);
+    if (window->has_dead && !window->armed)
+        window_free_strangers(window);
     if (window->armed && any_events(window)) {
         window->armed = false;
         eventfd_write(window->wakeup, 1);
@@ -135,6 +144,7 @@ struct standin_rest window_standin_turn(void *object, bool readable)
     struct standin *standin = &window->standin;
     bool polling = owner_has_polled(window);
 
+    atomic_store_explicit(&window->ticked, true, memory_order_relaxed);
     if (atomic_exchange(&window->handed_over, false))
         polling = false;
     if (polling && !readable)

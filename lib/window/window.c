@@ -49,7 +49,7 @@ static int take_seat(struct shfi_window *window, const struct shfi_window_option
     endpoint->owner = window;
     endpoint->folder = &window->site.folder;
     endpoint->counters = &window->counters;
-    endpoint->has_hub = window->site.networked;
+    endpoint->hub = window->site.seats;
     int error =
         endpoint_open(endpoint, options->fixed ? (int)options->number : ENDPOINT_ANY_NUMBER);
 

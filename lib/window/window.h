@@ -9,9 +9,9 @@
 #include "base/process.h"
 #include "base/standin.h"
 #include "channel/endpoint.h"
+#include "control/site.h"
 #include "fifo/record.h"
 #include "gups/gups.h"
-#include "hub/site.h"
 
 /* A peer's flags, in its channel's `duties`. */
 enum {
@@ -28,6 +28,7 @@ enum {
     PEER_UNSENT = 1 << 7,  /* has posts that are not wholly in the FIFO */
     PEER_FENCED = 1 << 8,  /* is owed SHFI_EVENT_FENCED */
     PEER_BLOCKED = 1 << 9, /* is owed SHFI_EVENT_WRITABLE */
+    PEER_QUEUED = 1 << 11, /* its messages wait for those of an earlier channel from that window */
     PEER_CLOSED = 1 << 10, /* by the program, which hears no more of it */
 
     ENGINE_DUTIES = PEER_STAGED | PEER_FENCE_OWED | PEER_ENDED,
@@ -81,6 +82,7 @@ struct shfi_window {
     bool parked;             /* the stand-in sleeps with no time limit */
     bool armed;              /* the program sleeps on `wakeup` */
     bool has_dead;           /* some peers wait to be freed */
+    atomic_bool ticked;      /* the stand-in has had a turn since the engine last sipped */
     atomic_bool handed_over; /* the stand-in is to take over without waiting to see */
     unsigned work;           /* changes when the engine or the hub has done any */
     unsigned next_turn;
@@ -110,7 +112,9 @@ struct shfi_window {
 /* One wait, in a loop that tries, makes progress and calls window_idle(). Starts as zeros. */
 struct waiter {
     struct patience patience;
-    uint64_t deadline; /* 0 for none */
+    uint64_t deadline;    /* 0 for none */
+    int longest_sleep_ms; /* 0 for no limit */
+    bool slept_long;      /* a sleep lasted that long */
     unsigned work;
     unsigned wakings;
     bool armed;
@@ -184,10 +188,17 @@ static inline bool window_listen(struct shfi_window *window)
 
 extern const struct endpoint_ops peer_endpoint_ops;
 
-int peer_open(struct shfi_window *window, uint64_t address, struct shfi_peer **result);
+int peer_open(struct shfi_window *window, uint64_t address, bool even_if_ended,
+              struct shfi_peer **result);
 void peer_hang_up(struct shfi_peer *peer);
 void peer_free(struct shfi_peer *peer);
 void window_free_dead_peers(struct shfi_window *window);
+
+/* Frees those that came, sent only requests and went, while the program was not polling. */
+void window_free_strangers(struct shfi_window *window);
+
+/* True while an earlier channel from the same window has messages to be read. */
+bool peer_has_forerunner(const struct shfi_peer *peer);
 
 /* Why that FIFO takes nothing now: the peer's failure, or -EAGAIN with SHFI_EVENT_WRITABLE owed. */
 int peer_refuse(struct shfi_peer *peer, enum fifo_role role) __attribute__((cold));

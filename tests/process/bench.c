@@ -70,7 +70,7 @@ Test(bench, a_bad_option_is_named)
                                            {"rate --size 64:8", "the end of --size"},
                                            {"rate --link wifi", "shm, memif or veth"},
                                            {"rate --loss 0.1", "add --link"},
-                                           {"fwd --ranks 3", "fwd runs on"},
+                                           {"fwd --ranks 1", "fwd runs on"},
                                            {"rate --seconds 0", "--seconds must be"}};
 
     for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {

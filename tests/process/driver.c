@@ -15,7 +15,7 @@ static struct rte_mempool *pool;
 static void set_up(void)
 {
     scratch_enter();
-    assert_ok(eal_start(NULL, 0));
+    assert_ok(eal_start(&(struct ports_plan){0}));
     pool = rte_pktmbuf_pool_create("test", MBUFS, 0, 0, RTE_PKTMBUF_HEADROOM + SEGMENT * 2,
                                    SOCKET_ID_ANY);
     cr_assert_not_null(pool);

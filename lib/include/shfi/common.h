@@ -57,9 +57,12 @@ struct shfi_counters {
     uint64_t frames_sent;
     uint64_t frames_received;
     uint64_t frames_resent;
-    uint64_t frames_damaged; /* with a bad CRC or format */
-    uint64_t frames_stray;   /* for another host or session */
-    uint64_t frames_dropped; /* by a full port, or on purpose by the fabric file's faults */
+    uint64_t frames_forwarded; /* as a go-between */
+    uint64_t frames_damaged;   /* with a bad CRC or format */
+    uint64_t frames_stray;     /* for another host or session */
+    uint64_t frames_dropped;   /* by a full port, or on purpose by the fabric file's faults */
+    uint64_t wrong_keys;       /* handshakes made with another key */
+    uint64_t old_handshakes;   /* replayed, or of a session that is over */
 };
 
 /* The cause of this thread's last failed call, and its remedy. -EAGAIN leaves none. */

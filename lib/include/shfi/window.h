@@ -8,6 +8,7 @@
  *   -EPIPE         it closed                    -ECONNREFUSED  there is no such window
  *   -ECONNRESET    it ended without closing     -EACCES        it belongs to another job
  *   -EHOSTUNREACH  its host does not answer     -EPROTO        it broke the protocol
+ *   -EMSGSIZE      the path's MTU is too small
  */
 #ifndef SHFI_WINDOW_H
 #define SHFI_WINDOW_H
@@ -64,6 +65,7 @@ SHFI_API int shfi_peer_open(shfi_window *window, shfi_address address, shfi_peer
 /*
  * Gives back a reference. The last one ends the connection: what was accepted is still delivered,
  * but messages from the peer that were not read, and posts that have not completed, are dropped.
+ * No later flush covers its updates, so flush first.
  */
 SHFI_API void shfi_peer_close(shfi_peer *peer);
 

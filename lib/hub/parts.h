@@ -1,7 +1,24 @@
-/* The data path of one mirror: FIFOs to parcels, and back. For relay.c. */
+/* What the parts of a relay ask of each other. */
 #pragma once
 
 #include "hub/relay.h"
+
+/* Has the link flushed soon. */
+static inline void touch(struct neighbour *neighbour)
+{
+    if (neighbour->touched)
+        return;
+    neighbour->touched = true;
+    SLIST_INSERT_HEAD(&neighbour->relay->touched, neighbour, touched_entry);
+}
+
+/* calls.c */
+
+void calls_deliver(struct link *link, const uint8_t *payload, size_t length);
+void calls_send_notices(struct neighbour *neighbour);
+void calls_lose(struct neighbour *neighbour, enum verdict verdict);
+
+/* mirror.c */
 
 enum pumped {
     PUMPED_NOTHING = 0,

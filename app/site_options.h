@@ -1,0 +1,6 @@
+/* --config, --host, --fabric and --dir, as an argp child whose input is a struct site_names. */
+#pragma once
+
+#include <argp.h>
+
+extern const struct argp site_argp;

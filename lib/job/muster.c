@@ -1,0 +1,207 @@
+#include "job/muster.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/number.h"
+#include "base/process.h"
+#include "port/udp_socket.h"
+
+/* What each rank tells the others. Only rank 0's job id and key are used. */
+struct card {
+    char host[HOST_NAME_MAX + 1 + 40]; /* its name, and then its boot id, as names can repeat */
+    uint8_t key[LINK_KEY_BYTES];
+    uint32_t job;
+    uint32_t error;
+    uint32_t mtu;
+    uint16_t udp_port;
+    uint16_t address_count;
+    uint32_t addresses[STATION_ADDRESSES];
+    uint32_t masks[STATION_ADDRESSES];
+};
+
+static void write_host(struct card *card)
+{
+    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
+
+    gethostname(card->host, HOST_NAME_MAX);
+    if (file && !fgets(card->host + HOST_NAME_MAX + 1, sizeof card->host - HOST_NAME_MAX - 1, file))
+        card->host[HOST_NAME_MAX + 1] = '\0';
+    if (file)
+        fclose(file);
+}
+
+static int write_addresses(struct card *card, int socket)
+{
+    const char *wanted = secure_getenv("SHFI_INTERFACE");
+    const char *mtu = secure_getenv("SHFI_MTU");
+    uint64_t most = LINK_MAX_MTU;
+    struct ifaddrs *all;
+
+    if (mtu && !parse_whole(mtu, 576, LINK_MAX_MTU, &most))
+        return fail(EINVAL, "SHFI_MTU is '%s', but must be a number from 576 to %d", mtu,
+                    LINK_MAX_MTU);
+    if (getifaddrs(&all))
+        return fail_errno("cannot list the network interfaces");
+    card->mtu = most;
+    for (const struct ifaddrs *one = all; one && card->address_count < STATION_ADDRESSES;
+         one = one->ifa_next) {
+        struct ifreq request = {0};
+
+        if (!one->ifa_addr || one->ifa_addr->sa_family != AF_INET || !(one->ifa_flags & IFF_UP) ||
+            (wanted ? strcmp(wanted, one->ifa_name) != 0 : one->ifa_flags & IFF_LOOPBACK))
+            continue;
+        card->addresses[card->address_count] =
+            ((const struct sockaddr_in *)one->ifa_addr)->sin_addr.s_addr;
+        card->masks[card->address_count++] =
+            ((const struct sockaddr_in *)one->ifa_netmask)->sin_addr.s_addr;
+        snprintf(request.ifr_name, sizeof request.ifr_name, "%s", one->ifa_name);
+        if (ioctl(socket, SIOCGIFMTU, &request) == 0 && request.ifr_mtu >= 576)
+            card->mtu = RTE_MIN(card->mtu, (uint32_t)request.ifr_mtu);
+    }
+    freeifaddrs(all);
+    return card->address_count ? 0
+                               : fail(ENETDOWN, "host %s has no IPv4 address%s%s", card->host,
+                                      wanted ? " on " : "", wanted ? wanted : "");
+}
+
+/* One in a subnet of ours is best. One that we have too, as with container bridges, is no use. */
+static uint32_t choose_address(const struct card *ours, const struct card *theirs)
+{
+    uint32_t best = theirs->addresses[0];
+    int best_score = 0;
+
+    for (unsigned i = 0; i < RTE_MIN(theirs->address_count, (uint16_t)STATION_ADDRESSES); i++) {
+        int score = 1;
+
+        for (unsigned j = 0; j < ours->address_count && score; j++) {
+            uint32_t difference = theirs->addresses[i] ^ ours->addresses[j];
+
+            score = !difference ? 0 : difference & ours->masks[j] ? score : 2;
+        }
+        best = score > best_score ? theirs->addresses[i] : best;
+        best_score = RTE_MAX(score, best_score);
+    }
+    return best;
+}
+
+static bool on_one_host(const struct card *one, const struct card *other)
+{
+    return memcmp(one->host, other->host, sizeof one->host) == 0;
+}
+
+static int by_host(const void *one, const void *other)
+{
+    const struct card *a = *(const struct card *const *)one;
+    const struct card *b = *(const struct card *const *)other;
+
+    return on_one_host(a, b) ? (a > b) - (a < b) : memcmp(a->host, b->host, sizeof a->host);
+}
+
+/* Hosts get their ISRs in the order of their names, and each rank is a hub. */
+static int add_stations(struct config *config, const struct card **sorted, int ranks,
+                        const struct card *ours)
+{
+    for (int first = 0, isr = 0, end; first < ranks; first = end, isr++) {
+        for (end = first; end < ranks && on_one_host(sorted[first], sorted[end]);)
+            end++;
+        if (isr == ISR_BROADCAST || end - first > WINDOWS_PER_ISR)
+            return fail(E2BIG, "a job can have at most %d hosts of %d ranks each", ISR_BROADCAST,
+                        WINDOWS_PER_ISR);
+        for (int i = first; i < end; i++) {
+            struct station *station = config_add_station(config);
+
+            if (!station)
+                return fail_no_memory();
+            *station = (struct station){hub_id(isr, i - first),
+                                        end - first,
+                                        ROUTE_DIRECT,
+                                        HUB_NONE,
+                                        sorted[i]->udp_port,
+                                        1,
+                                        {choose_address(ours, sorted[i])},
+                                        ""};
+            snprintf(station->name, sizeof station->name, "%.*s", HOST_NAME_BYTES - 1,
+                     sorted[i]->host);
+            config->ports.mtu = RTE_MIN(config->ports.mtu, RTE_MAX(sorted[i]->mtu, 576U));
+            config->id = sorted[i] == ours ? station->id : config->id;
+        }
+    }
+    return 0;
+}
+
+static int make_fabric(const struct launcher *launcher, const struct card *cards, int socket,
+                       struct site *site)
+{
+    const struct card **sorted = calloc(launcher->ranks, sizeof *sorted);
+    struct config *config = config_new();
+    int error = -ENOMEM;
+
+    if (sorted && config &&
+        asprintf(&config->ports.port[0].device, SOCKET_DEVICE ",fd=%d", socket) > 0) {
+        for (int rank = 0; rank < launcher->ranks; rank++)
+            sorted[rank] = &cards[rank];
+        qsort(sorted, launcher->ranks, sizeof *sorted, by_host);
+        config->launched = true;
+        config->ports.count = 1;
+        config->ports.mtu = LINK_MAX_MTU;
+        config->ports.udp_port = cards[launcher->rank].udp_port;
+        memcpy(config->key, cards[0].key, sizeof config->key);
+        error = add_stations(config, sorted, launcher->ranks, &cards[launcher->rank]);
+    } else {
+        fail_no_memory();
+    }
+    free(sorted);
+    if (!error)
+        return site_open_hub(site, (struct site_names){0}, config, HUB_EMBEDDED);
+    config_free(config);
+    return error;
+}
+
+/* A rank's trouble with the network matters only if there turns out to be another host. */
+static int settle(struct launcher *launcher, const struct card *cards, int socket,
+                  struct site *site)
+{
+    const struct card *troubled = NULL;
+    bool spread = false;
+
+    launcher->job = cards[0].job;
+    for (const struct card *card = cards; card < cards + launcher->ranks; card++) {
+        spread |= !on_one_host(card, cards);
+        troubled = card->error ? card : troubled;
+    }
+    if (!spread || site_config_path((struct site_names){0}))
+        return 0;
+    if (cards[launcher->rank].error)
+        return -(int)cards[launcher->rank].error;
+    if (troubled)
+        return fail(ENETDOWN, "rank %td cannot use the network; its own error says why",
+                    troubled - cards);
+    return make_fabric(launcher, cards, socket, site);
+}
+
+int muster(struct launcher *launcher, struct site *site)
+{
+    struct card *cards = calloc(launcher->ranks, sizeof *cards);
+    struct card own = {.job = launcher->job};
+
+    if (!cards)
+        return fail_no_memory();
+    int socket = udp_socket_bind(INADDR_ANY, &own.udp_port);
+
+    write_host(&own);
+    arc4random_buf(own.key, sizeof own.key);
+    own.error = socket < 0 ? -socket : -write_addresses(&own, socket);
+    int error = pmix_exchange(launcher, &own, sizeof own, cards);
+
+    if (!error)
+        error = settle(launcher, cards, socket, site);
+    close_private(&socket);
+    free(cards);
+    return error;
+}

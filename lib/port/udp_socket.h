@@ -1,0 +1,11 @@
+/*
+ * net_udp_socket: a DPDK port over the kernel's UDP sockets, for where there is no privilege and no
+ * NIC to spare. It takes and gives whole Ethernet frames of UDP/IPv4, and the kernel makes the real
+ * headers. Its one argument, fd=N, is a bound socket, of which it keeps a copy.
+ */
+#pragma once
+
+#include <stdint.h>
+
+/* A socket for that argument. The address is in network order. Sets *udp_port if it is 0. */
+int udp_socket_bind(uint32_t address, uint16_t *udp_port);
