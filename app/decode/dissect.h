@@ -16,8 +16,14 @@ const struct framing *framing_for(int link_type);
 void dissect_frame(const struct output *out, const struct framing *framing,
                    const struct pcap_pkthdr *captured, const uint8_t *bytes);
 
-/* What follows our EtherType: `size` bytes were captured of the `sent` on the wire. */
-void dissect_link(const struct output *out, const uint8_t *bytes, size_t size, size_t sent);
+/* `size` bytes were captured of the `sent` on the wire. Adds nothing unless it returns true. */
+bool dissect_link_in_ipv4(const struct output *out, const uint8_t *bytes, size_t size, size_t sent);
+
+/* What follows our EtherType or a UDP header. Returns the bytes sent after the CRC. */
+size_t dissect_link(const struct output *out, const uint8_t *bytes, size_t size, size_t sent);
+
+/* Whether the bytes start with a whole link frame that has our version and a right CRC. */
+bool is_link_frame(const uint8_t *bytes, size_t size);
 
 enum extent {
     EXTENT_PADDED,   /* whole lines, as in a FIFO */

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+#include "codings.h"
+
 enum {
     WORD_BITS = 64,
     WORD_BYTES = 8,
@@ -45,25 +47,13 @@ static const struct layout {
     unsigned end;
 } layouts[] = {WIRE_HEADERS(LAYOUT_ROW)};
 
-/* The fields that hold a code, and what to call a value that has no name. */
+#define CODING_ROW(header, field, list, complaint, is_mask)                                        \
+    [FIELD_##header##_##field] = {list##_name, complaint, is_mask},
 static const struct coding {
     const char *(*name)(unsigned value);
     const char *complaint;
     bool is_mask;
-} codings[FIELD_COUNT] = {
-    [FIELD_base_header_type] = {packet_type_name, "unknown packet type", false},
-    [FIELD_base_status] = {packet_status_name, "unknown status bits", true},
-    [FIELD_base_route_control] = {route_name, "unknown route", false},
-    [FIELD_rdma_status] = {rdma_status_name, "unknown RDMA status bits", true},
-    [FIELD_rdma_opcode] = {opcode_name, "reserved opcode", false},
-    [FIELD_gups_header_type] = {packet_type_name, "unknown packet type", false},
-    [FIELD_gups_opcode] = {opcode_name, "reserved opcode", false},
-    [FIELD_cau_function] = {cau_function_name, "unknown CAU function", false},
-    [FIELD_record_kind] = {record_kind_name, "unknown record kind", false},
-    [FIELD_link_kind] = {link_kind_name, "unknown link kind", false},
-    [FIELD_parcel_kind] = {parcel_kind_name, "unknown parcel kind", false},
-    [FIELD_call_verdict] = {verdict_name, "unknown verdict", false},
-};
+} codings[FIELD_COUNT] = {CODED_FIELDS(CODING_ROW)};
 
 static const char *or_unknown(const char *name)
 {
@@ -108,6 +98,11 @@ static void check_code(const struct output *out, const struct coding *coding, un
             unknown |= rest & -rest;
     if (unknown)
         out->problem("%s 0x%02x", coding->complaint, unknown);
+}
+
+size_t header_bytes(enum header_id id)
+{
+    return layouts[id].end;
 }
 
 static uint64_t claimed_bits(enum header_id id, unsigned word)

@@ -18,6 +18,8 @@ bool show_fields(const struct output *out, enum header_id id, const uint8_t *byt
 /* The same, in a group named after the header. */
 bool show_header(const struct output *out, enum header_id id, const uint8_t *bytes, size_t size);
 
+size_t header_bytes(enum header_id id);
+
 /* The bits of a header's 64-bit word that no field claims, most significant first. */
 uint64_t reserved_bits(enum header_id id, unsigned word);
 

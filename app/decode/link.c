@@ -1,19 +1,25 @@
-/* What hubs send each other: the link header, its parcels or bitmap, and the CRC. */
+/* What hubs send each other: the link header, its payload, and the CRC. */
 #include <isa-l/crc.h>
 #include <sys/param.h>
 
 #include "dissect.h"
 #include "header.h"
 
-static void show_body(const struct output *out, enum header_id id, size_t expected,
-                      const uint8_t *parcel, size_t size)
+/* A parcel's body or a frame's payload that is just one header. It claims `length` bytes. */
+static void show_sole_header(const struct output *out, enum header_id id, const char *kind,
+                             const char *holder, const uint8_t *bytes, size_t size, size_t length)
 {
-    size_t length = parcel_length(parcel);
+    show_header(out, id, bytes, size);
+    if (length != header_bytes(id))
+        out->problem("length does not match: a %s %s holds %zu bytes, not %zu", kind, holder,
+                     header_bytes(id), length);
+}
 
-    show_header(out, id, parcel + WIRE_END_parcel, size);
-    if (length != expected)
-        out->problem("length does not match: a %s parcel holds %zu bytes, not %zu",
-                     parcel_kind_name(parcel_kind(parcel)), expected, length);
+static void show_body(const struct output *out, enum header_id id, const uint8_t *parcel,
+                      size_t size)
+{
+    show_sole_header(out, id, parcel_kind_name(parcel_kind(parcel)), "parcel",
+                     parcel + WIRE_END_parcel, size, parcel_length(parcel));
 }
 
 static void show_piece(const struct output *out, const uint8_t *parcel, size_t size)
@@ -43,12 +49,12 @@ static void show_contents(const struct output *out, const uint8_t *parcel, size_
         show_piece(out, parcel, size);
         break;
     case PARCEL_CREDIT:
-        show_body(out, HEADER_credit, WIRE_END_credit, parcel, size);
+        show_body(out, HEADER_credit, parcel, size);
         break;
     case PARCEL_CALL:
     case PARCEL_ANSWER:
     case PARCEL_HANG_UP:
-        show_body(out, HEADER_call, WIRE_END_call, parcel, size);
+        show_body(out, HEADER_call, parcel, size);
         break;
     default:
         out->bytes("data", parcel + WIRE_END_parcel, size);
@@ -86,51 +92,106 @@ static void show_arrivals(const struct output *out, uint32_t ack, const uint8_t 
     out->close();
 }
 
+static void show_ping_zeros(const struct output *out, const uint8_t *payload, size_t size,
+                            size_t length)
+{
+    if (length > WIRE_END_ping)
+        out->number("zeros", length - WIRE_END_ping, NULL);
+    for (size_t at = WIRE_END_ping; at < size; at++) {
+        if (payload[at]) {
+            out->problem("a ping goes on with zeros, but byte %zu of its payload is 0x%02x", at,
+                         payload[at]);
+            return;
+        }
+    }
+}
+
 static void show_link_payload(const struct output *out, const uint8_t *link, size_t size)
 {
     const uint8_t *payload = link + WIRE_END_link;
     const char *name = link_kind_name(link_kind(link));
     size_t length = link_length(link);
 
-    if (link_kind(link) == LINK_DATA)
+    switch (link_kind(link)) {
+    case LINK_HELLO:
+    case LINK_WELCOME:
+        show_sole_header(out, HEADER_handshake, name, "frame", payload, size, length);
+        break;
+    case LINK_DATA:
         show_parcels(out, payload, size, length);
-    else if (link_kind(link) == LINK_ACK)
+        break;
+    case LINK_ACK:
         show_arrivals(out, link_ack(link), payload, size);
-    else if (name && length)
-        out->problem("a %s frame has no payload, but its length is %zu", name, length);
+        break;
+    case LINK_PING:
+        show_ping_zeros(out, payload, size, length);
+        show_sole_header(out, HEADER_ping, name, "frame", payload, size,
+                         MIN(length, WIRE_END_ping));
+        break;
+    case LINK_PONG:
+        show_sole_header(out, HEADER_ping, name, "frame", payload, size, length);
+        break;
+    default:
+        if (name && length)
+            out->problem("a %s frame has no payload, but its length is %zu", name, length);
+    }
 }
 
-static void check_crc(const struct output *out, const uint8_t *link, size_t covered)
+static size_t covered_bytes(const uint8_t *link)
 {
-    uint32_t computed = ~crc32_iscsi((uint8_t *)link, (int)covered, UINT32_MAX);
-    uint32_t carried;
+    return WIRE_END_link + link_length(link);
+}
 
-    memcpy(&carried, link + covered, sizeof carried);
-    carried = be32toh(carried);
+static uint32_t computed_crc(const uint8_t *link)
+{
+    return ~crc32_iscsi((uint8_t *)link, (int)covered_bytes(link), UINT32_MAX);
+}
+
+static uint32_t carried_crc(const uint8_t *link)
+{
+    uint32_t crc;
+
+    memcpy(&crc, link + covered_bytes(link), sizeof crc);
+    return be32toh(crc);
+}
+
+bool is_link_frame(const uint8_t *bytes, size_t size)
+{
+    return size >= WIRE_END_link && link_version(bytes) == LINK_VERSION &&
+           size >= covered_bytes(bytes) + LINK_CRC_BYTES &&
+           carried_crc(bytes) == computed_crc(bytes);
+}
+
+static void check_crc(const struct output *out, const uint8_t *link)
+{
+    uint32_t computed = computed_crc(link);
+    uint32_t carried = carried_crc(link);
+
     out->flag("crc_ok", carried == computed);
     if (carried != computed)
         out->problem("bad CRC-32C: the frame carries 0x%08x, but its bytes give 0x%08x", carried,
                      computed);
 }
 
-void dissect_link(const struct output *out, const uint8_t *bytes, size_t size, size_t sent)
+size_t dissect_link(const struct output *out, const uint8_t *bytes, size_t size, size_t sent)
 {
     bool whole = size >= WIRE_END_link;
-    size_t covered = WIRE_END_link + (whole ? link_length(bytes) : 0);
+    size_t covered = whole ? covered_bytes(bytes) : WIRE_END_link;
     size_t needed = covered + LINK_CRC_BYTES;
 
     show_type(out, whole ? link_kind_name(link_kind(bytes)) : NULL);
     if (size >= needed)
-        check_crc(out, bytes, covered);
+        check_crc(out, bytes);
     else if (sent >= needed)
         out->problem("cut by the snap length: %zu of the link's %zu bytes were captured", size,
                      whole ? needed : sent);
     else
         out->problem("truncated: the link has %zu of %zu bytes", sent, needed);
     if (!show_header(out, HEADER_link, bytes, size))
-        return;
+        return 0;
     if (link_version(bytes) != LINK_VERSION)
         out->problem("unknown link version %u: decoded as version %d",
                      (unsigned)link_version(bytes), LINK_VERSION);
     show_link_payload(out, bytes, MIN(size, covered) - WIRE_END_link);
+    return sent - MIN(sent, needed);
 }

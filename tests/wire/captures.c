@@ -42,7 +42,7 @@ Test(decode_captures, pcap_pcapng_and_standard_input_give_the_same_line_for_each
     assert_prints(sh("shfi decode two.pcap --json | tee expected | sed -n 2p | "
                      "jq -cj '[.frame, .time, .length, .dst, .src, .ethertype, .type]'")
                       .out,
-                  "[2,\"1700000000.000250000\",58,\"02:00:00:00:00:0b\",\"02:00:00:00:00:0a\","
+                  "[2,\"1700000000.000250000\",66,\"02:00:00:00:00:0b\",\"02:00:00:00:00:0a\","
                   "34997,\"ack\"]");
     struct outcome outcome = sh("shfi decode two.pcapng --json | diff - expected && "
                                 "cat two.pcapng | shfi decode - --json | diff - expected");
@@ -95,11 +95,11 @@ Test(decode_captures, a_frame_cut_by_the_snap_length_says_so_and_nothing_else)
 
     add_parcel(&frame, PARCEL_PACKET, packet.bytes, packet.size);
     seal(&frame);
-    write_pcap("snapped.pcap", DLT_EN10MB, 80, &frame, 1);
+    write_pcap("snapped.pcap", DLT_EN10MB, 88, &frame, 1);
     assert_prints(sh("shfi decode snapped.pcap " JQ("[.snapped_to, .crc_ok, .problems[][:22], "
                                                     ".parcels[0].packet.base.job_id]"))
                       .out,
-                  "[80,null,\"cut by the snap length\",42]");
+                  "[88,null,\"cut by the snap length\",42]");
 }
 
 Test(decode_captures, other_peoples_frames_are_no_problem)

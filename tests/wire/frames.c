@@ -21,6 +21,50 @@ Test(decode_frames, the_crc_covers_the_link_but_not_ethernet_padding)
                   "[false,1,\"bad CRC-32C\"]");
 }
 
+Test(decode_frames, hellos_and_welcomes_show_their_handshake_and_route)
+{
+    for (unsigned kind = LINK_HELLO; kind <= LINK_WELCOME; kind++) {
+        struct sample frame = sample_frame(kind);
+
+        set_link_route_control(frame.bytes + ETHERNET_BYTES, ROUTE_INDIRECT);
+        set_handshake_proof_right(frame.bytes + PAYLOAD_AT, 0xAB);
+        seal(&frame);
+        assert_prints(decode_frame(&frame, JQ("[.handshake.proof_right, .problems]")),
+                      "[\"0x00000000000000ab\",[]]");
+        assert_contains(decode_frame(&frame, ""), "route_control=1 (indirect)");
+    }
+}
+
+Test(decode_frames, a_ping_may_go_on_with_zeros_and_nothing_else)
+{
+    struct sample frame = sample_frame(LINK_PING);
+
+    set_ping_way(frame.bytes + PAYLOAD_AT, 3);
+    assert_sealed_problem(frame, "");
+    frame.size += 1000;
+    struct sample full = frame;
+
+    seal(&full);
+    assert_prints(decode_frame(&full, JQ("[.ping.way, .zeros, .problems]")), "[3,1000,[]]");
+    frame.bytes[frame.size - 1] = 1;
+    assert_sealed_problem(frame, "a ping goes on with zeros, but byte 1015 of its payload is 0x01");
+}
+
+Test(decode_frames, fixed_payloads_of_the_wrong_size_are_reported)
+{
+    struct sample hello = sample_frame(LINK_HELLO);
+    struct sample ping = sample_frame(LINK_PING);
+    struct sample pong = sample_frame(LINK_PONG);
+
+    assert_sealed_problem(pong, "");
+    hello.size = PAYLOAD_AT;
+    ping.size--;
+    pong.size++;
+    assert_sealed_problem(hello, "length does not match: a hello frame holds 24 bytes, not 0");
+    assert_sealed_problem(ping, "length does not match: a ping frame holds 16 bytes, not 15");
+    assert_sealed_problem(pong, "length does not match: a pong frame holds 16 bytes, not 17");
+}
+
 Test(decode_frames, an_acks_bitmap_counts_from_ack_and_wraps)
 {
     struct sample frame = sample_frame(LINK_ACK);
@@ -84,9 +128,9 @@ Test(decode_frames, bad_link_headers_are_reported)
     append(&frame, "x", 1);
     assert_sealed_problem(frame, "a goodbye frame has no payload, but its length is 1");
     assert_sealed_problem(sample_frame(15), "unknown link kind 15");
-    frame = sample_frame(LINK_WELCOME);
+    frame = sample_frame(LINK_GOODBYE);
     assert_prints(decode_frame(&frame, JQ(".problems[]")),
-                  "truncated: the link has 40 of 44 bytes");
+                  "truncated: the link has 48 of 52 bytes");
     set_link_version(frame.bytes + ETHERNET_BYTES, 9);
     assert_sealed_problem(frame, "unknown link version 9: decoded as version 1");
     frame.size = 5;

@@ -1,5 +1,8 @@
 #include "samples.h"
 
+#include <net/ethernet.h>
+#include <netinet/ip.h>
+#include <netinet/udp.h>
 #include <stdio.h>
 #include <sys/param.h>
 
@@ -45,11 +48,15 @@ struct sample sample_frame(unsigned kind)
 {
     struct sample frame = {
         .bytes = {2, 0, 0, 0, 0, 0xB, 2, 0, 0, 0, 0, 0xA, 0x88, 0xB5},
-        .size = ETHERNET_BYTES + WIRE_END_link,
+        .size = PAYLOAD_AT,
     };
 
     set_link_version(frame.bytes + ETHERNET_BYTES, LINK_VERSION);
     set_link_kind(frame.bytes + ETHERNET_BYTES, kind);
+    if (kind == LINK_HELLO || kind == LINK_WELCOME)
+        frame.size += WIRE_END_handshake;
+    if (kind == LINK_PING || kind == LINK_PONG)
+        frame.size += WIRE_END_ping;
     return frame;
 }
 
@@ -81,6 +88,41 @@ void seal(struct sample *frame)
 
     set_link_length(link, covered - WIRE_END_link);
     append(frame, &(uint32_t){htobe32(crc32c(link, covered))}, LINK_CRC_BYTES);
+}
+
+struct sample in_udp(struct sample frame, unsigned src_port, unsigned dst_port)
+{
+    size_t size = frame.size - ETHERNET_BYTES;
+    struct udphdr udp = {
+        .source = htons(src_port), .dest = htons(dst_port), .len = htons(sizeof udp + size)};
+    struct iphdr ip = {
+        .version = IPVERSION,
+        .ihl = sizeof ip / 4,
+        .tot_len = htons(sizeof ip + sizeof udp + size),
+        .frag_off = htons(IP_DF),
+        .ttl = IPDEFTTL,
+        .protocol = IPPROTO_UDP,
+        .saddr = htonl(0x0A000001),
+        .daddr = htonl(0x0A000002),
+    };
+    struct sample wrapped = {0};
+
+    append(&wrapped, frame.bytes, 2 * ETHER_ADDR_LEN);
+    append(&wrapped, &(uint16_t){htons(ETHERTYPE_IP)}, ETHER_TYPE_LEN);
+    append(&wrapped, &ip, sizeof ip);
+    append(&wrapped, &udp, sizeof udp);
+    append(&wrapped, frame.bytes + ETHERNET_BYTES, size);
+    return wrapped;
+}
+
+struct sample in_vlan(struct sample frame)
+{
+    struct sample tagged = {0};
+
+    append(&tagged, frame.bytes, 2 * ETHER_ADDR_LEN);
+    append(&tagged, "\x81\x00\x00\x07", 4);
+    append(&tagged, frame.bytes + 2 * ETHER_ADDR_LEN, frame.size - 2 * ETHER_ADDR_LEN);
+    return tagged;
 }
 
 void write_pcap(const char *path, int link_type, size_t snap_length, const struct sample *frames,

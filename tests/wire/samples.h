@@ -13,6 +13,8 @@ struct sample {
 
 enum {
     ETHERNET_BYTES = 14,
+    PAYLOAD_AT = ETHERNET_BYTES + WIRE_END_link,
+    RANDOM_PORT = 50001, /* as under a launcher */
     SAMPLE_SECONDS = 1700000000,
     SAMPLE_MICROSECONDS = 250,
 };
@@ -25,10 +27,18 @@ struct sample sample_packet(unsigned type);
 /* Adds a record to a packet, and returns its header. */
 uint8_t *add_record(struct sample *packet, unsigned kind, const void *data, size_t length);
 
-/* An Ethernet frame with a link header, to be finished by seal(). */
+/* An Ethernet frame with a link header and any fixed payload, to be finished by seal(). */
 struct sample sample_frame(unsigned kind);
 uint8_t *add_parcel(struct sample *frame, unsigned kind, const void *body, size_t length);
 void seal(struct sample *frame);
+
+/* A frame with what follows its Ethernet header moved into UDP/IPv4, from 10.0.0.1 to 10.0.0.2. */
+struct sample in_udp(struct sample frame, unsigned src_port, unsigned dst_port);
+struct sample in_vlan(struct sample frame);
+
+/* Seeded noise. It starts from sound samples, or little would get past the link header. */
+struct sample noisy_packet(void);
+void write_noisy_pcap(const char *path, size_t count);
 
 void write_pcap(const char *path, int link_type, size_t snap_length, const struct sample *frames,
                 size_t count);
