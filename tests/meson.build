@@ -6,7 +6,9 @@ endif
 test_sources = files(
     'support/shell.c', 'support/windows.c',
     'unit/cau.c', 'unit/fifo.c',
-    'process/bench.c', 'process/driver.c', 'process/install.c', 'process/jobs.c',
+    'sim/networks.c', 'sim/promises.c', 'sim/world.c',
+    'process/bench.c', 'process/driver.c', 'process/fabrics.c',
+    'process/install.c', 'process/jobs.c',
     'process/messages.c', 'process/peers.c', 'process/testpmd.c', 'process/updates.c',
 )
 subdir('wire')

@@ -167,13 +167,23 @@ void relay_flush(struct relay *relay)
 
 /* The relay itself. */
 
+static bool has_more_to_send(const struct neighbour *neighbour)
+{
+    const struct mirror *mirror;
+
+    LIST_FOREACH (mirror, &neighbour->mirrors, entry) {
+        if (mirror->state == MIRROR_OPEN && mirror->channel.duties)
+            return true;
+    }
+    return neighbour->notice_count || !link_is_idle(&neighbour->link);
+}
+
 bool relay_is_idle(const struct relay *relay)
 {
     const struct neighbour *neighbour;
 
     SLIST_FOREACH (neighbour, &relay->neighbours, entry) {
-        if (neighbour->link.state == LINK_UP &&
-            (neighbour->notice_count || !link_is_idle(&neighbour->link)))
+        if (neighbour->link.state == LINK_UP && has_more_to_send(neighbour))
             return false;
     }
     return true;

@@ -131,5 +131,5 @@ void relay_input(struct relay *relay, const uint8_t *frame, size_t length, struc
 /* Sends what was pumped, and runs the timers. */
 void relay_flush(struct relay *relay);
 
-/* True if every far hub has all that was pumped. */
+/* True if every far hub has all that the last pumps saw. */
 bool relay_is_idle(const struct relay *relay);

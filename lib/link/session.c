@@ -83,6 +83,12 @@ static void lose(struct link *link, enum verdict verdict)
     link->host->ops->lost(link, verdict);
 }
 
+static bool only_short_frames_pass(const struct link *link)
+{
+    return link->state >= LINK_PROVING &&
+           link->short_pong_at > link->proved_at + link->host->dead_after / 2;
+}
+
 void link_close(struct link *link)
 {
     struct heading goodbye = {
@@ -153,7 +159,7 @@ static __rte_noinline void take_signal(struct link *link, const uint8_t *frame, 
         take_handshake(link, frame, &back, now);
     } else if (link_kind(frame) == LINK_GOODBYE) {
         stream_input(link, frame, now);
-        lose(link, VERDICT_DIED);
+        lose(link, only_short_frames_pass(link) ? VERDICT_SMALL_MTU : VERDICT_DIED);
     } else if (link_length(frame) < WIRE_END_ping) {
         link->host->counters->frames_damaged++;
     } else if (link_kind(frame) == LINK_PING) {
@@ -216,11 +222,11 @@ static uint64_t dead_at(const struct link *link)
 uint64_t link_flush(struct link *link, uint64_t now)
 {
     if (unlikely(link->state != LINK_DOWN && now >= dead_at(link))) {
-        bool short_frames_pass = link->state >= LINK_PROVING &&
-                                 link->short_pong_at > link->proved_at + link->host->dead_after / 2;
+        enum verdict verdict =
+            only_short_frames_pass(link) ? VERDICT_SMALL_MTU : VERDICT_UNREACHABLE;
 
         link_close(link);
-        link->host->ops->lost(link, short_frames_pass ? VERDICT_SMALL_MTU : VERDICT_UNREACHABLE);
+        link->host->ops->lost(link, verdict);
     }
     if (link->state == LINK_DOWN)
         return NEVER;

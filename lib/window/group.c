@@ -143,6 +143,15 @@ static inline void begin_lanes(struct shfi_group *group, shfi_type type, enum ca
 
 static int failure(const struct shfi_group *group)
 {
+    for (unsigned edge = 0;
+         group->reduction.status & CAU_MEMBER_GONE && edge < group->plan.edge_count; edge++) {
+        const struct channel *channel = &group->peers[edge]->channel;
+
+        if (channel->duties & PEER_DRAINED)
+            return fail(ECONNRESET, "the group's member at window %u:%u %s",
+                        address_isr(channel->call.to), address_window(channel->call.to),
+                        verdict_name(channel->verdict));
+    }
     if (group->reduction.status & CAU_MEMBER_GONE)
         return fail(ECONNRESET, "a member of the group has gone, or cannot be reached");
     return fail(EINVAL, "the members of the group made different calls, or passed different "

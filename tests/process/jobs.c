@@ -3,18 +3,8 @@
 
 SUITE(jobs);
 
-#define EVERYTHING "all-to-all rumours updates computing collectives"
+#define EVERYTHING "all-to-all rumours updates computing busy collectives eager"
 #define FAULTS "FABRIC='[faults]\\ndrop=0.05\\nduplicate=0.05\\nreorder=0.05\\ncorrupt=0.05'"
-
-static void assert_lines(struct outcome outcome, const char *line, int wanted)
-{
-    int count = 0;
-
-    assert_succeeds(outcome);
-    for (const char *at = outcome.out; (at = strstr(at, line)); at++)
-        count++;
-    cr_assert_eq(count, wanted, "%s%s", outcome.out, outcome.err);
-}
 
 Test(jobs, the_promises_hold_for_any_number_of_ranks_on_one_host)
 {
@@ -75,6 +65,19 @@ Test(jobs, a_rank_that_never_joins_does_not_hang_the_others)
 
     cr_assert_eq(outcome.status, 1);
     assert_contains(outcome.err, "every rank must call shfi_join()");
+}
+
+Test(jobs, a_rank_that_ends_without_leaving_hangs_no_other)
+{
+    assert_lines(sh("shfi run -n 8 rank slips-away && echo ended"), "ended", 1);
+}
+
+Test(jobs, a_hang_up_that_is_ignored_ends_nothing)
+{
+    assert_lines(
+        sh("nohup shfi run sh -c 'touch up; until [ -e go ]; do sleep 0.01; done; echo lived' & "
+           "until [ -e up ]; do sleep 0.01; done; kill -HUP $!; sleep 0.1; touch go; wait $!"),
+        "lived", 1);
 }
 
 /* Each rank starts a grandchild that holds a lock, so the lock is free only when all have ended. */

@@ -116,6 +116,68 @@ Test(peers, a_killed_peer_leaves_an_intact_prefix_and_an_error_and_its_number_is
     }
 }
 
+Test(peers, closing_and_opening_again_keeps_the_order)
+{
+    shfi_window *from = open_window(1), *to = open_window(2);
+    struct shfi_event event;
+
+    for (uint32_t sent = 0; sent < 1500;) {
+        shfi_peer *peer = connect_to(from, SHFI_ADDRESS(0, 2));
+
+        for (int i = 0; i < 500; i++)
+            assert_ok(shfi_peer_send(peer, sent++, "", 0));
+        shfi_peer_close(peer);
+    }
+    for (uint32_t next = 0; next < 1500;) {
+        cr_assert_eq(shfi_window_poll(to, &event, 1, WAIT_MS), 1);
+        cr_assert(event.kind == SHFI_EVENT_GONE || event.tag == next++);
+    }
+}
+
+static int barrier_of_two(shfi_window *window)
+{
+    shfi_group *group;
+
+    return shfi_group_open(window, 0, (shfi_address[]){SHFI_ADDRESS(0, 1), SHFI_ADDRESS(0, 2)}, 2,
+                           &group) ||
+           shfi_group_barrier(group);
+}
+
+static int close_then_barrier(shfi_window *window)
+{
+    shfi_peer *peer = connect_to(window, SHFI_ADDRESS(0, 1));
+
+    shfi_peer_send(peer, 0, "", 0);
+    usleep(50000); /* the other side takes this connection for its edge meanwhile */
+    shfi_peer_close(peer);
+    return barrier_of_two(window);
+}
+
+Test(peers, a_group_outlives_a_connection_that_was_closed_before_it)
+{
+    pid_t child = spawn_window(2, close_then_barrier);
+    shfi_window *window = open_window(1);
+
+    expect(window, SHFI_EVENT_MESSAGE);
+    cr_assert_eq(barrier_of_two(window), 0, "%s", shfi_why());
+    cr_assert_eq(exit_status(child), 0);
+}
+
+Test(peers, a_window_that_never_polls_serves_more_callers_than_it_can_hold_at_once)
+{
+    shfi_window *client = open_window(1);
+    struct shfi_event event;
+
+    open_window(2);
+    for (int i = 0; i < POLLER_CHANNELS + 100; i++) {
+        shfi_peer *peer = connect_to(client, SHFI_ADDRESS(0, 2));
+
+        cr_assert_eq(peer->channel.state, CHANNEL_OPEN, "call %d was refused", i);
+        shfi_peer_close(peer);
+        shfi_window_poll(client, &event, 1, 0);
+    }
+}
+
 Test(peers, a_reused_number_gets_no_old_traffic)
 {
     shfi_window *window = open_window(1), *first = open_window(2);

@@ -185,6 +185,82 @@ static void dies(void)
     exit(0);
 }
 
+static shfi_array *newest;
+
+static void update_newest(void *context, int from, const void *message, size_t length)
+{
+    CHECK(newest && shfi_update(newest, rank, 0, SHFI_ADD, 1) == 0);
+}
+
+/* A fast rank speaks of an array that a slow one is still making. */
+static void eager(void)
+{
+    shfi_on_message(job, update_newest, NULL);
+    for (int round = 0; round < 50; round++) {
+        newest = NULL;
+        CHECK(shfi_array_new(job, 1, 8, &newest) == 0);
+        for (int to = 0; to < ranks; to++)
+            CHECK(shfi_send(job, to, "", 0) == 0);
+        CHECK(shfi_array_free(newest) == 0);
+    }
+    shfi_on_message(job, NULL, NULL);
+    CHECK(ranks == 1 || (rank ? shfi_barrier(job) : shfi_sync(job)) == -EINVAL);
+    CHECK(shfi_send(job, (rank + 1) % ranks, "", 0) == 0);
+}
+
+/* A remote update is not held back by a rank that goes on making only its own. */
+static void busy(void)
+{
+    shfi_array *array;
+
+    CHECK(shfi_array_new(job, 2, 8, &array) == 0 &&
+          shfi_update(array, (rank + 1) % ranks, 0, SHFI_SWAP, 1) == 0);
+    while (!*(volatile uint64_t *)shfi_local(array))
+        CHECK(shfi_update(array, rank, 1, SHFI_ADD, 1) == 0);
+}
+
+/* The last rank ends without leaving, while rank 0, which has no channel to it, waits for a
+ * message. */
+static void slips_away(void)
+{
+    if (rank == ranks - 1)
+        exit(0);
+    CHECK((rank ? shfi_leave(job) : shfi_poll(job, -1)) == -ECONNRESET);
+    exit(0);
+}
+
+/* Rank 1 makes no call for $NAP seconds. */
+static void naps(void)
+{
+    const char *seconds = getenv("NAP");
+
+    if (rank == 1)
+        sleep(seconds ? strtoul(seconds, NULL, 10) : 1);
+}
+
+/* Talks until a call fails or the file "stop" appears, and says which. "talking" shows it has
+ * begun. */
+static void talks(void)
+{
+    int32_t stop = 0;
+    int status = 0;
+
+    shfi_on_message(job, check_text, NULL);
+    for (uint64_t number = 0; !stop && !status; number++) {
+        text_fill(text, number * ranks + rank, 0, length_of(number));
+        status = shfi_send(job, (rank + 1) % ranks, text, length_of(number));
+        if (number % 100 == 99 && !status) {
+            fclose(fopen("talking", "w"));
+            stop = access("stop", F_OK) == 0;
+            status = shfi_allreduce(job, &stop, 1, SHFI_INT32, SHFI_MAX);
+        }
+    }
+    if (status) {
+        printf("failed: %s\n", shfi_why());
+        exit(0);
+    }
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -196,7 +272,12 @@ int main(int argc, char **argv)
                      {"computing", computing},
                      {"collectives", collectives},
                      {"exits", exits},
-                     {"dies", dies}};
+                     {"dies", dies},
+                     {"eager", eager},
+                     {"busy", busy},
+                     {"slips-away", slips_away},
+                     {"naps", naps},
+                     {"talks", talks}};
 
     CHECK(shfi_join(&job) == 0);
     rank = shfi_rank(job);
@@ -206,6 +287,7 @@ int main(int argc, char **argv)
 
         while (strcmp(argv[word], scenarios[i].name) != 0)
             CHECK(++i < sizeof scenarios / sizeof scenarios[0]);
+        memset(received, 0, sizeof received);
         scenarios[i].run();
         CHECK(shfi_sync(job) == 0);
     }

@@ -4,19 +4,6 @@
 #include "sim/world.h"
 #include "support/random.h"
 
-static const struct fault_rates bad_network = {0.05, 0.05, 0.05, 0.05};
-
-static void assert_finished(const struct talker *caller)
-{
-    const struct talker *ends[] = {caller, caller->partner};
-
-    for (int i = 0; i < 2; i++)
-        cr_assert(ends[i]->received == ends[i]->messages && ends[i]->verdict == VERDICT_LEFT,
-                  "%u of %u messages came, and the peer '%s', with seed %lu", ends[i]->received,
-                  ends[i]->messages, verdict_name(ends[i]->verdict),
-                  caller->host->world->rules.seed);
-}
-
 static uint64_t run_conversations(struct world_rules rules, unsigned count, unsigned messages)
 {
     struct world *world = world_new(rules);
@@ -46,29 +33,41 @@ Test(simulation, everything_arrives_once_and_in_order_at_any_mtu_under_faults)
     for (uint64_t seed = 0; seed < 40; seed++) {
         double rate = 0.03 * (seed % 5);
 
-        run_conversations((struct world_rules){3, mtus[seed % 4], {rate, rate, rate, rate}, seed},
+        run_conversations((struct world_rules){.hosts = 3,
+                                               .mtu = mtus[seed % 4],
+                                               .faults = {rate, rate, rate, rate},
+                                               .seed = seed},
                           12, 60);
     }
 }
 
 Test(simulation, two_thousand_hubs_lose_nothing)
 {
-    run_conversations((struct world_rules){2048, 1500, bad_network, 1}, 2048, 8);
+    run_conversations(
+        (struct world_rules){.hosts = 2048, .mtu = 1500, .faults = bad_network, .seed = 1}, 2048,
+        8);
 }
 
 Test(simulation, a_seed_replays_the_same_frames_at_the_same_times)
 {
-    uint64_t trace = run_conversations((struct world_rules){4, 1500, bad_network, 7}, 8, 40);
+    uint64_t trace = run_conversations(
+        (struct world_rules){.hosts = 4, .mtu = 1500, .faults = bad_network, .seed = 7}, 8, 40);
 
-    cr_assert_eq(run_conversations((struct world_rules){4, 1500, bad_network, 7}, 8, 40), trace);
-    cr_assert_neq(run_conversations((struct world_rules){4, 1500, bad_network, 8}, 8, 40), trace);
+    cr_assert_eq(
+        run_conversations(
+            (struct world_rules){.hosts = 4, .mtu = 1500, .faults = bad_network, .seed = 7}, 8, 40),
+        trace);
+    cr_assert_neq(
+        run_conversations(
+            (struct world_rules){.hosts = 4, .mtu = 1500, .faults = bad_network, .seed = 8}, 8, 40),
+        trace);
 }
 
 Test(simulation, only_lost_frames_are_sent_again)
 {
     for (int percent = 0; percent <= 2; percent += 2) {
-        struct world *world =
-            world_new((struct world_rules){2, 1500, {.drop = percent / 100.0}, 1});
+        struct world *world = world_new((struct world_rules){
+            .hosts = 2, .mtu = 1500, .faults = {.drop = percent / 100.0}, .seed = 1});
         struct talker *caller = world_converse(world, 0, 1, 5000);
 
         world_run(world, 10 * SECOND);
@@ -86,7 +85,8 @@ Test(simulation, only_lost_frames_are_sent_again)
 
 Test(simulation, a_stalled_window_delays_no_other_and_is_not_dead)
 {
-    struct world *world = world_new((struct world_rules){2, 1500, bad_network, 1});
+    struct world *world =
+        world_new((struct world_rules){.hosts = 2, .mtu = 1500, .faults = bad_network, .seed = 1});
     struct talker *stalled = world_converse(world, 0, 1, 500);
     struct talker *other = world_converse(world, 0, 1, 500);
 
@@ -111,7 +111,8 @@ static void assert_fails_in_time(struct world *world, const struct talker *calle
 Test(simulation, a_cut_or_a_restart_is_an_error_in_bounded_time_and_the_next_call_works)
 {
     for (uint64_t seed = 0; seed < 30; seed++) {
-        struct world *world = world_new((struct world_rules){2, 1500, bad_network, seed});
+        struct world *world = world_new(
+            (struct world_rules){.hosts = 2, .mtu = 1500, .faults = bad_network, .seed = seed});
         struct talker *caller = world_converse(world, 0, 1, 1000000);
 
         while (caller->received < 50)
@@ -132,7 +133,8 @@ Test(simulation, a_cut_or_a_restart_is_an_error_in_bounded_time_and_the_next_cal
 
 Test(simulation, a_short_cut_loses_nothing)
 {
-    struct world *world = world_new((struct world_rules){2, 1500, bad_network, 1});
+    struct world *world =
+        world_new((struct world_rules){.hosts = 2, .mtu = 1500, .faults = bad_network, .seed = 1});
     struct talker *caller = world_converse(world, 0, 1, 2000);
 
     world_run(world, 5 * MILLISECOND);

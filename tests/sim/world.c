@@ -17,7 +17,7 @@ enum {
 struct flight {
     struct flight *next;
     unsigned to;
-    uint64_t path;
+    struct path heard;
     size_t length;
     uint8_t bytes[];
 };
@@ -36,27 +36,42 @@ static void drop(void *wire, uint8_t *frame)
     free(frame);
 }
 
-/* Each pair of hosts has its own delay. A path is the far host's number plus one. */
-static void send_frame(void *wire, uint64_t path, uint8_t *frame, size_t length)
+static bool is_cut(const struct host *from, const struct host *to, unsigned port)
+{
+    return !from->longest_frame || from->side != to->side || from->cut_from == to ||
+           to->cut_from == from || (from->cut_ports | to->cut_ports) >> port & 1;
+}
+
+/* A place is the far host's number plus one. Each pair of hosts has its own delay on each port. */
+static void send_frame(void *wire, struct path path, uint8_t *frame, size_t length)
 {
     struct host *host = wire;
     struct world *world = host->world;
     unsigned from = host - world->hosts;
-    unsigned to = path == PATH_EVERYWHERE ? link_dst_isr(frame) : path - 1;
+    unsigned to = path.place - 1;
 
-    cr_assert_leq(length, world->rules.mtu);
-    if (!host->longest_frame)
+    if (length > world->rules.mtu)
+        cr_assert_fail("a frame is longer than the MTU");
+    if (world->tap)
+        world->tap(world, to, frame, length);
+    if (is_cut(host, &world->hosts[to], path.port))
         return;
     struct flight *flight = malloc(sizeof *flight + length);
-    struct flight **list =
-        &world
-             ->flights[(world->now / TICK + 1 + scramble(from ^ to) % 8) % RTE_DIM(world->flights)];
+    uint64_t ticks =
+        1 + scramble(world->rules.frames_per_tick ? 0 : from ^ to ^ path.port << 16) % 8;
+    struct flight **list = &world->flights[(world->now / TICK + ticks) % RTE_DIM(world->flights)];
 
-    *flight = (struct flight){*list, to, from + 1, length};
+    *flight = (struct flight){*list, to, {from + 1, path.port}, length};
     memcpy(flight->bytes, frame, length);
     *list = flight;
+    host->sent_on[path.port]++;
     world->trace =
         scramble(world->trace + world->now) + crc32_iscsi(frame, length - LINK_CRC_BYTES, 0);
+}
+
+static struct path path_to(void *wire, uint32_t hub, struct path heard)
+{
+    return (struct path){hub / WINDOWS_PER_ISR + 1, heard.port};
 }
 
 static uint64_t draw(void *wire)
@@ -64,9 +79,9 @@ static uint64_t draw(void *wire)
     return random_next(&((struct host *)wire)->world->seed);
 }
 
-static void to_relay(void *sink, const uint8_t *frame, size_t length, uint64_t path)
+static void to_relay(void *sink, const uint8_t *frame, size_t length, struct path heard)
 {
-    relay_input(((struct host *)sink)->relay, frame, length, path);
+    relay_input(((struct host *)sink)->relay, frame, length, heard);
 }
 
 static void land(struct world *world, struct flight **list)
@@ -77,14 +92,32 @@ static void land(struct world *world, struct flight **list)
         *list = flight->next;
         flight->next = oldest;
     }
-    for (struct flight *flight; (flight = oldest); free(flight)) {
+    for (struct flight *flight; (flight = oldest);) {
         struct host *host = &world->hosts[flight->to];
+        bool full = world->rules.frames_per_tick && host->queued == world->rules.switch_buffer;
 
         oldest = flight->next;
-        if (host->relay && flight->length <= host->longest_frame) {
-            host->relay->now = world->now;
-            faults_pass(&host->faults, flight->bytes, flight->length, flight->path, world->now);
+        host->overflows += full;
+        if (full || flight->length > host->longest_frame) {
+            free(flight);
+            continue;
         }
+        flight->next = NULL;
+        *(host->queued++ ? host->queue_end : &host->queue) = flight;
+        host->queue_end = &flight->next;
+    }
+}
+
+static void take_frames(struct host *host, unsigned most)
+{
+    for (unsigned taken = 0; host->queued && (!most || taken < most); taken++, host->queued--) {
+        struct flight *flight = host->queue;
+
+        host->queue = flight->next;
+        if (host->relay)
+            faults_pass(&host->faults, flight->bytes, flight->length, flight->heard,
+                        host->world->now);
+        free(flight);
     }
 }
 
@@ -171,9 +204,8 @@ static struct talker *talker_of(struct host *host, const struct mirror *mirror)
     abort();
 }
 
-static bool knows(void *owner, unsigned isr)
+static void ignore_event(void *owner, struct hub_event event)
 {
-    return isr < ((struct host *)owner)->world->rules.hosts;
 }
 
 static void call_window(void *owner, struct mirror *mirror)
@@ -209,7 +241,9 @@ static struct talker *new_talker(struct host *host, uint64_t from, uint64_t to, 
 {
     struct talker *talker = calloc(1, sizeof *talker);
 
-    channel_init(&talker->channel, &(struct call){from, to, JOB, {7, 7, 7}});
+    channel_init(
+        &talker->channel,
+        &(struct call){from, to, JOB, {host->world->rules.frames_per_tick ? 11 : 7, 7, 7}});
     talker->host = host;
     talker->name = scramble(from) >> 24;
     talker->messages = messages;
@@ -236,22 +270,22 @@ struct talker *world_converse(struct world *world, unsigned from, unsigned to, u
 
 static void start_hub(struct host *host)
 {
-    static const struct link_wire wire = {take, send_frame, drop, draw};
-    static const struct relay_ops ops = {knows, call_window, answer_window, release_window};
+    static const struct link_wire wire = {take, send_frame, drop, path_to, draw};
+    static const struct relay_ops ops = {call_window, answer_window, release_window, ignore_event};
     const struct world_rules *rules = &host->world->rules;
 
     host->longest_frame = rules->mtu;
     host->relay = calloc(1, sizeof *host->relay);
     host->relay->ops = &ops;
     host->relay->owner = host;
-    host->relay->host = (struct link_host){.ops = &wire,
+    host->relay->host = (struct link_host){.wire_ops = &wire,
                                            .wire = host,
                                            .counters = &host->counters,
-                                           .dead_after = WORLD_DEAD_AFTER,
-                                           .isr = host - host->world->hosts,
+                                           .id = host->config.id,
+                                           .ports = 1 + rules->more_ports,
                                            .mtu = rules->mtu,
                                            .spare_buffers = 512};
-    relay_init(host->relay);
+    relay_init(host->relay, &host->config);
     faults_init(&host->faults, rules->faults, draw(host), to_relay, host);
 }
 
@@ -274,10 +308,13 @@ void world_run(struct world *world, uint64_t duration)
     for (uint64_t end = world->now + duration; world->talking && world->now < end;
          world->now += TICK) {
         land(world, &world->flights[world->now / TICK % RTE_DIM(world->flights)]);
-        for (struct host *host = world->hosts; host < world->hosts + world->rules.hosts; host++) {
+        for (unsigned turn = 0, first = random_below(&world->seed, world->rules.hosts);
+             turn < world->rules.hosts; turn++) {
+            struct host *host = &world->hosts[(first + turn) % world->rules.hosts];
             struct talker *talker;
 
             host->relay->now = world->now;
+            take_frames(host, world->rules.frames_per_tick);
             faults_flush(&host->faults, world->now);
             LIST_FOREACH (talker, &host->talkers, entry) {
                 if (talker->mirror)
@@ -288,6 +325,13 @@ void world_run(struct world *world, uint64_t duration)
     }
 }
 
+void world_settle(struct world *world, uint64_t duration)
+{
+    world->talking++;
+    world_run(world, duration);
+    world->talking--;
+}
+
 struct world *world_new(struct world_rules rules)
 {
     struct world *world = calloc(1, sizeof *world);
@@ -296,7 +340,18 @@ struct world *world_new(struct world_rules rules)
                             .hosts = calloc(rules.hosts, sizeof *world->hosts),
                             .now = SECOND,
                             .seed = scramble(rules.seed)};
+    world->stations = calloc(rules.hosts, sizeof *world->stations);
     for (unsigned i = 0; i < rules.hosts; i++) {
+        bool is_via = rules.route == ROUTE_INDIRECT && i == rules.hosts - 1;
+
+        world->stations[i] = (struct station){.id = hub_id(i, 0),
+                                              .hubs = 1,
+                                              .route = is_via ? ROUTE_DIRECT : rules.route,
+                                              .via = hub_id(rules.hosts - 1, 0)};
+        world->hosts[i].config = (struct config){.dead_after = WORLD_DEAD_AFTER,
+                                                 .station_count = rules.hosts,
+                                                 .stations = world->stations,
+                                                 .id = hub_id(i, 0)};
         world->hosts[i].world = world;
         start_hub(&world->hosts[i]);
     }
@@ -308,6 +363,7 @@ void world_free(struct world *world)
     for (struct host *host = world->hosts; host < world->hosts + world->rules.hosts; host++)
         kill_hub(host);
     for (struct host *host = world->hosts; host < world->hosts + world->rules.hosts; host++) {
+        take_frames(host, 0);
         for (struct talker *talker; (talker = LIST_FIRST(&host->talkers)); free(talker)) {
             LIST_REMOVE(talker, entry);
             memory_unmap(&talker->channel.memory);
@@ -316,6 +372,18 @@ void world_free(struct world *world)
     for (size_t i = 0; i < RTE_DIM(world->flights); i++)
         land(world, &world->flights[i]);
     cr_assert_eq(world->buffers, 0);
+    free(world->stations);
     free(world->hosts);
     free(world);
+}
+
+void assert_finished(const struct talker *caller)
+{
+    const struct talker *ends[] = {caller, caller->partner};
+
+    for (int i = 0; i < 2; i++)
+        cr_assert(ends[i]->received == ends[i]->messages && ends[i]->verdict == VERDICT_LEFT,
+                  "%u of %u messages came, and the peer '%s', with seed %lu", ends[i]->received,
+                  ends[i]->messages, verdict_name(ends[i]->verdict),
+                  caller->host->world->rules.seed);
 }

@@ -14,6 +14,10 @@ struct world_rules {
     unsigned mtu;
     struct fault_rates faults;
     uint64_t seed;
+    unsigned more_ports;      /* each is a network of its own */
+    enum route route;         /* ROUTE_INDIRECT goes through the last host */
+    unsigned frames_per_tick; /* that a switch gives each host; 0 for any number */
+    unsigned switch_buffer;   /* in frames, for each host */
 };
 
 #define WORLD_DEAD_AFTER (200 * MILLISECOND)
@@ -42,7 +46,16 @@ struct host {
     struct relay *relay;
     struct faults faults;
     struct shfi_counters counters;
+    struct config config;
     unsigned longest_frame; /* that its cable lets in */
+    unsigned cut_ports;     /* a bit for each */
+    unsigned side;          /* of a partition */
+    const struct host *cut_from;
+    uint64_t sent_on[2];
+    uint64_t overflows; /* of its switch buffer */
+    unsigned queued;
+    struct flight *queue;
+    struct flight **queue_end;
     LIST_HEAD(, talker) talkers;
 };
 
@@ -51,9 +64,11 @@ struct world {
     struct host *hosts;
     uint64_t now;
     uint64_t seed;
-    uint64_t trace;             /* a hash of every frame and its time */
-    long buffers;               /* taken and not yet dropped */
-    unsigned talking;           /* talkers whose channel has not ended */
+    uint64_t trace;   /* a hash of every frame and its time */
+    long buffers;     /* taken and not yet dropped */
+    unsigned talking; /* talkers whose channel has not ended */
+    struct station *stations;
+    void (*tap)(struct world *world, unsigned to, const uint8_t *frame, size_t length);
     struct flight *flights[64]; /* by the tick in which they land */
 };
 
@@ -68,5 +83,13 @@ struct talker *world_converse(struct world *world, unsigned from, unsigned to, u
 /* Runs until every channel has ended, or for that long. */
 void world_run(struct world *world, uint64_t duration);
 
-/* The hub forgets everything without a goodbye, and its windows die with it. */
+/* Runs for that long in any case. */
+void world_settle(struct world *world, uint64_t duration);
+
+/* The hub forgets everything without a goodbye, and its windows die with it. It rereads its key. */
 void world_restart(struct world *world, unsigned host);
+
+/* Both ends had every message, and then saw the other leave. */
+void assert_finished(const struct talker *caller);
+
+static const struct fault_rates bad_network = {0.05, 0.05, 0.05, 0.05};

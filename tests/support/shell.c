@@ -91,3 +91,14 @@ struct outcome sh(const char *format, ...)
     collect(err, &outcome.err);
     return outcome;
 }
+
+void assert_lines(struct outcome outcome, const char *text, int wanted)
+{
+    int count = 0;
+
+    assert_succeeds(outcome);
+    for (const char *at = outcome.out; (at = strstr(at, text)); at++)
+        count++;
+    cr_assert_eq(count, wanted, "'%s' came %d times in:\n%s%s", text, count, outcome.out,
+                 outcome.err);
+}

@@ -27,6 +27,9 @@ void need_namespaces(void);
 /* Runs a bash command, and ends it and all that it started after 100 s. */
 struct outcome sh(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* The command succeeded, and its output has `text` that many times. */
+void assert_lines(struct outcome outcome, const char *text, int wanted);
+
 #define assert_succeeds(outcome)                                                                   \
     cr_assert_eq((outcome).status, 0, "status %d\n%s%s", (outcome).status, (outcome).out,          \
                  (outcome).err)
