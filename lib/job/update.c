@@ -5,6 +5,11 @@
 #include "base/error.h"
 #include "job/array.h"
 
+enum {
+    LINES_PER_PUSH =
+        8 * GUPS_RUN_LINES /* to a hub of our own, so that few frames leave part full */
+};
+
 static int try_open_run(void *argument)
 {
     shfi_peer *peer = argument;
@@ -12,7 +17,8 @@ static int try_open_run(void *argument)
     window_enter(peer->window);
     int status = peer_open_run(peer);
 
-    window_run_hub(peer->window);
+    if (status || peer->channel.out[FIFO_REQUESTS].head % LINES_PER_PUSH < GUPS_RUN_LINES)
+        window_run_hub(peer->window);
     window_leave(peer->window);
     return status;
 }
