@@ -9,7 +9,7 @@ import signal
 import sys
 from pathlib import Path
 
-from . import limits, method, report
+from . import hosts, limits, method, report
 from .process import Failure, run
 from .rows import ROWS, Row
 from .workspace import Workspace, progress
@@ -20,11 +20,11 @@ ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def _rows(text: str) -> list[Row]:
-    known = dict.fromkeys(str(row.number) for row in ROWS)
+    known = dict.fromkeys(str(row.label) for row in ROWS)
     wanted = text.split(",")
     if not set(wanted) <= set(known):
         raise argparse.ArgumentTypeError(f"choose from {','.join(known)}")
-    return [row for row in ROWS if str(row.number) in wanted]
+    return [row for row in ROWS if str(row.label) in wanted]
 
 
 def _arguments() -> argparse.Namespace:
@@ -52,8 +52,15 @@ def _arguments() -> argparse.Namespace:
     return arguments
 
 
+def _possible(row: Row, space: Workspace) -> bool:
+    if row.needs_root and not hosts.is_real_root():
+        space.note(f"Row {row.label} was left out: af_xdp needs real root.")
+        return False
+    return True
+
+
 def _compare(row: Row, space: Workspace, pairs: int) -> report.Outcome:
-    progress(f"Row {row.number}: {row.title}")
+    progress(f"Row {row.label}: {row.title}")
     try:
         ours, peers = row.work.prepare(space, row.unit)
         handoff = limits.handoff_command(space)
@@ -79,7 +86,8 @@ def main() -> int:
     first, second = sorted(os.sched_getaffinity(0))[:2]
     with contextlib.ExitStack() as cleanup:
         space = Workspace(arguments.build.resolve(), (first, second), arguments.seconds, cleanup)
-        outcomes = [_compare(row, space, arguments.pairs) for row in arguments.rows]
+        outcomes = [_compare(row, space, arguments.pairs) for row in arguments.rows
+                    if _possible(row, space)]
     print(report.as_table(space, outcomes))
     if arguments.json:
         arguments.json.write_text(json.dumps(report.as_json(space, outcomes), indent=2) + "\n")

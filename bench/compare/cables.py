@@ -1,8 +1,7 @@
 """Our driver and DPDK's own, each with the settings that were fastest for it."""
 
-from pathlib import Path
-
 from .testpmd import Cable
+from .workspace import Workspace
 
 MEMIF = "net_memif0,socket={dir}/memif,socket-abstract=no"
 MEMIF_SERVER = f"{MEMIF},role=server"
@@ -19,7 +18,7 @@ PEER_CABLES = {
 }
 
 
-def shfi_cable(driver: Path) -> Cable:
+def shfi_cable(space: Workspace) -> Cable:
     # testpmd's -d refuses a driver below a world-writable folder, where a checkout may well be.
     return Cable("net_shfi0,win=1,peer=2,dir={dir}", "net_shfi0,win=2,peer=1,dir={dir}",
-                 environment={"LD_PRELOAD": str(driver)})
+                 environment={"LD_PRELOAD": str(space.built("pmd/librte_net_shfi.so"))})

@@ -1,9 +1,8 @@
 """The kinds of work that rows compare. Each prepares our side and the peers'."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Protocol
 
 from . import hpcc, mpi, testpmd
@@ -21,26 +20,27 @@ class Work(Protocol):
     def prepare(self, space: Workspace, unit: str) -> Lineup: ...
 
 
-def _built(path: Path) -> Path:
-    if not path.exists():
-        raise Failure(f"{path} is missing: run ./run build")
-    return path
-
-
-def _value(output: str, unit: str) -> float:
+def _value(output: str, **expected: object) -> float:
     """Reads the one line of JSON that `shfi bench` or mpi_peer printed."""
+    expected["errors"] = 0
     try:
         [result] = [json.loads(line) for line in output.splitlines() if line.startswith("{")]
-        if result["errors"] == 0 and result["unit"] == unit and result["value"] > 0:
+        if all(result[key] == value for key, value in expected.items()) and result["value"] > 0:
             return float(result["value"])
     except (ValueError, KeyError, TypeError):
         pass
-    raise Failure(f"expected one result in {unit} with no errors, but got: {output.strip()}")
+    raise Failure(f"expected one result with {json.dumps(expected)}, but got: {output.strip()}")
 
 
-def _shfi_bench(space: Workspace, unit: str, *arguments: str) -> Contender:
-    command = [str(_built(space.build / "app/shfi")), "bench", *arguments, "--json"]
-    return Contender(OUR_NAME, lambda: _value(run(command, RUN_TIMEOUT_S + space.seconds), unit))
+def _shfi_bench(space: Workspace, unit: str, link: str, *arguments: str) -> Contender:
+    command = [str(space.built("app/shfi")), "bench", *arguments, "--json"]
+    if link == "udp":
+        # With no fabric file, ranks that a launcher puts on two hosts meet over UDP sockets.
+        launch = partial(mpi.debian(space, "veth").run, space,
+                         ["env", "-u", "SHFI_CONFIG", *command])
+    else:
+        launch = partial(run, [*command, "--link", link], RUN_TIMEOUT_S + space.seconds)
+    return Contender(OUR_NAME, lambda: _value(launch(), unit=unit, link=link))
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Frames:
     traffic: testpmd.Traffic
 
     def prepare(self, space: Workspace, unit: str) -> Lineup:
-        our_cable = shfi_cable(_built(space.build / "pmd/librte_net_shfi.so"))
+        our_cable = shfi_cable(space)
         space.versions["DPDK"] = debian_version("dpdk-dev")
         huge = space.reserve_hugepages()
 
@@ -81,17 +81,33 @@ class Messages:
         def contender(peer: mpi.Mpi) -> Contender:
             program = peer.install.compile(space, "mpi_peer", "mpi_peer.c")
             return Contender(peer.name, lambda: _value(
-                peer.run(space, [program, self.name, size, seconds]), unit))
+                peer.run(space, [program, self.name, size, seconds]), unit=unit))
 
-        ours = _shfi_bench(space, unit, self.name, "--size", size, "--seconds", seconds,
-                           "--link", self.link)
-        return ours, [contender(peer) for peer in mpi.available(space, self.link)]
+        ours = _shfi_bench(space, unit, self.link, self.name, "--size", size, "--seconds", seconds)
+        peers = mpi.available(space, "veth" if self.link == "udp" else self.link)
+        return ours, [contender(peer) for peer in peers]
 
 
 @dataclass(frozen=True)
 class RandomAccess:
     log2_words: int
+    link: str = "shm"
+
+    def ours(self, space: Workspace, unit: str, *options: str) -> Contender:
+        return _shfi_bench(space, unit, self.link, "gups", "--log2-table", str(self.log2_words),
+                           *options)
 
     def prepare(self, space: Workspace, unit: str) -> Lineup:
-        ours = _shfi_bench(space, unit, "gups", "--log2-table", str(self.log2_words))
-        return ours, [hpcc.random_access(space, self.log2_words)]
+        return self.ours(space, unit), [hpcc.random_access(space, self.log2_words)]
+
+
+@dataclass(frozen=True)
+class Lossy:
+    """Our own work with a share of its frames dropped, against the same with none."""
+
+    work: RandomAccess
+    loss: float
+
+    def prepare(self, space: Workspace, unit: str) -> Lineup:
+        lossless = replace(self.work.ours(space, unit), name=f"{OUR_NAME}, no loss")
+        return self.work.ours(space, unit, "--loss", str(self.loss)), [lossless]

@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from .process import Command, run, started
 
@@ -21,6 +22,11 @@ class Host:
         """The words that run a command on this host."""
         user = [] if os.geteuid() == 0 else ["--user", "--preserve-credentials"]
         return ["nsenter", "--target", str(self.pid), *user, *NAMESPACES]
+
+
+def is_real_root() -> bool:
+    """Only the first user namespace maps every id, and only its root may load an XDP program."""
+    return os.geteuid() == 0 and str(2**32 - 1) in Path("/proc/self/uid_map").read_text().split()
 
 
 @contextlib.contextmanager

@@ -79,7 +79,7 @@ def _figures(summary: Summary, unit: str) -> list[str]:
 
 def _cells(outcome: Outcome) -> list[str]:
     row = outcome.row
-    before, after = [str(row.number), row.title], [str(row.target), outcome.verdict]
+    before, after = [str(row.label), row.title], [str(row.target), outcome.verdict]
     if outcome.failure:
         return before + ["-"] * (len(HEADINGS) - len(before + after)) + after
     return before + _figures(outcome.summary, row.unit) + after
@@ -87,7 +87,7 @@ def _cells(outcome: Outcome) -> list[str]:
 
 def _limit(row: Row, limit: Series) -> str:
     value = median(pair.theirs for pair in limit.kept)
-    return (f"Limit of row {row.number}: {limit.peer} gave {value:.3g} {row.unit};"
+    return (f"Limit of row {row.label}: {limit.peer} gave {value:.3g} {row.unit};"
             f" we reach {limit.ratio:.0%} of that speed.")
 
 
@@ -107,7 +107,7 @@ def as_table(space: Workspace, outcomes: Sequence[Outcome]) -> str:
 
 def as_json(space: Workspace, outcomes: Sequence[Outcome]) -> dict[str, object]:
     rows = [{
-        "row": outcome.row.number, "work": outcome.row.title, "unit": outcome.row.unit,
+        "row": outcome.row.label, "work": outcome.row.title, "unit": outcome.row.unit,
         "target": asdict(outcome.row.target), "result": outcome.verdict,
         **({"failure": outcome.failure} if outcome.failure else asdict(outcome.summary)),
         "pairs": [asdict(series) for series in outcome.series],

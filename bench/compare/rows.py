@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from . import limits
-from .contenders import Frames, Messages, RandomAccess, Work
+from .contenders import Frames, Lossy, Messages, RandomAccess, Work
 from .testpmd import Traffic
 
 
@@ -31,15 +31,17 @@ class Target:
 
 @dataclass(frozen=True)
 class Row:
-    number: int
+    label: int | str
     title: str
     unit: str
     work: Work
     target: Target
     limit: limits.Limit | None = None
+    needs_root: bool = False
 
 
 COLLECTIVE = Target(2, handoffs=1.1, either=True)
+GUPS_ON_MEMIF = RandomAccess(24, link="memif")
 
 ROWS = (
     Row(1, "testpmd one way, 64 B", "Mpps", Frames(Traffic(64)), Target(2),
@@ -53,4 +55,12 @@ ROWS = (
     Row(9, "Barrier", "us", Messages("barrier"), COLLECTIVE),
     Row(9, "Allreduce, 8 B", "us", Messages("allreduce"), COLLECTIVE),
     Row(11, "Message rate on veth, 8 B", "Mops", Messages("rate", link="veth"), Target(50)),
+    Row(12, "Latency on veth, 8 B", "us", Messages("latency", link="veth"), Target(1.8),
+        needs_root=True),
+    Row(12, "Allreduce on veth, 8 B", "us", Messages("allreduce", link="veth"), Target(2),
+        needs_root=True),
+    Row(14, "RandomAccess on memif", "GUPS", GUPS_ON_MEMIF, Target(1)),
+    Row(15, "RandomAccess on memif, 1% lost", "GUPS", Lossy(GUPS_ON_MEMIF, 0.01), Target(0.8)),
+    Row("udp", "Message rate on UDP, 8 B", "Mops", Messages("rate", link="udp"), Target(50)),
+    Row("udp", "Latency on UDP, 8 B", "us", Messages("latency", link="udp"), Target(1)),
 )

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from . import hugepages
-from .process import BUILD_TIMEOUT_S, Command, Environment, run
+from .process import BUILD_TIMEOUT_S, Command, Environment, Failure, run
 
 SOURCES = Path(__file__).resolve().parent
 CHECKOUT = SOURCES.parent.parent
@@ -35,6 +35,13 @@ class Workspace:
         folder = self.build / "peers"
         folder.mkdir(exist_ok=True)
         return folder
+
+    def built(self, name: str) -> Path:
+        """One of SoftHFI's own files in the build folder."""
+        path = self.build / name
+        if not path.exists():
+            raise Failure(f"{path} is missing: run ./run build")
+        return path
 
     def reserve_hugepages(self) -> bool:
         """Says whether there are enough. Those that it adds stay until the comparison ends."""
