@@ -35,6 +35,7 @@ def bare_updates(space: Workspace, log2_words: int) -> Contender:
             cores = [stack.enter_context(started(
                 ["taskset", "-c", str(cpu), program, str(log2_words - 1)], RUN_TIMEOUT_S))
                 for cpu in space.cpus]
-            return sum(float(core.read_until("\n")) for core in cores)
+            gups = sum(float(core.read_until("\n")) for core in cores)
+        return gups
 
     return Contender("two cores updating their own halves", sample)
