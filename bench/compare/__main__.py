@@ -9,7 +9,7 @@ import signal
 import sys
 from pathlib import Path
 
-from . import hosts, limits, method, report
+from . import budgets, hosts, limits, method, report
 from .process import Failure, run
 from .rows import ROWS, Row
 from .workspace import Workspace, progress
@@ -17,14 +17,14 @@ from .workspace import Workspace, progress
 EXIT_FAILED = 1
 EXIT_SHORT = 3
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+LABELS = list(dict.fromkeys([*(str(row.label) for row in ROWS), budgets.LABEL]))
 
 
-def _rows(text: str) -> list[Row]:
-    known = dict.fromkeys(str(row.label) for row in ROWS)
+def _labels(text: str) -> list[str]:
     wanted = text.split(",")
-    if not set(wanted) <= set(known):
-        raise argparse.ArgumentTypeError(f"choose from {','.join(known)}")
-    return [row for row in ROWS if str(row.label) in wanted]
+    if not set(wanted) <= set(LABELS):
+        raise argparse.ArgumentTypeError(f"choose from {','.join(LABELS)}")
+    return wanted
 
 
 def _arguments() -> argparse.Namespace:
@@ -33,8 +33,8 @@ def _arguments() -> argparse.Namespace:
         epilog=f"Exits with {EXIT_FAILED} if a run failed, or else {EXIT_SHORT} if a row is short.")
     parser.add_argument("--build", type=Path, required=True, metavar="DIR",
                         help="the build folder; peers are cached in DIR/peers")
-    parser.add_argument("--rows", type=_rows, default=ROWS, metavar="1,2,...",
-                        help="the rows to run (default: all)")
+    parser.add_argument("--rows", type=_labels, default=LABELS, metavar="1,2,...",
+                        help=f"the rows to run, from {', '.join(LABELS)} (default: all)")
     parser.add_argument("--pairs", type=int, default=5, metavar="N",
                         help="pairs of runs to keep for each peer (default: %(default)s)")
     parser.add_argument("--seconds", type=float, default=0.25, metavar="S",
@@ -86,12 +86,14 @@ def main() -> int:
     first, second = sorted(os.sched_getaffinity(0))[:2]
     with contextlib.ExitStack() as cleanup:
         space = Workspace(arguments.build.resolve(), (first, second), arguments.seconds, cleanup)
-        outcomes = [_compare(row, space, arguments.pairs) for row in arguments.rows
-                    if _possible(row, space)]
-    print(report.as_table(space, outcomes))
+        outcomes = [_compare(row, space, arguments.pairs) for row in ROWS
+                    if str(row.label) in arguments.rows and _possible(row, space)]
+        costs = budgets.measure(space) if budgets.LABEL in arguments.rows else []
+    print(report.as_table(space, outcomes, costs))
     if arguments.json:
-        arguments.json.write_text(json.dumps(report.as_json(space, outcomes), indent=2) + "\n")
-    verdicts = {outcome.verdict for outcome in outcomes}
+        results = report.as_json(space, outcomes, costs)
+        arguments.json.write_text(json.dumps(results, indent=2) + "\n")
+    verdicts = {outcome.verdict for outcome in outcomes} | set(map(report.cost_verdict, costs))
     if report.FAILED in verdicts:
         return EXIT_FAILED
     return EXIT_SHORT if report.SHORT in verdicts else 0

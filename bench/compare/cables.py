@@ -18,7 +18,10 @@ PEER_CABLES = {
 }
 
 
-def shfi_cable(space: Workspace) -> Cable:
+def shfi_cable(space: Workspace, peers: tuple[int, int] = (2, 1)) -> Cable:
+    """Its ends are windows 1 and 2, so any other peers leave it unplugged."""
+    listener, connector = (f"net_shfi0,win={window},peer={peer},dir={{dir}}"
+                           for window, peer in enumerate(peers, 1))
     # testpmd's -d refuses a driver below a world-writable folder, where a checkout may well be.
-    return Cable("net_shfi0,win=1,peer=2,dir={dir}", "net_shfi0,win=2,peer=1,dir={dir}",
+    return Cable(listener, connector,
                  environment={"LD_PRELOAD": str(space.built("pmd/librte_net_shfi.so"))})

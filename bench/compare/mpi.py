@@ -42,7 +42,7 @@ class Mpi:
         if self.link == "shm":
             return run(self._mpirun(space, program, ("localhost:2", "localhost:2")), timeout)
         with hosts.joined_by_veth() as (near, far):
-            launcher, *rest = self._mpirun(space, program, hosts.ADDRESSES)
+            launcher, *rest = self._mpirun(space, program, (hosts.address(0), hosts.address(1)))
             agent: Command = ["--mca", "plm_rsh_agent", SOURCES / "enter-host"]
             return run([*near.enter, launcher, *agent, *rest], timeout,
                        {"FAR_HOST_PID": str(far.pid)})

@@ -34,6 +34,7 @@ class Child:
 
     def __init__(self, process: "subprocess.Popen[bytes]", label: str, timeout: float) -> None:
         assert process.stdin and process.stdout
+        self.pid = process.pid
         self._process = process
         self._input = process.stdin.fileno()
         self._output = process.stdout.fileno()
@@ -45,6 +46,11 @@ class Child:
     def failure(self, what: str) -> Failure:
         last_lines = self._text.splitlines()[-LINES_SHOWN:]
         return Failure("\n    ".join([f"{what}: {self._label}", *last_lines]))
+
+    def check_running(self) -> None:
+        if self._process.poll() is not None:
+            self.finish()
+            raise self.failure("ended early")
 
     def send(self, line: str) -> None:
         try:

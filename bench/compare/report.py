@@ -1,4 +1,4 @@
-"""Each row's verdict, as a table and as JSON."""
+"""The verdict on each row and each budget, as tables and as JSON."""
 
 import os
 import platform
@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from statistics import median
 
+from .budgets import Cost
 from .method import Series
 from .rows import Row
 from .workspace import Workspace
@@ -15,6 +16,7 @@ from .workspace import Workspace
 MET, SHORT, FAILED = "met", "short", "failed"
 HEADINGS = ("#", "Work", "SoftHFI", "Best peer", "Its value", "Ratio", "Spread", "Hand-off",
             "Kept", "Dropped", "Target", "Result")
+COST_HEADINGS = ("Cost", "Measured", "Budget", "Result")
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,12 @@ class Outcome:
         return MET if self.row.target.met(summary.ratio, summary.handoffs) else SHORT
 
 
+def cost_verdict(cost: Cost) -> str:
+    if cost.failure:
+        return FAILED
+    return MET if cost.value <= cost.budget.most else SHORT
+
+
 def _machine(space: Workspace) -> str:
     model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     first, second = space.cpus
@@ -91,21 +99,37 @@ def _limit(row: Row, limit: Series) -> str:
             f" we reach {limit.ratio:.0%} of that speed.")
 
 
-def as_table(space: Workspace, outcomes: Sequence[Outcome]) -> str:
-    table = [list(HEADINGS), *map(_cells, outcomes)]
+def _aligned(table: Sequence[Sequence[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*table)]
-    versions = ", ".join(f"{name} {version}" for name, version in space.versions.items())
-    return "\n".join([
-        f"Machine: {_machine(space)}", f"Peers: {versions or 'none'}", "",
-        *("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table), "",
+    return ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table]
+
+
+def _cost_cells(cost: Cost) -> list[str]:
+    budget = cost.budget
+    return [budget.title, "-" if cost.failure else f"{round(cost.value, 2):g}",
+            f"{budget.most:g} {budget.unit}", cost_verdict(cost)]
+
+
+def _ratios(outcomes: Sequence[Outcome]) -> list[str]:
+    return [
+        *_aligned([HEADINGS, *map(_cells, outcomes)]), "",
         "Figures are medians of the pairs kept with the best peer; a ratio above 1 favours us.",
         "Spread is the lowest and highest ratio. Dropped counts the pairs, with any peer, in which",
         "the hand-off jumped.",
-        *(_limit(outcome.row, outcome.limit) for outcome in outcomes if outcome.limit),
-        *space.notes])
+        *(_limit(outcome.row, outcome.limit) for outcome in outcomes if outcome.limit)]
 
 
-def as_json(space: Workspace, outcomes: Sequence[Outcome]) -> dict[str, object]:
+def as_table(space: Workspace, outcomes: Sequence[Outcome], costs: Sequence[Cost]) -> str:
+    versions = ", ".join(f"{name} {version}" for name, version in space.versions.items())
+    parts = [[f"Machine: {_machine(space)}", f"Peers: {versions or 'none'}"],
+             _ratios(outcomes) if outcomes else [],
+             _aligned([COST_HEADINGS, *map(_cost_cells, costs)]) if costs else [],
+             space.notes]
+    return "\n\n".join("\n".join(lines) for lines in parts if lines)
+
+
+def as_json(space: Workspace, outcomes: Sequence[Outcome],
+            costs: Sequence[Cost]) -> dict[str, object]:
     rows = [{
         "row": outcome.row.label, "work": outcome.row.title, "unit": outcome.row.unit,
         "target": asdict(outcome.row.target), "result": outcome.verdict,
@@ -113,5 +137,10 @@ def as_json(space: Workspace, outcomes: Sequence[Outcome]) -> dict[str, object]:
         "pairs": [asdict(series) for series in outcome.series],
         "limit": asdict(outcome.limit) if outcome.limit else None,
     } for outcome in outcomes]
+    idle = [{
+        "cost": cost.budget.title, "unit": cost.budget.unit, "budget": cost.budget.most,
+        "result": cost_verdict(cost),
+        "value": None if cost.failure else cost.value, "failure": cost.failure,
+    } for cost in costs]
     return {"machine": _machine(space), "versions": space.versions, "seconds": space.seconds,
-            "notes": space.notes, "rows": rows}
+            "notes": space.notes, "rows": rows, "idle": idle}

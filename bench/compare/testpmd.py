@@ -2,12 +2,12 @@
 
 import contextlib
 import re
-import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from .process import RUN_TIMEOUT_S, Child, Environment, started
+from .workspace import scratch_folder
 
 PROMPT = "testpmd> "
 MEMORY_MIB = 128
@@ -41,19 +41,19 @@ class Traffic:
 
 class Testpmd:
     def __init__(self, child: Child) -> None:
-        self._child = child
+        self.child = child
         child.read_until(PROMPT)
         self.counters()  # A failed probe does not stop testpmd from starting.
 
     def ask(self, command: str) -> str:
-        self._child.send(command)
-        return self._child.read_until(PROMPT)
+        self.child.send(command)
+        return self.child.read_until(PROMPT)
 
     def counters(self) -> dict[str, int]:
         found = re.findall(r"([\w-]+): +(\d+)", self.ask("show port stats 0"))
         counters = {name: int(count) for name, count in found}
         if "Rx-pps" not in counters:
-            raise self._child.failure("the port was not created")
+            raise self.child.failure("the port was not created")
         return counters
 
     def mpps(self, seconds: float, direction: str = "Rx") -> float:
@@ -65,7 +65,7 @@ class Testpmd:
             time.sleep(pause)
             counters = self.counters()
         if not counters[f"{direction}-pps"] or counters["RX-errors"]:
-            raise self._child.failure("moved nothing, or bad frames")
+            raise self.child.failure("moved nothing, or bad frames")
         return counters[f"{direction}-pps"] / 1e6
 
 
@@ -102,11 +102,12 @@ def _start_traffic(sender: Testpmd, receiver: Testpmd, traffic: Traffic) -> None
             end.ask("start")
 
 
-def measure(cable: Cable, traffic: Traffic, cpus: tuple[int, int], huge: bool,
-            seconds: float) -> float:
-    """Returns millions of frames a second."""
+@contextlib.contextmanager
+def running(cable: Cable, traffic: Traffic, cpus: tuple[int, int], huge: bool,
+            seconds: float) -> Iterator[tuple[Testpmd, Testpmd]]:
+    """Yields the sender and the receiver, with the traffic started."""
     with contextlib.ExitStack() as stack:
-        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="shfi-compare-"))
+        folder = stack.enter_context(scratch_folder())
         environment = {**cable.environment, "RUNTIME_DIRECTORY": folder}
         ends = []
         for vdev, cpu in zip((cable.listener, cable.connector), cpus):
@@ -114,13 +115,19 @@ def measure(cable: Cable, traffic: Traffic, cpus: tuple[int, int], huge: bool,
             ends.append(stack.enter_context(_testpmd(command, environment, seconds)))
         sender, receiver = ends if cable.listener_sends else reversed(ends)
         _start_traffic(sender, receiver, traffic)
-        mpps = receiver.mpps(seconds)
-    return mpps
+        yield sender, receiver
+
+
+def measure(cable: Cable, traffic: Traffic, cpus: tuple[int, int], huge: bool,
+            seconds: float) -> float:
+    """Returns millions of frames a second."""
+    with running(cable, traffic, cpus, huge, seconds) as (_, receiver):
+        return receiver.mpps(seconds)
 
 
 def measure_alone(traffic: Traffic, cpu: int, huge: bool, seconds: float) -> float:
     """The rate at which testpmd can make frames, for a port that only frees them."""
-    with tempfile.TemporaryDirectory(prefix="shfi-compare-") as folder:
+    with scratch_folder() as folder:
         command = _command("net_null0", cpu, traffic, huge)
         with _testpmd(command, {"RUNTIME_DIRECTORY": folder}, seconds) as sender:
             sender.ask("set fwd txonly")

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import shutil
 import sys
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -19,6 +20,10 @@ HUGEPAGES_MIB = 512
 
 def progress(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
+
+
+def scratch_folder() -> "tempfile.TemporaryDirectory[str]":
+    return tempfile.TemporaryDirectory(prefix="shfi-compare-")
 
 
 @dataclass
