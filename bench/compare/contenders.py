@@ -8,8 +8,8 @@ from typing import Protocol
 from . import hpcc, mpi, testpmd
 from .cables import PEER_CABLES, shfi_cable
 from .method import Contender
-from .process import RUN_TIMEOUT_S, Failure, run
-from .workspace import Workspace, debian_version
+from .process import RUN_TIMEOUT_S, Command, Failure, run
+from .workspace import Workspace, debian_version, scratch_folder
 
 OUR_NAME = "SoftHFI"
 
@@ -32,12 +32,17 @@ def _value(output: str, **expected: object) -> float:
     raise Failure(f"expected one result with {json.dumps(expected)}, but got: {output.strip()}")
 
 
+def _launch_on_two_hosts(space: Workspace, launcher: mpi.Mpi, command: Command) -> str:
+    """With no fabric file, the ranks meet over UDP sockets."""
+    # In a user namespace we pass for root, whose default folder may be the real root's.
+    with scratch_folder() as folder:
+        return launcher.run(space, ["env", "-u", "SHFI_CONFIG", f"SHFI_DIR={folder}", *command])
+
+
 def _shfi_bench(space: Workspace, unit: str, link: str, *arguments: str) -> Contender:
     command = [str(space.built("app/shfi")), "bench", *arguments, "--json"]
     if link == "udp":
-        # With no fabric file, ranks that a launcher puts on two hosts meet over UDP sockets.
-        launch = partial(mpi.debian(space, "veth").run, space,
-                         ["env", "-u", "SHFI_CONFIG", *command])
+        launch = partial(_launch_on_two_hosts, space, mpi.debian(space, "veth"), command)
     else:
         launch = partial(run, [*command, "--link", link], RUN_TIMEOUT_S + space.seconds)
     return Contender(OUR_NAME, lambda: _value(launch(), unit=unit, link=link))
@@ -84,7 +89,8 @@ class Messages:
                 peer.run(space, [program, self.name, size, seconds]), unit=unit))
 
         ours = _shfi_bench(space, unit, self.link, self.name, "--size", size, "--seconds", seconds)
-        peers = mpi.available(space, "veth" if self.link == "udp" else self.link)
+        peers = ([mpi.debian(space, "veth")] if self.link == "udp"
+                 else mpi.available(space, self.link))
         return ours, [contender(peer) for peer in peers]
 
 
