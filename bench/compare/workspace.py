@@ -4,13 +4,14 @@ import contextlib
 import hashlib
 import shutil
 import sys
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from . import hugepages
-from .process import BUILD_TIMEOUT_S, Command, Environment, run
+from .process import BUILD_TIMEOUT_S, Command, Environment, Failure, run
 
 SOURCES = Path(__file__).resolve().parent
 CHECKOUT = SOURCES.parent.parent
@@ -19,6 +20,10 @@ HUGEPAGES_MIB = 512
 
 def progress(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
+
+
+def scratch_folder() -> "tempfile.TemporaryDirectory[str]":
+    return tempfile.TemporaryDirectory(prefix="shfi-compare-")
 
 
 @dataclass
@@ -35,6 +40,13 @@ class Workspace:
         folder = self.build / "peers"
         folder.mkdir(exist_ok=True)
         return folder
+
+    def built(self, name: str) -> Path:
+        """One of SoftHFI's own files in the build folder."""
+        path = self.build / name
+        if not path.exists():
+            raise Failure(f"{path} is missing: run ./run build")
+        return path
 
     def reserve_hugepages(self) -> bool:
         """Says whether there are enough. Those that it adds stay until the comparison ends."""
