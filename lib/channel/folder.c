@@ -25,6 +25,24 @@ static const char *setting(const char *given, const char *variable)
     return value && *value ? value : NULL;
 }
 
+/* In a user namespace everybody may be root, and yet they share /tmp. */
+static unsigned long outer_user(void)
+{
+    FILE *map = fopen("/proc/self/uid_map", "re");
+    unsigned long user = geteuid();
+
+    for (char line[64], *rest; map && fgets(line, sizeof line, map);) {
+        unsigned long inside = strtoul(line, &rest, 10);
+        unsigned long outside = strtoul(rest, &rest, 10);
+
+        if (geteuid() - inside < strtoul(rest, NULL, 10))
+            user = outside + (geteuid() - inside);
+    }
+    if (map)
+        fclose(map);
+    return user;
+}
+
 int folder_open(struct folder *folder, const char *path, const char *fabric, unsigned isr)
 {
     *folder = (struct folder){.descriptor = -1, .isr = isr};
@@ -41,7 +59,7 @@ int folder_open(struct folder *folder, const char *path, const char *fabric, uns
     if (path)
         snprintf(folder->path, sizeof folder->path, "%s", path);
     else
-        snprintf(folder->path, sizeof folder->path, "/tmp/shfi-%u", geteuid());
+        snprintf(folder->path, sizeof folder->path, "/tmp/shfi-%lu", outer_user());
     if (mkdir(folder->path, 0700) && errno != EEXIST)
         return fail_errno("cannot create the fabric's folder %s", folder->path);
     folder->descriptor =
