@@ -12,6 +12,7 @@ core_sources = files(
     'cau/reduction.c', 'cau/tree.c',
     'link/faults.c', 'link/frame.c', 'link/pace.c', 'link/session.c', 'link/stream.c', 'link/way.c',
     'port/arp.c', 'port/eal.c', 'port/port.c', 'port/setup.c', 'port/udp_socket.c',
+    'hub/hosts.c', 'hub/settings.c',
     'hub/calls.c', 'hub/config.c', 'hub/directory.c', 'hub/hub.c', 'hub/mirror.c', 'hub/relay.c',
     'hub/shard.c',
     'control/site.c',

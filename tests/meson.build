@@ -5,7 +5,7 @@ endif
 
 test_sources = files(
     'support/shell.c', 'support/windows.c',
-    'unit/cau.c', 'unit/fifo.c',
+    'unit/cau.c', 'unit/config.c', 'unit/fifo.c',
     'process/bench.c', 'process/driver.c', 'process/install.c', 'process/jobs.c',
     'process/messages.c', 'process/peers.c', 'process/testpmd.c', 'process/updates.c',
 )

@@ -28,6 +28,13 @@ bool ini_mistake(struct ini *ini, int line, const char *format, ...)
     return false;
 }
 
+/* Editors add byte order marks, and text that is copied from a web page has no-break spaces. */
+static void blank_out(char *line, const char *unseen)
+{
+    while ((line = strstr(line, unseen)))
+        memset(line, ' ', strlen(unseen));
+}
+
 /*
  * Gives inih a line without its indentation, which inih would take for a continuation, and without
  * a trailing # comment. Its own switches for these are global, and the program may use it too.
@@ -40,6 +47,12 @@ static char *next_line(char *line, int size, void *argument)
         return NULL;
     ini->line++;
     bool cut = !strchr(line, '\n') && !feof(ini->file);
+    const char *carriage_return = strchr(line, '\r');
+
+    if (carriage_return && carriage_return[strspn(carriage_return, "\r\n \t")])
+        ini_mistake(ini, ini->line, "lines end in CR alone: save the file with LF or CR LF");
+    blank_out(line, "\xEF\xBB\xBF");
+    blank_out(line, "\xC2\xA0");
     size_t indent = strspn(line, " \t");
 
     memmove(line, line + indent, strlen(line + indent) + 1);
@@ -55,7 +68,7 @@ static char *next_line(char *line, int size, void *argument)
     if (cut)
         ini_mistake(ini, ini->line, "this is not a line of UTF-8 text of at most %d bytes",
                     size - 2);
-    if (line[0] == '[' || ini->line == 1)
+    if (line[0] == '[')
         ini->section_line = ini->line;
     return ini->error ? NULL : line;
 }
@@ -63,8 +76,12 @@ static char *next_line(char *line, int size, void *argument)
 static int take_line(void *argument, const char *section, const char *key, const char *value)
 {
     const struct parse *parse = argument;
+    int length = strlen(value);
+    bool quoted = length >= 2 && strchr("\"'", *value) && value[length - 1] == *value;
+    char bare[INI_LINE_BYTES];
 
-    return parse->take(parse->ini, section, key, value);
+    snprintf(bare, sizeof bare, "%.*s", length - 2 * quoted, value + quoted);
+    return parse->take(parse->ini, section, key, bare);
 }
 
 int ini_read(struct ini *ini, const char *path, ini_taker *take)

@@ -4,6 +4,10 @@
 #include <stdbool.h>
 #include <stdio.h>
 
+enum {
+    INI_LINE_BYTES = 200 /* inih's own limit, and so room for any part of a line */
+};
+
 struct ini {
     const char *path;
     FILE *file;

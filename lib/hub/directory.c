@@ -69,6 +69,10 @@ int config_read_key(struct config *config)
         return 0;
     FILE *file = fopen(config->key_path, "re");
 
+    if (!file && errno == ENOENT)
+        return fail(ENOENT,
+                    "there is no key %s: copy another host's, or make the first with " MAKE_KEY,
+                    config->key_path);
     if (!file)
         return fail_errno("no hub runs here, and starting one needs the fabric's key, %s",
                           config->key_path);
