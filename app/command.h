@@ -4,6 +4,7 @@
 int command_bench(int argc, char **argv);
 int command_decode(int argc, char **argv);
 int command_demo(int argc, char **argv);
+int command_doctor(int argc, char **argv);
 int command_hub(int argc, char **argv);
 int command_run(int argc, char **argv);
 int command_testpmd(int argc, char **argv);

@@ -18,6 +18,7 @@ static const struct command {
     {"run", command_run, "Start the ranks of a program on this host"},
     {"bench", command_bench, "Time one kind of work"},
     {"hub", command_hub, "Join this host to others, for all the programs on it"},
+    {"doctor", command_doctor, "Check this host and its fabric file, and say what to fix"},
     {"testpmd", command_testpmd, "Run DPDK's own testpmd with the net_shfi driver loaded"},
     {"decode", command_decode, "Print the packets in a capture, or in hex"},
 };

@@ -1,0 +1,31 @@
+/* The kernel's network interfaces. Addresses are in network order. */
+#pragma once
+
+#include <arpa/inet.h>
+#include <net/if.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct interface {
+    char name[IF_NAMESIZE];
+    bool is_up;
+    bool has_carrier;
+    bool is_loopback;
+    unsigned mtu;
+    uint32_t address; /* 0 for the interface itself */
+    uint32_t mask;
+};
+
+/* Goes through each interface, and again for each IPv4 address, from a cursor that is NULL. */
+struct ifaddrs;
+bool interface_next(const struct ifaddrs **cursor, struct interface *interface);
+
+bool interface_named(const char *name, struct interface *interface);
+bool interface_with(uint32_t address, struct interface *interface);
+
+struct dotted {
+    char text[INET_ADDRSTRLEN + 3];
+};
+
+/* With its prefix length, unless the mask is 0. */
+struct dotted dotted(uint32_t address, uint32_t mask);

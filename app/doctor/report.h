@@ -1,0 +1,30 @@
+/* Findings, printed as they are made: as a table, or as one JSON object a line. */
+#pragma once
+
+#include <stdbool.h>
+
+enum level {
+    FINE,
+    ADVICE,  /* it works, but could work better */
+    PROBLEM, /* it will not work */
+    LEVELS,
+};
+
+struct report {
+    bool json;
+    unsigned counts[LEVELS];
+    char fix[512];
+};
+
+/* Sets the fix for the next finding. It is shown only if that one is not FINE. */
+void remedy(struct report *report, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+void finding(struct report *report, enum level level, const char *topic, const char *format, ...)
+    __attribute__((format(printf, 4, 5)));
+
+void report_end(const struct report *report);
+
+static inline const char *plural(unsigned count)
+{
+    return count == 1 ? "" : "s";
+}
