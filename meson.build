@@ -29,7 +29,7 @@ endif
 driver_args = ['-DALLOW_INTERNAL_API', '-isystem', meson.current_build_dir() / 'dpdk']
 
 subdir('lib')
-subdir('config/wireshark')
+subdir('config')
 subdir('pmd')
 subdir('launch')
 subdir('bench')
