@@ -5,12 +5,13 @@ endif
 
 test_sources = files(
     'support/shell.c', 'support/windows.c',
-    'unit/cau.c', 'unit/fifo.c',
+    'unit/cau.c', 'unit/config.c', 'unit/fifo.c',
     'sim/networks.c', 'sim/promises.c', 'sim/world.c',
     'process/bench.c', 'process/driver.c', 'process/fabrics.c',
     'process/install.c', 'process/jobs.c',
     'process/messages.c', 'process/peers.c', 'process/testpmd.c', 'process/updates.c',
 )
+subdir('doctor')
 subdir('wire')
 
 executable('shfi-tests', test_sources, link_whole: driver_archive,
