@@ -69,16 +69,13 @@ static void check_hub(struct visit *visit, const struct folder *folder)
 void check_folder(struct visit *visit, struct site_names names)
 {
     struct report *report = &visit->report;
-    const char *given = names.dir ? names.dir : getenv("SHFI_DIR");
+
     unsigned isr = visit->config ? config_isr(visit->config) : 0;
     char path[PATH_MAX];
     struct folder folder;
     struct stat status;
 
-    if (given && *given)
-        snprintf(path, sizeof path, "%s", given);
-    else
-        snprintf(path, sizeof path, "/tmp/shfi-%u", geteuid());
+    folder_path(names.dir, path);
 
     /* folder_open() would make a missing folder, so then it gets another, to check the name in. */
     bool missing = lstat(path, &status) && errno == ENOENT;

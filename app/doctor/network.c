@@ -1,15 +1,12 @@
 /* The kernel's UDP, as a job under mpirun or srun uses it when there is no fabric file. */
-#include <inttypes.h>
+#include <errno.h>
 
-#include "base/number.h"
+#include "base/error.h"
 #include "doctor.h"
 #include "interfaces.h"
+#include "port/offer.h"
+#include "port/udp_socket.h"
 #include "system.h"
-
-enum {
-    SMALLEST_MTU = 576,
-    SOCKET_BUFFER_BYTES = 4 << 20, /* what net_udp_socket asks for */
-};
 
 void check_udp_buffers(struct visit *visit)
 {
@@ -27,41 +24,25 @@ void check_udp_buffers(struct visit *visit)
     }
 }
 
-/* Makes the choice that job/muster.c makes. */
 void check_launched_network(struct visit *visit)
 {
     struct report *report = &visit->report;
-    const char *wanted = getenv("SHFI_INTERFACE");
-    const char *limit = getenv("SHFI_MTU");
-    uint64_t mtu = LINK_MAX_MTU;
-    struct interface one;
-    unsigned count = 0;
+    struct offer offer;
+    int error = offer_make(&offer);
 
-    if (limit && !parse_whole(limit, SMALLEST_MTU, LINK_MAX_MTU, &mtu)) {
-        remedy(report, "set it to a number from %d to %d, or unset it", SMALLEST_MTU, LINK_MAX_MTU);
-        finding(report, PROBLEM, "launch", "SHFI_MTU is '%s'", limit);
-        return;
-    }
-    for (const struct ifaddrs *cursor = NULL;
-         count < STATION_ADDRESSES && interface_next(&cursor, &one);) {
-        if (!one.address || !one.is_up ||
-            (wanted ? strcmp(wanted, one.name) != 0 : one.is_loopback))
-            continue;
-        count++;
-        mtu = one.mtu >= SMALLEST_MTU && one.mtu < mtu ? one.mtu : mtu;
-        finding(report, FINE, "launch", "a job across hosts would offer %s, on %s with MTU %u",
-                dotted(one.address, one.mask).text, one.name, one.mtu);
-    }
-    if (count) {
-        finding(report, FINE, "launch",
-                "it would use MTU %" PRIu64 ", or another host's if that is less", mtu);
-    } else if (wanted) {
-        remedy(report, "set SHFI_INTERFACE to one that `ip -4 address show up` lists, or unset it");
-        finding(report, PROBLEM, "launch",
-                "'%s' is not an interface that is up with an IPv4 address", wanted);
-    } else {
+    if (error == -ENETDOWN) {
         remedy(report, "bring up an interface with an IPv4 address, if jobs are to span hosts");
-        finding(report, ADVICE, "launch", "this host has no IPv4 address but loopback");
+        finding(report, ADVICE, "launch", "%s", last_failure());
+    } else if (error) {
+        remedy(report, "correct it or unset it; `ip -4 address show up` lists the interfaces");
+        finding(report, PROBLEM, "launch", "%s", last_failure());
+    } else {
+        for (const struct offered *one = offer.addresses; one < offer.addresses + offer.count;
+             one++)
+            finding(report, FINE, "launch", "a job across hosts would offer %s, on %s with MTU %u",
+                    dotted(one->address, one->mask).text, one->interface, one->mtu);
+        finding(report, FINE, "launch", "it would use MTU %u, or another host's if that is less",
+                offer.mtu);
     }
     check_udp_buffers(visit);
 }

@@ -26,7 +26,7 @@ struct needs {
 
 static bool driven_by(const struct port_plan *port, const char *driver)
 {
-    return strncmp(port->device, driver, strlen(driver)) == 0;
+    return device_is(port->device, driver);
 }
 
 static void check_interface(struct visit *visit, const struct interface *interface)
@@ -132,9 +132,9 @@ static uint64_t packet_ring_bytes(const struct rte_kvargs *arguments, unsigned m
     uint64_t size, count;
 
     if (!parse_whole(rte_kvargs_get(arguments, "framesz"), 1, UINT32_MAX, &size))
-        size = jumbo ? RTE_ALIGN_CEIL(mtu + 128, 4096) : 2048;
+        size = jumbo ? jumbo_ring_bytes(mtu) : 2048;
     if (!parse_whole(rte_kvargs_get(arguments, "framecnt"), 1, INT32_MAX, &count))
-        count = jumbo ? 256 : 512;
+        count = jumbo ? JUMBO_RING_FRAMES : 512;
     return 2 * size * count;
 }
 

@@ -43,10 +43,22 @@ static unsigned long outer_user(void)
     return user;
 }
 
+/* Not XDG_RUNTIME_DIR: two programs of one user must meet however each was started. */
+bool folder_path(const char *given, char path[PATH_MAX])
+{
+    given = setting(given, "SHFI_DIR");
+    if (given)
+        snprintf(path, PATH_MAX, "%s", given);
+    else
+        snprintf(path, PATH_MAX, "/tmp/shfi-%lu", outer_user());
+    return !given;
+}
+
 int folder_open(struct folder *folder, const char *path, const char *fabric, unsigned isr)
 {
     *folder = (struct folder){.descriptor = -1, .isr = isr};
-    path = setting(path, "SHFI_DIR");
+    bool is_private = folder_path(path, folder->path);
+
     fabric = setting(fabric, "SHFI_FABRIC");
     if (!fabric)
         fabric = "default";
@@ -55,19 +67,14 @@ int folder_open(struct folder *folder, const char *path, const char *fabric, uns
                     fabric, FABRIC_NAME_MAX);
     snprintf(folder->fabric, sizeof folder->fabric, "%s", fabric);
 
-    /* Not XDG_RUNTIME_DIR: two programs of one user must meet however each was started. */
-    if (path)
-        snprintf(folder->path, sizeof folder->path, "%s", path);
-    else
-        snprintf(folder->path, sizeof folder->path, "/tmp/shfi-%lu", outer_user());
     if (mkdir(folder->path, 0700) && errno != EEXIST)
         return fail_errno("cannot create the fabric's folder %s", folder->path);
-    folder->descriptor =
-        PRIVATE(open(folder->path, O_PATH | O_DIRECTORY | O_CLOEXEC | (path ? 0 : O_NOFOLLOW)));
+    folder->descriptor = PRIVATE(
+        open(folder->path, O_PATH | O_DIRECTORY | O_CLOEXEC | (is_private ? O_NOFOLLOW : 0)));
     if (folder->descriptor < 0)
         return fail_errno("cannot open the fabric's folder %s", folder->path);
     fstat(folder->descriptor, &folder->status);
-    if (!path && (folder->status.st_uid != geteuid() || folder->status.st_mode & 077)) {
+    if (is_private && (folder->status.st_uid != geteuid() || folder->status.st_mode & 077)) {
         folder_close(folder);
         return fail(EACCES, "%s is not private to this user: remove it, or set SHFI_DIR",
                     folder->path);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <limits.h>
+#include <stdbool.h>
 #include <sys/stat.h>
 
 #include "wire/wire.h"
@@ -28,6 +29,9 @@ struct seat {
     int lock;
     int listener;
 };
+
+/* Writes the folder that a given path, or NULL, leads to. True if that is the private default. */
+bool folder_path(const char *given, char path[PATH_MAX]);
 
 /* A NULL path or fabric is taken from SHFI_DIR or SHFI_FABRIC, or else is the default. */
 int folder_open(struct folder *folder, const char *path, const char *fabric, unsigned isr);

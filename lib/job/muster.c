@@ -2,14 +2,13 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
-#include <ifaddrs.h>
-#include <net/if.h>
-#include <sys/ioctl.h>
+#include <limits.h>
 #include <unistd.h>
 
 #include "base/error.h"
-#include "base/number.h"
+
 #include "base/process.h"
+#include "port/offer.h"
 #include "port/udp_socket.h"
 
 /* What each rank tells the others. Only rank 0's job id and key are used. */
@@ -18,11 +17,8 @@ struct card {
     uint8_t key[LINK_KEY_BYTES];
     uint32_t job;
     uint32_t error;
-    uint32_t mtu;
-    uint16_t udp_port;
-    uint16_t address_count;
-    uint32_t addresses[STATION_ADDRESSES];
-    uint32_t masks[STATION_ADDRESSES];
+    uint32_t udp_port;
+    struct offer offer;
 };
 
 static void write_host(struct card *card)
@@ -34,60 +30,6 @@ static void write_host(struct card *card)
         card->host[HOST_NAME_MAX + 1] = '\0';
     if (file)
         fclose(file);
-}
-
-static int write_addresses(struct card *card, int socket)
-{
-    const char *wanted = secure_getenv("SHFI_INTERFACE");
-    const char *mtu = secure_getenv("SHFI_MTU");
-    uint64_t most = LINK_MAX_MTU;
-    struct ifaddrs *all;
-
-    if (mtu && !parse_whole(mtu, 576, LINK_MAX_MTU, &most))
-        return fail(EINVAL, "SHFI_MTU is '%s', but must be a number from 576 to %d", mtu,
-                    LINK_MAX_MTU);
-    if (getifaddrs(&all))
-        return fail_errno("cannot list the network interfaces");
-    card->mtu = most;
-    for (const struct ifaddrs *one = all; one && card->address_count < STATION_ADDRESSES;
-         one = one->ifa_next) {
-        struct ifreq request = {0};
-
-        if (!one->ifa_addr || one->ifa_addr->sa_family != AF_INET || !(one->ifa_flags & IFF_UP) ||
-            (wanted ? strcmp(wanted, one->ifa_name) != 0 : one->ifa_flags & IFF_LOOPBACK))
-            continue;
-        card->addresses[card->address_count] =
-            ((const struct sockaddr_in *)one->ifa_addr)->sin_addr.s_addr;
-        card->masks[card->address_count++] =
-            ((const struct sockaddr_in *)one->ifa_netmask)->sin_addr.s_addr;
-        snprintf(request.ifr_name, sizeof request.ifr_name, "%s", one->ifa_name);
-        if (ioctl(socket, SIOCGIFMTU, &request) == 0 && request.ifr_mtu >= 576)
-            card->mtu = RTE_MIN(card->mtu, (uint32_t)request.ifr_mtu);
-    }
-    freeifaddrs(all);
-    return card->address_count ? 0
-                               : fail(ENETDOWN, "host %s has no IPv4 address%s%s", card->host,
-                                      wanted ? " on " : "", wanted ? wanted : "");
-}
-
-/* One in a subnet of ours is best. One that we have too, as with container bridges, is no use. */
-static uint32_t choose_address(const struct card *ours, const struct card *theirs)
-{
-    uint32_t best = theirs->addresses[0];
-    int best_score = 0;
-
-    for (unsigned i = 0; i < RTE_MIN(theirs->address_count, (uint16_t)STATION_ADDRESSES); i++) {
-        int score = 1;
-
-        for (unsigned j = 0; j < ours->address_count && score; j++) {
-            uint32_t difference = theirs->addresses[i] ^ ours->addresses[j];
-
-            score = !difference ? 0 : difference & ours->masks[j] ? score : 2;
-        }
-        best = score > best_score ? theirs->addresses[i] : best;
-        best_score = RTE_MAX(score, best_score);
-    }
-    return best;
 }
 
 static bool on_one_host(const struct card *one, const struct card *other)
@@ -124,11 +66,12 @@ static int add_stations(struct config *config, const struct card **sorted, int r
                                         HUB_NONE,
                                         sorted[i]->udp_port,
                                         1,
-                                        {choose_address(ours, sorted[i])},
+                                        {offer_choose(&ours->offer, &sorted[i]->offer)},
                                         ""};
             snprintf(station->name, sizeof station->name, "%.*s", HOST_NAME_BYTES - 1,
                      sorted[i]->host);
-            config->ports.mtu = RTE_MIN(config->ports.mtu, RTE_MAX(sorted[i]->mtu, 576U));
+            config->ports.mtu =
+                RTE_MIN(config->ports.mtu, RTE_MAX(sorted[i]->offer.mtu, (uint32_t)SMALLEST_MTU));
             config->id = sorted[i] == ours ? station->id : config->id;
         }
     }
@@ -192,11 +135,13 @@ int muster(struct launcher *launcher, struct site *site)
 
     if (!cards)
         return fail_no_memory();
-    int socket = udp_socket_bind(INADDR_ANY, &own.udp_port);
+    uint16_t udp_port = 0;
+    int socket = udp_socket_bind(INADDR_ANY, &udp_port);
 
     write_host(&own);
     arc4random_buf(own.key, sizeof own.key);
-    own.error = socket < 0 ? -socket : -write_addresses(&own, socket);
+    own.udp_port = udp_port;
+    own.error = socket < 0 ? -socket : -offer_make(&own.offer);
     int error = pmix_exchange(launcher, &own, sizeof own, cards);
 
     if (!error)

@@ -38,6 +38,22 @@ struct ports_plan {
     struct port_plan port[PORTS_MAX];
 };
 
+static inline bool device_is(const char *device, const char *driver)
+{
+    return strncmp(device, driver, strlen(driver)) == 0;
+}
+
+/* For jumbo frames: the room for one in af_packet's or memif's ring, and how many af_packet gets.
+ */
+static inline unsigned jumbo_ring_bytes(unsigned mtu)
+{
+    return RTE_ALIGN_CEIL(mtu + 128, 4096);
+}
+
+enum {
+    JUMBO_RING_FRAMES = 256
+};
+
 /* Sees each frame. Different ports may call it at the same time. */
 typedef void port_tap(void *context, unsigned port, bool outgoing, const void *frame,
                       size_t length);

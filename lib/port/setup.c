@@ -17,7 +17,6 @@ enum {
     XDP_BUFFERS = 4608, /* it keeps 2048 in its fill ring, and as many again until they are sent */
     HELD_BUFFERS = 2048,
     INBOX_FRAMES = 1024,
-    PAGE_BYTES = 4096,
 };
 
 #define DIAL_EVERY (5 * MILLISECOND)
@@ -30,23 +29,12 @@ static int port_failure(const char *device, const char *step, int error)
     return fail(error < 0 ? -error : EIO, "cannot %s port '%s': %s", step, device, eal_complaint());
 }
 
-static bool is_kind(const char *device, const char *driver)
-{
-    return strncmp(device, driver, strlen(driver)) == 0;
-}
-
-/* Room for one frame in af_packet's ring, and so in an mbuf. */
-static unsigned ring_frame_bytes(unsigned mtu)
-{
-    return RTE_ALIGN_CEIL(mtu + 128, PAGE_BYTES);
-}
-
 /* Left to their defaults, af_packet cuts jumbo frames short and memif corrupts them. */
 static int create_virtual(const char *name, const struct port_plan *plan,
                           const struct ports_plan *all)
 {
     const char *given = strchr(plan->device, ',');
-    unsigned bytes = ring_frame_bytes(all->mtu);
+    unsigned bytes = jumbo_ring_bytes(all->mtu);
     uint16_t udp_port = all->udp_port;
     char arguments[512];
     char more[64] = "";
@@ -57,10 +45,11 @@ static int create_virtual(const char *name, const struct port_plan *plan,
         return socket;
     if (socket >= 0)
         snprintf(more, sizeof more, ",fd=%d", socket);
-    else if (all->mtu > RTE_ETHER_MTU && is_kind(plan->device, "net_af_packet") &&
+    else if (all->mtu > RTE_ETHER_MTU && device_is(plan->device, "net_af_packet") &&
              !strstr(plan->device, "framesz="))
-        snprintf(more, sizeof more, ",blocksz=%u,framesz=%u,framecnt=256", bytes, bytes);
-    else if (all->mtu > RTE_ETHER_MTU && is_kind(plan->device, "net_memif") &&
+        snprintf(more, sizeof more, ",blocksz=%u,framesz=%u,framecnt=%d", bytes, bytes,
+                 JUMBO_RING_FRAMES);
+    else if (all->mtu > RTE_ETHER_MTU && device_is(plan->device, "net_memif") &&
              !strstr(plan->device, "bsize="))
         snprintf(more, sizeof more, ",bsize=%u", bytes);
     snprintf(arguments, sizeof arguments, "%s%s", given ? given : "", more);
@@ -163,9 +152,9 @@ static int make_pools(struct ports *ports, const struct ports_plan *plan)
             probe(&ports->port[i], &plan->port[i], plan) == 0)
             socket = rte_eth_dev_socket_id(ports->port[i].id);
         for_dma |= !device_is_virtual(device);
-        to_receive += is_kind(device, "net_af_xdp") ? XDP_BUFFERS : 0;
-        if (is_kind(device, "net_af_packet") && plan->mtu > RTE_ETHER_MTU)
-            received_frame = ring_frame_bytes(plan->mtu);
+        to_receive += device_is(device, "net_af_xdp") ? XDP_BUFFERS : 0;
+        if (device_is(device, "net_af_packet") && plan->mtu > RTE_ETHER_MTU)
+            received_frame = jumbo_ring_bytes(plan->mtu);
     }
     ports->spare_buffers = RTE_MAX(HELD_BUFFERS / plan->users, (unsigned)LINK_WINDOW_FRAMES * 2);
     ports->rx_pool = make_pool(to_receive, received_frame, socket, for_dma);
@@ -209,8 +198,8 @@ static int add_port(struct ports *ports, const struct ports_plan *plan)
     port->arp = (struct arp){.mac = port->mac, .address = port->plan.address};
     error = rte_eth_dev_start(port->id);
     port->started = !error;
-    port->is_socket = is_kind(device, SOCKET_DEVICE);
-    port->is_memif = is_kind(device, "net_memif");
+    port->is_socket = device_is(device, SOCKET_DEVICE);
+    port->is_memif = device_is(device, "net_memif");
     port->dials = port->is_memif && !strstr(device, "role=server");
     if (port->is_socket && ports->vlan)
         return fail(

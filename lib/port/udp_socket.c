@@ -21,7 +21,6 @@ enum {
     MOST_SEGMENTS = 64,
     MOST_SEGMENTED_BYTES = 60000,
     MOST_PADDING = 128, /* to make a frame as long as its neighbours, so that they go as one */
-    BUFFER_BYTES = 4 << 20,
 };
 
 struct headers {
@@ -74,8 +73,8 @@ static int open_socket(struct sockaddr_in *address)
         close_private(&opened);
         return -error;
     }
-    set_option(opened, SOL_SOCKET, SO_RCVBUF, BUFFER_BYTES);
-    set_option(opened, SOL_SOCKET, SO_SNDBUF, BUFFER_BYTES);
+    set_option(opened, SOL_SOCKET, SO_RCVBUF, SOCKET_BUFFER_BYTES);
+    set_option(opened, SOL_SOCKET, SO_SNDBUF, SOCKET_BUFFER_BYTES);
     set_option(opened, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO);
     return opened;
 }
@@ -229,7 +228,14 @@ static bool read_datagrams(struct udp_port *port)
     while (port->received)
         await_datagram(port, --port->received);
     port->taken = 0;
-    port->received = RTE_MAX(recvmmsg(port->socket, port->messages, wanted, 0, NULL), 0);
+    if (wanted > 1) {
+        port->received = RTE_MAX(recvmmsg(port->socket, port->messages, wanted, 0, NULL), 0);
+    } else {
+        ssize_t length = recvmsg(port->socket, &port->messages[0].msg_hdr, 0);
+
+        port->messages[0].msg_len = length;
+        port->received = length >= 0;
+    }
     return port->received;
 }
 

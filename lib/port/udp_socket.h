@@ -7,5 +7,9 @@
 
 #include <stdint.h>
 
+enum {
+    SOCKET_BUFFER_BYTES = 4 << 20
+};
+
 /* A socket for that argument. The address is in network order. Sets *udp_port if it is 0. */
 int udp_socket_bind(uint32_t address, uint16_t *udp_port);
