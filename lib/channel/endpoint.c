@@ -263,6 +263,8 @@ static int read_call(struct channel *caller, struct greeting *hello)
     struct enclosures enclosures;
     int error = greeting_receive(caller->socket, hello, &enclosures);
 
+    if (!error && hello->bell == INQUIRY_BELL)
+        error = -ENOMSG;
     if (!error && !call_is_sound(&hello->call))
         error = -EPROTO;
     if (!error) {
@@ -290,7 +292,9 @@ static void hear_call(struct endpoint *endpoint, struct channel *caller)
     poller_remove(&endpoint->poller, caller); /* that only made sure of a free bell */
     if (!verdict)
         verdict = endpoint->ops->called(endpoint->owner, &hello.call, &channel);
-    if (verdict) {
+    if (error == -ENOMSG && endpoint->ops->inquired) {
+        inquiry_answer(endpoint, caller->socket, hello.call.to);
+    } else if (verdict) {
         refuse(caller->socket, verdict);
     } else {
         enlist(endpoint, channel);

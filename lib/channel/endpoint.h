@@ -6,6 +6,7 @@
 #pragma once
 
 #include "channel/folder.h"
+#include "channel/inquiry.h"
 #include "channel/poller.h"
 #include "shfi/common.h"
 
@@ -29,6 +30,8 @@ struct endpoint_ops {
     enum verdict (*called)(void *owner, const struct call *call, struct channel **channel);
     void (*opened)(void *owner, struct channel *channel);
     void (*ended)(void *owner, struct channel *channel); /* may drop it */
+    /* Optional. Fills in the report, starting with inquiry_describe(). */
+    void (*inquired)(void *owner, uint64_t peer, struct window_report *report);
 };
 
 struct endpoint {

@@ -1,5 +1,6 @@
 #include "channel/folder.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -13,6 +14,12 @@
 #include "base/process.h"
 
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"
+
+#define CONTROL_SUFFIX ".control"
+
+enum {
+    UNMAPPED_ID = 65534, /* stands for every user and group from outside a user namespace */
+};
 
 struct file_name {
     char text[FABRIC_NAME_MAX + 32];
@@ -72,13 +79,38 @@ static struct file_name file_name(const struct folder *folder, unsigned number, 
 }
 
 /* Through the descriptor, because a socket's path is limited to 107 bytes. */
-static struct sockaddr_un socket_address(const struct folder *folder, unsigned number)
+static struct sockaddr_un socket_address(const struct folder *folder, unsigned number,
+                                         const char *suffix)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
 
     snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%s", folder->descriptor,
-             file_name(folder, number, "").text);
+             file_name(folder, number, suffix).text);
     return address;
+}
+
+static int dial(const struct folder *folder, unsigned number, const char *suffix)
+{
+    struct sockaddr_un address = socket_address(folder, number, suffix);
+    int dialed = PRIVATE(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+
+    if (dialed >= 0 && connect(dialed, (struct sockaddr *)&address, sizeof address) == 0)
+        return dialed;
+    int error = errno;
+
+    close_private(&dialed);
+    return -error;
+}
+
+/* Knocks at the hub's door, if there is one, so that its owner can see that someone was denied. */
+static int cannot_write(const struct folder *folder)
+{
+    int error = fail_errno("cannot write to the fabric's folder %s", folder->path);
+    int knock = error == -EACCES ? dial(folder, FOLDER_HUB, CONTROL_SUFFIX) : -1;
+
+    if (knock >= 0)
+        close_private(&knock);
+    return error;
 }
 
 /* Opens a file to exactly those who may write to the folder, whatever the umask. */
@@ -113,7 +145,7 @@ static int take_lock(const struct folder *folder, struct seat *seat)
         if (seat->lock >= 0)
             admit_writers(folder, name.text);
         else if (errno != EEXIST)
-            return fail_errno("cannot write to the fabric's folder %s", folder->path);
+            return cannot_write(folder);
         else
             seat->lock = PRIVATE(openat(folder->descriptor, name.text, flags));
         if (seat->lock < 0 && errno == ENOENT)
@@ -124,19 +156,33 @@ static int take_lock(const struct folder *folder, struct seat *seat)
     return 0;
 }
 
-static int start_listening(const struct folder *folder, struct seat *seat)
+static int make_socket(const struct folder *folder, unsigned number, const char *suffix,
+                       int *listener)
 {
-    struct sockaddr_un address = socket_address(folder, seat->number);
-    struct file_name name = file_name(folder, seat->number, "");
+    struct sockaddr_un address = socket_address(folder, number, suffix);
 
     /* In a sticky folder, what another user's dead window left is not ours to remove. */
-    if (unlinkat(folder->descriptor, name.text, 0) && errno != ENOENT)
-        return in_use(folder, seat->number);
-    seat->listener = PRIVATE(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-    if (seat->listener < 0 || bind(seat->listener, (struct sockaddr *)&address, sizeof address))
+    if (unlinkat(folder->descriptor, file_name(folder, number, suffix).text, 0) && errno != ENOENT)
+        return in_use(folder, number);
+    *listener = PRIVATE(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    if (*listener < 0 || bind(*listener, (struct sockaddr *)&address, sizeof address))
         return fail_errno("cannot make a socket in %s", folder->path);
-    admit_writers(folder, name.text);
-    return listen(seat->listener, SOMAXCONN) ? fail_errno("cannot listen in %s", folder->path) : 0;
+    return 0;
+}
+
+static int listen_on(const struct folder *folder, int listener)
+{
+    return listen(listener, SOMAXCONN) ? fail_errno("cannot listen in %s", folder->path) : 0;
+}
+
+static int start_listening(const struct folder *folder, struct seat *seat)
+{
+    int error = make_socket(folder, seat->number, "", &seat->listener);
+
+    if (error)
+        return error;
+    admit_writers(folder, file_name(folder, seat->number, "").text);
+    return listen_on(folder, seat->listener);
 }
 
 int folder_claim(const struct folder *folder, unsigned number, struct seat *seat)
@@ -166,13 +212,101 @@ void folder_vacate(const struct folder *folder, struct seat *seat)
 
 int folder_dial(const struct folder *folder, unsigned number)
 {
-    struct sockaddr_un address = socket_address(folder, number);
-    int dialed = PRIVATE(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    return dial(folder, number, "");
+}
 
-    if (dialed >= 0 && connect(dialed, (struct sockaddr *)&address, sizeof address) == 0)
-        return dialed;
-    int error = errno;
+/* Control sockets. */
 
-    close_private(&dialed);
-    return -error;
+int folder_open_control(const struct folder *folder, unsigned number, int *listener)
+{
+    *listener = -1;
+    int error = make_socket(folder, number, CONTROL_SUFFIX, listener);
+
+    if (error)
+        return error;
+    fchmodat(folder->descriptor, file_name(folder, number, CONTROL_SUFFIX).text, 0666,
+             AT_SYMLINK_NOFOLLOW);
+    return listen_on(folder, *listener);
+}
+
+void folder_unlink_control(const struct folder *folder, unsigned number)
+{
+    unlinkat(folder->descriptor, file_name(folder, number, CONTROL_SUFFIX).text, 0);
+}
+
+int folder_dial_control(const struct folder *folder, unsigned number)
+{
+    return dial(folder, number, CONTROL_SUFFIX);
+}
+
+static bool is_in_group(int socket, const struct ucred *peer, gid_t group)
+{
+    bool found = peer->gid == group;
+    socklen_t bytes = 0;
+
+    getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, NULL, &bytes);
+    gid_t *groups = bytes ? malloc(bytes) : NULL;
+
+    if (groups && getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, groups, &bytes) == 0) {
+        for (size_t i = 0; i < bytes / sizeof *groups; i++)
+            found |= groups[i] == group;
+    }
+    free(groups);
+    return found;
+}
+
+bool folder_admits(const struct folder *folder, int socket, uid_t *user)
+{
+    struct ucred peer;
+    socklen_t bytes = sizeof peer;
+    struct stat now;
+
+    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &bytes) ||
+        fstat(folder->descriptor, &now))
+        return false;
+    *user = peer.uid;
+    if (peer.uid == 0 || peer.uid == geteuid())
+        return true;
+    if (peer.uid == now.st_uid && now.st_uid != UNMAPPED_ID)
+        return now.st_mode & S_IWUSR;
+    if (now.st_gid != UNMAPPED_ID && is_in_group(socket, &peer, now.st_gid))
+        return now.st_mode & S_IWGRP;
+    return now.st_mode & S_IWOTH;
+}
+
+/* Listing. */
+
+/* Guesses the seat from the digits, and checks that this is what its socket would be called. */
+static bool parse_name(const struct folder *folder, const char *name, unsigned *place)
+{
+    struct folder host = *folder;
+    size_t prefix = strlen(folder->fabric);
+    char *rest;
+
+    if (strncmp(name, folder->fabric, prefix) != 0 || name[prefix] != '.')
+        return false;
+    host.isr = (uint16_t)strtoul(name + prefix + 1, &rest, 10);
+    bool is_hub = strncmp(rest, ".hub", strlen(".hub")) == 0;
+    unsigned number = strtoul(rest + strcspn(rest, "0123456789"), NULL, 10) % WINDOWS_PER_ISR +
+                      (is_hub ? FOLDER_HUB : 0);
+
+    *place = host.isr * FOLDER_SEATS + number;
+    return strcmp(name, file_name(&host, number, is_hub ? CONTROL_SUFFIX : "").text) == 0;
+}
+
+int folder_list(const struct folder *folder, unsigned **list)
+{
+    struct dirent **entries;
+    int total = scandirat(folder->descriptor, ".", &entries, NULL, versionsort);
+    int count = 0;
+
+    if (total < 0)
+        return fail_errno("cannot read the fabric's folder %s", folder->path);
+    *list = calloc(total + 1, sizeof **list);
+    for (int i = 0; i < total; i++) {
+        count += *list && parse_name(folder, entries[i]->d_name, *list + count);
+        free(entries[i]);
+    }
+    free(entries);
+    return *list ? count : fail_no_memory();
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <limits.h>
+#include <stdbool.h>
 #include <sys/stat.h>
 
 #include "wire/wire.h"
@@ -12,6 +13,7 @@
 enum {
     FABRIC_NAME_MAX = 48,
     FOLDER_HUB = WINDOWS_PER_ISR, /* the hubs' seats follow the windows', and are as many */
+    FOLDER_SEATS = 2 * WINDOWS_PER_ISR,
 };
 
 struct folder {
@@ -39,3 +41,20 @@ void folder_vacate(const struct folder *folder, struct seat *seat);
 
 /* A private, non-blocking socket connected to that seat, or a negative errno with no message. */
 int folder_dial(const struct folder *folder, unsigned number);
+
+/*
+ * Beside a hub's seat is its control socket. Anyone who can reach it may connect, so that the hub
+ * can count those whom folder_admits() refuses. The opener holds the seat.
+ */
+int folder_open_control(const struct folder *folder, unsigned number, int *listener);
+void folder_unlink_control(const struct folder *folder, unsigned number);
+int folder_dial_control(const struct folder *folder, unsigned number);
+
+/* True if the user at the other end of the socket may write to the folder, or is our own. */
+bool folder_admits(const struct folder *folder, int socket, uid_t *user);
+
+/*
+ * The fabric's windows and its hubs' control sockets, on every ISR, as ISR * FOLDER_SEATS + number
+ * and in order. Some may be of dead processes. Returns the count; the caller frees the list.
+ */
+int folder_list(const struct folder *folder, unsigned **list);

@@ -4,10 +4,12 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "control/desk.h"
 
 /* A hub that runs in this process. */
 struct lodger {
     struct hub *hub;
+    struct desk *desk; /* NULL once the hub has stopped */
     unsigned sites;
     pid_t pid; /* a forked child must not take its parent's hub for its own */
     LIST_ENTRY(lodger) entry;
@@ -61,6 +63,12 @@ static int lodge(struct site *site, struct config *config, enum hub_role role)
         return fail_no_memory();
     }
     *lodger = (struct lodger){.hub = hub, .pid = getpid()};
+    error = desk_open(hub, &lodger->desk);
+    if (error) {
+        hub_close(hub);
+        free(lodger);
+        return error;
+    }
     LIST_INSERT_HEAD(&lodgers, lodger, entry);
     join(site, lodger);
     return 0;
@@ -114,8 +122,11 @@ int site_open_hub(struct site *site, struct site_names names, struct config *con
 void site_stop(struct site *site)
 {
     pthread_mutex_lock(&lodgers_lock);
-    if (site->lodger && site->lodger->sites == 1)
+    if (site->lodger && site->lodger->sites == 1) {
+        desk_close(site->lodger->desk);
+        site->lodger->desk = NULL;
         hub_stop(site->hub);
+    }
     pthread_mutex_unlock(&lodgers_lock);
 }
 
@@ -124,6 +135,7 @@ void site_close(struct site *site)
     pthread_mutex_lock(&lodgers_lock);
     if (site->lodger && --site->lodger->sites == 0) {
         LIST_REMOVE(site->lodger, entry);
+        desk_close(site->lodger->desk);
         hub_close(site->hub);
         free(site->lodger);
     }

@@ -25,6 +25,7 @@ struct record_writer {
     size_t lead;
     struct producer *fifo;
     struct header header;
+    uint64_t packets;
 };
 
 /* What is left of the packet that is being read. */
@@ -45,6 +46,7 @@ struct record_reader {
     struct consumer *fifo;
     uint64_t expected; /* the job id and type, as in a header's first word */
     struct shfi_counters *counters;
+    uint64_t packets;
 };
 
 /* Bytes [offset, offset + length) of a message or frame. */
@@ -71,6 +73,7 @@ static __rte_always_inline void record_close_packet(struct record_writer *writer
     header.word[1] |= bits_base_pkt_len(lines_for(bytes));
     producer_append(writer->fifo, header, lines_for(bytes), bytes);
     writer->packet = writer->cursor = writer->end = NULL;
+    writer->packets++;
 }
 
 /* Starts a packet with room for a record of `length` bytes. */
@@ -163,6 +166,7 @@ static __rte_always_inline bool record_send_tiny(struct record_writer *writer, u
     fifo_make_valid(packet, second);
     prefetch_for_write(packet + producer_lead(fifo, 1));
     fifo->published = fifo->head = head + 1;
+    writer->packets++;
     return true;
 }
 
@@ -204,6 +208,7 @@ static __rte_always_inline bool record_is_waiting(struct record_reader *reader)
                  bytes < WIRE_END_base + WIRE_END_record || bytes > reader->lines * LINE_BYTES))
         return record_refuse_packet(reader, header.word[0]);
     reader->place = (struct record_place){.cursor = packet + WIRE_END_base, .end = packet + bytes};
+    reader->packets++;
     return true;
 }
 

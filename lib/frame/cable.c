@@ -96,6 +96,25 @@ static void ended(void *owner, struct channel *channel)
     cable->current = NULL;
 }
 
+static void inquired(void *owner, uint64_t peer, struct window_report *report)
+{
+    struct cable *cable = owner;
+
+    baton_seize(&cable->tx_baton);
+    baton_seize(&cable->rx_baton);
+    const struct traffic traffic = {
+        .sent[TRAFFIC_FRAMES] = cable->tx.counters.packets + cable->tx.writer.packets,
+        .received = cable->rx.counters.packets + cable->rx.reader.packets};
+
+    inquiry_describe(&cable->endpoint, peer, "cable", &traffic, report);
+    report->job = JOB_ID_IP;
+    report->unsendable = cable->tx.counters.errors;
+    report->counters.wrong_job += cable->rx_refused.wrong_job;
+    report->counters.malformed += cable->rx_refused.malformed;
+    baton_release(&cable->rx_baton);
+    baton_release(&cable->tx_baton);
+}
+
 static struct standin_rest take_turn(void *object, bool readable)
 {
     struct cable *cable = object;
@@ -120,7 +139,7 @@ void cable_report_fault(struct cable *cable)
 int cable_open(struct cable *cable, const struct folder *folder, struct hub_seats hub,
                unsigned number, uint64_t peer)
 {
-    static const struct endpoint_ops ops = {called, opened, ended};
+    static const struct endpoint_ops ops = {called, opened, ended, inquired};
 
     baton_init(&cable->tx_baton);
     baton_init(&cable->rx_baton);

@@ -4,6 +4,8 @@
 
 void frame_sender_attach(struct frame_sender *sender, struct channel *channel)
 {
+    sender->counters.packets += sender->writer.packets;
+    sender->writer.packets = 0;
     sender->channel = channel;
     if (channel)
         sender->writer = (struct record_writer){.fifo = &channel->out[FIFO_MESSAGES],
@@ -116,6 +118,8 @@ void frame_receiver_attach(struct frame_receiver *receiver, struct channel *chan
     rte_pktmbuf_free(receiver->head);
     receiver->head = NULL;
     receiver->rest.length = 0;
+    receiver->counters.packets += receiver->reader.packets;
+    receiver->reader.packets = 0;
     receiver->channel = channel;
     if (channel)
         receiver->reader =

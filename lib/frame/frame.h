@@ -14,6 +14,7 @@ enum {
 struct frame_counters {
     uint64_t frames;
     uint64_t bytes;
+    uint64_t packets;  /* on earlier channels */
     uint64_t errors;   /* consumed, but impossible to carry */
     uint64_t no_mbufs; /* times that a frame had to wait for one */
 };

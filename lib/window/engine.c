@@ -30,13 +30,17 @@ static bool send_bare_rdma(struct shfi_peer *peer, enum fifo_role role, enum pac
            WIRE_END_rdma - WIRE_END_base);
     producer_append(fifo, header, 1, WIRE_END_rdma);
     channel_publish(&peer->channel, role);
+    peer->window->traffic.sent[TRAFFIC_FULL_RDMA]++;
     return true;
 }
 
 void engine_publish_updates(struct shfi_peer *peer)
 {
+    uint32_t start = peer->channel.out[FIFO_REQUESTS].head;
+
     gups_append_run(&peer->gups);
     channel_publish(&peer->channel, FIFO_REQUESTS);
+    peer->window->traffic.sent[TRAFFIC_GUPS] += peer->channel.out[FIFO_REQUESTS].head - start;
     peer->channel.duties &= ~PEER_STAGED;
 }
 
@@ -49,6 +53,7 @@ static bool answer_fence(struct shfi_peer *peer, const uint8_t *packet)
         !send_bare_rdma(peer, FIFO_REPLIES, PACKET_FULL_COMPLETION, rdma_cookie(packet), status))
         return false;
     peer->refused_updates = false;
+    peer->window->traffic.received++;
     return true;
 }
 
@@ -94,10 +99,12 @@ static void serve_requests(struct shfi_peer *peer, unsigned most)
          fifo->tail - start < most && (packet = consumer_peek(fifo, &header));) {
         uint32_t before = fifo->tail;
 
-        if (type_is_gups(base_header_type(&header)))
+        if (type_is_gups(base_header_type(&header))) {
             peer->refused_updates |= gups_take(&window->target, fifo, most) > 0;
-        else if (serve_request(peer, &header, packet))
+            window->traffic.received += fifo->tail - before; /* each is one line */
+        } else if (serve_request(peer, &header, packet)) {
             consumer_advance(fifo, packet_lines(&header));
+        }
         if (fifo->tail == before)
             break;
     }
@@ -143,6 +150,7 @@ static void take_reply(struct shfi_peer *peer)
         window->counters.malformed++;
     consumer_advance(fifo, packet_lines(&header));
     channel_release(&peer->channel, FIFO_REPLIES);
+    window->traffic.received++;
 }
 
 static void note_drained(struct shfi_peer *peer)

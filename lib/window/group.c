@@ -72,6 +72,7 @@ static inline bool send_step(struct shfi_group *group, struct shfi_peer *peer,
         channel_notify(channel, WAKE_SLOTS);
     }
     peer->cau_sent[group->id] = sequence;
+    group->window->traffic.sent[TRAFFIC_CAU]++;
     return true;
 }
 
@@ -125,6 +126,7 @@ static inline bool receive_step(struct shfi_group *group, struct shfi_peer *peer
         if (has_arrived(slot, sequence, spin && !channel->relayed ? SLOT_SPINS : 0)) {
             reduction_read(&group->reduction, action, slot);
             peer->cau_received[group->id] = sequence;
+            group->window->traffic.received++;
             return true;
         }
     }

@@ -86,7 +86,25 @@ static void ended(void *owner, struct channel *channel)
     window->has_dead = true;
 }
 
-const struct endpoint_ops peer_endpoint_ops = {called, opened, ended};
+static void count_messages(struct traffic *traffic, const struct shfi_peer *peer)
+{
+    traffic->sent[TRAFFIC_MESSAGES] += peer->writer.packets;
+    traffic->received += peer->reader.packets;
+}
+
+static void inquired(void *owner, uint64_t peer, struct window_report *report)
+{
+    const struct shfi_window *window = owner;
+    struct traffic traffic = window->traffic;
+    const struct channel *channel;
+
+    LIST_FOREACH (channel, &window->endpoint.channels, entry)
+        count_messages(&traffic, (const struct shfi_peer *)channel);
+    inquiry_describe(&window->endpoint, peer, "window", &traffic, report);
+    report->job = window->call.job;
+}
+
+const struct endpoint_ops peer_endpoint_ops = {called, opened, ended, inquired};
 
 /* A peer that called, sent and left before we opened it is still the one that was meant. */
 static struct shfi_peer *find_peer(struct shfi_window *window, uint64_t address, bool even_if_ended)
@@ -144,6 +162,7 @@ void peer_hang_up(struct shfi_peer *peer)
 
 void peer_free(struct shfi_peer *peer)
 {
+    count_messages(&peer->window->traffic, peer);
     peer->window->talker = NULL;
     STAILQ_CONCAT(&peer->window->spare_posts, &peer->posts);
     endpoint_drop(&peer->window->endpoint, &peer->channel, VERDICT_LEFT);

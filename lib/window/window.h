@@ -96,6 +96,7 @@ struct shfi_window {
     struct posts spare_posts;
     struct gups_target target;
     struct shfi_counters counters;
+    struct traffic traffic; /* but for the messages of peers that are still here */
 
     struct call call; /* as we make them */
     uint64_t patience;
