@@ -2,8 +2,12 @@
 #pragma once
 
 int command_bench(int argc, char **argv);
+int command_capture(int argc, char **argv);
 int command_decode(int argc, char **argv);
 int command_demo(int argc, char **argv);
 int command_hub(int argc, char **argv);
+int command_ping(int argc, char **argv);
+int command_regs(int argc, char **argv);
 int command_run(int argc, char **argv);
+int command_stat(int argc, char **argv);
 int command_testpmd(int argc, char **argv);

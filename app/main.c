@@ -18,6 +18,10 @@ static const struct command {
     {"run", command_run, "Start the ranks of a program on this host"},
     {"bench", command_bench, "Time one kind of work"},
     {"hub", command_hub, "Join this host to others, for all the programs on it"},
+    {"stat", command_stat, "Show this host's hubs, links and windows, and what is wrong"},
+    {"ping", command_ping, "Test the link to another host"},
+    {"regs", command_regs, "Show the HFI's registers, with their live values"},
+    {"capture", command_capture, "Write a hub's frames to a pcapng file"},
     {"testpmd", command_testpmd, "Run DPDK's own testpmd with the net_shfi driver loaded"},
     {"decode", command_decode, "Print the packets in a capture, or in hex"},
 };

@@ -1,4 +1,5 @@
 subdir('decode')
+subdir('tools')
 
 libdir_from_bindir = run_command('realpath', '-m', '-s', '--relative-to',
                                  get_option('prefix') / get_option('bindir'),
@@ -6,7 +7,7 @@ libdir_from_bindir = run_command('realpath', '-m', '-s', '--relative-to',
 
 shfi = executable('shfi', 'bench.c', 'demo.c', 'hub.c', 'main.c', 'run.c', 'site_options.c',
                   'testpmd.c', 'wrapper.c',
-                  decode_sources, bench_sources,
+                  decode_sources, tools_sources, bench_sources,
                   c_args: '-DLIBDIR_FROM_BINDIR="@0@"'.format(libdir_from_bindir),
                   link_whole: driver_archive,
                   dependencies: [core, launch, jansson, pcap, cc.find_library('m')], install: true)

@@ -1,0 +1,171 @@
+/* shfi ping */
+#include <err.h>
+#include <errno.h>
+
+#include "../command.h"
+#include "../options.h"
+#include "../site_options.h"
+#include "base/error.h"
+#include "survey.h"
+
+struct settings {
+    struct site_names names;
+    const char *host;
+    uint64_t count;
+    double interval;
+};
+
+struct tally {
+    uint64_t sent;
+    uint64_t answered;
+    double least_us;
+    double total_us;
+    double most_us;
+};
+
+static error_t parse(int key, char *text, struct argp_state *state)
+{
+    struct settings *settings = state->input;
+
+    if (key == ARGP_KEY_INIT)
+        state->child_inputs[0] = &settings->names;
+    else if (key == 'c')
+        settings->count = whole_option(state, "--count", text, 0, UINT32_MAX);
+    else if (key == 'i')
+        settings->interval = real_option(state, "--interval", text, 0, 3600);
+    else if (key == ARGP_KEY_ARG && !settings->host && *text)
+        settings->host = text;
+    else if (key == ARGP_KEY_NO_ARGS)
+        argp_error(state, "name a host of the fabric, or give its ISR");
+    else
+        return ARGP_ERR_UNKNOWN;
+    return 0;
+}
+
+/* The site is opened only if no hub runs. */
+static int reach_hub(struct site_names names, struct site *site, struct mailbox *mailbox)
+{
+    struct survey survey;
+    int index = 0;
+
+    survey_open(&survey, names);
+    int error = survey_next_hub(&survey, &index, mailbox);
+
+    free(survey.places);
+    if (error != -ENOENT)
+        return error;
+    if (!site_config_path(names))
+        return fail(ENOENT, "%s; or give the fabric file with --config", last_failure());
+    error = site_open(site, names);
+    return error ? error : mailbox_open(mailbox, &site->folder, site->seats.first);
+}
+
+/* A hub never answers a wrong key, so only the host that was called can count it. */
+static void explain_silence(struct mailbox *mailbox, const char *host)
+{
+    struct command command = {.opcode = HUB_QUERY_ADAPTER};
+    struct hub_report hub;
+    struct port_report port;
+
+    if (ask_for_report(mailbox, &command, &hub, sizeof hub))
+        return;
+    if (hub.counters.wrong_keys)
+        printf("  this hub has refused %" PRIu64 " handshakes made with another key\n",
+               hub.counters.wrong_keys);
+    else
+        printf("  if %s has another key, shfi stat there counts wrong_keys\n", host);
+    if (hub.counters.frames_damaged)
+        printf("  %" PRIu64 " frames came damaged, or from another version of SoftHFI\n",
+               hub.counters.frames_damaged);
+    for (unsigned i = 0; i < hub.ports; i++) {
+        command = (struct command){.opcode = HUB_QUERY_PORT, .in_modifier = i};
+        if (!ask_for_report(mailbox, &command, &port, sizeof port) && strcmp(port.state, "up") != 0)
+            printf("  our port %u is %.*s\n", i, REPORT_WORD_BYTES, port.state);
+    }
+}
+
+static int ping_once(struct mailbox *mailbox, const char *host, struct tally *tally)
+{
+    struct command command = {.opcode = HUB_SENSE_PORT, .in.value = COMMAND_TIMEOUT_MS};
+    struct link_report link;
+
+    name_host(&command, host);
+    int error = ask_for_report(mailbox, &command, &link, sizeof link);
+    double us = (double)link.ping_ns / MICROSECOND;
+
+    if (error)
+        return error;
+    tally->sent++;
+    if (command.out.value == SENSE_ANSWERED) {
+        printf("%s answered in %.1f us (%.*s)\n", host, us, REPORT_TEXT_BYTES, link.way);
+        tally->least_us = tally->answered++ ? RTE_MIN(tally->least_us, us) : us;
+        tally->most_us = RTE_MAX(tally->most_us, us);
+        tally->total_us += us;
+        return 0;
+    }
+    if (command.out.value == SENSE_LOST)
+        printf("%s %.*s\n", host, REPORT_TEXT_BYTES, link.last_loss);
+    else
+        printf("%s has not answered in time: its hub is down, cut off or has another key\n", host);
+    if (link.received && !link.ping_ns)
+        printf("  it knows our key, but has never answered a full frame: check every MTU\n");
+    else
+        explain_silence(mailbox, host);
+    return 0;
+}
+
+static int ping(struct mailbox *mailbox, const struct settings *settings, struct tally *tally)
+{
+    while (!interrupted) {
+        int error = ping_once(mailbox, settings->host, tally);
+
+        fflush(stdout);
+        if (error)
+            return error;
+        if (tally->sent == settings->count)
+            break;
+        pause_for(settings->interval);
+    }
+    printf("%" PRIu64 " sent, %" PRIu64 " answered", tally->sent, tally->answered);
+    if (tally->answered)
+        printf("; least/mean/most %.1f/%.1f/%.1f us", tally->least_us,
+               tally->total_us / tally->answered, tally->most_us);
+    putchar('\n');
+    return 0;
+}
+
+int command_ping(int argc, char **argv)
+{
+    static const struct argp_option options[] = {
+        {"count", 'c', "N", 0, "How many, or 0 for no end (default: 3)", 0},
+        {"interval", 'i', "SECONDS", 0, "The pause between them (default: 0.2)", 0},
+        {0},
+    };
+    static const struct argp_child children[] = {{.argp = &site_argp}, {0}};
+    static const struct argp argp = {
+        .options = options,
+        .parser = parse,
+        .args_doc = "HOST",
+        .children = children,
+        .doc =
+            "Send frames of full length to another host's hub, through the hub that runs here or "
+            "else through a temporary one. It fails unless all are answered.\v"
+            "Example:\n  shfi ping -c 5 --config fabric.ini beta",
+    };
+    struct settings settings = {.count = 3, .interval = 0.2};
+    struct site site = {.folder.descriptor = -1};
+    struct tally tally = {0};
+    struct mailbox mailbox;
+
+    if (argp_parse(&argp, argc, argv, 0, NULL, &settings))
+        return EXIT_FAILURE;
+    catch_interrupts();
+    int error = reach_hub(settings.names, &site, &mailbox);
+
+    if (!error)
+        error = ping(&mailbox, &settings, &tally);
+    if (error)
+        warnx("%s", last_failure());
+    site_close(&site);
+    return error || tally.answered < tally.sent ? EXIT_FAILURE : EXIT_SUCCESS;
+}

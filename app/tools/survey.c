@@ -1,0 +1,163 @@
+#include "survey.h"
+
+#include <ctype.h>
+#include <err.h>
+#include <errno.h>
+
+#include "base/error.h"
+
+enum {
+    INQUIRIES_AT_ONCE = 128
+};
+
+volatile sig_atomic_t interrupted;
+
+void survey_open(struct survey *survey, struct site_names names)
+{
+    struct config *config = NULL;
+
+    *survey = (struct survey){.any_isr = !site_config_path(names)};
+    if ((!survey->any_isr && config_read(site_config_path(names), names.host, &config)) ||
+        folder_open(&survey->folder, names.dir, names.fabric, config ? config_isr(config) : 0))
+        errx(EXIT_FAILURE, "%s", last_failure());
+    config_free(config);
+    survey_refresh(survey);
+}
+
+void survey_refresh(struct survey *survey)
+{
+    free(survey->places);
+    int total = folder_list(&survey->folder, &survey->places);
+
+    if (total < 0)
+        errx(EXIT_FAILURE, "%s", last_failure());
+    survey->count = 0;
+    for (int i = 0; i < total; i++) {
+        if (survey->any_isr || survey->places[i] / FOLDER_SEATS == survey->folder.isr)
+            survey->places[survey->count++] = survey->places[i];
+    }
+}
+
+/* Turns the folder to that entry's host, and returns its seat. */
+static unsigned turn_to(struct survey *survey, int index)
+{
+    survey->folder.isr = survey->places[index] / FOLDER_SEATS;
+    return survey->places[index] % FOLDER_SEATS;
+}
+
+int survey_next_hub(struct survey *survey, int *index, struct mailbox *mailbox)
+{
+    while (*index < survey->count) {
+        unsigned seat = turn_to(survey, (*index)++);
+        int error = seat >= FOLDER_HUB ? mailbox_open(mailbox, &survey->folder, seat) : -ENOENT;
+
+        if (error != -ENOENT)
+            return error;
+    }
+    return fail(ENOENT, "no hub of fabric '%s' runs in %s: start shfi hub, or check --dir",
+                survey->folder.fabric, survey->folder.path);
+}
+
+/* Many are asked before any is awaited, so stopped processes share one time-out. */
+void survey_windows(struct survey *survey, int number, uint64_t peer, window_visitor *visit,
+                    void *context)
+{
+    for (int first = 0; first < survey->count; first += INQUIRIES_AT_ONCE) {
+        int count = RTE_MIN(survey->count - first, (int)INQUIRIES_AT_ONCE);
+        uint64_t deadline = now_ns() + PROMPT_ANSWER_MS * MILLISECOND;
+        int sockets[INQUIRIES_AT_ONCE];
+
+        for (int i = 0; i < count; i++) {
+            int seat = turn_to(survey, first + i);
+            bool wanted = seat < FOLDER_HUB && (number < 0 || number == seat);
+
+            sockets[i] = wanted ? inquiry_start(&survey->folder, seat, peer) : -ENOENT;
+        }
+        for (int i = 0; i < count; i++) {
+            struct window_report report;
+            unsigned seat = turn_to(survey, first + i);
+            int error = sockets[i] < 0 ? sockets[i] : inquiry_finish(sockets[i], deadline, &report);
+
+            if (error != -ENOENT)
+                visit(context, survey->folder.isr, seat, error, error ? NULL : &report);
+        }
+    }
+}
+
+const char *window_failure(int error)
+{
+    if (error == -EACCES)
+        return verdict_name(VERDICT_FORBIDDEN);
+    if (error == -EPROTO)
+        return verdict_name(VERDICT_MISMATCH);
+    if (error == -ETIMEDOUT || error == -EAGAIN)
+        return "does not answer: its process is stopped, or it is a port that has not started";
+    return verdict_name(VERDICT_NO_ROOM);
+}
+
+int ask_for_report(struct mailbox *mailbox, struct command *command, void *report, size_t bytes)
+{
+    int error = mailbox_call(mailbox, command);
+
+    if (!error && command->out.bytes != bytes)
+        error = fail(EPROTO, "the hub is of another version of SoftHFI");
+    memcpy(report, command->out.box, bytes);
+    return error;
+}
+
+void name_host(struct command *command, const char *host)
+{
+    command->in.bytes = strnlen(host, COMMAND_BOX_BYTES);
+    memcpy(command->in.box, host, command->in.bytes);
+}
+
+/* Another process wrote it, and it may be bound for a terminal. */
+static json_t *printable(const char *text, size_t most)
+{
+    char copy[COMMAND_BOX_BYTES];
+    size_t length = strnlen(text, most);
+
+    for (size_t i = 0; i < length; i++)
+        copy[i] = isprint((unsigned char)text[i]) ? text[i] : '?';
+    return json_stringn(copy, length);
+}
+
+json_t *report_to_json(const struct figure *figures, const void *report)
+{
+    json_t *object = json_object();
+
+    for (const struct figure *figure = figures; figure->name; figure++)
+        json_object_set_new(object, figure->name,
+                            figure->text_bytes
+                                ? printable(figure_text(figure, report), figure->text_bytes)
+                                : json_integer(figure_number(figure, report)));
+    return object;
+}
+
+void print_json_line(const json_t *value)
+{
+    json_dumpf(value, stdout, JSON_COMPACT);
+    putchar('\n');
+}
+
+static void note_interrupt(int signal)
+{
+    interrupted = true;
+}
+
+void catch_interrupts(void)
+{
+    /* A second one ends the program, in case it is stuck behind a reader. */
+    struct sigaction action = {.sa_handler = note_interrupt, .sa_flags = SA_RESETHAND | SA_RESTART};
+
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+}
+
+void pause_for(double seconds)
+{
+    uint64_t ns = seconds * SECOND;
+
+    if (!interrupted)
+        nanosleep(&(struct timespec){ns / SECOND, ns % SECOND}, NULL);
+}
