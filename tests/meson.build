@@ -9,6 +9,7 @@ test_sources = files(
     'process/bench.c', 'process/driver.c', 'process/install.c', 'process/jobs.c',
     'process/messages.c', 'process/peers.c', 'process/testpmd.c', 'process/updates.c',
 )
+subdir('control')
 subdir('wire')
 
 executable('shfi-tests', test_sources, link_whole: driver_archive,

@@ -1,0 +1,1 @@
+test_sources += files('commands.c', 'registers.c', 'tools.c')
