@@ -26,11 +26,13 @@ void survey_open(struct survey *survey, struct site_names names)
 
 void survey_refresh(struct survey *survey)
 {
-    free(survey->places);
-    int total = folder_list(&survey->folder, &survey->places);
+    unsigned *places;
+    int total = folder_list(&survey->folder, &places);
 
     if (total < 0)
         errx(EXIT_FAILURE, "%s", last_failure());
+    free(survey->places);
+    survey->places = places;
     survey->count = 0;
     for (int i = 0; i < total; i++) {
         if (survey->any_isr || survey->places[i] / FOLDER_SEATS == survey->folder.isr)

@@ -72,10 +72,10 @@ typedef enum command_status command_handler(struct command_table *table, struct 
 
 struct command_row {
     uint16_t opcode;
-    command_handler *handler;
     bool privileged;
     unsigned resource_kind; /* that in_modifier must name, or 0 */
     size_t least_in_bytes;
+    command_handler *handler;
 };
 
 /* One thread at a time may use it. It starts as zeros, but for the first three. */

@@ -31,7 +31,7 @@ void mailbox_close(struct mailbox *mailbox);
 int mailbox_post(struct mailbox *mailbox, struct command *command);
 
 /* Fills in the command's `out`, and frees the slot. As command_error(), or -ETIMEDOUT or -EPIPE. */
-int mailbox_await(struct mailbox *mailbox, int slot);
+int mailbox_await(struct mailbox *mailbox, int index);
 
 /* Both. */
 int mailbox_call(struct mailbox *mailbox, struct command *command);

@@ -191,7 +191,8 @@ Test(commands, no_bytes_from_a_client_harm_the_hub)
         last = (struct command){.opcode = opcodes[i % RTE_DIM(opcodes)],
                                 .op_modifier = noise[i] % 3,
                                 .in_modifier = (uint32_t)noise[i + 1] << i % 32 >> 5,
-                                .in = {(uint64_t)noise[i + 2] << i % 64 >> 6, i * 37 % 4097}};
+                                .in.value = (uint64_t)noise[i + 2] << i % 64 >> 6,
+                                .in.bytes = i * 37 % 4097};
         memcpy(last.in.box, noise + i, last.in.bytes);
         int error = mailbox_call(&mailbox, &last);
 
