@@ -12,6 +12,7 @@ test_sources = files(
     'process/messages.c', 'process/peers.c', 'process/testpmd.c', 'process/updates.c',
 )
 subdir('doctor')
+subdir('control')
 subdir('wire')
 
 executable('shfi-tests', test_sources, link_whole: driver_archive,
