@@ -83,10 +83,14 @@ static void lose(struct link *link, enum verdict verdict)
     link->host->ops->lost(link, verdict);
 }
 
-static bool only_short_frames_pass(const struct link *link)
+/* A handshake is short frames too, and a port may be stuck for good after it was given a long one.
+ */
+static bool only_short_frames_pass(const struct link *link, uint64_t now)
 {
-    return link->state >= LINK_PROVING &&
-           link->short_pong_at > link->proved_at + link->host->dead_after / 2;
+    uint64_t long_enough = link->proved_at + link->host->dead_after / 2;
+
+    return (link->state == LINK_PROVING && now > long_enough) ||
+           (link->state == LINK_UP && link->short_pong_at > long_enough);
 }
 
 void link_close(struct link *link)
@@ -159,7 +163,7 @@ static __rte_noinline void take_signal(struct link *link, const uint8_t *frame, 
         take_handshake(link, frame, &back, now);
     } else if (link_kind(frame) == LINK_GOODBYE) {
         stream_input(link, frame, now);
-        lose(link, only_short_frames_pass(link) ? VERDICT_SMALL_MTU : VERDICT_DIED);
+        lose(link, only_short_frames_pass(link, now) ? VERDICT_SMALL_MTU : VERDICT_DIED);
     } else if (link_length(frame) < WIRE_END_ping) {
         link->host->counters->frames_damaged++;
     } else if (link_kind(frame) == LINK_PING) {
@@ -223,7 +227,7 @@ uint64_t link_flush(struct link *link, uint64_t now)
 {
     if (unlikely(link->state != LINK_DOWN && now >= dead_at(link))) {
         enum verdict verdict =
-            only_short_frames_pass(link) ? VERDICT_SMALL_MTU : VERDICT_UNREACHABLE;
+            only_short_frames_pass(link, now) ? VERDICT_SMALL_MTU : VERDICT_UNREACHABLE;
 
         link_close(link);
         link->host->ops->lost(link, verdict);

@@ -70,7 +70,8 @@ Test(doctor, with_no_file_it_shows_what_a_launched_job_would_use)
     assert_passes(sh("%s A=1", two_networks), "offer 10.0.0.1/24, on switch", "use MTU 1400");
     assert_passes(sh("%s SHFI_MTU=1000", two_networks), "use MTU 1000");
     assert_passes(sh("%s SHFI_INTERFACE=lo", two_networks), "offer 127.0.0.1/8", "use MTU 4000");
-    assert_fails(sh("%s SHFI_INTERFACE=p0", two_networks), "'p0' is not an interface that is up");
+    assert_fails(sh("%s SHFI_INTERFACE=p0", two_networks),
+                 "'p0', which is not an interface that is up");
     assert_fails(sh("%s SHFI_MTU=jumbo", two_networks), "SHFI_MTU is 'jumbo'");
     assert_passes(sh("unshare -Urn shfi doctor"), "no IPv4 address but loopback");
 }

@@ -161,6 +161,7 @@ Test(driver, frames_wait_while_the_receiver_is_stopped_or_out_of_mbufs)
     unsigned received = 0;
 
     await_link(from, true);
+    await_link(to, true);
     cr_assert_eq(rte_eth_dev_stop(to), 0);
     unsigned sent = send_frames(from, 0, 200);
 

@@ -84,15 +84,19 @@ Test(fabrics, daemons_carry_udp_through_loss)
 
 Test(fabrics, hubs_on_several_lcores_share_out_their_links_in_a_vlan)
 {
-    assert_lines(on_hosts(3, "FABRIC='vlan = 7'",
-                          "cpu=$(awk '/^Cpus_allowed_list/ { print $2 + 0 }' /proc/self/status)\n"
-                          "sed -i \"/^isr = [12]/a lcores = $cpu, $cpu\" fabric.ini\n"
-                          "nft 'add table bridge only; add chain bridge only tagged { type filter "
-                          "hook forward priority 0; policy drop; }\n"
-                          "     add rule bridge only tagged vlan id 7 accept'\n"
-                          "start_hubs\n"
-                          "shfi run -n 3 bash -c 'on $SHFI_RANK rank all-to-all updates'\n"),
-                 "passed", 3);
+    if (sh("[ $(nproc) -ge 2 ]").status)
+        cr_skip_test("this needs two CPUs");
+    assert_lines(
+        on_hosts(
+            3, "FABRIC='vlan = 7'",
+            "cpus=$(awk '/^Cpus_allowed_list/ { print $2 + 0 \", \" $2 + 1 }' /proc/self/status)\n"
+            "sed -i \"/^isr = [12]/a lcores = $cpus\" fabric.ini\n"
+            "nft 'add table bridge only; add chain bridge only tagged { type filter "
+            "hook forward priority 0; policy drop; }\n"
+            "     add rule bridge only tagged vlan id 7 accept'\n"
+            "start_hubs\n"
+            "shfi run -n 3 bash -c 'on $SHFI_RANK rank all-to-all updates'\n"),
+        "passed", 3);
 }
 
 /* Host 2 routes between two subnets on the one wire. Without offloads, it cuts segments as a NIC
@@ -163,6 +167,15 @@ Test(fabrics, a_path_with_a_smaller_mtu_is_named_as_that)
                                       "shfi run -n 2 bash -c 'on $SHFI_RANK rank'");
 
     cr_assert_eq(outcome.status, 1);
+    assert_contains(outcome.err, "lower the fabric's MTU");
+}
+
+Test(fabrics, a_small_mtu_on_a_hosts_own_cable_is_named_too)
+{
+    struct outcome outcome =
+        on_hosts(2, "MTU=9000 FABRIC='timeout = 1'",
+                 "ip link set p0 mtu 1500; shfi run -n 2 bash -c 'on $SHFI_RANK rank'");
+
     assert_contains(outcome.err, "lower the fabric's MTU");
 }
 

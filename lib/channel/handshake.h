@@ -1,0 +1,21 @@
+/* What an endpoint and its handshakes ask of each other. */
+#pragma once
+
+#include "channel/endpoint.h"
+
+/* endpoint.c */
+
+bool endpoint_is_hub(const struct endpoint *endpoint);
+bool endpoint_watch(struct endpoint *endpoint, int operation, int descriptor, uint32_t how,
+                    void *tag);
+void endpoint_wake_by(struct endpoint *endpoint, uint64_t deadline);
+void endpoint_close_socket(struct endpoint *endpoint, struct channel *channel,
+                           enum verdict parting);
+void endpoint_finish(struct endpoint *endpoint, struct channel *channel, enum verdict verdict);
+
+/* handshake.c */
+
+void handshake_dial(struct endpoint *endpoint, struct channel *channel);
+void handshake_hear_answer(struct endpoint *endpoint, struct channel *channel);
+void handshake_accept(struct endpoint *endpoint);
+void handshake_hear_call(struct endpoint *endpoint, struct channel *caller);
