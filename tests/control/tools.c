@@ -86,7 +86,7 @@ Test(tools, events_follow_links_and_peers)
 Test(tools, a_capture_holds_one_link_in_both_directions)
 {
     struct outcome outcome =
-        on_hosts(3, "mtu=1500\\nvlan=5",
+        on_hosts(3, "vlan=5",
                  "hub 0; hub 1; hub 2\n"
                  "spawn 0 shfi capture one.pcapng --host h1 2>log & await 'grep capturing log'\n"
                  "on 0 shfi ping -c 1 h2 >&2; on 0 shfi ping -c 2 h1 >&2; kill $!; wait $!\n"
