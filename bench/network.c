@@ -13,6 +13,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "port/port.h"
+
 __attribute__((format(printf, 2, 3))) static bool write_file(const char *path, const char *format,
                                                              ...)
 {
@@ -135,9 +137,10 @@ static void write_ports(FILE *file, const struct network *network, int host)
                 strcmp(network->settings->port, "net_af_xdp") == 0 ? ",busy_budget=0" : "");
         return;
     }
+    /* A ring no longer than the link's window stays in the cache. */
     for (int other = 0; other < network->hosts; other++) {
         if (other != host)
-            fprintf(file, "port = net_memif,role=%s,socket=%s/%d-%d,socket-abstract=no\n",
+            fprintf(file, "port = net_memif,rsize=8,role=%s,socket=%s/%d-%d,socket-abstract=no\n",
                     host < other ? "server" : "client", network->folder, RTE_MIN(host, other),
                     RTE_MAX(host, other));
     }
@@ -150,7 +153,8 @@ static bool write_fabric_file(const struct network *network, const char *path)
 
     if (!file)
         return false;
-    fprintf(file, "[fabric]\nkey = key\nroute = direct\n");
+    fprintf(file, "[fabric]\nkey = key\nroute = direct\nmtu = %d\n",
+            network->settings->link == BENCH_MEMIF ? LINK_MAX_MTU : RTE_ETHER_MTU);
     fprintf(file, "[faults]\ndrop = %g\nduplicate = %g\nreorder = %g\ncorrupt = %g\n", faults->drop,
             faults->duplicate, faults->reorder, faults->corrupt);
     for (int host = 0; host < network->hosts; host++) {
