@@ -9,7 +9,7 @@
 #define LONGEST_DRAIN (30 * SECOND)
 
 #define FOR_EACH_SHARD(shard, hub)                                                                 \
-    for (struct shard *shard = (hub)->shards; (shard) < (hub)->shards + (hub)->shard_count;        \
+    for (struct shard * (shard) = (hub)->shards; (shard) < (hub)->shards + (hub)->shard_count;     \
          (shard)++)
 
 static bool try_lock(struct shard *shard)

@@ -30,7 +30,7 @@ void frame_transmit_once(struct link *link, struct heading heading, const void *
 
 /* The way by which a frame came, for a reply. */
 struct way way_back(struct link *link, const uint8_t *frame, struct path heard);
-void ways_learn(struct link *link, const struct way *way, uint64_t now);
+void ways_learn(struct link *link, const struct way *heard, uint64_t now);
 void ways_forget(struct link *link);
 
 /* The way for the next data frame. */
