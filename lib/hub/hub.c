@@ -8,9 +8,9 @@
 
 #define LONGEST_DRAIN (30 * SECOND)
 
-#define FOR_EACH_SHARD(shard, hub)                                                                 \
-    for (struct shard * (shard) = (hub)->shards; (shard) < (hub)->shards + (hub)->shard_count;     \
-         (shard)++)
+/* Declares `shard`. */
+#define FOR_EACH_SHARD(hub)                                                                        \
+    for (struct shard *shard = (hub)->shards; shard < (hub)->shards + (hub)->shard_count; shard++)
 
 static bool try_lock(struct shard *shard)
 {
@@ -22,7 +22,7 @@ bool hub_poll(struct hub *hub)
 {
     bool moved = false;
 
-    FOR_EACH_SHARD (shard, hub) {
+    FOR_EACH_SHARD (hub) {
         /* Racing increments may merge, which is fine: the thread only asks whether it has changed.
          */
         atomic_store_explicit(&shard->polls,
@@ -48,7 +48,7 @@ bool hub_listen(struct hub *hub)
 
 void hub_hand_over(struct hub *hub)
 {
-    FOR_EACH_SHARD (shard, hub) {
+    FOR_EACH_SHARD (hub) {
         atomic_store(&shard->handed_over, true);
         standin_nudge(&shard->standin);
     }
@@ -56,7 +56,7 @@ void hub_hand_over(struct hub *hub)
 
 void hub_count(struct hub *hub, struct shfi_counters *counters)
 {
-    FOR_EACH_SHARD (shard, hub) {
+    FOR_EACH_SHARD (hub) {
         shard_lock(shard);
         counters->frames_sent += shard->counters.frames_sent;
         counters->frames_received += shard->counters.frames_received;
@@ -93,7 +93,7 @@ static bool run_towards_idle(struct hub *hub)
 {
     bool idle = true;
 
-    FOR_EACH_SHARD (shard, hub) {
+    FOR_EACH_SHARD (hub) {
         shard_lock(shard);
         atomic_store(&shard->sockets_due, true);
         idle &= shard->stopped || (!shard_run(shard) && relay_is_idle(&shard->relay));
@@ -108,7 +108,7 @@ void hub_stop(struct hub *hub)
     for (uint64_t deadline = now_ns() + LONGEST_DRAIN;
          !run_towards_idle(hub) && now_ns() < deadline;)
         sched_yield();
-    FOR_EACH_SHARD (shard, hub) {
+    FOR_EACH_SHARD (hub) {
         shard_lock(shard);
         if (!shard->stopped) {
             relay_close(&shard->relay);
@@ -127,9 +127,9 @@ static void stop_at_exit(void *hub)
 
 static void destroy(struct hub *hub)
 {
-    FOR_EACH_SHARD (shard, hub)
+    FOR_EACH_SHARD (hub)
         standin_stop(&shard->standin);
-    FOR_EACH_SHARD (shard, hub) {
+    FOR_EACH_SHARD (hub) {
         if (shard->ports)
             relay_close(&shard->relay);
         endpoint_close(&shard->endpoint);
@@ -159,7 +159,7 @@ static int start(struct hub *hub, const struct folder *folder)
     config->ports.telemetry = hub->role == HUB_DAEMON;
     if (!error)
         error = ports_open(&hub->ports, &config->ports);
-    FOR_EACH_SHARD (shard, hub)
+    FOR_EACH_SHARD (hub)
         error = error ? error : shard_start(shard);
     return error;
 }
