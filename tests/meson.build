@@ -20,3 +20,4 @@ executable('shfi-tests', test_sources, link_whole: driver_archive,
            c_args: ['-DTEST_BUILD="@0@"'.format(meson.project_build_root()),
                     '-DTEST_SOURCE="@0@"'.format(meson.project_source_root())])
 executable('rank', 'programs/rank.c', link_with: libshfi, include_directories: '../lib/include')
+executable('unclosed', 'programs/unclosed.c', link_whole: driver_archive, dependencies: core)

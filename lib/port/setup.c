@@ -287,7 +287,8 @@ void ports_close(struct ports *ports)
             eal_between_interrupts(shut, port);
         else
             shut(port);
-        if (port->created)
+        /* A virtual device stays on its bus, closed: rte_eal_cleanup() may be walking that list. */
+        if (port->created && !device_is_virtual(port->plan.device))
             rte_dev_remove(port->created);
         arp_free(&port->arp);
     }

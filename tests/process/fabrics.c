@@ -185,3 +185,12 @@ Test(fabrics, a_second_daemon_on_a_host_is_refused)
 
     assert_contains(outcome.err, "runs already");
 }
+
+Test(fabrics, a_program_can_clean_up_dpdk_without_closing_its_ports)
+{
+    assert_lines(on_hosts(2, "MALLOC_PERTURB_=165 GLIBC_TUNABLES=glibc.malloc.tcache_count=0",
+                          "run() { on 0 unclosed --no-huge -m 128 --no-pci --no-shconf \"$@\"; }\n"
+                          "run --vdev net_shfi0,win=1,peer=2:1\n"
+                          "run --vdev net_shfi0,win=1,peer=2:1 --vdev net_shfi1,win=2,peer=2:2\n"),
+                 "started", 3);
+}
