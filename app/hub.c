@@ -10,9 +10,8 @@
 
 int command_hub(int argc, char **argv)
 {
-    static const struct argp_child children[] = {{.argp = &site_argp}, {0}};
     static const struct argp argp = {
-        .children = children,
+        .children = site_children,
         .doc = "Join this host to the others in a fabric file, for all the programs on it. It "
                "sleeps when "
                "idle, and on SIGTERM or SIGINT delivers what was sent and stops.\v"

@@ -31,3 +31,4 @@ static const struct argp_option options[] = {
 };
 
 const struct argp site_argp = {.options = options, .parser = parse};
+const struct argp_child site_children[] = {{.argp = &site_argp}, {0}};

@@ -4,3 +4,4 @@
 #include <argp.h>
 
 extern const struct argp site_argp;
+extern const struct argp_child site_children[]; /* just that one */

@@ -51,11 +51,10 @@ int command_doctor(int argc, char **argv)
         {"json", OPTION_JSON, NULL, 0, "Print one JSON object for each finding", 0},
         {0},
     };
-    static const struct argp_child children[] = {{.argp = &site_argp}, {0}};
     static const struct argp argp = {
         .options = options,
         .parser = parse,
-        .children = children,
+        .children = site_children,
         .doc = "Check this host's CPUs, memory, rights, fabric file and ports, and give the fix "
                "for each thing that is wrong. It changes nothing and sends no traffic.\v"
                "Run it as the user who will run the hub or the program. The exit status is 1 if "

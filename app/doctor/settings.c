@@ -44,7 +44,7 @@ static void show_host(struct report *report, const struct config *config,
         used += snprintf(addresses + used, sizeof addresses - used, ", %s",
                          dotted(host->addresses[i], 0).text);
     finding(report, FINE, "setting", "host %s: isr %u, %u hub%s%s, %s%s%s", host->name,
-            host->id / WINDOWS_PER_ISR, host->hubs, plural(host->hubs), addresses,
+            hub_isr(host->id), host->hubs, plural(host->hubs), addresses,
             is_ours ? "this host" : "route ", is_ours ? "" : route_word(host->route),
             has_via ? config_station(config, host->via)->name : "");
 }

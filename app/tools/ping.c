@@ -141,12 +141,11 @@ int command_ping(int argc, char **argv)
         {"interval", 'i', "SECONDS", 0, "The pause between them (default: 0.2)", 0},
         {0},
     };
-    static const struct argp_child children[] = {{.argp = &site_argp}, {0}};
     static const struct argp argp = {
         .options = options,
         .parser = parse,
         .args_doc = "HOST",
-        .children = children,
+        .children = site_children,
         .doc =
             "Send frames of full length to another host's hub, through the hub that runs here or "
             "else through a temporary one. It fails unless all are answered.\v"

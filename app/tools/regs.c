@@ -131,12 +131,11 @@ int command_regs(int argc, char **argv)
         {"json", OPTION_JSON, NULL, 0, "Print one JSON object for each register", 0},
         {0},
     };
-    static const struct argp_child children[] = {{.argp = &site_argp}, {0}};
     static const struct argp argp = {
         .options = options,
         .parser = parse,
         .args_doc = "[WINDOW]",
-        .children = children,
+        .children = site_children,
         .doc = "Show the HFI's registers with their live values: those of one window, or else the "
                "host's aggregate ones. shfi stat lists the windows.\v"
                "Examples:\n  shfi regs\n  shfi regs 511 --peer 2:511",

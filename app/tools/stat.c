@@ -178,11 +178,10 @@ int command_stat(int argc, char **argv)
         {"once", OPTION_ONCE, NULL, 0, "Print once, even on a terminal", 0},
         {0},
     };
-    static const struct argp_child children[] = {{.argp = &site_argp}, {0}};
     static const struct argp argp = {
         .options = options,
         .parser = parse,
-        .children = children,
+        .children = site_children,
         .doc =
             "Show this host's hubs, ports, links and windows, what they have refused, and what "
             "is wrong.\vExamples:\n  shfi stat --dir /run/shfi\n  shfi stat --json | jq .problems",

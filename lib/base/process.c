@@ -1,11 +1,13 @@
 #include "base/process.h"
 
 #include <errno.h>
-#include <pthread.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+#include "base/error.h"
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 
@@ -97,6 +99,18 @@ void close_private(int *descriptor)
     close(*descriptor);
     pthread_mutex_unlock(&descriptors_lock);
     *descriptor = -1;
+}
+
+int thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
+{
+    sigset_t all, before;
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(thread, NULL, run, argument);
+
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return error ? fail(error, "cannot start a thread: %s", strerror(error)) : 0;
 }
 
 void last_rite_add(struct last_rite *rite, void (*perform)(void *), void *object)

@@ -1,6 +1,7 @@
-/* What fork() and exit() must do to the library's objects. */
+/* What signals, fork() and exit() must do to the library's objects. */
 #pragma once
 
+#include <pthread.h>
 #include <sys/queue.h>
 
 /*
@@ -13,6 +14,9 @@ int private_end(int descriptor);
 
 /* Closes a private descriptor, unless it is -1, and sets it to -1. */
 void close_private(int *descriptor);
+
+/* Starts a thread that takes no signals: the program's are for the program's threads. */
+int thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
 
 /* Work that exit() does for an object that is still open, newest first. A forked child does none.
  */

@@ -1,9 +1,6 @@
 #include "base/standin.h"
 
-#include <errno.h>
 #include <poll.h>
-#include <signal.h>
-#include <string.h>
 #include <sys/eventfd.h>
 
 #include "base/error.h"
@@ -35,24 +32,19 @@ static void *run(void *argument)
 int standin_start(struct standin *standin, const char *name, int watched, standin_turn *turn,
                   void *object)
 {
-    sigset_t all, before;
 
     *standin = (struct standin){.object = object, .watched = watched};
     standin->nudges = PRIVATE(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     if (standin->nudges < 0)
         return fail_errno("cannot create an eventfd");
 
-    /* The program's signals are for the program's threads. */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     standin->turn = turn;
-    int error = pthread_create(&standin->thread, NULL, run, standin);
+    int error = thread_start(&standin->thread, run, standin);
 
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (error) {
         standin->turn = NULL;
         close_private(&standin->nudges);
-        return fail(error, "cannot start a thread: %s", strerror(error));
+        return error;
     }
     pthread_setname_np(standin->thread, name);
     return 0;

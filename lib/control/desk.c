@@ -31,7 +31,7 @@ const struct station *desk_far_host(const struct desk *desk, struct command *com
         station = config_station(config, hub_id(isr, 0));
     if (!station)
         command_refuse(command, COMMAND_BAD_PARAMETER, "the hub's fabric has no host '%s'", name);
-    else if (station->id / WINDOWS_PER_ISR == config_isr(config))
+    else if (hub_isr(station->id) == config_isr(config))
         command_refuse(command, COMMAND_BAD_PARAMETER, "'%s' is this host: name another", name);
     else
         return station;
@@ -132,7 +132,7 @@ static enum command_status sense_host(struct command_table *table, struct comman
 
     if (!station)
         return COMMAND_BAD_PARAMETER;
-    unsigned isr = station->id / WINDOWS_PER_ISR;
+    unsigned isr = hub_isr(station->id);
     struct shard *shard = &hub->shards[isr % hub->shard_count];
 
     shard_lock(shard);

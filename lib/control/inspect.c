@@ -19,7 +19,7 @@ static struct host_name host_name(const struct config *config, uint32_t id)
     if (station)
         SAY(name.text, "%s", station->name);
     else
-        SAY(name.text, "ISR %u", id / WINDOWS_PER_ISR);
+        SAY(name.text, "ISR %u", hub_isr(id));
     return name;
 }
 

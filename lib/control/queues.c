@@ -199,7 +199,7 @@ enum command_status queue_open_capture(struct command_table *table, struct comma
     if (command->in.bytes && !(station = desk_far_host(table->context, command)))
         return COMMAND_BAD_PARAMETER;
     return open_queue(table, command, RESOURCE_CAPTURE, 0,
-                      station ? (int)(station->id / WINDOWS_PER_ISR) : ANY_ISR);
+                      station ? (int)hub_isr(station->id) : ANY_ISR);
 }
 
 enum command_status queue_read(struct command_table *table, struct command *command)

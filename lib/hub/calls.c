@@ -191,8 +191,7 @@ static void take_call(struct neighbour *neighbour, const uint8_t *body)
         call_to(body),
         call_job_id(body),
         {call_log2_messages(body), call_log2_requests(body), call_log2_replies(body)}};
-    bool sound = call_is_sound(&call) &&
-                 address_isr(call.from) == neighbour->link.id / WINDOWS_PER_ISR &&
+    bool sound = call_is_sound(&call) && address_isr(call.from) == hub_isr(neighbour->link.id) &&
                  address_isr(call.to) == config_isr(relay->config);
     struct mirror *mirror = sound ? new_mirror(neighbour, &call, MIRROR_CALLING_NEAR) : NULL;
 

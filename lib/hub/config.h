@@ -62,5 +62,5 @@ uint32_t config_hub_for(const struct config *config, uint64_t address);
 
 static inline unsigned config_isr(const struct config *config)
 {
-    return config->id / WINDOWS_PER_ISR;
+    return hub_isr(config->id);
 }

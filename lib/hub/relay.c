@@ -15,7 +15,7 @@ static void report(const struct neighbour *neighbour, enum hub_event_kind kind,
 
 static unsigned bucket_of(uint32_t id)
 {
-    return (id / WINDOWS_PER_ISR + id % WINDOWS_PER_ISR * 67) % RELAY_BUCKETS;
+    return (hub_isr(id) + id % WINDOWS_PER_ISR * 67) % RELAY_BUCKETS;
 }
 
 static struct neighbour *find(const struct relay *relay, uint32_t id)
@@ -34,7 +34,7 @@ struct neighbour *relay_neighbour(struct relay *relay, uint32_t id)
     struct neighbour *neighbour = find(relay, id);
     const struct station *station = neighbour ? NULL : config_station(relay->config, id);
 
-    if (!station || id / WINDOWS_PER_ISR == config_isr(relay->config) ||
+    if (!station || hub_isr(id) == config_isr(relay->config) ||
         !(neighbour = calloc(1, sizeof *neighbour)))
         return neighbour;
     link_init(&neighbour->link, &relay->host, id, station->route, station->via);
@@ -80,7 +80,7 @@ static uint32_t choose_via(struct link *link)
 {
     struct neighbour *neighbour = (struct neighbour *)link;
     const struct config *config = neighbour->relay->config;
-    unsigned far_isr = link->id / WINDOWS_PER_ISR;
+    unsigned far_isr = hub_isr(link->id);
 
     for (size_t left = config->station_count; left; left--) {
         uint32_t id = config
@@ -88,7 +88,7 @@ static uint32_t choose_via(struct link *link)
                                      config->station_count]
                           .id;
 
-        if (id / WINDOWS_PER_ISR != far_isr && id / WINDOWS_PER_ISR != config_isr(config))
+        if (hub_isr(id) != far_isr && hub_isr(id) != config_isr(config))
             return id;
     }
     return HUB_NONE;

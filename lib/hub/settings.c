@@ -41,7 +41,7 @@ bool take_fabric(struct reading *reading, const char *key, const char *value)
     if (is(key, "transport"))
         return (reading->udp = is(value, "udp")) || is(value, "raw") ||
                bad_value(reading, key, value, "raw or udp");
-    if (is(key, "mtu") && whole(reading, key, value, 576, LINK_MAX_MTU, &number))
+    if (is(key, "mtu") && whole(reading, key, value, SMALLEST_MTU, LINK_MAX_MTU, &number))
         config->ports.mtu = number;
     else if (is(key, "vlan") && whole(reading, key, value, 1, RTE_ETHER_MAX_VLAN_ID - 1, &number))
         config->ports.vlan = number;

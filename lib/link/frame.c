@@ -47,7 +47,7 @@ void frame_transmit(struct link *link, struct heading heading, uint8_t *frame, s
         if (!leg)
             return;
         path = leg->ways[leg->way].path;
-        set_link_via_isr(header, leg->id / WINDOWS_PER_ISR);
+        set_link_via_isr(header, hub_isr(leg->id));
         set_link_via_hub(header, leg->id);
         set_link_ticket(header, leg->far_session);
     }
@@ -57,9 +57,9 @@ void frame_transmit(struct link *link, struct heading heading, uint8_t *frame, s
     set_link_prompt(header, heading.prompt);
     set_link_route_control(header, link->route);
     set_link_length(header, length);
-    set_link_dst_isr(header, link->id / WINDOWS_PER_ISR);
+    set_link_dst_isr(header, hub_isr(link->id));
     set_link_dst_hub(header, link->id);
-    set_link_src_isr(header, host->id / WINDOWS_PER_ISR);
+    set_link_src_isr(header, hub_isr(host->id));
     set_link_src_hub(header, host->id);
     set_link_session(header, heading.session);
     set_link_sequence(header, heading.sequence);

@@ -19,6 +19,7 @@ enum {
     LINK_OVERHEAD_BYTES = WIRE_END_link + LINK_CRC_BYTES,
     LINK_MIN_MTU = 256,
     LINK_MAX_MTU = 9000,
+    SMALLEST_MTU = 576, /* of an interface, which leaves a link more than its own least */
     LINK_KEY_BYTES = 32,
     LINK_DIRECT_WAYS = 8,
     LINK_INDIRECT_WAY = LINK_DIRECT_WAYS,
@@ -155,6 +156,11 @@ struct link {
 static inline uint32_t hub_id(unsigned isr, unsigned number)
 {
     return isr * WINDOWS_PER_ISR + number;
+}
+
+static inline unsigned hub_isr(uint32_t id)
+{
+    return id / WINDOWS_PER_ISR;
 }
 
 /* The hub that a frame is for now: its go-between, if it has yet to pass one. */

@@ -11,12 +11,12 @@
 #include <rte_log.h>
 #include <rte_memory.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <stdbool.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/process.h"
 
 static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t complaint_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -95,7 +95,6 @@ static int start(const struct ports_plan *plan)
                                   6,
                                   0};
     int plain = arguments.count;
-    sigset_t all, before;
     pthread_t thread;
 
     snprintf(lcores, sizeof lcores, "0@%d", sched_getcpu());
@@ -114,13 +113,10 @@ static int start(const struct ports_plan *plan)
             arguments.words[arguments.count++] = virtual[i];
     }
 
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&thread, NULL, initialise, &arguments);
+    int error = thread_start(&thread, initialise, &arguments);
 
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (error)
-        return fail(error, "cannot start a thread: %s", strerror(error));
+        return error;
     pthread_join(thread, NULL);
     return arguments.error ? fail(arguments.error, "DPDK did not start: %s", eal_complaint()) : 0;
 }

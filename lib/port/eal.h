@@ -1,14 +1,11 @@
 /* Starting DPDK from inside a library, without the program noticing. */
 #pragma once
 
-#include <stdbool.h>
-#include <string.h>
-
 #include "port/port.h"
 
 static inline bool device_is_virtual(const char *device)
 {
-    return strncmp(device, "net_", 4) == 0;
+    return device_is(device, "net_");
 }
 
 /*

@@ -7,7 +7,6 @@
 
 enum {
     OFFER_ADDRESSES = LINK_DIRECT_WAYS,
-    SMALLEST_MTU = 576,
 };
 
 struct offer {

@@ -71,7 +71,7 @@ static void send_frame(void *wire, struct path path, uint8_t *frame, size_t leng
 
 static struct path path_to(void *wire, uint32_t hub, struct path heard)
 {
-    return (struct path){hub / WINDOWS_PER_ISR + 1, heard.port};
+    return (struct path){hub_isr(hub) + 1, heard.port};
 }
 
 static uint64_t draw(void *wire)
