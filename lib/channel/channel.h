@@ -112,6 +112,12 @@ struct header channel_header(const struct channel *channel, enum packet_type typ
 int channel_failure(const struct channel *channel) __attribute__((cold));
 int verdict_errno(enum verdict verdict);
 
+/* True if the link failed under the channel, so that what was sent last may not have crossed. */
+static inline bool verdict_is_link_failure(enum verdict verdict)
+{
+    return verdict == VERDICT_UNREACHABLE || verdict == VERDICT_SMALL_MTU;
+}
+
 void channel_ring(struct channel *channel) __attribute__((cold));
 
 /* Call after publishing or releasing. */

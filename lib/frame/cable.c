@@ -176,8 +176,9 @@ bool cable_is_hung_up(struct cable *cable)
 
 int cable_close(struct cable *cable)
 {
-    int error =
-        cable->old && cable->old->verdict == VERDICT_UNREACHABLE ? channel_failure(cable->old) : 0;
+    int error = cable->old && verdict_is_link_failure(cable->old->verdict)
+                    ? channel_failure(cable->old)
+                    : 0;
 
     frame_receiver_attach(&cable->rx, NULL, NULL);
     discard(cable, &cable->old);

@@ -78,8 +78,8 @@ static void ended(void *owner, struct channel *channel)
     struct shfi_window *window = owner;
     struct shfi_peer *peer = (struct shfi_peer *)channel;
 
-    if (channel->duties & PEER_CLOSED && channel->near && channel->verdict == VERDICT_UNREACHABLE)
-        window->close_status = -EHOSTUNREACH;
+    if (channel->duties & PEER_CLOSED && channel->near && verdict_is_link_failure(channel->verdict))
+        window->close_status = -verdict_errno(channel->verdict);
     channel->duties =
         (channel->duties | PEER_ENDED) & ~(PEER_OPENING | PEER_STAGED | PEER_FENCE_OWED);
     peer->gups.cursor = peer->gups.end;

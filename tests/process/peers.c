@@ -68,6 +68,25 @@ Test(peers, what_was_accepted_outlives_a_close)
     cr_assert_eq(expect(to, SHFI_EVENT_GONE).status, -EPIPE);
 }
 
+/* The channel ends as a hub would end it, while the window waits for its last sends to cross. */
+Test(peers, a_close_fails_if_the_link_did_for_either_reason)
+{
+    static const int cases[][2] = {
+        {VERDICT_UNREACHABLE, -EHOSTUNREACH}, {VERDICT_SMALL_MTU, -EMSGSIZE}, {VERDICT_LEFT, 0}};
+
+    open_window(2);
+    for (size_t i = 0; i < RTE_DIM(cases); i++) {
+        shfi_window *window = open_window(10 + i);
+        shfi_peer *peer = connect_to(window, SHFI_ADDRESS(0, 2));
+
+        window_enter(window);
+        peer->channel.duties |= PEER_CLOSED;
+        endpoint_hang_up(&window->endpoint, &peer->channel, cases[i][0]);
+        window_leave(window);
+        cr_assert_eq(shfi_window_close(window), cases[i][1]);
+    }
+}
+
 static int send_for_ever(shfi_window *window)
 {
     static uint8_t text[30000];
