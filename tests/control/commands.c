@@ -210,9 +210,12 @@ Test(commands, the_folder_decides_who_is_admitted_and_the_rest_are_counted)
     assert_succeeds(sh("chgrp 4243 . && chmod 775 . && chmod 644 fabric.ini"));
     assert_contains(sh(AS_STRANGER "--clear-groups shfi stat").out, "admits only users who may");
     cr_assert_eq(query_hub().refused_users, 1);
-    assert_contains(
-        sh(AS_STRANGER "--clear-groups env SHFI_CONFIG=fabric.ini SHFI_HOST=a rank").err,
-        "cannot write to the fabric's folder");
+    /* The build may be in a folder that the stranger cannot enter. */
+    assert_succeeds(sh("install \"$(command -v rank)\" \"$BUILD/lib/libshfi.so.0\" ."));
+    assert_contains(sh(AS_STRANGER "--clear-groups env LD_LIBRARY_PATH=. SHFI_CONFIG=fabric.ini "
+                                   "SHFI_HOST=a ./rank")
+                        .err,
+                    "cannot write to the fabric's folder");
     for (uint64_t end = now_ns() + WAIT_MS * MILLISECOND; query_hub().refused_users < 2;)
         cr_assert_lt(now_ns(), end);
     assert_contains(sh(AS_STRANGER "--groups 4243 shfi stat").out, "daemon");
