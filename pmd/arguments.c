@@ -5,6 +5,24 @@
 #include "base/error.h"
 #include "base/number.h"
 
+#define DEFAULT_AGEING (300 * SECOND) /* as IEEE 802.1D advises */
+
+/* With the words that memif takes, too. */
+static bool parse_flag(const char *text, bool *flag)
+{
+    *flag = strcmp(text, "1") == 0 || strcmp(text, "yes") == 0;
+    return *flag || strcmp(text, "0") == 0 || strcmp(text, "no") == 0;
+}
+
+static bool parse_ageing(const char *text, uint64_t *ageing)
+{
+    double seconds = 0;
+    bool sound = parse_real(text, 0.1, 1e6, &seconds);
+
+    *ageing = seconds * SECOND;
+    return sound;
+}
+
 static bool parse_window(const char *text, unsigned *window)
 {
     uint64_t number = 0;
@@ -50,6 +68,12 @@ static bool take(struct arguments *arguments, const char *key, char *value)
         return parse_window(value, &arguments->window);
     if (strcmp(key, "peer") == 0)
         return parse_peer(arguments, value);
+    if (strcmp(key, "switch") == 0)
+        return parse_flag(value, &arguments->is_switch);
+    if (strcmp(key, "zero-copy") == 0)
+        return parse_flag(value, &arguments->zero_copy);
+    if (strcmp(key, "ageing") == 0)
+        return parse_ageing(value, &arguments->ageing);
     arguments->has_mac = true;
     return strcmp(key, "mac") == 0 && rte_ether_unformat_addr(value, &arguments->mac) == 0 &&
            rte_is_valid_assigned_ether_addr(&arguments->mac);
@@ -59,7 +83,7 @@ int arguments_parse(struct arguments *arguments, const char *text)
 {
     struct rte_kvargs *list = rte_kvargs_parse(text, NULL);
 
-    *arguments = (struct arguments){.peer_isr = -1, .list = list};
+    *arguments = (struct arguments){.peer_isr = -1, .ageing = DEFAULT_AGEING, .list = list};
     if (!list)
         return fail(EINVAL, "cannot read '%s'; the arguments are " ARGUMENTS_HELP, text);
     for (const struct rte_kvargs_pair *pair = list->pairs; pair < list->pairs + list->count;
@@ -67,9 +91,15 @@ int arguments_parse(struct arguments *arguments, const char *text)
         if (!pair->value || !*pair->value || !take(arguments, pair->key, pair->value))
             return fail(EINVAL, "'%s=%s' is not right; the arguments are " ARGUMENTS_HELP,
                         pair->key, pair->value ? pair->value : "");
+        if (rte_kvargs_count(list, pair->key) > 1)
+            return fail(EINVAL, "'%s' is given twice; the arguments are " ARGUMENTS_HELP,
+                        pair->key);
     }
-    if (!rte_kvargs_count(list, "win") || !rte_kvargs_count(list, "peer"))
-        return fail(EINVAL, "give this port's window and its peer's, as in win=1,peer=2");
+    if (!rte_kvargs_count(list, "win") || arguments->is_switch == !!rte_kvargs_count(list, "peer"))
+        return fail(EINVAL, "give 'win' and either 'peer' or 'switch', as in win=1,peer=2 or "
+                            "win=1,switch=1; the arguments are " ARGUMENTS_HELP);
+    if (!arguments->is_switch && rte_kvargs_count(list, "ageing"))
+        return fail(EINVAL, "'ageing' is only for switch=1; the arguments are " ARGUMENTS_HELP);
     return 0;
 }
 

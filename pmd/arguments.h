@@ -7,13 +7,16 @@
 #include "control/site.h"
 
 #define ARGUMENTS_HELP                                                                             \
-    "win=<0-511> peer=<[isr:]win> fabric=<name> dir=<folder> config=<file> host=<name> "           \
-    "mac=<address>"
+    "win=<0-511> peer=<[isr:]win> switch=<0|1> ageing=<seconds> zero-copy=<0|1> mac=<address> "    \
+    "fabric=<name> dir=<folder> config=<file> host=<name>"
 
 struct arguments {
     unsigned window;
     unsigned peer_window;
     int peer_isr; /* -1 for this host */
+    bool is_switch;
+    bool zero_copy;
+    uint64_t ageing;
     bool has_mac;
     struct rte_ether_addr mac;
     struct site_names names; /* these point into `list` */

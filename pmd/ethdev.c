@@ -1,290 +1,300 @@
-/* net_shfi: a cable, as a DPDK port. */
+/* net_shfi: a NIC as a DPDK port. This file has the port's life, from probe to remove. */
 #include <bus_vdev_driver.h>
-#include <ethdev_driver.h>
 #include <ethdev_vdev.h>
 #include <sched.h>
 
 #include "arguments.h"
 #include "base/error.h"
-#include "frame/cable.h"
+#include "device.h"
 
 RTE_LOG_REGISTER(logtype, pmd.net.shfi, NOTICE);
 
 enum {
-    FRAME_OVERHEAD = RTE_ETHER_HDR_LEN + RTE_ETHER_CRC_LEN,
     MAC_CLUSTER = 0x53, /* not 0, or we would share 02:00:00:00:00:xx with DPDK's examples */
+    DEFAULT_DESCRIPTORS = 1024,
+    BEST_BURST = 64,
 };
 
-struct device {
-    struct cable cable;
-    struct site site;
-    struct rte_eth_stats at_reset;
-};
-
-static struct device *device_of(const struct rte_eth_dev *dev)
-{
-    return dev->process_private;
-}
-
-static int report(const char *name, int error)
+int log_failure(const char *name, int error)
 {
     if (error)
         rte_log(RTE_LOG_ERR, logtype, "%s: %s\n", name, last_failure());
     return error;
 }
 
-/* Bursts. */
-
-static uint16_t receive(void *queue, struct rte_mbuf **frames, uint16_t most)
+static void complain(void *dev)
 {
-    struct device *device = queue;
-
-    if (device->site.hub)
-        hub_poll(device->site.hub);
-    return cable_receive(&device->cable, frames, most);
+    rte_log(RTE_LOG_NOTICE, logtype, "%s: %s\n", ((struct rte_eth_dev *)dev)->data->name,
+            last_failure());
 }
 
-static uint16_t transmit(void *queue, struct rte_mbuf **frames, uint16_t count)
+static bool is_primary(void)
 {
-    struct device *device = queue;
-    uint16_t taken = cable_send(&device->cable, frames, count);
-
-    if (device->site.hub)
-        hub_poll(device->site.hub);
-    return taken;
+    return rte_eal_process_type() == RTE_PROC_PRIMARY;
 }
 
-/* Set-up. */
+/* Configuring. */
 
 static int get_info(struct rte_eth_dev *dev, struct rte_eth_dev_info *info)
 {
-    info->max_mac_addrs = 1;
+    const struct rte_eth_dev_portconf usual = {BEST_BURST, DEFAULT_DESCRIPTORS, 1};
+
+    info->max_mac_addrs = NIC_UNICAST_ADDRESSES;
     info->max_rx_pktlen = FRAME_MAX_BYTES;
-    info->max_mtu = UINT16_MAX - FRAME_OVERHEAD;
-    info->max_rx_queues = 1;
-    info->max_tx_queues = 1;
     info->min_rx_bufsize = RTE_ETHER_MIN_LEN;
+    info->max_rx_queues = info->max_tx_queues = NIC_QUEUES;
+    info->default_rxportconf = info->default_txportconf = usual;
     info->speed_capa = RTE_ETH_LINK_SPEED_100G;
-    info->rx_offload_capa = RTE_ETH_RX_OFFLOAD_SCATTER;
-    info->tx_offload_capa = RTE_ETH_TX_OFFLOAD_MULTI_SEGS;
+    info->dev_capa =
+        RTE_ETH_DEV_CAPA_RUNTIME_RX_QUEUE_SETUP | RTE_ETH_DEV_CAPA_RUNTIME_TX_QUEUE_SETUP;
+    info->rx_queue_offload_capa = OFFLOAD_RX | RTE_ETH_RX_OFFLOAD_SCATTER;
+    info->rx_offload_capa = info->rx_queue_offload_capa | RTE_ETH_RX_OFFLOAD_RSS_HASH |
+                            RTE_ETH_RX_OFFLOAD_VLAN_FILTER | RTE_ETH_RX_OFFLOAD_VLAN_EXTEND;
+    info->tx_offload_capa = info->tx_queue_offload_capa =
+        OFFLOAD_TX | RTE_ETH_TX_OFFLOAD_MULTI_SEGS;
+    info->flow_type_rss_offloads = RSS_TYPES;
+    info->hash_key_size = RSS_KEY_BYTES;
+    info->reta_size = RSS_TABLE_ENTRIES;
     return 0;
 }
 
-/* A cable carries whatever it is given, so these have nothing to change. */
-static int accept_setting(struct rte_eth_dev *dev)
+static int configure(struct rte_eth_dev *dev)
+{
+    struct nic *nic = nic_of(dev);
+
+    nic_begin_change(nic);
+    int error = steering_configure(dev);
+
+    nic->tx_queues = dev->data->nb_tx_queues;
+    queues_take_offloads(dev);
+    nic_end_change(nic);
+    return log_failure(dev->data->name, error);
+}
+
+/* Frames of any length are carried, whatever the two ends' MTUs. */
+static int set_mtu(struct rte_eth_dev *dev, uint16_t mtu)
 {
     return 0;
 }
 
-static int accept_mtu(struct rte_eth_dev *dev, uint16_t mtu)
-{
-    return 0;
-}
-
-static int accept_mac(struct rte_eth_dev *dev, struct rte_ether_addr *mac)
-{
-    return 0;
-}
-
-static int set_up_rx(struct rte_eth_dev *dev, uint16_t queue, uint16_t descriptors, unsigned socket,
-                     const struct rte_eth_rxconf *conf, struct rte_mempool *pool)
-{
-    frame_receiver_set_pool(&device_of(dev)->cable.rx, pool, dev->data->port_id);
-    dev->data->rx_queues[queue] = device_of(dev);
-    return 0;
-}
-
-static int set_up_tx(struct rte_eth_dev *dev, uint16_t queue, uint16_t descriptors, unsigned socket,
-                     const struct rte_eth_txconf *conf)
-{
-    dev->data->tx_queues[queue] = device_of(dev);
-    return 0;
-}
-
+/* The status is stored as it changes. */
 static int update_link(struct rte_eth_dev *dev, int wait)
 {
-    bool up = dev->data->dev_started && atomic_load(&device_of(dev)->cable.up);
-    struct rte_eth_link link = {.link_speed = RTE_ETH_SPEED_NUM_100G,
-                                .link_duplex = RTE_ETH_LINK_FULL_DUPLEX,
-                                .link_status = up ? RTE_ETH_LINK_UP : RTE_ETH_LINK_DOWN};
-
-    return rte_eth_linkstatus_set(dev, &link);
+    return 0;
 }
 
-static void mark_queues(struct rte_eth_dev *dev, uint8_t state)
+/* Starting and stopping. Frames that have arrived wait until the port starts again. */
+
+static int set_started(struct rte_eth_dev *dev, bool started)
 {
-    memset(dev->data->rx_queue_state, state, dev->data->nb_rx_queues);
-    memset(dev->data->tx_queue_state, state, dev->data->nb_tx_queues);
+    struct device *device = device_of(dev);
+    int error = 0;
+
+    nic_begin_change(&device->nic);
+    if (started)
+        error = interrupts_open(dev);
+    else
+        interrupts_close(dev);
+    device->started = started && !error;
+    device->nic.face.up = device->started && !device->unplugged;
+    queues_run(dev, device->started);
+    nic_end_change(&device->nic);
+    return log_failure(dev->data->name, error);
 }
 
 static int start(struct rte_eth_dev *dev)
 {
-    int error = cable_start(&device_of(dev)->cable);
-
-    if (!error)
-        mark_queues(dev, RTE_ETH_QUEUE_STATE_STARTED);
-    return report(dev->data->name, error);
+    return set_started(dev, true);
 }
 
-/* The cable stays plugged in: frames wait in it, and it pushes back, until the port starts again.
- */
 static int stop(struct rte_eth_dev *dev)
 {
-    mark_queues(dev, RTE_ETH_QUEUE_STATE_STOPPED);
-    dev->data->dev_started = 0;
-    update_link(dev, 0);
+    return set_started(dev, false);
+}
+
+static int set_unplugged(struct rte_eth_dev *dev, bool unplugged)
+{
+    struct device *device = device_of(dev);
+
+    nic_begin_change(&device->nic);
+    device->unplugged = unplugged;
+    device->nic.face.up = device->started && !unplugged;
+    nic_end_change(&device->nic);
     return 0;
+}
+
+static int set_link_up(struct rte_eth_dev *dev)
+{
+    return set_unplugged(dev, false);
+}
+
+static int set_link_down(struct rte_eth_dev *dev)
+{
+    return set_unplugged(dev, true);
+}
+
+static void watch_pools(enum rte_mempool_event event, struct rte_mempool *pool, void *nic)
+{
+    if (event == RTE_MEMPOOL_EVENT_DESTROY)
+        nic_forget_pool(nic, pool);
 }
 
 static int close_port(struct rte_eth_dev *dev)
 {
     struct device *device = device_of(dev);
 
-    cable_hang_up(&device->cable);
-    while (!cable_is_hung_up(&device->cable)) {
+    if (!is_primary())
+        return 0;
+    if (device->started)
+        stop(dev);
+    if (device->nic.face.zero_copy)
+        rte_mempool_event_callback_unregister(watch_pools, &device->nic);
+    interrupts_cancel_events(dev);
+    nic_hang_up(&device->nic);
+    while (!nic_is_hung_up(&device->nic)) {
         if (device->site.hub)
             hub_poll(device->site.hub);
         sched_yield();
     }
-    report(dev->data->name, cable_close(&device->cable));
+    nic_close(&device->nic);
     site_close(&device->site);
-    free(device);
-    dev->process_private = NULL;
     return 0;
 }
 
-/* Statistics. The bursts' counters only rise, so a reset need not race with them. */
+static struct eth_dev_ops operations;
 
-static struct rte_eth_stats count_from_start(const struct cable *cable)
+static void provide_operations(void)
 {
-    return (struct rte_eth_stats){
-        .ipackets = cable->rx.counters.frames,
-        .opackets = cable->tx.counters.frames,
-        .ibytes = cable->rx.counters.bytes,
-        .obytes = cable->tx.counters.bytes,
-        .imissed = cable->missed,
-        .ierrors =
-            cable->rx.counters.errors + cable->rx_refused.malformed + cable->rx_refused.wrong_job,
-        .oerrors = cable->tx.counters.errors,
-        .rx_nombuf = cable->rx.counters.no_mbufs,
-    };
+    operations = (struct eth_dev_ops){
+        .dev_infos_get = get_info, .link_update = update_link, .dev_close = close_port};
+    queues_provide(&operations, is_primary());
+    steering_provide(&operations, is_primary());
+    statistics_provide(&operations);
+    if (!is_primary())
+        return;
+    operations.dev_configure = configure;
+    operations.mtu_set = set_mtu;
+    operations.dev_start = start;
+    operations.dev_stop = stop;
+    operations.dev_set_link_up = set_link_up;
+    operations.dev_set_link_down = set_link_down;
 }
-
-static int get_stats(struct rte_eth_dev *dev, struct rte_eth_stats *stats)
-{
-    const struct rte_eth_stats *before = &device_of(dev)->at_reset;
-    struct rte_eth_stats now = count_from_start(&device_of(dev)->cable);
-
-    stats->ipackets = stats->q_ipackets[0] = now.ipackets - before->ipackets;
-    stats->opackets = stats->q_opackets[0] = now.opackets - before->opackets;
-    stats->ibytes = stats->q_ibytes[0] = now.ibytes - before->ibytes;
-    stats->obytes = stats->q_obytes[0] = now.obytes - before->obytes;
-    stats->imissed = now.imissed - before->imissed;
-    stats->ierrors = now.ierrors - before->ierrors;
-    stats->oerrors = now.oerrors - before->oerrors;
-    stats->rx_nombuf = now.rx_nombuf - before->rx_nombuf;
-    return 0;
-}
-
-static int reset_stats(struct rte_eth_dev *dev)
-{
-    device_of(dev)->at_reset = count_from_start(&device_of(dev)->cable);
-    return 0;
-}
-
-static const struct eth_dev_ops operations = {
-    .dev_infos_get = get_info,
-    .dev_configure = accept_setting,
-    .promiscuous_enable = accept_setting,
-    .promiscuous_disable = accept_setting,
-    .allmulticast_enable = accept_setting,
-    .allmulticast_disable = accept_setting,
-    .mtu_set = accept_mtu,
-    .mac_addr_set = accept_mac,
-    .rx_queue_setup = set_up_rx,
-    .tx_queue_setup = set_up_tx,
-    .link_update = update_link,
-    .dev_start = start,
-    .dev_stop = stop,
-    .dev_close = close_port,
-    .stats_get = get_stats,
-    .stats_reset = reset_stats,
-};
 
 /* The bus. */
 
-static int plug_in(struct device *device, const struct arguments *arguments)
+static void set_defaults(struct rte_eth_dev *dev, const struct arguments *arguments)
 {
-    struct site *site = &device->site;
-    int error = site_open(site, arguments->names);
+    struct nic *nic = nic_of(dev);
+    const unsigned isr = device_of(dev)->site.folder.isr;
+    const struct rte_ether_addr own = {
+        {0x02, MAC_CLUSTER, isr >> 8, isr, arguments->window >> 8, arguments->window}};
 
-    if (error)
-        return error;
-    unsigned isr = arguments->peer_isr < 0 ? site->folder.isr : (unsigned)arguments->peer_isr;
+    nic->face.addresses[0] = dev->data->mac_addrs[0] = arguments->has_mac ? arguments->mac : own;
+    nic->face.zero_copy = arguments->zero_copy;
+    memcpy(nic->face.rss_key, rss_default_key, sizeof nic->face.rss_key);
+    nic->give_types = true;
+    nic->filter.promiscuous = nic->filter.all_multicast = !arguments->is_switch;
+    dev->data->promiscuous = dev->data->all_multicast = !arguments->is_switch;
+    dev->data->dev_flags = RTE_ETH_DEV_INTR_LSC;
+    interrupts_link_changed(dev, false);
+}
 
+static int open_nic(struct rte_eth_dev *dev, const struct arguments *arguments)
+{
+    const struct site *site = &device_of(dev)->site;
+    const unsigned isr = arguments->peer_isr < 0 ? site->folder.isr : (unsigned)arguments->peer_isr;
+    uint16_t *hosts = NULL;
+    int host_count = arguments->is_switch ? site_list_hosts(site, arguments->names, &hosts) : 0;
+
+    if (host_count < 0)
+        return host_count;
     if (isr != site->folder.isr && !site->seats.count)
-        error = fail(EINVAL, "the peer is on another host, so give the fabric file as config=FILE");
-    else
-        error = cable_open(&device->cable, &site->folder, site->seats, arguments->window,
-                           address_of(isr, arguments->peer_window));
-    if (error)
-        site_close(site);
+        return fail(EINVAL, "the peer is on another host, so give the fabric file as config=FILE");
+    set_defaults(dev, arguments);
+    int error =
+        nic_open(nic_of(dev), &(struct nic_plan){.folder = &site->folder,
+                                                 .hub = site->seats,
+                                                 .number = arguments->window,
+                                                 .is_switch = arguments->is_switch,
+                                                 .peer = address_of(isr, arguments->peer_window),
+                                                 .ageing = arguments->ageing,
+                                                 .hosts = hosts,
+                                                 .host_count = host_count,
+                                                 .link_changed = interrupts_link_changed,
+                                                 .complain = complain,
+                                                 .owner = dev});
+
+    free(hosts);
     return error;
 }
 
-static int fill_in(struct rte_eth_dev *dev, const struct arguments *arguments)
+static int plug_in(struct rte_eth_dev *dev, const struct arguments *arguments)
 {
-    struct device *device = aligned_alloc(LINE_BYTES, sizeof *device);
+    /* Not by rte_eth_vdev_allocate(), which aligns to only half of a line. */
+    struct device *device = dev->data->dev_private =
+        rte_zmalloc("net_shfi", sizeof *device, LINE_BYTES);
 
-    dev->data->mac_addrs = rte_zmalloc("net_shfi", sizeof *dev->data->mac_addrs, 0);
-    int error = device && dev->data->mac_addrs
-                    ? plug_in(memset(device, 0, sizeof *device), arguments)
-                    : fail_no_memory();
+    dev->data->mac_addrs =
+        rte_calloc("net_shfi", NIC_UNICAST_ADDRESSES, sizeof(struct rte_ether_addr), 0);
+    if (!device || !dev->data->mac_addrs)
+        return fail(ENOMEM, "DPDK has no memory left for the port: raise -m");
+    int error = site_open(&device->site, arguments->names);
 
-    if (error) {
-        free(device);
+    if (error)
         return error;
+    error = open_nic(dev, arguments);
+    if (error) {
+        site_close(&device->site);
+    } else if (arguments->zero_copy &&
+               rte_mempool_event_callback_register(watch_pools, &device->nic)) {
+        close_port(dev);
+        error = fail_no_memory();
     }
-    unsigned isr = device->site.folder.isr;
-    struct rte_ether_addr own = {
-        {0x02, MAC_CLUSTER, isr >> 8, isr, arguments->window >> 8, arguments->window}};
+    return error;
+}
 
-    *dev->data->mac_addrs = arguments->has_mac ? arguments->mac : own;
-    dev->data->promiscuous = 1;
-    dev->data->all_multicast = 1;
-    dev->data->dev_flags |= RTE_ETH_DEV_AUTOFILL_QUEUE_XSTATS;
-    dev->process_private = device;
-    dev->dev_ops = &operations;
-    dev->rx_pkt_burst = receive;
-    dev->tx_pkt_burst = transmit;
+static int create(struct rte_vdev_device *vdev, struct rte_eth_dev **dev)
+{
+    struct arguments arguments;
+    int error = arguments_parse(&arguments, rte_vdev_device_args(vdev));
+
+    if (!error && !(*dev = rte_eth_vdev_allocate(vdev, 0)))
+        error = fail(ENOMEM, "DPDK has no room for another port");
+    if (!error && (error = plug_in(*dev, &arguments)))
+        rte_eth_dev_release_port(*dev);
+    arguments_free(&arguments);
+    return error;
+}
+
+static int attach(struct rte_vdev_device *vdev, struct rte_eth_dev **dev)
+{
+    *dev = rte_eth_dev_attach_secondary(rte_vdev_device_name(vdev));
+    if (!*dev)
+        return fail(ENODEV, "the primary process has no such port");
+    (*dev)->device = &vdev->device;
     return 0;
 }
 
 static int probe(struct rte_vdev_device *vdev)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
     struct rte_eth_dev *dev = NULL;
-    struct arguments arguments;
-    int error = arguments_parse(&arguments, rte_vdev_device_args(vdev));
+    int error = is_primary() ? create(vdev, &dev) : attach(vdev, &dev);
 
-    if (rte_eal_process_type() != RTE_PROC_PRIMARY)
-        error = fail(ENOTSUP, "a secondary process cannot use this port");
-    if (!error && !(dev = rte_eth_vdev_allocate(vdev, 0)))
-        error = fail(ENOMEM, "DPDK has no room for another port");
-    if (!error)
-        error = fill_in(dev, &arguments);
-    if (!error)
-        rte_eth_dev_probing_finish(dev);
-    else if (dev)
-        rte_eth_dev_release_port(dev);
-    arguments_free(&arguments);
-    return report(rte_vdev_device_name(vdev), error);
+    if (error || !dev)
+        return log_failure(rte_vdev_device_name(vdev), error);
+    pthread_once(&once, provide_operations);
+    dev->dev_ops = &operations;
+    queues_set_bursts(dev);
+    rte_eth_dev_probing_finish(dev);
+    return 0;
 }
 
 static int remove_port(struct rte_vdev_device *vdev)
 {
     struct rte_eth_dev *dev = rte_eth_dev_allocated(rte_vdev_device_name(vdev));
 
-    if (!dev)
+    if (!dev || dev->state == RTE_ETH_DEV_UNUSED)
         return 0;
     close_port(dev);
     return rte_eth_dev_release_port(dev);

@@ -1,5 +1,6 @@
 driver_archive = static_library(
-    'shfi-driver', 'arguments.c', 'ethdev.c',
+    'shfi-driver', 'arguments.c', 'ethdev.c', 'interrupts.c', 'queues.c', 'statistics.c',
+    'steering.c',
     c_args: driver_args, dependencies: core, gnu_symbol_visibility: 'hidden')
 
 # It holds its own copy of the core, so that it can be loaded from anywhere with nothing beside it.

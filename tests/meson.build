@@ -7,11 +7,12 @@ test_sources = files(
     'support/shell.c', 'support/windows.c',
     'unit/cau.c', 'unit/config.c', 'unit/fifo.c',
     'sim/networks.c', 'sim/promises.c', 'sim/world.c',
-    'process/bench.c', 'process/driver.c', 'process/fabrics.c',
+    'process/bench.c', 'process/fabrics.c',
     'process/install.c', 'process/jobs.c',
     'process/messages.c', 'process/peers.c', 'process/testpmd.c', 'process/updates.c',
 )
 subdir('doctor')
+subdir('driver')
 subdir('control')
 subdir('wire')
 
@@ -21,3 +22,4 @@ executable('shfi-tests', test_sources, link_whole: driver_archive,
                     '-DTEST_SOURCE="@0@"'.format(meson.project_source_root())])
 executable('rank', 'programs/rank.c', link_with: libshfi, include_directories: '../lib/include')
 executable('unclosed', 'programs/unclosed.c', link_whole: driver_archive, dependencies: core)
+executable('sender', 'programs/sender.c', link_whole: driver_archive, dependencies: core)

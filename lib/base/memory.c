@@ -7,6 +7,7 @@
 #include <rte_common.h>
 #include <stdint.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/sysinfo.h>
 #include <sys/vfs.h>
@@ -15,11 +16,12 @@
 #include "base/error.h"
 
 #define HUGE_PAGE_BYTES ((size_t)2 << 20)
+#define GIANT_PAGE_BYTES ((size_t)1 << 30)
 
-static int map(struct memory *memory, void *where, int descriptor, size_t bytes)
+static int map(struct memory *memory, void *where, int descriptor, size_t offset, size_t bytes)
 {
     void *base = mmap(where, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | (where ? MAP_FIXED : 0),
-                      descriptor, 0);
+                      descriptor, offset);
 
     if (base == MAP_FAILED)
         return fail_errno("cannot map %zu bytes of shared memory", bytes);
@@ -28,22 +30,40 @@ static int map(struct memory *memory, void *where, int descriptor, size_t bytes)
     return 0;
 }
 
-static int create(struct memory *memory, void *where, const char *name, size_t bytes, int flags)
+static int create_file(const char *name, size_t bytes, int flags)
 {
+    struct rlimit most;
+
+    /* Past that limit, ftruncate() raises a signal that ends the program. */
+    if (getrlimit(RLIMIT_FSIZE, &most) == 0 && bytes > most.rlim_cur)
+        return fail(EFBIG, "shared memory needs a file of %zu bytes: raise ulimit -f", bytes);
     int descriptor = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING | flags);
-    int error;
 
     if (descriptor < 0)
         return fail_errno("cannot create shared memory");
-    if (ftruncate(descriptor, bytes) ||
-        fcntl(descriptor, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL))
-        error = fail_errno("cannot make %zu bytes of shared memory", bytes);
-    else
-        error = map(memory, where, descriptor, bytes);
+    if (ftruncate(descriptor, bytes) == 0 &&
+        fcntl(descriptor, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
+        return descriptor;
+    int error = fail_errno("cannot make %zu bytes of shared memory", bytes);
+
+    close(descriptor);
+    return error;
+}
+
+/* Passes on the descriptor, or an error in its place. */
+static int map_new(struct memory *memory, void *where, int descriptor, size_t bytes)
+{
+    int error = descriptor < 0 ? 0 : map(memory, where, descriptor, 0, bytes);
+
     if (!error)
         return descriptor;
     close(descriptor);
     return error;
+}
+
+static int create(struct memory *memory, void *where, const char *name, size_t bytes, int flags)
+{
+    return map_new(memory, where, create_file(name, bytes, flags), bytes);
 }
 
 int memory_create(struct memory *memory, const char *name, size_t bytes)
@@ -51,23 +71,32 @@ int memory_create(struct memory *memory, const char *name, size_t bytes)
     return create(memory, NULL, name, bytes, 0);
 }
 
-/* The kernel collapses only mappings that are aligned as hugepages are. */
-static int create_aligned(struct memory *memory, const char *name, size_t bytes)
+int memory_create_sparse(struct memory *memory, const char *name, size_t bytes, size_t file_bytes)
 {
-    uint8_t *area =
-        mmap(NULL, bytes + HUGE_PAGE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return map_new(memory, NULL, create_file(name, file_bytes, 0), bytes);
+}
+
+static int reserve(struct memory *memory, size_t bytes, size_t alignment)
+{
+    uint8_t *area = mmap(NULL, bytes + alignment, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
     if (area == MAP_FAILED)
         return fail_errno("cannot map %zu bytes", bytes);
-    size_t lead = -(uintptr_t)area % HUGE_PAGE_BYTES;
-    int descriptor = create(memory, area + lead, name, bytes, 0);
+    size_t lead = -(uintptr_t)area % alignment;
 
-    if (descriptor < 0) {
-        munmap(area, bytes + HUGE_PAGE_BYTES);
-        return descriptor;
-    }
     munmap(area, lead);
-    munmap(area + lead + bytes, HUGE_PAGE_BYTES - lead);
+    munmap(area + lead + bytes, alignment - lead);
+    *memory = (struct memory){.base = area + lead, .bytes = bytes};
+    return 0;
+}
+
+/* The kernel collapses only mappings that are aligned as hugepages are. */
+static int create_aligned(struct memory *memory, const char *name, size_t bytes)
+{
+    int descriptor = reserve(memory, bytes, HUGE_PAGE_BYTES);
+
+    if (descriptor == 0 && (descriptor = create(memory, memory->base, name, bytes, 0)) < 0)
+        memory_unmap(memory);
     return descriptor;
 }
 
@@ -98,7 +127,7 @@ int memory_create_large(struct memory *memory, const char *name, size_t bytes)
     return descriptor;
 }
 
-int memory_map(struct memory *memory, int descriptor, size_t bytes)
+int memory_map_part(struct memory *memory, int descriptor, size_t offset, size_t bytes)
 {
     int seals = fcntl(descriptor, F_GET_SEALS);
     struct statfs system;
@@ -106,15 +135,49 @@ int memory_map(struct memory *memory, int descriptor, size_t bytes)
 
     /* Touching a page past the end, or a hugepage that was punched out, would raise SIGBUS. */
     if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(descriptor, &file) ||
-        (size_t)file.st_size < bytes || fstatfs(descriptor, &system) ||
+        (size_t)file.st_size < offset + bytes || fstatfs(descriptor, &system) ||
         system.f_type != TMPFS_MAGIC)
         return fail(EPROTO, "a peer offered memory that is too small or not sealed");
-    return map(memory, NULL, descriptor, bytes);
+    return map(memory, NULL, descriptor, offset, bytes);
+}
+
+int memory_map(struct memory *memory, int descriptor, size_t bytes)
+{
+    return memory_map_part(memory, descriptor, 0, bytes);
+}
+
+int memory_create_blank(struct memory *memory, size_t bytes)
+{
+    int error = reserve(memory, RTE_ALIGN_CEIL(bytes, HUGE_PAGE_BYTES),
+                        bytes < GIANT_PAGE_BYTES ? HUGE_PAGE_BYTES : GIANT_PAGE_BYTES);
+
+    if (!error && mprotect(memory->base, memory->bytes, PROT_READ)) {
+        error = fail_errno("cannot map %zu bytes", bytes);
+        memory_unmap(memory);
+    }
+    return error;
+}
+
+int memory_overlay(const struct memory *blank, size_t position, int descriptor, size_t offset,
+                   size_t bytes)
+{
+    struct stat file;
+
+    if (position > blank->bytes || bytes > blank->bytes - position || fstat(descriptor, &file) ||
+        offset > (size_t)file.st_size || bytes > file.st_size - offset)
+        return fail(EPROTO, "a peer offered memory that is not there");
+    void *base = mmap((uint8_t *)blank->base + position, bytes, PROT_READ, MAP_SHARED | MAP_FIXED,
+                      descriptor, offset);
+
+    if (base == MAP_FAILED)
+        return fail_errno("cannot map %zu bytes of a peer's memory", bytes);
+    madvise(base, bytes, MADV_DONTFORK);
+    return 0;
 }
 
 void memory_unmap(struct memory *memory)
 {
     if (memory->base)
         munmap(memory->base, memory->bytes);
-    memory->base = NULL;
+    *memory = (struct memory){0};
 }

@@ -18,10 +18,19 @@ struct memory {
 /* Maps zeroed memory. Returns its descriptor, for the caller to close, or a negative errno. */
 int memory_create(struct memory *memory, const char *name, size_t bytes);
 
+/* The same, as the start of a longer file, whose other parts cost nothing until they are used. */
+int memory_create_sparse(struct memory *memory, const char *name, size_t bytes, size_t file_bytes);
+
 /* The same, allocated at once and on the largest pages to be had. */
 int memory_create_large(struct memory *memory, const char *name, size_t bytes);
 
 /* Maps a peer's memory, if nothing that the peer does can take it away. */
 int memory_map(struct memory *memory, int descriptor, size_t bytes);
+int memory_map_part(struct memory *memory, int descriptor, size_t offset, size_t bytes);
+
+/* Read-only zeros, and a piece of a file laid over them. Its owner is trusted not to shrink it. */
+int memory_create_blank(struct memory *memory, size_t bytes);
+int memory_overlay(const struct memory *blank, size_t position, int descriptor, size_t offset,
+                   size_t bytes);
 
 void memory_unmap(struct memory *memory);

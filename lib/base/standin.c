@@ -63,7 +63,8 @@ void standin_stop(struct standin *standin)
 
 void standin_nudge(struct standin *standin)
 {
-    eventfd_write(standin->nudges, 1);
+    if (standin->turn)
+        eventfd_write(standin->nudges, 1);
 }
 
 struct standin_rest standin_stand_by(struct standin *standin, bool watch)

@@ -1,8 +1,10 @@
 #include "channel/channel.h"
 
 #include <errno.h>
+#include <fcntl.h>
 
 #include "base/error.h"
+#include "base/process.h"
 
 enum {
     PAGE_BYTES = 4096
@@ -17,7 +19,7 @@ void channel_init(struct channel *channel, const struct call *call)
 {
     static const _Alignas(LINE_BYTES) uint8_t nothing[LINE_BYTES];
 
-    *channel = (struct channel){.call = *call, .bell = -1, .socket = -1};
+    *channel = (struct channel){.call = *call, .file = -1, .bell = -1, .socket = -1};
     for (int role = 0; role < CHANNEL_FIFOS; role++)
         channel->in[role] = (struct consumer){.ring = nothing, .lines = 1U << FIFO_MIN_LOG2_LINES};
 }
@@ -52,6 +54,8 @@ void channel_attach(struct channel *channel, void *memory, int near, int far)
 {
     struct channel_head *head = memory;
 
+    channel->near_number = near;
+    channel->far_number = far;
     channel->near = &head->sides[near];
     channel->far = &head->sides[far];
     channel->slots_in = &head->slots[near];
@@ -66,6 +70,20 @@ void channel_attach(struct channel *channel, void *memory, int near, int far)
             fifo_producer((uint8_t *)memory + ring_offset(&channel->call, far, role), lines,
                           &channel->far->consumed[role].position);
     }
+}
+
+int channel_keep_file(struct channel *channel, int descriptor)
+{
+    if (!channel->call.has_lanes)
+        return 0;
+    channel->file = PRIVATE(fcntl(descriptor, F_DUPFD_CLOEXEC, 0));
+    return channel->file < 0 ? fail_errno("cannot keep a channel's memory") : 0;
+}
+
+void channel_unmap(struct channel *channel)
+{
+    memory_unmap(&channel->memory);
+    close_private(&channel->file);
 }
 
 struct header channel_header(const struct channel *channel, enum packet_type type)

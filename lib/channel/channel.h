@@ -3,6 +3,7 @@
  *
  *   side 0, side 1    armed       set by that side; cleared by the other, which then rings
  *                     parting     by that side: why it closed
+ *                     the board   of the lanes that it reads, if there are any: see lane.h
  *                     consumed[]  by that side: its positions in the FIFOs that it reads
  *   slots to 0, to 1              by the other side: entries A and B of each CAU tree
  *   FIFOs to 0, to 1              by the other side: messages, requests and replies
@@ -29,11 +30,14 @@ enum {
     WAKE_REPLIES = 4,
     WAKE_SLOTS = 8,
     WAKE_SPACE = 16,
-    WAKE_ALL = 31,
+    WAKE_LANES = 32, /* a packet or space in any */
+    WAKE_ALL = 63,
 };
 
 enum {
-    CHANNEL_TREES = 64
+    CHANNEL_TREES = 64,
+    LANE_QUEUES = 64,
+    LANES = LANE_QUEUES * LANE_QUEUES,
 };
 
 /* All that the two ends must agree on. */
@@ -42,11 +46,15 @@ struct call {
     uint64_t to;
     uint32_t job;
     uint8_t log2_lines[CHANNEL_FIFOS];
+    uint8_t has_lanes;
 };
 
 struct channel_side {
     _Alignas(LINE_BYTES) _Atomic uint32_t armed;
     _Atomic uint32_t parting;
+    _Atomic uint64_t armed_queues; /* like `armed`, for each receive queue */
+    _Atomic uint32_t openings;     /* by the other side: rises after each change to `lanes` */
+    _Alignas(LINE_BYTES) _Atomic uint64_t lanes[LANE_QUEUES];
     struct {
         _Alignas(LINE_BYTES) _Atomic uint32_t position;
     } consumed[CHANNEL_FIFOS];
@@ -79,6 +87,9 @@ struct channel {
     enum verdict verdict; /* once it has ended */
     bool relayed;         /* the other side is a hub, standing for a window on another host */
     struct memory memory;
+    int file; /* of the memory, if it has lanes */
+    int near_number;
+    int far_number;
 
     /* The poller's. */
     uint32_t armed;
@@ -104,6 +115,10 @@ size_t channel_footprint(const struct call *call);
 
 /* Reads as one side of the memory and writes to another; they are the same in a loopback. */
 void channel_attach(struct channel *channel, void *memory, int near, int far);
+
+/* Keeps a copy of the memory's descriptor, if there are lanes to be mapped from it. */
+int channel_keep_file(struct channel *channel, int descriptor);
+void channel_unmap(struct channel *channel);
 
 /* A base header from this end to the other, with no length. */
 struct header channel_header(const struct channel *channel, enum packet_type type);

@@ -52,8 +52,11 @@ void endpoint_close_socket(struct endpoint *endpoint, struct channel *channel, e
 
 void endpoint_finish(struct endpoint *endpoint, struct channel *channel, enum verdict verdict)
 {
-    /* A hub keeps the socket until it has delivered the rest: the window may be waiting on it. */
-    if (endpoint_is_hub(endpoint))
+    /*
+     * A hub keeps the socket until it has delivered the rest: the window may be waiting on it. With
+     * lanes, other threads may be ringing through it.
+     */
+    if (endpoint_is_hub(endpoint) || channel->call.has_lanes)
         endpoint_watch(endpoint, EPOLL_CTL_DEL, channel->socket, 0, NULL);
     else
         endpoint_close_socket(endpoint, channel, verdict);
@@ -63,12 +66,12 @@ void endpoint_finish(struct endpoint *endpoint, struct channel *channel, enum ve
     endpoint->ops->ended(endpoint->owner, channel);
 }
 
-struct channel *endpoint_find(const struct endpoint *endpoint, uint64_t address)
+struct channel *endpoint_find(const struct endpoint *endpoint, uint64_t address, uint32_t job)
 {
     struct channel *channel;
 
     LIST_FOREACH (channel, &endpoint->channels, entry) {
-        if (channel->state < CHANNEL_CLOSING &&
+        if (channel->state < CHANNEL_CLOSING && channel->call.job == job &&
             address_number(channel->call.to) == address_number(address))
             break;
     }
@@ -77,10 +80,17 @@ struct channel *endpoint_find(const struct endpoint *endpoint, uint64_t address)
 
 static void hear_peer(struct endpoint *endpoint, struct channel *channel)
 {
-    char wake;
-    ssize_t length = recv(channel->socket, &wake, 1, MSG_DONTWAIT);
+    union {
+        struct area_offer offer;
+        char wake;
+    } said;
+    struct enclosures enclosures;
+    ssize_t length = enclosed_receive(channel->socket, &said, sizeof said, &enclosures);
 
-    if (length > 0 || (length < 0 && errno == EAGAIN))
+    if (length == sizeof said.offer && endpoint->ops->offered)
+        endpoint->ops->offered(endpoint->owner, channel, &said.offer, enclosures.first);
+    enclosures_close(&enclosures);
+    if (length != -EPIPE)
         return;
     enum verdict parting = channel->far ? atomic_load(&channel->far->parting) : VERDICT_NONE;
 
@@ -109,7 +119,7 @@ void endpoint_drop(struct endpoint *endpoint, struct channel *channel, enum verd
         return;
     if (channel->socket >= 0)
         endpoint_close_socket(endpoint, channel, verdict);
-    memory_unmap(&channel->memory);
+    channel_unmap(channel);
     memory_unmap(&channel->far_doorbell);
     poller_remove(&endpoint->poller, channel);
     LIST_REMOVE(channel, entry);

@@ -1,11 +1,12 @@
 /*
  * A seat in the fabric's folder and the channels that lead from it: calling, answering, and seeing
- * the other side close. Windows, cables and hubs are each built on one. It never blocks and has no
+ * the other side close. Windows, NICs and hubs are each built on one. It never blocks and has no
  * lock; its owner sees to it that one thread at a time is inside.
  */
 #pragma once
 
 #include "channel/folder.h"
+#include "channel/greeting.h"
 #include "channel/inquiry.h"
 #include "channel/poller.h"
 #include "shfi/common.h"
@@ -32,6 +33,9 @@ struct endpoint_ops {
     void (*ended)(void *owner, struct channel *channel); /* may drop it */
     /* Optional. Fills in the report, starting with inquiry_describe(). */
     void (*inquired)(void *owner, uint64_t peer, struct window_report *report);
+    /* Optional. The descriptor, which may be -1, is closed after this. */
+    void (*offered)(void *owner, struct channel *channel, const struct area_offer *offer,
+                    int descriptor);
 };
 
 struct endpoint {
@@ -72,12 +76,16 @@ void endpoint_answer(struct endpoint *endpoint, struct channel *channel, enum ve
 enum verdict endpoint_judge(struct endpoint *endpoint, uint32_t job, const struct call *call,
                             const struct channel *existing);
 
-/* The channel to that window's number that has not ended, or NULL. */
-struct channel *endpoint_find(const struct endpoint *endpoint, uint64_t address);
+/* The channel to that window's number for that job that has not ended, or NULL. */
+struct channel *endpoint_find(const struct endpoint *endpoint, uint64_t address, uint32_t job);
 
 /* Closes the socket, telling the other side why, and leads to `ended`: at once, unless a hub must
  * first deliver what was sent. `verdict` is then VERDICT_LEFT if all went well. */
 void endpoint_hang_up(struct endpoint *endpoint, struct channel *channel, enum verdict verdict);
+
+/* For a channel with lanes that has ended, once no other thread can ring it. */
+void endpoint_close_socket(struct endpoint *endpoint, struct channel *channel,
+                           enum verdict parting);
 
 /* Frees all that the channel holds, in any state. It calls nothing back. */
 void endpoint_drop(struct endpoint *endpoint, struct channel *channel, enum verdict verdict);

@@ -16,6 +16,7 @@
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"
 
 #define CONTROL_SUFFIX ".control"
+#define SWITCH_SUFFIX ".switch"
 
 enum {
     UNMAPPED_ID = 65534, /* stands for every user and group from outside a user namespace */
@@ -142,12 +143,14 @@ static int cannot_write(const struct folder *folder)
 static void admit_writers(const struct folder *folder, const char *name)
 {
     mode_t writers = folder->status.st_mode & 0222;
-    uid_t owner = geteuid() == 0 ? folder->status.st_uid : (uid_t)-1;
 
-    if (fchownat(folder->descriptor, name, owner, folder->status.st_gid, AT_SYMLINK_NOFOLLOW) &&
+    /* Each by itself: in a user namespace, root may be able to give only one of them. */
+    if (fchownat(folder->descriptor, name, -1, folder->status.st_gid, AT_SYMLINK_NOFOLLOW) &&
         !(writers & S_IWOTH))
         writers &= ~S_IWGRP; /* the file's group is not the folder's */
     fchmodat(folder->descriptor, name, 0600 | writers | writers << 1, AT_SYMLINK_NOFOLLOW);
+    if (geteuid() == 0)
+        (void)!fchownat(folder->descriptor, name, folder->status.st_uid, -1, AT_SYMLINK_NOFOLLOW);
 }
 
 static int in_use(const struct folder *folder, unsigned number)
@@ -219,6 +222,7 @@ int folder_claim(const struct folder *folder, unsigned number, struct seat *seat
         close_private(&seat->lock);
         return error;
     }
+    unlinkat(folder->descriptor, file_name(folder, number, SWITCH_SUFFIX).text, 0);
     error = start_listening(folder, seat);
     if (error)
         folder_vacate(folder, seat);
@@ -229,6 +233,7 @@ void folder_vacate(const struct folder *folder, struct seat *seat)
 {
     if (seat->lock < 0)
         return;
+    unlinkat(folder->descriptor, file_name(folder, seat->number, SWITCH_SUFFIX).text, 0);
     unlinkat(folder->descriptor, file_name(folder, seat->number, "").text, 0);
     unlinkat(folder->descriptor, file_name(folder, seat->number, ".lock").text, 0);
     close_private(&seat->listener);
@@ -238,6 +243,27 @@ void folder_vacate(const struct folder *folder, struct seat *seat)
 int folder_dial(const struct folder *folder, unsigned number)
 {
     return dial(folder, number, "");
+}
+
+/* The switch's ports. */
+
+int folder_mark_switch_port(const struct folder *folder, const struct seat *seat)
+{
+    struct file_name name = file_name(folder, seat->number, SWITCH_SUFFIX);
+
+    return mknodat(folder->descriptor, name.text, S_IFREG | 0400, 0) ? cannot_write(folder) : 0;
+}
+
+int folder_next_switch_port(const struct folder *folder, unsigned first)
+{
+    struct stat mark;
+
+    for (unsigned number = first; number < WINDOWS_PER_ISR; number++) {
+        if (fstatat(folder->descriptor, file_name(folder, number, SWITCH_SUFFIX).text, &mark,
+                    AT_SYMLINK_NOFOLLOW) == 0)
+            return number;
+    }
+    return -1;
 }
 
 /* Control sockets. */

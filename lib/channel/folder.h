@@ -45,6 +45,12 @@ void folder_vacate(const struct folder *folder, struct seat *seat);
 /* A private, non-blocking socket connected to that seat, or a negative errno with no message. */
 int folder_dial(const struct folder *folder, unsigned number);
 
+/* Marks the seat as a port of the fabric's switch, until it is vacated or claimed anew. */
+int folder_mark_switch_port(const struct folder *folder, const struct seat *seat);
+
+/* The lowest window from `first` on that is so marked, or -1. It may be a dead process's. */
+int folder_next_switch_port(const struct folder *folder, unsigned first);
+
 /*
  * Beside a hub's seat is its control socket. Anyone who can reach it may connect, so that the hub
  * can count those whom folder_admits() refuses. The opener holds the seat.

@@ -1,9 +1,14 @@
-/* The one message that each side sends on a channel's socket. After it, a byte only means "wake".
+/*
+ * What is said on a channel's socket. Each side sends one greeting. After that, a byte means
+ * "wake", and anything longer is an offer of memory.
  */
 #pragma once
 
+#include <sys/types.h>
+
 #include "channel/channel.h"
 
+/* A call encloses the doorbell and the memory; an answer the doorbell; and a refusal nothing. */
 struct greeting {
     uint32_t version;
     uint32_t verdict; /* of an answer */
@@ -12,16 +17,32 @@ struct greeting {
     struct call call; /* `from` is the sender's end */
 };
 
-/* What comes with it; -1 where nothing does. A refusal has neither, and an answer no memory. */
-struct enclosures {
-    int doorbell;
-    int memory;
+/* One piece of an area that the sender lets us map. It encloses the file that holds the piece. */
+struct area_offer {
+    uint32_t area;
+    uint32_t serial; /* a new one replaces what the area was */
+    uint64_t area_bytes;
+    uint64_t position; /* of the piece in the area */
+    uint64_t file_offset;
+    uint64_t bytes;
 };
+
+/* Descriptors; -1 where there is none. */
+struct enclosures {
+    int first;
+    int second;
+};
+
+/* 0; -EPIPE if the socket has closed; or -EAGAIN if it takes no more for now. */
+int enclosed_send(int socket, const void *message, size_t length, struct enclosures enclosures);
+
+/* The message's length, -EAGAIN or -EPIPE. Descriptors that we have no room for are left out. */
+ssize_t enclosed_receive(int socket, void *message, size_t room, struct enclosures *enclosures);
+
+void enclosures_close(struct enclosures *enclosures);
 
 /* False if the socket has closed. */
 bool greeting_send(int socket, struct greeting greeting, struct enclosures enclosures);
 
 /* 0; -EAGAIN; -EPIPE if the socket has closed; -EMFILE; or -EPROTO for another format. */
 int greeting_receive(int socket, struct greeting *greeting, struct enclosures *enclosures);
-
-void enclosures_close(struct enclosures *enclosures);

@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 #include "base/process.h"
-#include "channel/greeting.h"
+#include "channel/lane.h"
 
 #define FIRST_DIAL_GAP MILLISECOND
 #define LONGEST_DIAL_GAP (64 * MILLISECOND)
@@ -42,9 +42,10 @@ static bool greet(struct endpoint *endpoint, struct channel *channel, int memory
                          (struct enclosures){endpoint->poller.descriptor, memory});
 }
 
-static void refuse(int socket, enum verdict verdict)
+static void refuse(int socket, enum verdict verdict, uint64_t from)
 {
-    greeting_send(socket, (struct greeting){.verdict = verdict}, (struct enclosures){-1, -1});
+    greeting_send(socket, (struct greeting){.verdict = verdict, .call.from = from},
+                  (struct enclosures){-1, -1});
 }
 
 static enum verdict verdict_for(int error)
@@ -75,7 +76,7 @@ static void call_failed(struct endpoint *endpoint, struct channel *channel, enum
     bool may_come = verdict == VERDICT_ABSENT || verdict == VERDICT_UNREACHABLE;
     bool retry = verdict == VERDICT_BUSY || (may_come && !address_is_exact(channel->call.to));
 
-    memory_unmap(&channel->memory);
+    channel_unmap(channel);
     if (!retry || now_ns() >= channel->give_up_at) {
         endpoint_finish(endpoint, channel, verdict);
         return;
@@ -85,6 +86,20 @@ static void call_failed(struct endpoint *endpoint, struct channel *channel, enum
     channel->dial_at = now_ns() + channel->dial_gap;
     channel->dial_gap = RTE_MIN(2 * channel->dial_gap, LONGEST_DIAL_GAP);
     endpoint_wake_by(endpoint, channel->dial_at);
+}
+
+/* Returns its descriptor. */
+static int make_memory(struct channel *channel)
+{
+    const struct call *call = &channel->call;
+    int memory =
+        memory_create_sparse(&channel->memory, "shfi-channel", channel_footprint(call),
+                             call->has_lanes ? lanes_footprint(call) : channel_footprint(call));
+    int error = memory < 0 ? 0 : channel_keep_file(channel, memory);
+
+    if (error)
+        close(memory);
+    return error ? error : memory;
 }
 
 static enum verdict place_call(struct endpoint *endpoint, struct channel *channel)
@@ -107,7 +122,7 @@ static enum verdict place_call(struct endpoint *endpoint, struct channel *channe
         if (!endpoint_watch(endpoint, EPOLL_CTL_ADD, socket, EPOLLIN, channel))
             return VERDICT_NO_ROOM;
     }
-    int memory = memory_create(&channel->memory, "shfi-channel", channel_footprint(&channel->call));
+    int memory = make_memory(channel);
 
     if (memory < 0)
         return VERDICT_NO_ROOM;
@@ -147,11 +162,13 @@ void handshake_hear_answer(struct endpoint *endpoint, struct channel *channel)
 
     if (!error && !answer.verdict)
         error = address_matches(channel->call.to, answer.call.from)
-                    ? learn(channel, &answer, enclosures.doorbell)
+                    ? learn(channel, &answer, enclosures.first)
                     : -EPROTO;
     enclosures_close(&enclosures);
     if (error == -EAGAIN)
         return;
+    if (!error && answer.verdict == VERDICT_REFERRED)
+        channel->call.to = answer.call.from;
     if (error || answer.verdict)
         call_failed(endpoint, channel, error ? verdict_for(error) : answer.verdict);
     else
@@ -174,7 +191,7 @@ void handshake_accept(struct endpoint *endpoint)
         struct channel *caller = malloc(sizeof *caller);
 
         if (!caller || !endpoint_watch(endpoint, EPOLL_CTL_ADD, socket, EPOLLIN, caller)) {
-            refuse(socket, VERDICT_NO_ROOM);
+            refuse(socket, VERDICT_NO_ROOM, 0);
             close_private(&socket);
             free(caller);
             continue;
@@ -190,17 +207,18 @@ void handshake_accept(struct endpoint *endpoint)
 static void take_over(struct endpoint *endpoint, struct channel *channel, struct channel *caller)
 {
     endpoint_close_socket(endpoint, channel, VERDICT_NONE);
-    memory_unmap(&channel->memory);
+    channel_unmap(channel);
     caller->call.from = channel->call.from;
     channel->call = caller->call;
     channel->socket = caller->socket;
     channel->memory = caller->memory;
+    channel->file = caller->file;
     channel->relayed = caller->relayed;
     channel->far_bell = caller->far_bell;
     channel->far_doorbell = caller->far_doorbell;
     channel->state = CHANNEL_ANSWERING;
     endpoint_watch(endpoint, EPOLL_CTL_MOD, channel->socket, EPOLLIN, channel);
-    caller->socket = -1;
+    caller->socket = caller->file = -1;
     caller->memory.base = caller->far_doorbell.base = NULL;
 }
 
@@ -215,10 +233,12 @@ static int read_call(struct channel *caller, struct greeting *hello)
         error = -EPROTO;
     if (!error) {
         caller->call = hello->call;
-        error = memory_map(&caller->memory, enclosures.memory, channel_footprint(&hello->call));
+        error = memory_map(&caller->memory, enclosures.second, channel_footprint(&hello->call));
     }
     if (!error)
-        error = learn(caller, hello, enclosures.doorbell);
+        error = channel_keep_file(caller, enclosures.second);
+    if (!error)
+        error = learn(caller, hello, enclosures.first);
     enclosures_close(&enclosures);
     return error;
 }
@@ -241,7 +261,7 @@ void handshake_hear_call(struct endpoint *endpoint, struct channel *caller)
     if (error == -ENOMSG && endpoint->ops->inquired) {
         inquiry_answer(endpoint, caller->socket, hello.call.to);
     } else if (verdict) {
-        refuse(caller->socket, verdict);
+        refuse(caller->socket, verdict, 0);
     } else {
         enlist(endpoint, channel);
         take_over(endpoint, channel, caller);
@@ -255,7 +275,7 @@ void handshake_hear_call(struct endpoint *endpoint, struct channel *caller)
 void endpoint_answer(struct endpoint *endpoint, struct channel *channel, enum verdict verdict)
 {
     if (verdict) {
-        refuse(channel->socket, verdict);
+        refuse(channel->socket, verdict, channel->call.from);
         return;
     }
     greet(endpoint, channel, -1); /* if the caller has gone, its socket will say so */

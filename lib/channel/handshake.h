@@ -9,8 +9,6 @@ bool endpoint_is_hub(const struct endpoint *endpoint);
 bool endpoint_watch(struct endpoint *endpoint, int operation, int descriptor, uint32_t how,
                     void *tag);
 void endpoint_wake_by(struct endpoint *endpoint, uint64_t deadline);
-void endpoint_close_socket(struct endpoint *endpoint, struct channel *channel,
-                           enum verdict parting);
 void endpoint_finish(struct endpoint *endpoint, struct channel *channel, enum verdict verdict);
 
 /* handshake.c */

@@ -119,6 +119,37 @@ int site_open_hub(struct site *site, struct site_names names, struct config *con
     return open_with(site, names, config, role, false);
 }
 
+static int list_others(const struct config *config, uint16_t **isrs)
+{
+    int count = 0;
+
+    *isrs = calloc(config->station_count + 1, sizeof **isrs);
+    for (size_t i = 0; *isrs && i < config->station_count; i++) {
+        unsigned isr = hub_isr(config->stations[i].id);
+
+        if (isr != config_isr(config) && (!count || (*isrs)[count - 1] != isr))
+            (*isrs)[count++] = isr;
+    }
+    return *isrs ? count : fail_no_memory();
+}
+
+int site_list_hosts(const struct site *site, struct site_names names, uint16_t **isrs)
+{
+    struct config *config = NULL;
+
+    *isrs = NULL;
+    if (site->hub)
+        return list_others(hub_config(site->hub), isrs);
+    if (!site->seats.count)
+        return 0;
+    int result = config_read(site_config_path(names), names.host, &config);
+
+    if (!result)
+        result = list_others(config, isrs);
+    config_free(config);
+    return result;
+}
+
 void site_stop(struct site *site)
 {
     pthread_mutex_lock(&lodgers_lock);

@@ -32,5 +32,8 @@ int site_open_hub(struct site *site, struct site_names names, struct config *con
 void site_stop(struct site *site);
 void site_close(struct site *site);
 
+/* The ISRs of the fabric's other hosts. Returns their count; the caller frees the list. */
+int site_list_hosts(const struct site *site, struct site_names names, uint16_t **isrs);
+
 /* The fabric file's path, or NULL. */
 const char *site_config_path(struct site_names names);

@@ -1,10 +1,15 @@
 /* The hub's reports as DPDK telemetry commands. */
 #include <errno.h>
 #include <rte_telemetry.h>
+#include <rte_version.h>
 
 #include "base/number.h"
 #include "control/desk.h"
 #include "control/inspect.h"
+
+#if RTE_VERSION < RTE_VERSION_NUM(23, 3, 0, 0)
+#define rte_tel_data_add_dict_uint rte_tel_data_add_dict_u64
+#endif
 
 static pthread_mutex_t desks_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, desk) desks;
@@ -16,7 +21,7 @@ static int tell(struct rte_tel_data *data, const struct figure *figure, const vo
         if (figure->text_bytes)
             rte_tel_data_add_dict_string(data, figure->name, figure_text(figure, report));
         else
-            rte_tel_data_add_dict_u64(data, figure->name, figure_number(figure, report));
+            rte_tel_data_add_dict_uint(data, figure->name, figure_number(figure, report));
     }
     return 0;
 }

@@ -25,7 +25,7 @@ bool record_has_room(struct record_writer *writer, size_t total)
 }
 
 /* Going on past a bad record would hand over a message with a hole in it. */
-static bool give_up(struct record_reader *reader)
+bool record_give_up(struct record_reader *reader)
 {
     reader->counters->malformed++;
     reader->broken = true;
@@ -36,26 +36,33 @@ static bool give_up(struct record_reader *reader)
 bool record_refuse_packet(struct record_reader *reader, uint64_t first_word)
 {
     if (base_job_id(&first_word) == base_job_id(&reader->expected))
-        return give_up(reader);
+        return record_give_up(reader);
     reader->counters->wrong_job++;
     return false;
 }
 
-bool record_take_piece(struct record_reader *reader, uint64_t word, struct record *record)
+bool record_take_piece(struct record_reader *reader, struct record *record)
 {
+    struct record_place *place = &reader->place;
+    uint64_t word = fifo_load(place->cursor);
     enum record_kind kind = record_kind(&word);
 
-    if (record_repeats(&word) || reader->place.end - record->data < (ptrdiff_t)record->length)
-        return give_up(reader);
+    *record = (struct record){.data = place->cursor + WIRE_END_record,
+                              .length = record_length(&word),
+                              .tag = record_tag(&word),
+                              .count = 1};
+    if (record_repeats(&word) || place->end - record->data < (ptrdiff_t)record->length)
+        return record_give_up(reader);
+    place->cursor = record->data + record_stride(record->length);
     if (kind == RECORD_FIRST && !reader->missing && record->length > RECORD_TOTAL_BYTES) {
         reader->missing = reader->total = be64toh(fifo_load(record->data));
         record->data += RECORD_TOTAL_BYTES;
         record->length -= RECORD_TOTAL_BYTES;
     } else if (kind != RECORD_NEXT || !record->length) {
-        return give_up(reader);
+        return record_give_up(reader);
     }
     if (record->length > reader->missing)
-        return give_up(reader);
+        return record_give_up(reader);
     record->offset = reader->total - reader->missing;
     record->total = reader->total;
     reader->missing -= record->length;

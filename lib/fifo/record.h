@@ -44,7 +44,9 @@ struct record_reader {
     uint32_t lines; /* of the packet that is being read */
     bool broken;    /* the producer broke the format, and nothing more is read */
     struct consumer *fifo;
-    uint64_t expected; /* the job id and type, as in a header's first word */
+    uint64_t expected;   /* the job id and type, as in a header's first word */
+    uint64_t checked;    /* the bits of it that must match */
+    uint64_t first_word; /* of the packet that is being read */
     struct shfi_counters *counters;
     uint64_t packets;
 };
@@ -120,6 +122,13 @@ static __rte_always_inline uint8_t *record_reserve_repeat(struct record_writer *
     return at;
 }
 
+/* Copies into reserved room. */
+static __rte_always_inline void record_fill(const struct record_writer *writer, uint8_t *room,
+                                            const void *bytes, size_t length)
+{
+    copy_bytes(room, bytes, length);
+}
+
 /* Says how many repeats followed the record whose room is `first`. */
 static inline void record_end_repeats(uint8_t *first, unsigned repeats)
 {
@@ -178,7 +187,10 @@ uint8_t *record_reserve_piece(struct record_writer *writer, uint32_t tag, uint64
 bool record_has_room(struct record_writer *writer, size_t total);
 
 bool record_refuse_packet(struct record_reader *reader, uint64_t first_word) __attribute__((cold));
-bool record_take_piece(struct record_reader *reader, uint64_t word, struct record *record);
+bool record_take_piece(struct record_reader *reader, struct record *record);
+
+/* Reads no more, since the producer broke the format. Returns false. */
+bool record_give_up(struct record_reader *reader) __attribute__((cold));
 
 static inline bool record_place_has_more(const struct record_place *place)
 {
@@ -188,7 +200,6 @@ static inline bool record_place_has_more(const struct record_place *place)
 /* True if there is a record to read. Whatever was read before may then be released. */
 static __rte_always_inline bool record_is_waiting(struct record_reader *reader)
 {
-    const uint64_t identity = bits_base_job_id(UINT32_MAX) | bits_base_header_type(UINT8_MAX);
     struct header header;
 
     if (record_place_has_more(&reader->place))
@@ -204,10 +215,11 @@ static __rte_always_inline bool record_is_waiting(struct record_reader *reader)
 
     consumer_prefetch(reader->fifo, &header);
     reader->lines = packet_lines(&header);
-    if (unlikely((header.word[0] & identity) != reader->expected ||
+    if (unlikely((header.word[0] & reader->checked) != reader->expected ||
                  bytes < WIRE_END_base + WIRE_END_record || bytes > reader->lines * LINE_BYTES))
         return record_refuse_packet(reader, header.word[0]);
     reader->place = (struct record_place){.cursor = packet + WIRE_END_base, .end = packet + bytes};
+    reader->first_word = header.word[0];
     reader->packets++;
     return true;
 }
@@ -232,17 +244,14 @@ static inline struct record record_take_run(struct record_place *place, uint32_t
 }
 
 /*
- * The next record and up to `most` - 1 repeats, in place, until the consumer is next released.
- * `place` is the reader's, or for a loop a copy that stays in registers and is stored at the end.
+ * True if `place` is now at a run of whole records. If not, it is at a piece or at the end. `place`
+ * is the reader's, or for a loop a copy that stays in registers and is stored at the end.
  */
-static __rte_always_inline bool record_next(struct record_reader *reader,
-                                            struct record_place *place, uint32_t most,
-                                            struct record *record)
+static __rte_always_inline bool record_find_run(struct record_reader *reader,
+                                                struct record_place *place)
 {
-    if (unlikely(place->repeats)) {
-        *record = record_take_run(place, most);
+    if (unlikely(place->repeats))
         return true;
-    }
     if (unlikely(place->cursor >= place->end)) {
         reader->place = *place;
         if (!record_is_waiting(reader))
@@ -250,31 +259,47 @@ static __rte_always_inline bool record_next(struct record_reader *reader,
         *place = reader->place;
     }
     uint64_t word = fifo_load(place->cursor);
+    struct record_place run = {place->cursor + WIRE_END_record, place->end,
+                               record_repeats(&word) + 1, record_length(&word), record_tag(&word)};
 
-    *place =
-        (struct record_place){place->cursor + WIRE_END_record, place->end,
-                              record_repeats(&word) + 1, record_length(&word), record_tag(&word)};
-    if (likely(record_kind(&word) == RECORD_WHOLE && !reader->missing &&
-               place->end - place->cursor >=
-                   (ptrdiff_t)(place->repeats * record_stride(place->length)))) {
+    if (unlikely(record_kind(&word) != RECORD_WHOLE || reader->missing ||
+                 run.end - run.cursor < (ptrdiff_t)(run.repeats * record_stride(run.length))))
+        return false;
+    *place = run;
+    return true;
+}
+
+/* The next record and up to `most` - 1 repeats, in place, until the consumer is next released. */
+static __rte_always_inline bool record_next(struct record_reader *reader,
+                                            struct record_place *place, uint32_t most,
+                                            struct record *record)
+{
+    if (likely(record_find_run(reader, place))) {
         *record = record_take_run(place, most);
         return true;
     }
-    struct record piece =
-        record_take_run(place, 1); /* a copy, so the caller's stays in registers */
-    bool sound = record_take_piece(reader, word, &piece);
+    if (place->cursor >= place->end)
+        return false;
+    struct record piece; /* a copy, so the caller's stays in registers */
+
+    reader->place = *place;
+    bool sound = record_take_piece(reader, &piece);
 
     *record = piece;
-    if (!sound)
-        *place = reader->place;
+    *place = reader->place;
     return sound;
 }
 
+/* A reader of IP packets takes every type of them. */
 static inline struct record_reader record_reader(struct consumer *fifo, uint32_t job,
                                                  enum packet_type type,
                                                  struct shfi_counters *counters)
 {
+    unsigned variants = type == PACKET_IP ? IP_VARIANTS : 0;
+
     return (struct record_reader){.fifo = fifo,
                                   .expected = bits_base_job_id(job) | bits_base_header_type(type),
+                                  .checked = bits_base_job_id(UINT32_MAX) |
+                                             bits_base_header_type(~variants),
                                   .counters = counters};
 }

@@ -45,6 +45,7 @@ static void notify(struct neighbour *neighbour, enum parcel_kind kind, unsigned 
     set_call_log2_messages(body, call->log2_lines[FIFO_MESSAGES]);
     set_call_log2_requests(body, call->log2_lines[FIFO_REQUESTS]);
     set_call_log2_replies(body, call->log2_lines[FIFO_REPLIES]);
+    set_call_has_lanes(body, call->has_lanes != 0);
 }
 
 static void notify_for(struct mirror *mirror, enum parcel_kind kind, enum verdict verdict)
@@ -76,8 +77,10 @@ static struct mirror *new_mirror(struct neighbour *neighbour, const struct call 
     struct relay *relay = neighbour->relay;
     struct mirror *mirror = relay->mirror_count < RELAY_MIRRORS ? calloc(1, sizeof *mirror) : NULL;
 
-    if (!mirror)
+    if (!mirror || (call->has_lanes && !lanes_init(mirror))) {
+        free(mirror);
         return NULL;
+    }
     channel_init(&mirror->channel, call);
     mirror->neighbour = neighbour;
     mirror->state = state;
@@ -112,6 +115,8 @@ static void free_mirror(struct mirror *mirror, enum verdict verdict)
     relay->mirror_count--;
     LIST_REMOVE(mirror, entry);
     mirror->neighbour->link.needed = !LIST_EMPTY(&mirror->neighbour->mirrors);
+    if (mirror->lanes)
+        lanes_free(mirror);
     free(mirror);
 }
 
@@ -190,7 +195,8 @@ static void take_call(struct neighbour *neighbour, const uint8_t *body)
         call_from(body),
         call_to(body),
         call_job_id(body),
-        {call_log2_messages(body), call_log2_requests(body), call_log2_replies(body)}};
+        {call_log2_messages(body), call_log2_requests(body), call_log2_replies(body)},
+        call_has_lanes(body)};
     bool sound = call_is_sound(&call) && address_isr(call.from) == hub_isr(neighbour->link.id) &&
                  address_isr(call.to) == config_isr(relay->config);
     struct mirror *mirror = sound ? new_mirror(neighbour, &call, MIRROR_CALLING_NEAR) : NULL;
@@ -209,12 +215,12 @@ static void take_answer(struct mirror *mirror, const uint8_t *body)
     struct relay *relay = mirror->neighbour->relay;
 
     mirror->far_id = call_mirror(body);
+    mirror->channel.call.from = call_from(body);
     if (verdict_in(body)) {
         free_mirror(mirror, verdict_in(body));
     } else if (mirror->channel.state == CHANNEL_ENDED) {
         hang_up(mirror, VERDICT_LEFT);
     } else {
-        mirror->channel.call.from = call_from(body);
         mirror->state = MIRROR_OPEN;
         relay->ops->answer(relay->owner, mirror, VERDICT_NONE);
     }

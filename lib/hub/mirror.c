@@ -6,29 +6,33 @@ enum {
     LINES_PER_TURN = 256, /* of one FIFO, so that none starves the rest */
 };
 
-static bool send_credit(struct mirror *mirror, enum fifo_role role, uint32_t position, uint64_t now)
+unsigned pump_credit(struct mirror *mirror, unsigned index, const struct producer *fifo,
+                     uint32_t *credited, uint64_t now)
 {
     struct link *link = &mirror->neighbour->link;
+    uint32_t position = producer_consumed(fifo);
+
+    if (position == *credited)
+        return PUMPED_NOTHING;
     uint64_t parcel[] = {parcel_header(PARCEL_CREDIT, mirror->far_id, WIRE_END_credit) |
-                             bits_parcel_fifo(role),
+                             bits_parcel_fifo(index),
                          bits_credit_position(position)};
     size_t room;
     uint8_t *at = link_room(link, sizeof parcel, &room, now);
 
     if (!at)
-        return false;
+        return PUMPED_NOT_ALL;
     memcpy(at, parcel, sizeof parcel);
     link_wrote(link, sizeof parcel);
-    mirror->credited[role] = position;
-    return true;
+    *credited = position;
+    return PUMPED_SOME;
 }
 
 /* Sends what is left of the packet. False if the link filled first. */
-static bool send_packet(struct mirror *mirror, enum fifo_role role, const uint8_t *packet,
-                        uint64_t now)
+static bool send_packet(struct mirror *mirror, unsigned index, struct crossing *crossing,
+                        const uint8_t *packet, uint64_t now)
 {
     struct link *link = &mirror->neighbour->link;
-    struct crossing *crossing = &mirror->leaving[role];
 
     while (crossing->done < crossing->bytes) {
         size_t left = crossing->bytes - crossing->done;
@@ -40,7 +44,7 @@ static bool send_packet(struct mirror *mirror, enum fifo_role role, const uint8_
             return false;
         size_t length = RTE_MIN(left, room - WIRE_END_parcel);
         uint64_t parcel = parcel_header(PARCEL_PACKET, mirror->far_id, length) |
-                          bits_parcel_fifo(role) | bits_parcel_offset(crossing->done) |
+                          bits_parcel_fifo(index) | bits_parcel_offset(crossing->done) |
                           bits_parcel_more(length < left);
 
         memcpy(at, &parcel, sizeof parcel);
@@ -59,10 +63,9 @@ static struct header without_fifo_fields(struct header header)
     return header;
 }
 
-static unsigned pump_fifo(struct mirror *mirror, enum fifo_role role, uint64_t now)
+unsigned pump_packets(struct mirror *mirror, unsigned index, struct consumer *fifo,
+                      struct crossing *crossing, uint64_t now)
 {
-    struct consumer *fifo = &mirror->channel.in[role];
-    struct crossing *crossing = &mirror->leaving[role];
     uint32_t start = fifo->tail;
     struct header header;
     const uint8_t *packet;
@@ -73,7 +76,7 @@ static unsigned pump_fifo(struct mirror *mirror, enum fifo_role role, uint64_t n
             crossing->header = without_fifo_fields(header);
             crossing->bytes = packet_bytes(&header, packet);
         }
-        if (!send_packet(mirror, role, packet, now))
+        if (!send_packet(mirror, index, crossing, packet, now))
             break;
         crossing->done = 0;
         consumer_advance(fifo, packet_lines(&crossing->header));
@@ -83,38 +86,34 @@ static unsigned pump_fifo(struct mirror *mirror, enum fifo_role role, uint64_t n
 
 unsigned mirror_pump(struct mirror *mirror, uint64_t now)
 {
+    struct channel *channel = &mirror->channel;
     unsigned pumped = PUMPED_NOTHING;
 
-    for (int role = 0; role < CHANNEL_FIFOS; role++) {
-        uint32_t position = producer_consumed(&mirror->channel.out[role]);
-
-        if (position != mirror->credited[role])
-            pumped |= send_credit(mirror, role, position, now) ? PUMPED_SOME : PUMPED_NOT_ALL;
-    }
+    for (int role = 0; role < CHANNEL_FIFOS; role++)
+        pumped |= pump_credit(mirror, role, &channel->out[role], &mirror->credited[role], now);
     for (int role = CHANNEL_FIFOS - 1; role >= 0; role--) {
-        if (!consumer_is_empty(&mirror->channel.in[role]))
-            pumped |= pump_fifo(mirror, role, now);
+        if (!consumer_is_empty(&channel->in[role]))
+            pumped |= pump_packets(mirror, role, &channel->in[role], &mirror->leaving[role], now);
     }
-    return pumped;
+    return mirror->lanes ? pumped | lanes_pump(mirror, now) : pumped;
 }
 
-static bool take_credit(struct mirror *mirror, enum fifo_role role, uint32_t position)
+bool take_credit(struct consumer *fifo, uint64_t parcel, const uint8_t *body)
 {
-    struct consumer *fifo = &mirror->channel.in[role];
+    if (parcel_length(&parcel) != WIRE_END_credit)
+        return false;
+    uint32_t position = credit_position(body);
 
     if (position - fifo->released > fifo->tail - fifo->released)
         return false;
     consumer_release_to(fifo, position);
-    channel_notify(&mirror->channel, WAKE_SPACE);
     return true;
 }
 
 /* Pieces go straight to their place in the FIFO, and the header goes in with the last. */
-static bool take_piece(struct mirror *mirror, enum fifo_role role, uint64_t parcel,
-                       const uint8_t *body)
+bool take_piece(struct producer *fifo, struct crossing *crossing, uint64_t parcel,
+                const uint8_t *body)
 {
-    struct producer *fifo = &mirror->channel.out[role];
-    struct crossing *crossing = &mirror->arriving[role];
     size_t length = parcel_length(&parcel);
 
     if (parcel_offset(&parcel) != crossing->done)
@@ -142,18 +141,23 @@ static bool take_piece(struct mirror *mirror, enum fifo_role role, uint64_t parc
 
 bool mirror_take(struct mirror *mirror, uint64_t parcel, const uint8_t *body)
 {
-    enum fifo_role role = parcel_fifo(&parcel);
+    struct channel *channel = &mirror->channel;
+    unsigned role = parcel_fifo(&parcel);
 
     if (role >= CHANNEL_FIFOS)
-        return false;
+        return mirror->lanes && lanes_take(mirror, parcel, body);
     if (parcel_kind(&parcel) == PARCEL_PACKET)
-        return take_piece(mirror, role, parcel, body);
-    return parcel_length(&parcel) == WIRE_END_credit &&
-           take_credit(mirror, role, credit_position(body));
+        return take_piece(&channel->out[role], &mirror->arriving[role], parcel, body);
+    if (!take_credit(&channel->in[role], parcel, body))
+        return false;
+    channel_notify(channel, WAKE_SPACE);
+    return true;
 }
 
 void mirror_publish(struct mirror *mirror)
 {
     for (int role = 0; role < CHANNEL_FIFOS; role++)
         channel_publish(&mirror->channel, role);
+    if (mirror->lanes)
+        lanes_publish(mirror);
 }

@@ -39,3 +39,20 @@ bool mirror_take(struct mirror *mirror, uint64_t parcel, const uint8_t *body);
 
 /* Publishes the packets that were taken. */
 void mirror_publish(struct mirror *mirror);
+
+/* The same for one FIFO, whose `index` in parcels is its role, or CHANNEL_FIFOS + its lane. */
+unsigned pump_packets(struct mirror *mirror, unsigned index, struct consumer *fifo,
+                      struct crossing *crossing, uint64_t now);
+unsigned pump_credit(struct mirror *mirror, unsigned index, const struct producer *fifo,
+                     uint32_t *credited, uint64_t now);
+bool take_piece(struct producer *fifo, struct crossing *crossing, uint64_t parcel,
+                const uint8_t *body);
+bool take_credit(struct consumer *fifo, uint64_t parcel, const uint8_t *body);
+
+/* lanes.c: the same again, for a mirror whose channel has lanes. */
+
+bool lanes_init(struct mirror *mirror);
+void lanes_free(struct mirror *mirror);
+unsigned lanes_pump(struct mirror *mirror, uint64_t now);
+bool lanes_take(struct mirror *mirror, uint64_t parcel, const uint8_t *body);
+void lanes_publish(struct mirror *mirror);

@@ -39,6 +39,7 @@ struct mirror {
     uint32_t credited[CHANNEL_FIFOS];
     struct crossing leaving[CHANNEL_FIFOS];
     struct crossing arriving[CHANNEL_FIFOS];
+    struct mirror_lanes *lanes; /* NULL if the channel has none */
     LIST_ENTRY(mirror) entry;
 };
 

@@ -67,12 +67,29 @@ static void from_port(void *argument, const uint8_t *frame, size_t length, struc
 
 /* The relay and the endpoint. */
 
+/* A roll call opens nothing: it asks for the first port of the switch from that number on. */
+static enum verdict answer_roll_call(const struct folder *folder, struct call *call)
+{
+    int port = folder_next_switch_port(folder, address_window(call->to));
+
+    if (port < 0)
+        return VERDICT_ABSENT;
+    call->to = address_of(folder->isr, port);
+    return VERDICT_REFERRED;
+}
+
 static void call_window(void *shard, struct mirror *mirror)
 {
-    if (endpoint_call(&((struct shard *)shard)->endpoint, &mirror->channel, 0)) {
-        mirror->channel.verdict = VERDICT_NO_ROOM;
-        relay_ended(mirror);
-    }
+    struct endpoint *endpoint = &((struct shard *)shard)->endpoint;
+    struct channel *channel = &mirror->channel;
+
+    if (channel->call.job == JOB_ID_ROLL_CALL)
+        channel->verdict = answer_roll_call(endpoint->folder, &channel->call);
+    else if (endpoint_call(endpoint, channel, 0))
+        channel->verdict = VERDICT_NO_ROOM;
+    else
+        return;
+    relay_ended(mirror);
 }
 
 static void answer_window(void *shard, struct mirror *mirror, enum verdict verdict)

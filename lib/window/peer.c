@@ -47,7 +47,7 @@ bool peer_has_forerunner(const struct shfi_peer *peer)
 static enum verdict called(void *owner, const struct call *call, struct channel **channel)
 {
     struct shfi_window *window = owner;
-    struct channel *existing = endpoint_find(&window->endpoint, call->from);
+    struct channel *existing = endpoint_find(&window->endpoint, call->from, window->call.job);
     enum verdict verdict = endpoint_judge(&window->endpoint, window->call.job, call, existing);
 
     if (!verdict && has_ended_channel(window, NULL, call->from, false))
@@ -104,7 +104,8 @@ static void inquired(void *owner, uint64_t peer, struct window_report *report)
     report->job = window->call.job;
 }
 
-const struct endpoint_ops peer_endpoint_ops = {called, opened, ended, inquired};
+const struct endpoint_ops peer_endpoint_ops = {
+    .called = called, .opened = opened, .ended = ended, .inquired = inquired};
 
 /* A peer that called, sent and left before we opened it is still the one that was meant. */
 static struct shfi_peer *find_peer(struct shfi_window *window, uint64_t address, bool even_if_ended)

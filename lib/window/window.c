@@ -76,7 +76,7 @@ int shfi_window_open(const struct shfi_window_options *options, shfi_window **re
     options = options ? options : &defaults;
     if (options->fixed && options->number >= WINDOWS_PER_ISR)
         return fail(EINVAL, "a window's number is from 0 to 511, not %u", options->number);
-    if (options->job == JOB_ID_IP)
+    if (options->job >= JOB_ID_IP)
         return fail(EINVAL, "job id %#x is kept for Ethernet frames", options->job);
     struct shfi_window *window = calloc(1, sizeof *window);
 

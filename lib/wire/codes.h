@@ -106,7 +106,8 @@
     C(VERDICT_DIED, 10, "ended without closing")                                                   \
     C(VERDICT_FAULTY, 11, "broke the protocol")                                                    \
     C(VERDICT_FORBIDDEN, 12, "does not admit this user")                                           \
-    C(VERDICT_SMALL_MTU, 13, "gets only short frames: lower the fabric's MTU to the path's")
+    C(VERDICT_SMALL_MTU, 13, "gets only short frames: lower the fabric's MTU to the path's")       \
+    C(VERDICT_REFERRED, 14, "is the next port of the switch on its host")
 
 /* L(list, its rows) */
 #define WIRE_CODE_LISTS(L)                                                                         \

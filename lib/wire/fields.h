@@ -95,6 +95,12 @@
     F(record, kind, 55, 2, NUMBER)                                                                 \
     F(record, repeats, 57, 7, NUMBER)
 
+/* In place of a frame's bytes, one for each segment, in an IP packet with descriptors. */
+#define WIRE_DESCRIPTOR_FIELDS(F)                                                                  \
+    F(descriptor, area, 0, 8, NUMBER)                                                              \
+    F(descriptor, offset, 8, 40, HEX)                                                              \
+    F(descriptor, length, 48, 16, NUMBER)
+
 /* After a frame's Ethernet or UDP header. `length` bytes and then a CRC-32C follow. */
 #define WIRE_LINK_FIELDS(F)                                                                        \
     F(link, version, 0, 8, NUMBER)                                                                 \
@@ -150,7 +156,8 @@
     F(call, verdict, 176, 8, NUMBER)                                                               \
     F(call, log2_messages, 192, 8, NUMBER)                                                         \
     F(call, log2_requests, 200, 8, NUMBER)                                                         \
-    F(call, log2_replies, 208, 8, NUMBER)
+    F(call, log2_replies, 208, 8, NUMBER)                                                          \
+    F(call, has_lanes, 216, 1, NUMBER)
 
 /* H(header, its rows, bytes from the origin of its offsets to its end) */
 #define WIRE_HEADERS(H)                                                                            \
@@ -161,6 +168,7 @@
     H(cau, WIRE_CAU_FIELDS, 48)                                                                    \
     H(fifo, WIRE_FIFO_FIELDS, 16)                                                                  \
     H(record, WIRE_RECORD_FIELDS, 8)                                                               \
+    H(descriptor, WIRE_DESCRIPTOR_FIELDS, 8)                                                       \
     H(link, WIRE_LINK_FIELDS, 48)                                                                  \
     H(handshake, WIRE_HANDSHAKE_FIELDS, 24)                                                        \
     H(ping, WIRE_PING_FIELDS, 16)                                                                  \

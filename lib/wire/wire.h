@@ -35,7 +35,10 @@ enum {
     LINK_CRC_BYTES = 4,
 };
 
+/* Job ids from here up are kept for Ethernet frames. Packets have the first; calls, any. */
 #define JOB_ID_IP UINT32_C(0xFFFFFFF0)
+#define JOB_ID_SWITCH (JOB_ID_IP + 1)
+#define JOB_ID_ROLL_CALL (JOB_ID_IP + 2)
 
 static inline uint64_t wire_word(const void *header, unsigned bit)
 {
@@ -92,6 +95,13 @@ WIRE_HEADERS(WIRE_DECLARE_HEADER)
     const char *list##_name(unsigned value);
 WIRE_CODE_LISTS(WIRE_DECLARE_LIST)
 
+/* The bits by which the types of IP packet differ. */
+enum {
+    IP_MULTICAST = PACKET_IP_MULTICAST ^ PACKET_IP,
+    IP_DESCRIPTORS = PACKET_IP_DESCRIPTORS ^ PACKET_IP,
+    IP_VARIANTS = IP_MULTICAST | IP_DESCRIPTORS,
+};
+
 /* The first 16 bytes of any packet, as they lie in memory. */
 struct header {
     uint64_t word[2];
@@ -114,7 +124,7 @@ static inline bool type_is_cau(unsigned type)
 
 static inline bool type_has_records(unsigned type)
 {
-    return type == PACKET_SEND_RECEIVE || type == PACKET_IP || type == PACKET_IP_MULTICAST;
+    return type == PACKET_SEND_RECEIVE || (type & ~IP_VARIANTS) == PACKET_IP;
 }
 
 static inline unsigned gups_elements(unsigned type)

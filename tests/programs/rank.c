@@ -238,6 +238,12 @@ static void naps(void)
         sleep(seconds ? strtoul(seconds, NULL, 10) : 1);
 }
 
+static void syncs(void)
+{
+    for (int round = 0; round < 10000; round++)
+        CHECK(shfi_sync(job) == 0);
+}
+
 /* Talks until a call fails or the file "stop" appears, and says which. "talking" shows it has
  * begun. */
 static void talks(void)
@@ -277,6 +283,7 @@ int main(int argc, char **argv)
                      {"busy", busy},
                      {"slips-away", slips_away},
                      {"naps", naps},
+                     {"syncs", syncs},
                      {"talks", talks}};
 
     CHECK(shfi_join(&job) == 0);

@@ -243,7 +243,7 @@ static struct talker *new_talker(struct host *host, uint64_t from, uint64_t to, 
 
     channel_init(
         &talker->channel,
-        &(struct call){from, to, JOB, {host->world->rules.frames_per_tick ? 11 : 7, 7, 7}});
+        &(struct call){from, to, JOB, {host->world->rules.frames_per_tick ? 11 : 7, 7, 7}, false});
     talker->host = host;
     talker->name = scramble(from) >> 24;
     talker->messages = messages;

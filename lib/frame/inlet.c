@@ -1,0 +1,345 @@
+#include "frame/inlet.h"
+
+enum {
+    MOST_AT_ONCE = 64
+};
+
+void intake_set_pool(struct intake *intake, struct rte_mempool *pool, uint16_t port)
+{
+    struct rte_mbuf fresh = {.data_off = RTE_PKTMBUF_HEADROOM, .nb_segs = 1, .port = port};
+
+    rte_mbuf_refcnt_set(&fresh, 1);
+    memcpy(&intake->rearm, &fresh.data_off, sizeof intake->rearm);
+    intake->pool = pool;
+    intake->room = rte_pktmbuf_data_room_size(pool) - RTE_PKTMBUF_HEADROOM;
+}
+
+int inlet_open(struct inlet *inlet, struct channel *channel, unsigned lane,
+               const struct memory *areas)
+{
+    *inlet = (struct inlet){.reader = record_reader(&inlet->fifo, JOB_ID_IP, PACKET_IP, NULL),
+                            .channel = channel,
+                            .areas = areas,
+                            .lane = lane};
+    return lane_consume(channel, lane, &inlet->memory, &inlet->fifo);
+}
+
+void inlet_close(struct inlet *inlet)
+{
+    memory_unmap(&inlet->memory);
+}
+
+/* Makes a raw mbuf ready to hold `length` bytes, and returns where they go. */
+static inline uint8_t *prepare(struct rte_mbuf *mbuf, const struct intake *intake, uint32_t length,
+                               uint32_t hash)
+{
+    memcpy((uint8_t *)mbuf + offsetof(struct rte_mbuf, data_off), &intake->rearm,
+           sizeof intake->rearm);
+    /* In a pool of pinned buffers, the first flag must last. */
+    mbuf->ol_flags = (mbuf->ol_flags & RTE_MBUF_F_EXTERNAL) | (hash ? intake->hash_flag : 0);
+    mbuf->packet_type = 0;
+    mbuf->pkt_len = length;
+    mbuf->data_len = length;
+    mbuf->vlan_tci = 0;
+    mbuf->hash.rss = hash;
+    return (uint8_t *)mbuf->buf_addr + RTE_PKTMBUF_HEADROOM;
+}
+
+static inline bool has_descriptors(const struct record_reader *reader)
+{
+    return reader->first_word & bits_base_header_type(IP_DESCRIPTORS);
+}
+
+/* Descriptors. */
+
+static inline uint64_t load_descriptor(const uint8_t *at)
+{
+    /* Pairs with the store in spill(): a descriptor that names the spill comes after its bytes. */
+    return atomic_load_explicit((const _Atomic uint64_t *)at, memory_order_acquire);
+}
+
+/* If it was not, the sender cannot yet have reused the bytes that were just copied. */
+static inline bool was_recalled(const uint8_t *at, uint64_t descriptor)
+{
+    atomic_thread_fence(memory_order_acquire);
+    return fifo_load(at) != descriptor;
+}
+
+/* NULL unless it lies within a pool that the sender has offered. */
+static inline const uint8_t *described_bytes(const struct inlet *inlet, uint64_t descriptor)
+{
+    unsigned area = descriptor_area(&descriptor);
+
+    return area < AREAS && descriptor_offset(&descriptor) + descriptor_length(&descriptor) <=
+                               inlet->areas[area].bytes
+               ? (const uint8_t *)inlet->areas[area].base + descriptor_offset(&descriptor)
+               : NULL;
+}
+
+/* A frame of any shape. */
+
+enum outcome {
+    WHOLE,
+    NOT_YET,
+    RECALLED,
+    NO_MBUFS,
+    MALFORMED,
+};
+
+struct chain {
+    const struct intake *intake;
+    struct rte_mbuf *head;
+    struct rte_mbuf *last;
+    uint32_t hash;
+};
+
+/* Room for up to *length bytes at the end of the chain, which then counts them; or NULL. */
+static uint8_t *extend(struct chain *chain, uint32_t *length)
+{
+    const struct intake *intake = chain->intake;
+
+    if (!chain->head || chain->last->data_len == intake->room) {
+        struct rte_mbuf *segment = rte_mbuf_raw_alloc(intake->pool);
+
+        if (!segment)
+            return NULL;
+        prepare(segment, intake, 0, chain->hash);
+        *(chain->head ? &chain->last->next : &chain->head) = segment;
+        chain->head->nb_segs += segment != chain->head;
+        chain->last = segment;
+    }
+    uint8_t *room = rte_pktmbuf_mtod_offset(chain->last, uint8_t *, chain->last->data_len);
+
+    *length = RTE_MIN(*length, intake->room - chain->last->data_len);
+    chain->last->data_len += *length;
+    chain->head->pkt_len += *length;
+    return room;
+}
+
+static enum outcome append(struct chain *chain, const uint8_t *bytes, uint32_t length)
+{
+    for (uint32_t done = 0, piece; (piece = length - done); done += piece) {
+        uint8_t *room = extend(chain, &piece);
+
+        if (!room)
+            return NO_MBUFS;
+        memcpy(room, bytes + done, piece);
+    }
+    return WHOLE;
+}
+
+static enum outcome append_spilled(struct chain *chain, const struct inlet *inlet, size_t offset,
+                                   uint32_t length)
+{
+    for (uint32_t done = 0, piece; (piece = length - done); done += piece) {
+        uint8_t *room = extend(chain, &piece);
+
+        if (!room)
+            return NO_MBUFS;
+        if (!lane_unspill(inlet->channel, inlet->lane, offset + done, room, piece))
+            return MALFORMED;
+    }
+    return WHOLE;
+}
+
+static enum outcome append_described(struct chain *chain, const struct inlet *inlet,
+                                     const uint8_t *at)
+{
+    uint64_t descriptor = load_descriptor(at);
+    uint32_t length = descriptor_length(&descriptor);
+    const uint8_t *bytes = described_bytes(inlet, descriptor);
+
+    if ((chain->head ? chain->head->pkt_len : 0) + length > FRAME_MAX_BYTES)
+        return MALFORMED;
+    if (descriptor_area(&descriptor) == AREA_SPILL)
+        return append_spilled(chain, inlet, descriptor_offset(&descriptor), length);
+    enum outcome outcome = bytes ? append(chain, bytes, length) : MALFORMED;
+
+    return was_recalled(at, descriptor) ? RECALLED : outcome;
+}
+
+static enum outcome read_descriptors(struct chain *chain, const struct inlet *inlet,
+                                     const struct record *record)
+{
+    enum outcome outcome =
+        record->length == record->total && record->length % WIRE_END_descriptor == 0 ? WHOLE
+                                                                                     : MALFORMED;
+
+    for (size_t at = 0; outcome == WHOLE && at < record->length; at += WIRE_END_descriptor)
+        outcome = append_described(chain, inlet, record->data + at);
+    return outcome;
+}
+
+static enum outcome read_frame(struct chain *chain, struct inlet *inlet)
+{
+    struct record_reader *reader = &inlet->reader;
+    enum outcome outcome = WHOLE;
+    struct record record;
+
+    do {
+        if (!record_next(reader, &reader->place, 1, &record))
+            return NOT_YET;
+        chain->hash = record.tag;
+        if (record.total > FRAME_MAX_BYTES)
+            return MALFORMED;
+        outcome = has_descriptors(reader) ? read_descriptors(chain, inlet, &record)
+                                          : append(chain, record.data, record.length);
+    } while (outcome == WHOLE && reader->missing);
+    return outcome == WHOLE && !chain->head ? MALFORMED : outcome;
+}
+
+/* If it cannot be finished now, it is left in the lane. */
+static __rte_noinline struct rte_mbuf *receive_any(struct inlet *inlet, struct intake *intake)
+{
+    const struct record_reader reader = inlet->reader;
+    const struct consumer fifo = inlet->fifo;
+    struct chain chain = {.intake = intake};
+    enum outcome outcome = read_frame(&chain, inlet);
+
+    if (likely(outcome == WHOLE)) {
+        inlet->owes |= has_descriptors(&inlet->reader);
+        intake->borrowed += has_descriptors(&inlet->reader);
+        intake->bytes += chain.head->pkt_len;
+        return chain.head;
+    }
+    rte_pktmbuf_free(chain.head);
+    inlet->mid_frame = outcome == NOT_YET && !inlet->reader.broken;
+    intake->no_mbufs += outcome == NO_MBUFS;
+    if (outcome == MALFORMED) {
+        record_give_up(&inlet->reader);
+    } else if (!inlet->reader.broken) {
+        inlet->reader = reader;
+        inlet->fifo = fifo;
+    }
+    return NULL;
+}
+
+/* Frames that have one record and fit one mbuf. These fill raw mbufs until another kind comes. */
+
+static inline bool is_at_plain(struct inlet *inlet, struct record_place *place, uint32_t room)
+{
+    return record_find_run(&inlet->reader, place) && place->length - 1 < room &&
+           !has_descriptors(&inlet->reader);
+}
+
+static inline unsigned fill_plain(struct inlet *inlet, struct intake *shared,
+                                  struct rte_mbuf **frames, unsigned most)
+{
+    const struct intake intake = *shared; /* copies, which the frames cannot alias */
+    struct record_place place = inlet->reader.place;
+    uint64_t bytes = 0;
+    unsigned count = 0;
+
+    do {
+        struct record run = record_take_run(&place, most - count);
+
+        for (unsigned end = count + run.count; count < end; count++) {
+            copy_bytes(prepare(frames[count], &intake, run.length, run.tag), run.data, run.length);
+            run.data += record_stride(run.length);
+        }
+        bytes += run.count * run.length;
+    } while (count < most && is_at_plain(inlet, &place, intake.room));
+    inlet->reader.place = place;
+    shared->bytes += bytes;
+    return count;
+}
+
+static inline bool is_at_borrowed(struct inlet *inlet, uint32_t room)
+{
+    struct record_place *place = &inlet->reader.place;
+
+    if (!record_find_run(&inlet->reader, place) || !has_descriptors(&inlet->reader) ||
+        place->length != WIRE_END_descriptor)
+        return false;
+    uint64_t descriptor = fifo_load(place->cursor);
+
+    return descriptor_length(&descriptor) <= room;
+}
+
+static unsigned fill_borrowed(struct inlet *inlet, struct intake *intake, struct rte_mbuf **frames,
+                              unsigned most)
+{
+    struct record_place *place = &inlet->reader.place;
+    unsigned count = 0;
+
+    do {
+        uint64_t descriptor = load_descriptor(place->cursor);
+        uint32_t length = descriptor_length(&descriptor);
+        const uint8_t *bytes = described_bytes(inlet, descriptor);
+
+        if (unlikely(!bytes || length - 1 >= intake->room))
+            break;
+        memcpy(prepare(frames[count], intake, length, place->tag), bytes, length);
+        if (unlikely(was_recalled(place->cursor, descriptor)))
+            break;
+        record_take_run(place, 1);
+        intake->bytes += length;
+    } while (++count < most && is_at_borrowed(inlet, intake->room));
+    intake->borrowed += count;
+    inlet->owes = true;
+    return count;
+}
+
+/* 0 if the next frame needs receive_any(), as any does when the pool is nearly empty. */
+static inline unsigned receive_simple(struct inlet *inlet, struct intake *intake,
+                                      struct rte_mbuf **frames, unsigned most)
+{
+    bool is_plain = is_at_plain(inlet, &inlet->reader.place, intake->room);
+
+    if ((!is_plain && !is_at_borrowed(inlet, intake->room)) ||
+        unlikely(rte_mempool_get_bulk(intake->pool, (void **)frames, most)))
+        return 0;
+    unsigned count = likely(is_plain) ? fill_plain(inlet, intake, frames, most)
+                                      : fill_borrowed(inlet, intake, frames, most);
+
+    if (count < most)
+        rte_mempool_put_bulk(intake->pool, (void **)frames + count, most - count);
+    return count;
+}
+
+static inline void release(struct inlet *inlet)
+{
+    struct consumer *fifo = &inlet->fifo;
+
+    if (likely(!consumer_owes_space(fifo)) &&
+        (likely(!inlet->owes) || fifo->tail == fifo->released))
+        return;
+    consumer_release_to(fifo, fifo->tail);
+    inlet->owes = false;
+    channel_notify(inlet->channel, WAKE_LANES);
+}
+
+unsigned inlet_receive(struct inlet *inlet, struct intake *intake, struct rte_mbuf **frames,
+                       unsigned most)
+{
+    unsigned count = 0;
+
+    inlet->mid_frame = false;
+    /* The last look at the next packet starts to fetch it, while the caller works on these. */
+    while (record_is_waiting(&inlet->reader) && count < most) {
+        unsigned more = receive_simple(inlet, intake, frames + count,
+                                       RTE_MIN(most - count, (unsigned)MOST_AT_ONCE));
+
+        if (unlikely(!more) && !(more = (frames[count] = receive_any(inlet, intake)) != NULL))
+            break;
+        count += more;
+    }
+    release(inlet);
+    return count;
+}
+
+unsigned inlet_count(const struct inlet *inlet)
+{
+    struct shfi_counters unused;
+    struct consumer fifo = inlet->fifo;
+    struct record_reader reader = inlet->reader;
+    struct record record;
+    unsigned count = 0;
+
+    reader.fifo = &fifo;
+    reader.counters = memset(&unused, 0, sizeof unused);
+    while (fifo.tail - inlet->fifo.tail < fifo.lines &&
+           record_next(&reader, &reader.place, UINT32_MAX, &record))
+        count += record.offset ? 0 : record.count;
+    return count;
+}

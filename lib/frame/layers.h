@@ -1,0 +1,69 @@
+/* Where a frame's IP and transport headers are. */
+#pragma once
+
+#include <rte_ether.h>
+#include <rte_ip.h>
+#include <rte_mbuf.h>
+
+enum {
+    HEADERS_MAX_BYTES = 256, /* whatever lies deeper in a frame is not looked at */
+    ETHER_ADDRESSES_BYTES = 2 * RTE_ETHER_ADDR_LEN,
+    IPV4_ADDRESSES_BYTES = 2 * 4,
+    IPV6_ADDRESSES_BYTES = 2 * 16,
+    PORTS_BYTES = 4,
+};
+
+struct layers {
+    const uint8_t *bytes; /* the start of the frame, in one piece */
+    uint32_t length;      /* of that */
+    uint32_t type;        /* RTE_PTYPE_*; with a transport protocol, its ports are in `bytes` */
+    uint32_t l3;
+    uint32_t l4;
+};
+
+/* Every type that layers_of() gives. */
+#define LAYERS_TYPES                                                                               \
+    RTE_PTYPE_L2_ETHER, RTE_PTYPE_L2_ETHER_ARP, RTE_PTYPE_L2_ETHER_VLAN, RTE_PTYPE_L2_ETHER_QINQ,  \
+        RTE_PTYPE_L3_IPV4, RTE_PTYPE_L3_IPV4_EXT, RTE_PTYPE_L3_IPV6, RTE_PTYPE_L3_IPV6_EXT,        \
+        RTE_PTYPE_L4_TCP, RTE_PTYPE_L4_UDP, RTE_PTYPE_L4_SCTP, RTE_PTYPE_L4_ICMP,                  \
+        RTE_PTYPE_L4_FRAG, RTE_PTYPE_L4_NONFRAG
+
+static inline uint16_t load_be16(const uint8_t *at)
+{
+    rte_be16_t value;
+
+    memcpy(&value, at, sizeof value);
+    return rte_be_to_cpu_16(value);
+}
+
+static inline bool is_vlan_tag(const uint8_t *at)
+{
+    return load_be16(at) == RTE_ETHER_TYPE_VLAN || load_be16(at) == RTE_ETHER_TYPE_QINQ;
+}
+
+struct layers layers_parse(const uint8_t *bytes, uint32_t length);
+
+/* `spare` is used only if the headers are in several segments. */
+static inline struct layers layers_of(const struct rte_mbuf *frame,
+                                      uint8_t spare[HEADERS_MAX_BYTES])
+{
+    enum {
+        PLAIN_L4 = RTE_ETHER_HDR_LEN + sizeof(struct rte_ipv4_hdr)
+    };
+    uint32_t length = RTE_MIN(frame->pkt_len, (uint32_t)HEADERS_MAX_BYTES);
+    const uint8_t *bytes = rte_pktmbuf_read(frame, 0, length, spare);
+    const struct rte_ipv4_hdr *ip = (const void *)(bytes + RTE_ETHER_HDR_LEN);
+
+    /* Most frames are TCP or UDP in IPv4, with nothing unusual. */
+    if (likely(length >= PLAIN_L4 + PORTS_BYTES &&
+               load_be16(bytes + ETHER_ADDRESSES_BYTES) == RTE_ETHER_TYPE_IPV4 &&
+               ip->version_ihl == RTE_IPV4_VHL_DEF &&
+               !(ip->fragment_offset & ~RTE_BE16(RTE_IPV4_HDR_DF_FLAG)) &&
+               (ip->next_proto_id == IPPROTO_UDP || ip->next_proto_id == IPPROTO_TCP)))
+        return (struct layers){
+            bytes, length,
+            RTE_PTYPE_L2_ETHER | RTE_PTYPE_L3_IPV4 |
+                (ip->next_proto_id == IPPROTO_UDP ? RTE_PTYPE_L4_UDP : RTE_PTYPE_L4_TCP),
+            RTE_ETHER_HDR_LEN, PLAIN_L4};
+    return layers_parse(bytes, length);
+}

@@ -1,0 +1,73 @@
+/* The sending end of a lane: mbufs become the HFI's IP packets. */
+#pragma once
+
+#include "frame/frame.h"
+#include "frame/offload.h"
+
+struct outlet {
+    struct record_writer writer;
+    struct producer fifo;
+    struct channel *channel;
+    unsigned lane;
+    bool listed; /* the owner's: it is among those to be published */
+    struct outlet *next_listed;
+    uint32_t spilled;       /* bytes of recalled frames that may be unread */
+    uint32_t spilled_until; /* the position of the last of those */
+    struct memory memory;
+};
+
+/* The other side is yet to be rung. NULL if there is no memory. */
+struct outlet *outlet_open(struct channel *channel, unsigned lane);
+void outlet_close(struct outlet *outlet);
+
+/* Not a chain, empty, or longer than `longest`, which fits one record; and wanting no offload. */
+static inline bool frame_is_plain(const struct rte_mbuf *frame, uint32_t longest)
+{
+    return frame->data_len == frame->pkt_len && frame->pkt_len - 1 < longest &&
+           frame->nb_segs == 1 && !(frame->ol_flags & OFFLOAD_TX_FLAGS);
+}
+
+/* False if its lengths disagree, or it is empty or too long. */
+bool frame_can_be_carried(const struct rte_mbuf *frame);
+
+/*
+ * Takes frames until one is not plain or the lane is full, adds their lengths to *bytes, and
+ * publishes and frees them. The caller then asks lane_must_ring().
+ */
+unsigned outlet_send_plain(struct outlet *outlet, struct rte_mbuf **frames, unsigned count,
+                           uint32_t longest, uint64_t *bytes);
+
+/* The rest add one frame, whole or not at all, and leave it to the caller to publish. */
+
+/* Sets the type of packet, as IP_VARIANTS, for the frames that follow until the next publishing. */
+static inline void outlet_choose(struct outlet *outlet, unsigned variant)
+{
+    uint64_t *first = &outlet->writer.header.word[0];
+
+    if (likely((*first & bits_base_header_type(IP_VARIANTS)) == bits_base_header_type(variant)))
+        return;
+    record_close_packet(&outlet->writer, 0);
+    *first = (*first & ~bits_base_header_type(IP_VARIANTS)) | bits_base_header_type(variant);
+}
+
+static inline bool outlet_add_plain(struct outlet *outlet, const struct rte_mbuf *frame,
+                                    uint32_t hash)
+{
+    const uint32_t length = frame->data_len;
+    uint8_t *room = record_reserve(&outlet->writer, RECORD_WHOLE, hash, length);
+
+    if (likely(room))
+        record_fill(&outlet->writer, room, rte_pktmbuf_mtod(frame, const void *), length);
+    return room;
+}
+
+/* Any frame that can be carried. The patch may be empty. */
+bool outlet_add(struct outlet *outlet, const struct rte_mbuf *frame, const struct patch *patch,
+                uint32_t hash);
+
+/* True if the other side is to be rung. */
+static inline bool outlet_publish(struct outlet *outlet)
+{
+    outlet_choose(outlet, 0);
+    return record_publish(&outlet->writer, 0) && lane_must_ring(outlet->channel, outlet->lane);
+}

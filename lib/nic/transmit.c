@@ -1,0 +1,297 @@
+/* A transmit queue: which lanes a frame goes to, and what happens when it cannot. */
+#include "frame/spent.h"
+#include "nic/parts.h"
+
+enum fate {
+    COPIED,
+    LENT,
+    PEER_FULL,
+    PEER_STOPPED,
+    NO_MEMORY,
+};
+
+/* A frame that has been checked. */
+struct cargo {
+    struct rte_mbuf *frame;
+    const struct patch *patch; /* NULL if it is plain */
+    unsigned variant;          /* 0 or IP_MULTICAST */
+};
+
+static __rte_noinline struct outlet *open_outlet(struct tx_queue *queue, struct peer *peer,
+                                                 unsigned rx_queue)
+{
+    struct outlet *outlet = outlet_open(&peer->channel, lane_number(queue->number, rx_queue));
+
+    if (outlet)
+        nic_ring(queue->nic->core, &peer->channel);
+    return peer->outlets[queue->number][rx_queue] = outlet;
+}
+
+static inline struct outlet *outlet_to(struct tx_queue *queue, struct peer *peer, unsigned rx_queue)
+{
+    struct outlet *outlet = peer->outlets[queue->number][rx_queue];
+
+    return likely(outlet) ? outlet : open_outlet(queue, peer, rx_queue);
+}
+
+static inline void list_outlet(struct tx_queue *queue, struct outlet *outlet)
+{
+    if (likely(outlet->listed))
+        return;
+    outlet->listed = true;
+    outlet->next_listed = queue->listed;
+    queue->listed = outlet;
+}
+
+static inline void publish(struct tx_queue *queue)
+{
+    for (struct outlet *outlet = queue->listed; outlet; outlet = outlet->next_listed) {
+        outlet->listed = false;
+        if (unlikely(outlet_publish(outlet)))
+            nic_ring(queue->nic->core, outlet->channel);
+    }
+    queue->listed = NULL;
+}
+
+/* Zero-copy. Until the peer has mapped a pool, its frames are copied. */
+
+static const struct area *area_for(struct nic_core *core, const struct peer *peer,
+                                   const struct rte_mempool *pool)
+{
+    const struct rte_mempool *none = NULL;
+    bool has_vacancy = false;
+
+    for (const struct lent_pool *lent = core->pools; lent < core->pools + RTE_DIM(core->pools);
+         lent++) {
+        if (lent->area.pool == pool)
+            return lent->usable && lent->serial <= atomic_load_explicit(&peer->offers_it_has,
+                                                                        memory_order_relaxed)
+                       ? &lent->area
+                       : NULL;
+        has_vacancy |= !lent->area.pool;
+    }
+    if (has_vacancy && atomic_compare_exchange_strong(&core->wanted_pool, &none, pool))
+        standin_nudge(&core->standin);
+    return NULL;
+}
+
+/* COPIED if it is yet to be copied. A switch copies rather than wait for its mbufs. */
+static enum fate try_to_lend(struct tx_queue *queue, struct peer *peer, struct outlet *outlet,
+                             struct rte_mbuf *frame, uint32_t hash)
+{
+    struct nic_core *core = queue->nic->core;
+    const struct area *area = area_for(core, peer, frame->pool);
+
+    if (!area || !loans_allow(&queue->loans, outlet, area, frame))
+        return COPIED;
+    if (!loans_make_room(&queue->loans, frame))
+        return core->macs ? COPIED : PEER_FULL;
+    if (!loans_lend(&queue->loans, outlet, area, frame, hash))
+        return PEER_FULL;
+    queue->counters.zero_copy_packets++;
+    return LENT;
+}
+
+/* One frame to one peer. */
+
+static __rte_always_inline enum fate deliver(struct tx_queue *queue, struct peer *peer,
+                                             struct cargo cargo)
+{
+    struct rte_mbuf *frame = cargo.frame;
+
+    if (unlikely(!peer->rx_queues))
+        return PEER_STOPPED;
+    uint32_t hash = peer->rss ? rss_hash(peer->rss, frame) : FRAME_NO_HASH;
+    struct outlet *outlet = outlet_to(queue, peer,
+                                      peer->rss ? peer->by_hash[hash % RSS_TABLE_ENTRIES]
+                                                : peer->by_tx_queue[queue->number]);
+
+    if (unlikely(!outlet))
+        return NO_MEMORY;
+    list_outlet(queue, outlet);
+    if (frame->pkt_len >= LOAN_LEAST_BYTES && peer->borrows && !cargo.variant &&
+        !(frame->ol_flags & OFFLOAD_TX_FLAGS)) {
+        enum fate fate = try_to_lend(queue, peer, outlet, frame, hash);
+
+        if (fate != COPIED)
+            return fate;
+    }
+    outlet_choose(outlet, cargo.variant);
+    return likely(likely(!cargo.patch) ? outlet_add_plain(outlet, frame, hash)
+                                       : outlet_add(outlet, frame, cargo.patch, hash))
+               ? COPIED
+               : PEER_FULL;
+}
+
+/* The switch. */
+
+static __rte_noinline void count_miss(struct tx_queue *queue, struct peer *peer, enum fate fate)
+{
+    struct nic_core *core = queue->nic->core;
+
+    queue->counters.peer_full_drops += fate == PEER_FULL;
+    queue->counters.peer_stopped_drops += fate == PEER_STOPPED;
+    queue->counters.no_memory_drops += fate == NO_MEMORY;
+    peer->missed++;
+    if (!core->misses_to_tell && !atomic_exchange(&core->misses_to_tell, true))
+        standin_nudge(&core->standin);
+}
+
+static __rte_always_inline enum fate deliver_or_drop(struct tx_queue *queue, struct peer *peer,
+                                                     struct cargo cargo)
+{
+    enum fate fate = deliver(queue, peer, cargo);
+
+    if (likely(fate <= LENT))
+        return fate;
+    count_miss(queue, peer, fate);
+    return COPIED;
+}
+
+static void flood(struct tx_queue *queue, struct cargo cargo)
+{
+    const struct peers *members = &queue->nic->core->members;
+    struct peer *peer;
+
+    cargo.variant = IP_MULTICAST;
+    queue->counters.flooded_packets++;
+    queue->counters.no_peer_drops += TAILQ_EMPTY(members);
+    TAILQ_FOREACH (peer, members, entry)
+        deliver_or_drop(queue, peer, cargo);
+}
+
+static inline enum fate switch_frame(struct tx_queue *queue, struct cargo cargo)
+{
+    struct nic_core *core = queue->nic->core;
+    uint8_t spare[RTE_ETHER_ADDR_LEN];
+    int bell =
+        macs_find(core->macs, mac_number(rte_pktmbuf_read(cargo.frame, 0, sizeof spare, spare)));
+
+    if (likely(bell >= 0))
+        return deliver_or_drop(queue, (struct peer *)core->endpoint.poller.by_bell[bell], cargo);
+    flood(queue, cargo);
+    return COPIED;
+}
+
+/* Bursts. */
+
+/* False if the frame can never be sent, which it counts. */
+static __rte_noinline bool check_awkward(struct tx_queue *queue, const struct rte_mbuf *frame,
+                                         uint32_t least, struct patch *patch)
+{
+    bool has_length = frame_can_be_carried(frame) && frame->pkt_len >= least;
+
+    patch->length = patch->replaces = 0;
+    if (has_length && frame->ol_flags & OFFLOAD_TX_FLAGS && !offload_transmit(frame, patch)) {
+        queue->counters.bad_offload_errors++;
+        return false;
+    }
+    has_length = has_length && frame->pkt_len + patch->length - patch->replaces <= FRAME_MAX_BYTES;
+    queue->counters.bad_length_errors += !has_length;
+    return has_length;
+}
+
+/* `cable` is the peer, or NULL for the switch. */
+static __rte_always_inline unsigned send_each(struct tx_queue *queue, struct peer *cable,
+                                              struct rte_mbuf **frames, unsigned count)
+{
+    const uint32_t least = cable ? 1 : RTE_ETHER_HDR_LEN;
+    struct spent_mbufs spent;
+    struct patch patch;
+    uint64_t bytes = 0;
+    unsigned taken = 0, refused = 0;
+
+    spent_init(&spent);
+    for (; taken < count; taken++) {
+        struct cargo cargo = {.frame = frames[taken]};
+        uint32_t length = cargo.frame->pkt_len;
+
+        if (unlikely(!frame_is_plain(cargo.frame, RECORD_MAX_BYTES) || length < least)) {
+            if (!check_awkward(queue, cargo.frame, least, &patch)) {
+                refused++;
+                spent_add(&spent, cargo.frame);
+                continue;
+            }
+            cargo.patch = &patch;
+            length += patch.length - patch.replaces;
+        }
+        enum fate fate = cable ? deliver(queue, cable, cargo) : switch_frame(queue, cargo);
+
+        if (unlikely(fate > LENT))
+            break;
+        if (fate == COPIED)
+            spent_add(&spent, cargo.frame);
+        bytes += length;
+    }
+    publish(queue);
+    spent_free(&spent);
+    queue->counters.frames += taken - refused;
+    queue->counters.bytes += bytes;
+    return taken;
+}
+
+static __rte_noinline unsigned send_steered(struct tx_queue *queue, struct rte_mbuf **frames,
+                                            unsigned count)
+{
+    struct nic_core *core = queue->nic->core;
+    struct peer *cable = TAILQ_FIRST(&core->members);
+
+    if (unlikely(!queue->running || !core->up))
+        return 0;
+    loans_tidy(&queue->loans);
+    if (core->macs)
+        return send_each(queue, NULL, frames, count);
+    return cable ? send_each(queue, cable, frames, count) : 0;
+}
+
+unsigned nic_send(struct tx_queue *queue, struct rte_mbuf **frames, unsigned count)
+{
+    unsigned taken = 0;
+
+    baton_enter(&queue->baton);
+    struct outlet *outlet = queue->direct;
+
+    if (likely(outlet && count)) {
+        taken =
+            outlet_send_plain(outlet, frames, count, queue->longest_direct, &queue->counters.bytes);
+        queue->counters.frames += taken;
+        if (taken && unlikely(lane_must_ring(outlet->channel, outlet->lane)))
+            nic_ring(queue->nic->core, outlet->channel);
+    }
+    if (taken < count)
+        taken += send_steered(queue, frames + taken, count - taken);
+    queue->counters.push_backs += taken < count;
+    baton_leave(&queue->baton);
+    return taken;
+}
+
+unsigned nic_reclaim(struct tx_queue *queue, unsigned most)
+{
+    baton_enter(&queue->baton);
+    unsigned count = loans_reclaim(&queue->loans, most);
+
+    baton_leave(&queue->baton);
+    return count;
+}
+
+void tx_queue_recall(struct tx_queue *queue)
+{
+    queue->counters.recall_errors += loans_recall(&queue->loans);
+}
+
+/* A cable's usual lanes are opened at once, so that its first frames wait for no thread. */
+void tx_queue_refresh(struct tx_queue *queue)
+{
+    struct nic_core *core = queue->nic->core;
+    struct peer *cable = core->macs ? NULL : TAILQ_FIRST(&core->members);
+
+    queue->direct = NULL;
+    if (!queue->running) {
+        tx_queue_recall(queue);
+    } else if (cable && core->up && cable->rx_queues) {
+        struct outlet *usual = outlet_to(queue, cable, cable->by_tx_queue[queue->number]);
+
+        queue->direct = cable->rss ? NULL : usual;
+        queue->longest_direct = cable->borrows ? LOAN_LEAST_BYTES - 1 : RECORD_MAX_BYTES;
+    }
+}
