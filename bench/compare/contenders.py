@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
 
-from . import hpcc, mpi, testpmd
-from .cables import PEER_CABLES, shfi_cable
-from .method import Contender
+from . import cables, forwarding, hpcc, mpi
+from .method import Contender, Unsupported
 from .process import RUN_TIMEOUT_S, Command, Failure, run
+from .testpmd import Bench
+from .traffic import Traffic
 from .workspace import Workspace, debian_version, scratch_folder
 
 OUR_NAME = "SoftHFI"
@@ -48,28 +49,39 @@ def _shfi_bench(space: Workspace, unit: str, link: str, *arguments: str) -> Cont
     return Contender(OUR_NAME, lambda: _value(launch(), unit=unit, link=link))
 
 
+def port_contender(space: Workspace, port: str, traffic: Traffic) -> Contender:
+    cable = cables.for_port(port, space, traffic)
+    bench = Bench(space.cpus, space.reserve_hugepages(), space.seconds)
+
+    def sample() -> float:
+        try:
+            return forwarding.measure(cable, traffic, bench)
+        except forwarding.Damaged as damage:
+            if port in cables.PEERS:
+                raise Unsupported(str(damage)) from None
+            raise
+
+    return Contender(port, sample)
+
+
 @dataclass(frozen=True)
 class Frames:
     """Two testpmds, over our driver and over DPDK's own."""
 
-    traffic: testpmd.Traffic
+    traffic: Traffic
+    ours: str = cables.SHFI
+    peers: tuple[str, ...] = cables.PEERS
 
     def prepare(self, space: Workspace, unit: str) -> Lineup:
-        our_cable = shfi_cable(space)
-        space.versions["DPDK"] = debian_version("dpdk-dev")
-        huge = space.reserve_hugepages()
-
-        def contender(name: str, cable: testpmd.Cable) -> Contender:
-            return Contender(name, partial(testpmd.measure, cable, self.traffic, space.cpus, huge,
-                                           space.seconds))
-
+        if "DPDK" not in space.versions:
+            space.versions["DPDK"] = debian_version("dpdk-dev")
         peers = []
-        for name, cable in PEER_CABLES.items():
-            if huge or not cable.needs_hugepages:
-                peers.append(contender(name, cable))
+        for port in self.peers:
+            if space.reserve_hugepages() or port not in cables.NEED_HUGEPAGES:
+                peers.append(port_contender(space, port, self.traffic))
             else:
-                space.note(f"No hugepages could be reserved, so {name} was left out.")
-        return contender(OUR_NAME, our_cable), peers
+                space.note(f"No hugepages could be reserved, so {port} was left out.")
+        return port_contender(space, self.ours, self.traffic), peers
 
 
 @dataclass(frozen=True)

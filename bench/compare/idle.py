@@ -5,13 +5,13 @@ import secrets
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from statistics import median
 
-from . import hosts, testpmd, usage
-from .cables import shfi_cable
+from . import cables, forwarding, hosts, usage
 from .process import Child, Command, Environment, Failure, started
+from .testpmd import Bench
+from .traffic import Traffic
 from .workspace import CHECKOUT, Workspace, scratch_folder
 
 OPENINGS = 9
@@ -125,12 +125,17 @@ def sleeping_percent(space: Workspace, order: str) -> float:
 
 def cable_kib(space: Workspace) -> float:
     """What two testpmds with frames going round hold, beyond two whose ports have no peer."""
-    running = partial(testpmd.running, cpus=space.cpus, huge=False, seconds=LAPPING_S)
-    with running(shfi_cable(space, peers=(3, 4)), testpmd.Traffic(64)) as (sender, receiver):
-        unplugged = usage.memory_kib(sender.child, receiver.child)
-    with running(shfi_cable(space), testpmd.Traffic(64, circulating=512)) as (sender, receiver):
-        receiver.mpps(LAPPING_S)
-        return usage.memory_kib(sender.child, receiver.child) - unplugged
+    bench = Bench(space.cpus, huge=False, seconds=LAPPING_S)
+
+    def kib(traffic: Traffic, peers: tuple[int, int]) -> int:
+        cable = cables.shfi(space, traffic, peers=peers)
+        with forwarding.running(cable, traffic, bench) as (sender, receiver):
+            forwarding.start(sender, receiver, traffic)
+            if traffic.loop:
+                receiver.mpps(LAPPING_S)
+            return usage.memory_kib(sender.child, receiver.child)
+
+    return kib(Traffic(loop=True), peers=(2, 1)) - kib(Traffic(), peers=(3, 4))
 
 
 def _write_fabric_file(folder: Path, host_count: int) -> Path:

@@ -4,27 +4,35 @@ import contextlib
 from collections.abc import Callable
 from functools import partial
 
-from . import testpmd
+from . import forwarding
 from .method import Contender
 from .process import RUN_TIMEOUT_S, Command, run, started
+from .testpmd import Bench
+from .traffic import Traffic
 from .workspace import Workspace
 
 Limit = Callable[[Workspace], Contender]
 RING_LINES = 2048
 
 
-def handoff_command(space: Workspace) -> Command:
+def _handoff_command(space: Workspace) -> Command:
     return [space.compile("handoff", "handoff.c", ["cc", "-pthread"]), *map(str, space.cpus)]
 
 
+def handoff(space: Workspace) -> Callable[[], float]:
+    command = _handoff_command(space)
+    return lambda: float(run(command))
+
+
 def bare_ring(space: Workspace) -> Contender:
-    command = [*handoff_command(space), str(RING_LINES)]
+    command = [*_handoff_command(space), str(RING_LINES)]
     return Contender("a counter through a bare ring", lambda: float(run(command)))
 
 
-def null_port(space: Workspace, traffic: testpmd.Traffic) -> Contender:
-    return Contender("testpmd sending to net_null", partial(
-        testpmd.measure_alone, traffic, space.cpus[0], space.reserve_hugepages(), space.seconds))
+def null_port(space: Workspace, traffic: Traffic) -> Contender:
+    bench = Bench(space.cpus, space.reserve_hugepages(), space.seconds)
+    return Contender("testpmd sending to net_null",
+                     partial(forwarding.measure_alone, traffic, bench))
 
 
 def bare_updates(space: Workspace, log2_words: int) -> Contender:

@@ -16,6 +16,15 @@ SPARE_ATTEMPTS = 5
 TIME_UNIT = "us"
 
 
+class Unsupported(Failure):
+    """A peer cannot do this work correctly, so it is no rival here."""
+
+
+def held_still(before_us: float, after_us: float) -> bool:
+    low, high = sorted((before_us, after_us))
+    return high <= low * JUMP_FACTOR
+
+
 @dataclass(frozen=True)
 class Contender:
     name: str
@@ -36,8 +45,7 @@ class Pair:
 
     @property
     def steady(self) -> bool:
-        low, high = sorted((self.handoff_before_us, self.handoff_after_us))
-        return high <= low * JUMP_FACTOR
+        return held_still(self.handoff_before_us, self.handoff_after_us)
 
 
 @dataclass
@@ -47,6 +55,7 @@ class Series:
     peer: str
     kept: list[Pair] = field(default_factory=list)
     dropped: list[Pair] = field(default_factory=list)
+    unsupported: str | None = None
 
     @property
     def ratio(self) -> float:
@@ -74,11 +83,15 @@ def alternate(ours: Contender, peers: Sequence[Contender], handoff: Callable[[],
     results = [Series(peer.name) for peer in peers]
     for attempt in range(pairs * 2 + SPARE_ATTEMPTS):
         for peer, series in zip(peers, results):
-            if len(series.kept) < pairs:
+            if len(series.kept) == pairs or series.unsupported:
+                continue
+            try:
                 pair = _run_pair(ours, peer, handoff, unit, ours_first=attempt % 2 == 0)
                 (series.kept if pair.steady else series.dropped).append(pair)
+            except Unsupported as reason:
+                series.unsupported = str(reason)
     for series in results:
-        if not series.kept:
+        if not series.kept and not series.unsupported:
             raise Failure(f"the hand-off jumped in every pair with {series.peer}:"
                           " stop other work on this machine and try again")
     return results

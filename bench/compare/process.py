@@ -52,6 +52,9 @@ class Child:
             self.finish()
             raise self.failure("ended early")
 
+    def kill(self) -> None:
+        self._process.kill()
+
     def send(self, line: str) -> None:
         try:
             os.write(self._input, f"{line}\n".encode())

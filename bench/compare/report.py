@@ -5,17 +5,22 @@ import platform
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from itertools import chain, starmap
 from pathlib import Path
 from statistics import median
 
 from .budgets import Cost
 from .method import Series
 from .rows import Row
+from .sweep import MATCHES, NOT_BEHIND
+from .traffic import Traffic
 from .workspace import Workspace
 
 MET, SHORT, FAILED = "met", "short", "failed"
 HEADINGS = ("#", "Work", "SoftHFI", "Best peer", "Its value", "Ratio", "Spread", "Hand-off",
             "Kept", "Dropped", "Target", "Result")
+POINT_HEADINGS = ("Way", "Bytes", "Burst", "Queues", "Flows")
+MATCH_HEADINGS = ("Peer", "Ratio", "Hand-off")
 COST_HEADINGS = ("Cost", "Measured", "Budget", "Result")
 
 
@@ -70,6 +75,23 @@ def cost_verdict(cost: Cost) -> str:
     return MET if cost.value <= cost.budget.most else SHORT
 
 
+@dataclass(frozen=True)
+class Results:
+    """Each point of the sweep has an outcome for each of its matches."""
+
+    rows: list[Outcome]
+    sweep: dict[Traffic, list[Outcome]]
+    costs: list[Cost]
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        return [*self.rows, *chain.from_iterable(self.sweep.values())]
+
+    @property
+    def verdicts(self) -> set[str]:
+        return {outcome.verdict for outcome in self.outcomes} | set(map(cost_verdict, self.costs))
+
+
 def _machine(space: Workspace) -> str:
     model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     first, second = space.cpus
@@ -119,28 +141,55 @@ def _ratios(outcomes: Sequence[Outcome]) -> list[str]:
         *(_limit(outcome.row, outcome.limit) for outcome in outcomes if outcome.limit)]
 
 
-def as_table(space: Workspace, outcomes: Sequence[Outcome], costs: Sequence[Cost]) -> str:
+def _match_cells(outcome: Outcome) -> list[str]:
+    if outcome.failure:
+        return [FAILED] + ["-"] * len(MATCH_HEADINGS)
+    summary = outcome.summary
+    return [f"{summary.ours:.3g}", f"{summary.theirs:.3g} {summary.peer}",
+            f"{summary.ratio:.2f}{'*' if outcome.verdict == SHORT else ''}",
+            f"{summary.handoff_us:.2f}"]
+
+
+def _point_cells(traffic: Traffic, outcomes: Sequence[Outcome]) -> list[str]:
+    return ["loop" if traffic.loop else "one", str(traffic.frame_bytes), str(traffic.burst),
+            str(traffic.queues), "many" if traffic.multi_flow else "one",
+            *(cell for outcome in outcomes for cell in ("|", *_match_cells(outcome)))]
+
+
+def _sweep(points: dict[Traffic, list[Outcome]]) -> list[str]:
+    headings = [*POINT_HEADINGS,
+                *(cell for match in MATCHES for cell in ("|", match.title, *MATCH_HEADINGS))]
+    verdicts = [outcome.verdict for outcomes in points.values() for outcome in outcomes]
+    return [
+        *_aligned([headings, *starmap(_point_cells, points.items())]), "",
+        f"Rates are in Mpps, and hand-offs in us. Behind, at under {NOT_BEHIND} and marked *:"
+        f" {verdicts.count(SHORT)}. Failed: {verdicts.count(FAILED)}.",
+        "The last columns are the copying port again, beside vhost."]
+
+
+def as_table(space: Workspace, results: Results) -> str:
+    costs = results.costs
     versions = ", ".join(f"{name} {version}" for name, version in space.versions.items())
     parts = [[f"Machine: {_machine(space)}", f"Peers: {versions or 'none'}"],
-             _ratios(outcomes) if outcomes else [],
+             _ratios(results.rows) if results.rows else [],
+             _sweep(results.sweep) if results.sweep else [],
              _aligned([COST_HEADINGS, *map(_cost_cells, costs)]) if costs else [],
              space.notes]
     return "\n\n".join("\n".join(lines) for lines in parts if lines)
 
 
-def as_json(space: Workspace, outcomes: Sequence[Outcome],
-            costs: Sequence[Cost]) -> dict[str, object]:
+def as_json(space: Workspace, results: Results) -> dict[str, object]:
     rows = [{
         "row": outcome.row.label, "work": outcome.row.title, "unit": outcome.row.unit,
         "target": asdict(outcome.row.target), "result": outcome.verdict,
         **({"failure": outcome.failure} if outcome.failure else asdict(outcome.summary)),
         "pairs": [asdict(series) for series in outcome.series],
         "limit": asdict(outcome.limit) if outcome.limit else None,
-    } for outcome in outcomes]
+    } for outcome in results.outcomes]
     idle = [{
         "cost": cost.budget.title, "unit": cost.budget.unit, "budget": cost.budget.most,
         "result": cost_verdict(cost),
         "value": None if cost.failure else cost.value, "failure": cost.failure,
-    } for cost in costs]
+    } for cost in results.costs]
     return {"machine": _machine(space), "versions": space.versions, "seconds": space.seconds,
             "notes": space.notes, "rows": rows, "idle": idle}

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from . import limits
+from .cables import MEMIF, SHFI_ZERO_COPY
 from .contenders import Frames, Lossy, Messages, RandomAccess, Work
-from .testpmd import Traffic
+from .traffic import Traffic
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,14 @@ GUPS_ON_MEMIF = RandomAccess(24, link="memif")
 ROWS = (
     Row(1, "testpmd one way, 64 B", "Mpps", Frames(Traffic(64)), Target(2),
         partial(limits.null_port, traffic=Traffic(64))),
-    Row(2, "testpmd io loop, 64 B", "Mpps", Frames(Traffic(64, circulating=512)), Target(2)),
+    Row(2, "testpmd io loop, 64 B", "Mpps", Frames(Traffic(64, loop=True)), Target(2)),
+    Row(3, "testpmd one way, 1500 B", "Mpps", Frames(Traffic(1500), peers=(MEMIF,)), Target(1.3)),
+    Row(3, "testpmd io loop, 1500 B", "Mpps",
+        Frames(Traffic(1500, loop=True), peers=(MEMIF,)), Target(1.3)),
+    Row(3, "testpmd one way, 1500 B, zero-copy", "Mpps",
+        Frames(Traffic(1500), SHFI_ZERO_COPY), Target(1.5)),
+    Row(3, "testpmd io loop, 1500 B, zero-copy", "Mpps",
+        Frames(Traffic(1500, loop=True), SHFI_ZERO_COPY), Target(1.5)),
     Row(4, "Message rate, 8 B", "Mops", Messages("rate"), Target(4)),
     Row(5, "Latency, 8 B", "us", Messages("latency"), Target(1, handoffs=1.25),
         limits.bare_ring),

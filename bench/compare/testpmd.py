@@ -1,136 +1,113 @@
-"""Two stock testpmds joined by a virtual cable, and the rate at which one of them receives."""
+"""One stock testpmd: its command line, its prompt and its counters."""
 
 import contextlib
 import re
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
 from .process import RUN_TIMEOUT_S, Child, Environment, started
-from .workspace import scratch_folder
+from .traffic import Traffic
 
 PROMPT = "testpmd> "
-MEMORY_MIB = 128
-WARM_UP_S = 0.1
-FIRST_FRAME_S = 5.0
-POLL_S = 0.02
+LEAST_MEMORY_MIB = 128
+MEMORY_BESIDE_POOL_MIB = 40
+MBUF_OVERHEAD_BYTES = 256
+MBUF_CACHE = 512
 DESCRIPTORS = 1024
+WARM_UP_S = 0.05
+PATIENCE_S = 3.0
+POLL_S = 0.005
 
 
 @dataclass(frozen=True)
-class Cable:
-    """The --vdev of each end, in which {dir} is a private folder. The listener starts first."""
+class Bench:
+    """Where testpmds run, and for how long each is timed."""
 
-    listener: str
-    connector: str
-    listener_sends: bool = True
-    needs_hugepages: bool = False
-    environment: Environment = field(default_factory=dict)
+    cpus: tuple[int, int]
+    huge: bool
+    seconds: float
 
 
-@dataclass(frozen=True)
-class Traffic:
-    """What both testpmds do, whatever the cable. With no frames circulating, it is one way."""
-
-    frame_bytes: int
-    circulating: int = 0
-    burst: int = 64
-    mbuf_cache: int = 512
-    mbufs: int = 16384
+def wait_until(done: Callable[[], bool]) -> bool:
+    deadline = time.monotonic() + PATIENCE_S
+    while not done():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(POLL_S)
+    return True
 
 
 class Testpmd:
+    """The port under test is port 0."""
+
     def __init__(self, child: Child) -> None:
         self.child = child
-        child.read_until(PROMPT)
-        self.counters()  # A failed probe does not stop testpmd from starting.
 
-    def ask(self, command: str) -> str:
-        self.child.send(command)
-        return self.child.read_until(PROMPT)
+    def start_ports(self) -> None:
+        self.child.read_until(PROMPT)
+        # A failed probe does not stop testpmd from starting.
+        if "Configuring Port 0" not in (said := self.ask("port start all")) or "Fail" in said:
+            raise self.child.failure("the port was not created, or did not start")
+
+    def ask(self, *commands: str) -> str:
+        self.child.send("\n".join(commands))
+        return "".join(self.child.read_until(PROMPT) for _ in commands)
 
     def counters(self) -> dict[str, int]:
         found = re.findall(r"([\w-]+): +(\d+)", self.ask("show port stats 0"))
         counters = {name: int(count) for name, count in found}
         if "Rx-pps" not in counters:
-            raise self.child.failure("the port was not created")
+            raise self.child.failure("the port has no counters")
         return counters
 
+    def wait_for(self, counter: str, least: int) -> int:
+        """Returns the counter once it has come that far, or has had time enough to."""
+        wait_until(lambda: self.counters()[counter] >= least)
+        return self.counters()[counter]
+
+    def wait_for_link(self) -> None:
+        if not wait_until(lambda: "Link status: up" in self.ask("show port info 0")):
+            raise self.child.failure("the link stayed down")
+
     def mpps(self, seconds: float, direction: str = "Rx") -> float:
-        deadline = time.monotonic() + FIRST_FRAME_S
-        while not self.counters()[f"{direction.upper()}-packets"] and time.monotonic() < deadline:
-            time.sleep(POLL_S)
+        self.wait_for(f"{direction.upper()}-packets", 1)
         # testpmd times the interval between two requests itself, so pipes add no error.
         for pause in (WARM_UP_S, seconds):
             time.sleep(pause)
             counters = self.counters()
-        if not counters[f"{direction}-pps"] or counters["RX-errors"]:
-            raise self.child.failure("moved nothing, or bad frames")
+        if not counters[f"{direction}-pps"]:
+            raise self.child.failure("moved nothing")
         return counters[f"{direction}-pps"] / 1e6
 
 
-def _command(vdev: str, cpu: int, traffic: Traffic, huge: bool) -> list[str]:
+def _command(vdevs: Sequence[str], cpu: int, traffic: Traffic, huge: bool) -> list[str]:
     memory = ["--in-memory", "--single-file-segments"] if huge else ["--no-huge", "--no-shconf"]
+    pool_mib = traffic.mbufs * (traffic.mbuf_bytes + MBUF_OVERHEAD_BYTES) >> 20
+    # Logs and events are silenced because other threads would print them in mid-prompt.
     return [
         "stdbuf", "-oL", "dpdk-testpmd", "--lcores", f"0@{cpu},1@{cpu}", *memory,
-        "-m", str(MEMORY_MIB), "--no-pci", "--no-telemetry", "--force-max-simd-bitwidth=512",
-        "--vdev", vdev,
+        "-m", str(max(LEAST_MEMORY_MIB, pool_mib + MEMORY_BESIDE_POOL_MIB)),
+        "--no-pci", "--no-telemetry", "--log-level=warning", "--force-max-simd-bitwidth=512",
+        *(f"--vdev={vdev}" for vdev in vdevs),
         "--", "-i", "--no-mlockall", "--no-flush-rx", "--disable-link-check", "--no-lsc-interrupt",
-        f"--total-num-mbufs={traffic.mbufs}", f"--mbcache={traffic.mbuf_cache}",
-        f"--burst={traffic.burst}", f"--txpkts={traffic.frame_bytes}",
+        "--disable-device-start", "--mask-event=all",
+        f"--total-num-mbufs={traffic.mbufs}", f"--mbuf-size={traffic.mbuf_bytes}",
+        f"--mbcache={MBUF_CACHE}", f"--burst={traffic.burst}",
+        f"--rxq={traffic.queues}", f"--txq={traffic.queues}",
         f"--rxd={DESCRIPTORS}", f"--txd={DESCRIPTORS}",
+        *([] if traffic.replayed else [f"--txpkts={traffic.frame_bytes}"]),
+        *(["--txonly-multi-flow"] if traffic.multi_flow else []),
     ]
 
 
 @contextlib.contextmanager
-def _testpmd(command: list[str], environment: Environment, seconds: float) -> Iterator[Testpmd]:
-    with started(command, RUN_TIMEOUT_S + seconds, environment) as child:
-        yield Testpmd(child)
-
-
-def _start_traffic(sender: Testpmd, receiver: Testpmd, traffic: Traffic) -> None:
-    if traffic.circulating:
-        # Without retries, a cable that pushes back at first would keep fewer frames in the loop.
-        for end in (receiver, sender):
-            end.ask("set fwd io retry")
-            end.ask("set burst tx delay 1 retry 1000000")
-        receiver.ask("start")
-        sender.ask(f"start tx_first {traffic.circulating // traffic.burst}")
-    else:
-        for end, mode in ((receiver, "rxonly"), (sender, "txonly")):
-            end.ask(f"set fwd {mode}")
-            end.ask("start")
-
-
-@contextlib.contextmanager
-def running(cable: Cable, traffic: Traffic, cpus: tuple[int, int], huge: bool,
-            seconds: float) -> Iterator[tuple[Testpmd, Testpmd]]:
-    """Yields the sender and the receiver, with the traffic started."""
-    with contextlib.ExitStack() as stack:
-        folder = stack.enter_context(scratch_folder())
-        environment = {**cable.environment, "RUNTIME_DIRECTORY": folder}
-        ends = []
-        for vdev, cpu in zip((cable.listener, cable.connector), cpus):
-            command = _command(vdev.format(dir=folder), cpu, traffic, huge)
-            ends.append(stack.enter_context(_testpmd(command, environment, seconds)))
-        sender, receiver = ends if cable.listener_sends else reversed(ends)
-        _start_traffic(sender, receiver, traffic)
-        yield sender, receiver
-
-
-def measure(cable: Cable, traffic: Traffic, cpus: tuple[int, int], huge: bool,
-            seconds: float) -> float:
-    """Returns millions of frames a second."""
-    with running(cable, traffic, cpus, huge, seconds) as (_, receiver):
-        return receiver.mpps(seconds)
-
-
-def measure_alone(traffic: Traffic, cpu: int, huge: bool, seconds: float) -> float:
-    """The rate at which testpmd can make frames, for a port that only frees them."""
-    with scratch_folder() as folder:
-        command = _command("net_null0", cpu, traffic, huge)
-        with _testpmd(command, {"RUNTIME_DIRECTORY": folder}, seconds) as sender:
-            sender.ask("set fwd txonly")
-            sender.ask("start")
-            mpps = sender.mpps(seconds, "Tx")
-    return mpps
+def running(vdevs: Sequence[str], cpu: int, traffic: Traffic, bench: Bench,
+            environment: Environment, options: Sequence[str] = ()) -> Iterator[Testpmd]:
+    """Yields at once, so that two can start side by side. Call start_ports() first."""
+    command = [*_command(vdevs, cpu, traffic, bench.huge), *options]
+    with started(command, RUN_TIMEOUT_S + bench.seconds, environment) as child:
+        try:
+            yield Testpmd(child)
+        finally:
+            child.kill()  # Asked to end, one with a memif port can hang.
