@@ -1,6 +1,6 @@
 # Each folder uses only those before it.
 core_sources = files(
-    'base/baton.c', 'base/error.c', 'base/ini.c', 'base/memory.c', 'base/number.c',
+    'base/baton.c', 'base/copy.c', 'base/error.c', 'base/ini.c', 'base/memory.c', 'base/number.c',
     'base/patience.c', 'base/process.c', 'base/standin.c',
     'wire/wire.c',
     'fifo/record.c',

@@ -7,7 +7,7 @@ enum {
     LANE_STRIDE = 2 * LANE_SPILL_BYTES,
 };
 
-_Static_assert((LANE_LINES + FIFO_OVERHANG_LINES + 1) * LINE_BYTES <= LANE_SPILL_BYTES,
+_Static_assert((LANE_LINES + FIFO_OVERHANG_LINES + 2) * LINE_BYTES <= LANE_SPILL_BYTES,
                "a ring ends before its spill");
 
 /* Where a lane that `reader` consumes begins. */
@@ -25,12 +25,18 @@ size_t lanes_footprint(const struct call *call)
 static int map_lane(const struct channel *channel, int reader, unsigned lane, struct memory *memory)
 {
     return memory_map_part(memory, channel->file, lane_offset(&channel->call, reader, lane),
-                           fifo_footprint(LANE_LINES) + LINE_BYTES);
+                           fifo_footprint(LANE_LINES) + 2 * LINE_BYTES);
 }
 
 static _Atomic uint32_t *counter_of(const struct memory *memory)
 {
     return (_Atomic uint32_t *)((uint8_t *)memory->base + fifo_footprint(LANE_LINES));
+}
+
+struct distance lane_distance(const struct memory *memory, bool is_producer)
+{
+    return (struct distance){.line = (void *)((uint8_t *)counter_of(memory) + LINE_BYTES),
+                             .own_mark = is_producer};
 }
 
 int lane_produce(struct channel *channel, unsigned lane, struct memory *memory,

@@ -2,7 +2,7 @@
  * Lanes: further FIFOs of a channel, one from each transmit queue to each receive queue. They lie
  * past the rest of its memory, which is a sparse file, and each is mapped when it is first used.
  *
- *   | ring | overhang | consumed |  ...  | spill |
+ *   | ring | overhang | consumed | for measuring the distance |  ...  | spill |
  *
  * The producer opens a lane by setting its bit on the other side's board, and then rings.
  */
@@ -39,6 +39,9 @@ int lane_produce(struct channel *channel, unsigned lane, struct memory *memory,
                  struct producer *fifo);
 int lane_consume(const struct channel *channel, unsigned lane, struct memory *memory,
                  struct consumer *fifo);
+
+/* For one end of a lane that is mapped there. */
+struct distance lane_distance(const struct memory *memory, bool is_producer);
 
 /* A lane that the other side has opened and lane_note() has not been given, or -1. */
 int lane_next_new(const struct channel *channel, struct lane_news *news);

@@ -17,7 +17,7 @@
 
 #include <stdatomic.h>
 
-#include "base/machine.h"
+#include "base/copy.h"
 #include "wire/wire.h"
 
 enum {
@@ -36,7 +36,7 @@ struct producer {
     uint32_t published;
     uint32_t limit;       /* head may go this far, by the last reading of `consumed` */
     uint32_t payload_end; /* of the last packet that had more than one line */
-    uint64_t held_word;   /* the second word of the burst's first header */
+    struct header held;   /* the burst's first header, which the consumer may be polling for */
     bool wide;            /* the burst is more than half a line */
     _Atomic uint32_t *consumed;
 };
@@ -139,18 +139,15 @@ static inline size_t producer_lead(const struct producer *producer, uint32_t lin
 }
 
 /*
- * The consumer will look next at `position`, where an old payload may pass for a header. Looking
- * there is often a cache miss, and is needless if every line of the last lap was a header.
+ * The consumer will look next at `position`, where an old payload may pass for a header. Writing
+ * there takes the line from it, and is needless if every line of the last lap was a header.
  */
 static inline void producer_disguise(const struct producer *producer, uint32_t position)
 {
     if (likely(position - producer->payload_end >= producer->lines))
         return;
-    uint8_t *word = producer->ring + fifo_offset(producer->lines, position) + 8;
-    uint64_t polarity = fifo_polarity(producer->lines, position);
-
-    if (unlikely((fifo_load(word) & bits_fifo_valid(1)) == polarity))
-        fifo_store(word, polarity ^ bits_fifo_valid(1));
+    fifo_store(producer->ring + fifo_offset(producer->lines, position) + 8,
+               fifo_polarity(producer->lines, position) ^ bits_fifo_valid(1));
 }
 
 /* Pairs with the acquire in consumer_peek(): covers the whole burst, and any disguise after it. */
@@ -164,19 +161,31 @@ static inline void producer_append(struct producer *producer, struct header head
                                    size_t bytes)
 {
     uint8_t *packet = producer_next(producer);
-    uint64_t second = header.word[1] | fifo_polarity(producer->lines, producer->head);
 
-    fifo_store(packet, header.word[0]);
+    header.word[1] |= fifo_polarity(producer->lines, producer->head);
     if (producer->head == producer->published) {
-        producer->held_word = second;
+        producer->held = header;
         producer->wide = bytes > CACHE_LINE_BYTES;
     } else {
-        fifo_store(packet + 8, second);
+        fifo_store(packet, header.word[0]);
+        fifo_store(packet + 8, header.word[1]);
         producer->wide = true;
     }
     producer->head += lines;
     if (lines > 1)
         producer->payload_end = producer->head;
+}
+
+/* The same for a packet that was built elsewhere, and is not the burst's first. See copy.h. */
+static inline void producer_stream(struct producer *producer, struct header header, uint8_t *packet,
+                                   size_t bytes)
+{
+    header.word[1] |= fifo_polarity(producer->lines, producer->head);
+    memcpy(packet, &header, sizeof header);
+    stream_lines(producer_next(producer), packet, RTE_ALIGN_CEIL(bytes, CACHE_LINE_BYTES));
+    producer->head += lines_for(bytes);
+    producer->payload_end = producer->head;
+    producer->wide = true;
 }
 
 /* Makes all that was appended visible. Returns false if that was nothing. */
@@ -187,9 +196,11 @@ static inline bool producer_publish(struct producer *producer)
 
     if (!burst)
         return false;
+    uint8_t *first = producer->ring + fifo_offset(producer->lines, producer->published);
+
     producer_disguise(producer, producer->head);
-    fifo_make_valid(producer->ring + fifo_offset(producer->lines, producer->published),
-                    producer->held_word | bits_fifo_burst_lines(hint));
+    fifo_store(first, producer->held.word[0]);
+    fifo_make_valid(first, producer->held.word[1] | bits_fifo_burst_lines(hint));
     producer->published = producer->head;
     return true;
 }

@@ -9,6 +9,7 @@
  */
 #pragma once
 
+#include "base/copy.h"
 #include "fifo/fifo.h"
 #include "shfi/common.h"
 
@@ -23,6 +24,8 @@ struct record_writer {
     uint8_t *end;    /* the end of its room */
     uint8_t *packet; /* NULL, as are the two above, if no packet is open */
     size_t lead;
+    uint8_t *stage; /* where packets are built, in a burst that is streamed; or NULL */
+    bool leads_in;
     struct producer *fifo;
     struct header header;
     uint64_t packets;
@@ -73,9 +76,42 @@ static __rte_always_inline void record_close_packet(struct record_writer *writer
     set_record_packet_bytes(packet + WIRE_END_base, bytes);
     header.word[0] |= flags;
     header.word[1] |= bits_base_pkt_len(lines_for(bytes));
-    producer_append(writer->fifo, header, lines_for(bytes), bytes);
+    if (unlikely(writer->stage))
+        producer_stream(writer->fifo, header, packet, bytes);
+    else
+        producer_append(writer->fifo, header, lines_for(bytes), bytes);
     writer->packet = writer->cursor = writer->end = NULL;
     writer->packets++;
+}
+
+static inline bool record_writer_is_idle(const struct record_writer *writer)
+{
+    return !writer->packet && writer->fifo->head == writer->fifo->published;
+}
+
+/*
+ * Until record_end_long_bursts(), each burst begins with a line that holds nothing: a consumer that
+ * waits keeps taking the line that it polls, and each store there would hold up all those behind
+ * it. With a stage, which has room for a packet, the rest goes past the caches. The writer is idle.
+ */
+static inline void record_begin_long_bursts(struct record_writer *writer, uint8_t *stage)
+{
+    writer->leads_in = true;
+    writer->stage = stage;
+}
+
+static inline void record_end_long_bursts(struct record_writer *writer)
+{
+    writer->leads_in = false;
+    writer->stage = NULL;
+}
+
+static inline void record_lead_in(struct record_writer *writer)
+{
+    struct header header = writer->header;
+
+    header.word[1] |= bits_base_pkt_len(1) | bits_base_status(STATUS_KILLED);
+    producer_append(writer->fifo, header, 1, WIRE_END_base);
 }
 
 /* Starts a packet with room for a record of `length` bytes. */
@@ -83,11 +119,15 @@ static __rte_always_inline bool record_open_packet(struct record_writer *writer,
 {
     record_close_packet(writer, 0);
     uint32_t room = producer_room(writer->fifo, PACKET_MAX_LINES);
+    bool leads_in = writer->leads_in && record_writer_is_idle(writer);
 
-    if (unlikely(room < lines_for(WIRE_END_base + WIRE_END_record + length)))
+    if (unlikely(room < leads_in + lines_for(WIRE_END_base + WIRE_END_record + length)))
         return false;
-    writer->lead = producer_lead(writer->fifo, PACKET_MAX_LINES);
-    writer->packet = producer_next(writer->fifo);
+    if (leads_in)
+        record_lead_in(writer);
+    room -= leads_in;
+    writer->lead = unlikely(writer->stage) ? 0 : producer_lead(writer->fifo, PACKET_MAX_LINES);
+    writer->packet = unlikely(writer->stage) ? writer->stage : producer_next(writer->fifo);
     writer->cursor = writer->packet + WIRE_END_base;
     writer->end = writer->packet + RTE_MIN(room, (uint32_t)PACKET_MAX_LINES) * LINE_BYTES;
     return true;
@@ -126,7 +166,10 @@ static __rte_always_inline uint8_t *record_reserve_repeat(struct record_writer *
 static __rte_always_inline void record_fill(const struct record_writer *writer, uint8_t *room,
                                             const void *bytes, size_t length)
 {
-    copy_bytes(room, bytes, length);
+    if (length <= CACHE_LINE_BYTES || writer->stage)
+        copy_bytes(room, bytes, length);
+    else
+        copy_ahead(room, bytes, length, writer->lead, 0);
 }
 
 /* Says how many repeats followed the record whose room is `first`. */
@@ -140,12 +183,9 @@ static inline void record_end_repeats(uint8_t *first, unsigned repeats)
 static __rte_always_inline bool record_publish(struct record_writer *writer, uint64_t flags)
 {
     record_close_packet(writer, flags);
+    if (unlikely(writer->stage))
+        stream_fence();
     return producer_publish(writer->fifo);
-}
-
-static inline bool record_writer_is_idle(const struct record_writer *writer)
-{
-    return !writer->packet && writer->fifo->head == writer->fifo->published;
 }
 
 /*
@@ -208,6 +248,11 @@ static __rte_always_inline bool record_is_waiting(struct record_reader *reader)
     reader->lines = 0;
     const uint8_t *packet = consumer_peek(reader->fifo, &header);
 
+    if (packet && header.word[1] & bits_base_status(STATUS_KILLED)) {
+        consumer_prefetch(reader->fifo, &header);
+        consumer_advance(reader->fifo, 1);
+        packet = consumer_peek(reader->fifo, &header);
+    }
     if (!packet || unlikely(reader->broken))
         return false;
     uint64_t first = fifo_load(packet + WIRE_END_base);

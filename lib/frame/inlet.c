@@ -4,13 +4,18 @@ enum {
     MOST_AT_ONCE = 64
 };
 
+bool inlet_ports[RTE_MAX_ETHPORTS];
+
 void intake_set_pool(struct intake *intake, struct rte_mempool *pool, uint16_t port)
 {
     struct rte_mbuf fresh = {.data_off = RTE_PKTMBUF_HEADROOM, .nb_segs = 1, .port = port};
 
     rte_mbuf_refcnt_set(&fresh, 1);
     memcpy(&intake->rearm, &fresh.data_off, sizeof intake->rearm);
+    inlet_ports[port] = true;
     intake->pool = pool;
+    intake->pool_flags =
+        rte_pktmbuf_priv_flags(pool) & RTE_PKTMBUF_POOL_F_PINNED_EXT_BUF ? RTE_MBUF_F_EXTERNAL : 0;
     intake->room = rte_pktmbuf_data_room_size(pool) - RTE_PKTMBUF_HEADROOM;
 }
 
@@ -21,7 +26,11 @@ int inlet_open(struct inlet *inlet, struct channel *channel, unsigned lane,
                             .channel = channel,
                             .areas = areas,
                             .lane = lane};
-    return lane_consume(channel, lane, &inlet->memory, &inlet->fifo);
+    int error = lane_consume(channel, lane, &inlet->memory, &inlet->fifo);
+
+    if (!error)
+        inlet->distance = lane_distance(&inlet->memory, false);
+    return error;
 }
 
 void inlet_close(struct inlet *inlet)
@@ -35,14 +44,30 @@ static inline uint8_t *prepare(struct rte_mbuf *mbuf, const struct intake *intak
 {
     memcpy((uint8_t *)mbuf + offsetof(struct rte_mbuf, data_off), &intake->rearm,
            sizeof intake->rearm);
-    /* In a pool of pinned buffers, the first flag must last. */
-    mbuf->ol_flags = (mbuf->ol_flags & RTE_MBUF_F_EXTERNAL) | (hash ? intake->hash_flag : 0);
+    mbuf->ol_flags = intake->pool_flags | (hash ? intake->hash_flag : 0);
     mbuf->packet_type = 0;
     mbuf->pkt_len = length;
     mbuf->data_len = length;
     mbuf->vlan_tci = 0;
     mbuf->hash.rss = hash;
     return (uint8_t *)mbuf->buf_addr + RTE_PKTMBUF_HEADROOM;
+}
+
+/* What a distant sender streams comes from memory, and must be asked for well ahead. */
+static inline size_t lead_of(const struct inlet *inlet)
+{
+    return inlet->distance.is_far ? PACKET_MAX_BYTES : 0;
+}
+
+static __rte_always_inline void copy_in(uint8_t *to, const uint8_t *from, size_t length,
+                                        size_t lead)
+{
+    if (length > CACHE_LINE_BYTES && lead) {
+        copy_ahead(to, from, length, 0, lead);
+        return;
+    }
+    __builtin_prefetch(from + lead);
+    copy_bytes(to, from, length);
 }
 
 static inline bool has_descriptors(const struct record_reader *reader)
@@ -116,14 +141,14 @@ static uint8_t *extend(struct chain *chain, uint32_t *length)
     return room;
 }
 
-static enum outcome append(struct chain *chain, const uint8_t *bytes, uint32_t length)
+static enum outcome append(struct chain *chain, const uint8_t *bytes, uint32_t length, size_t lead)
 {
     for (uint32_t done = 0, piece; (piece = length - done); done += piece) {
         uint8_t *room = extend(chain, &piece);
 
         if (!room)
             return NO_MBUFS;
-        memcpy(room, bytes + done, piece);
+        copy_in(room, bytes + done, piece, lead);
     }
     return WHOLE;
 }
@@ -153,7 +178,7 @@ static enum outcome append_described(struct chain *chain, const struct inlet *in
         return MALFORMED;
     if (descriptor_area(&descriptor) == AREA_SPILL)
         return append_spilled(chain, inlet, descriptor_offset(&descriptor), length);
-    enum outcome outcome = bytes ? append(chain, bytes, length) : MALFORMED;
+    enum outcome outcome = bytes ? append(chain, bytes, length, 0) : MALFORMED;
 
     return was_recalled(at, descriptor) ? RECALLED : outcome;
 }
@@ -182,8 +207,9 @@ static enum outcome read_frame(struct chain *chain, struct inlet *inlet)
         chain->hash = record.tag;
         if (record.total > FRAME_MAX_BYTES)
             return MALFORMED;
-        outcome = has_descriptors(reader) ? read_descriptors(chain, inlet, &record)
-                                          : append(chain, record.data, record.length);
+        outcome = has_descriptors(reader)
+                      ? read_descriptors(chain, inlet, &record)
+                      : append(chain, record.data, record.length, lead_of(inlet));
     } while (outcome == WHOLE && reader->missing);
     return outcome == WHOLE && !chain->head ? MALFORMED : outcome;
 }
@@ -233,8 +259,11 @@ static inline unsigned fill_plain(struct inlet *inlet, struct intake *shared,
     do {
         struct record run = record_take_run(&place, most - count);
 
+        const size_t lead = lead_of(inlet);
+
         for (unsigned end = count + run.count; count < end; count++) {
-            copy_bytes(prepare(frames[count], &intake, run.length, run.tag), run.data, run.length);
+            copy_in(prepare(frames[count], &intake, run.length, run.tag), run.data, run.length,
+                    lead);
             run.data += record_stride(run.length);
         }
         bytes += run.count * run.length;
@@ -256,6 +285,19 @@ static inline bool is_at_borrowed(struct inlet *inlet, uint32_t room)
     return descriptor_length(&descriptor) <= room;
 }
 
+/* Its headers are the part that the sender has just written. This guesses where its descriptor is.
+ */
+static inline void prefetch_later_frame(const struct inlet *inlet)
+{
+    enum {
+        BYTES_AHEAD = 8 * (WIRE_END_record + WIRE_END_descriptor)
+    };
+    const struct record_place *place = &inlet->reader.place;
+
+    if (place->end - place->cursor > BYTES_AHEAD)
+        __builtin_prefetch(described_bytes(inlet, fifo_load(place->cursor + BYTES_AHEAD)));
+}
+
 static unsigned fill_borrowed(struct inlet *inlet, struct intake *intake, struct rte_mbuf **frames,
                               unsigned most)
 {
@@ -269,6 +311,7 @@ static unsigned fill_borrowed(struct inlet *inlet, struct intake *intake, struct
 
         if (unlikely(!bytes || length - 1 >= intake->room))
             break;
+        prefetch_later_frame(inlet);
         memcpy(prepare(frames[count], intake, length, place->tag), bytes, length);
         if (unlikely(was_recalled(place->cursor, descriptor)))
             break;
@@ -314,6 +357,8 @@ unsigned inlet_receive(struct inlet *inlet, struct intake *intake, struct rte_mb
 {
     unsigned count = 0;
 
+    const uint64_t bytes = intake->bytes;
+
     inlet->mid_frame = false;
     /* The last look at the next packet starts to fetch it, while the caller works on these. */
     while (record_is_waiting(&inlet->reader) && count < most) {
@@ -325,6 +370,7 @@ unsigned inlet_receive(struct inlet *inlet, struct intake *intake, struct rte_mb
         count += more;
     }
     release(inlet);
+    distance_note(&inlet->distance, intake->bytes - bytes);
     return count;
 }
 

@@ -6,9 +6,10 @@
 /* Where a receive queue's mbufs come from, and what it has taken in. */
 struct intake {
     struct rte_mempool *pool;
-    uint64_t rearm;     /* the first fields of a fresh mbuf */
-    uint64_t hash_flag; /* for a frame that came with a hash; 0 if none is wanted */
-    uint32_t room;      /* in each mbuf */
+    uint64_t rearm;      /* the first fields of a fresh mbuf */
+    uint64_t pool_flags; /* that every mbuf of the pool has */
+    uint64_t hash_flag;  /* for a frame that came with a hash; 0 if none is wanted */
+    uint32_t room;       /* in each mbuf */
     uint64_t bytes;
     uint64_t no_mbufs; /* times that a frame had to wait for one */
     uint64_t borrowed; /* frames that came as descriptors */
@@ -22,8 +23,17 @@ struct inlet {
     unsigned lane;
     bool mid_frame; /* the last call stopped at a frame whose end had not come */
     bool owes;      /* the sender is waiting for its mbufs */
+    struct distance distance;
     struct memory memory;
 };
+
+/* A hint: the frame was copied out of a lane, so its bytes are in this core's cache. */
+static inline bool frame_is_from_inlet(const struct rte_mbuf *frame)
+{
+    extern bool inlet_ports[RTE_MAX_ETHPORTS];
+
+    return frame->port < RTE_MAX_ETHPORTS && inlet_ports[frame->port];
+}
 
 void intake_set_pool(struct intake *intake, struct rte_mempool *pool, uint16_t port);
 

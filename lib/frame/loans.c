@@ -63,14 +63,19 @@ static uint64_t describe(unsigned area, size_t offset, size_t length)
 bool loans_lend(struct loans *loans, struct outlet *outlet, const struct area *area,
                 struct rte_mbuf *frame, uint32_t hash)
 {
+    if (unlikely(outlet->writer.stage)) /* a descriptor is written where it can be rewritten */
+    {
+        record_publish(&outlet->writer, 0);
+        record_end_long_bursts(&outlet->writer);
+    }
     outlet_choose(outlet, IP_DESCRIPTORS);
     uint8_t *at =
         record_reserve(&outlet->writer, RECORD_WHOLE, hash, frame->nb_segs * WIRE_END_descriptor);
 
     if (unlikely(!at))
         return false;
-    loans->ring[loans->head++ & loans->mask] =
-        (struct loan){frame, outlet, at, outlet->fifo.head, frame->pkt_len};
+    loans->ring[loans->head++ & loans->mask] = (struct loan){
+        frame, rte_pktmbuf_mtod(frame, void *), outlet, at, outlet->fifo.head, frame->pkt_len};
     loans->mbufs += frame->nb_segs;
     loans->bytes += frame->pkt_len;
     for (const struct rte_mbuf *segment = frame; segment; segment = segment->next) {
@@ -90,23 +95,46 @@ static struct rte_mbuf *end_oldest(struct loans *loans)
     return loan->frame;
 }
 
-unsigned loans_reclaim(struct loans *loans, unsigned most)
+/* How many of the oldest have been received. */
+static unsigned count_received(const struct loans *loans, unsigned most)
 {
-    struct spent_mbufs spent;
     const struct outlet *outlet = NULL;
     uint32_t consumed = 0;
     unsigned count = 0;
 
-    spent_init(&spent);
-    loans->head_at_reclaim = loans->head;
-    for (; loans->tail != loans->head && count < most; count++) {
-        const struct loan *loan = &loans->ring[loans->tail & loans->mask];
+    for (; loans->tail + count != loans->head && count < most; count++) {
+        const struct loan *loan = &loans->ring[(loans->tail + count) & loans->mask];
 
         if (loan->outlet != outlet)
             consumed = producer_consumed(&(outlet = loan->outlet)->fifo);
         if (!has_passed(consumed, loan->position))
             break;
-        spent_add(&spent, end_oldest(loans));
+    }
+    return count;
+}
+
+/* The receiver has the lines that are written next: its prefetcher takes the mbuf's too. */
+static inline void fetch_back(const struct loan *loan)
+{
+    prefetch_for_write(loan->frame);
+    prefetch_for_write((uint8_t *)loan->frame + CACHE_LINE_BYTES);
+    prefetch_for_write(loan->start);
+}
+
+unsigned loans_reclaim(struct loans *loans, unsigned most)
+{
+    enum {
+        FETCH_AHEAD = 8
+    };
+    const unsigned count = count_received(loans, most);
+    const uint32_t end = loans->tail + count;
+    struct spent_mbufs spent;
+
+    spent_init(&spent);
+    loans->head_at_reclaim = loans->head;
+    for (uint32_t fetched = loans->tail; loans->tail != end; spent_add(&spent, end_oldest(loans))) {
+        while (fetched != end && fetched - loans->tail < FETCH_AHEAD)
+            fetch_back(&loans->ring[fetched++ & loans->mask]);
     }
     spent_free(&spent);
     return count;

@@ -20,6 +20,7 @@ struct area {
 
 struct loan {
     struct rte_mbuf *frame;
+    const void *start; /* of its bytes */
     struct outlet *outlet;
     uint8_t *descriptors;
     uint32_t position; /* of its packet */

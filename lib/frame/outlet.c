@@ -13,10 +13,12 @@ struct outlet *outlet_open(struct channel *channel, unsigned lane)
         .channel = channel,
         .lane = lane};
     set_base_job_id(&outlet->writer.header, JOB_ID_IP);
-    if (lane_produce(channel, lane, &outlet->memory, &outlet->fifo) == 0)
-        return outlet;
-    free(outlet);
-    return NULL;
+    if (lane_produce(channel, lane, &outlet->memory, &outlet->fifo)) {
+        free(outlet);
+        return NULL;
+    }
+    outlet->distance = lane_distance(&outlet->memory, true);
+    return outlet;
 }
 
 void outlet_close(struct outlet *outlet)
@@ -87,6 +89,9 @@ unsigned outlet_send_plain(struct outlet *outlet, struct rte_mbuf **frames, unsi
     struct rte_mempool *pool = frames[0]->pool;
     unsigned taken = 0;
 
+    if (!frame_is_plain(frames[0], longest))
+        return 0;
+    outlet_begin(outlet, &writer, (size_t)count * frames[0]->data_len, true);
     while (taken < count && likely(frame_is_plain(frames[taken], longest))) {
         const uint32_t length = frames[taken]->data_len;
         uint8_t *first = record_reserve(&writer, RECORD_WHOLE, FRAME_NO_HASH, length);
@@ -104,8 +109,10 @@ unsigned outlet_send_plain(struct outlet *outlet, struct rte_mbuf **frames, unsi
                  (room = record_reserve_repeat(&writer, length, repeats + 1)) && ++repeats);
         record_end_repeats(first, repeats);
         *bytes += (repeats + 1) * length;
+        outlet_go_on(outlet, &writer, (repeats + 1) * length);
     }
     record_publish(&writer, 0);
+    record_end_long_bursts(&writer);
     outlet->writer = writer;
     if (likely(pool))
         rte_mempool_put_bulk(pool, (void **)frames, taken);

@@ -13,7 +13,9 @@ struct outlet {
     struct outlet *next_listed;
     uint32_t spilled;       /* bytes of recalled frames that may be unread */
     uint32_t spilled_until; /* the position of the last of those */
+    struct distance distance;
     struct memory memory;
+    _Alignas(CACHE_LINE_BYTES) uint8_t stage[PACKET_MAX_BYTES];
 };
 
 /* The other side is yet to be rung. NULL if there is no memory. */
@@ -36,6 +38,36 @@ bool frame_can_be_carried(const struct rte_mbuf *frame);
  */
 unsigned outlet_send_plain(struct outlet *outlet, struct rte_mbuf **frames, unsigned count,
                            uint32_t longest, uint64_t *bytes);
+
+/* Call before a burst of about that many bytes. Descriptors cannot be streamed. */
+static inline void outlet_begin(struct outlet *outlet, struct record_writer *writer, size_t bytes,
+                                bool may_stream)
+{
+    enum {
+        LEAST_FOR_LEAD_IN = 256,
+        LEAST_FOR_STREAMING = 2048
+    };
+    bool streams = may_stream && outlet->distance.is_far && bytes >= LEAST_FOR_STREAMING;
+
+    if (bytes >= LEAST_FOR_LEAD_IN)
+        record_begin_long_bursts(writer, streams ? outlet->stage : NULL);
+}
+
+/* Call after adding frames. A long burst is published in parts, so that the two copies overlap. */
+static __rte_always_inline void outlet_go_on(struct outlet *outlet, struct record_writer *writer,
+                                             size_t bytes)
+{
+    enum {
+        PART_LINES = FIFO_LONGEST_BURST_LINES - 2 * PACKET_MAX_LINES,
+        STREAMED_PART_LINES = (1 << LANE_LOG2_LINES) / 4, /* since each then waits for memory */
+    };
+
+    distance_note(&outlet->distance, bytes);
+    if (likely(outlet->fifo.head - outlet->fifo.published <=
+               (writer->stage ? STREAMED_PART_LINES : PART_LINES)))
+        return;
+    record_publish(writer, 0);
+}
 
 /* The rest add one frame, whole or not at all, and leave it to the caller to publish. */
 
@@ -69,5 +101,7 @@ bool outlet_add(struct outlet *outlet, const struct rte_mbuf *frame, const struc
 static inline bool outlet_publish(struct outlet *outlet)
 {
     outlet_choose(outlet, 0);
-    return record_publish(&outlet->writer, 0) && lane_must_ring(outlet->channel, outlet->lane);
+    record_publish(&outlet->writer, 0);
+    record_end_long_bursts(&outlet->writer);
+    return lane_must_ring(outlet->channel, outlet->lane);
 }

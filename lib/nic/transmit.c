@@ -14,6 +14,7 @@ enum fate {
 struct cargo {
     struct rte_mbuf *frame;
     const struct patch *patch; /* NULL if it is plain */
+    unsigned to_come;          /* in the burst, with this one */
     unsigned variant;          /* 0 or IP_MULTICAST */
 };
 
@@ -34,10 +35,22 @@ static inline struct outlet *outlet_to(struct tx_queue *queue, struct peer *peer
     return likely(outlet) ? outlet : open_outlet(queue, peer, rx_queue);
 }
 
-static inline void list_outlet(struct tx_queue *queue, struct outlet *outlet)
+/* A distant core gets what is in our cache sooner through memory than by reading it there. */
+static inline bool may_be_lent(const struct peer *peer, const struct outlet *outlet,
+                               struct cargo cargo)
 {
-    if (likely(outlet->listed))
-        return;
+    return cargo.frame->pkt_len >= LOAN_LEAST_BYTES && peer->borrows && !cargo.variant &&
+           !(cargo.frame->ol_flags & OFFLOAD_TX_FLAGS) &&
+           !(outlet->distance.is_far && frame_is_from_inlet(cargo.frame));
+}
+
+static inline void list_outlet(struct tx_queue *queue, const struct peer *peer,
+                               struct outlet *outlet, struct cargo cargo)
+{
+    unsigned share = peer->rss ? RTE_MAX(cargo.to_come / peer->rx_queues, 1U) : cargo.to_come;
+
+    outlet_begin(outlet, &outlet->writer, (size_t)share * cargo.frame->pkt_len,
+                 !may_be_lent(peer, outlet, cargo));
     outlet->listed = true;
     outlet->next_listed = queue->listed;
     queue->listed = outlet;
@@ -108,19 +121,20 @@ static __rte_always_inline enum fate deliver(struct tx_queue *queue, struct peer
 
     if (unlikely(!outlet))
         return NO_MEMORY;
-    list_outlet(queue, outlet);
-    if (frame->pkt_len >= LOAN_LEAST_BYTES && peer->borrows && !cargo.variant &&
-        !(frame->ol_flags & OFFLOAD_TX_FLAGS)) {
-        enum fate fate = try_to_lend(queue, peer, outlet, frame, hash);
+    if (unlikely(!outlet->listed))
+        list_outlet(queue, peer, outlet, cargo);
+    enum fate fate =
+        may_be_lent(peer, outlet, cargo) ? try_to_lend(queue, peer, outlet, frame, hash) : COPIED;
 
-        if (fate != COPIED)
-            return fate;
+    if (likely(fate == COPIED)) {
+        outlet_choose(outlet, cargo.variant);
+        if (unlikely(likely(!cargo.patch) ? !outlet_add_plain(outlet, frame, hash)
+                                          : !outlet_add(outlet, frame, cargo.patch, hash)))
+            return PEER_FULL;
     }
-    outlet_choose(outlet, cargo.variant);
-    return likely(likely(!cargo.patch) ? outlet_add_plain(outlet, frame, hash)
-                                       : outlet_add(outlet, frame, cargo.patch, hash))
-               ? COPIED
-               : PEER_FULL;
+    if (likely(fate != PEER_FULL))
+        outlet_go_on(outlet, &outlet->writer, frame->pkt_len);
+    return fate;
 }
 
 /* The switch. */
@@ -203,7 +217,7 @@ static __rte_always_inline unsigned send_each(struct tx_queue *queue, struct pee
 
     spent_init(&spent);
     for (; taken < count; taken++) {
-        struct cargo cargo = {.frame = frames[taken]};
+        struct cargo cargo = {.frame = frames[taken], .to_come = count - taken};
         uint32_t length = cargo.frame->pkt_len;
 
         if (unlikely(!frame_is_plain(cargo.frame, RECORD_MAX_BYTES) || length < least)) {

@@ -21,7 +21,9 @@ unsigned packet_bytes(const struct header *header, const void *packet)
     if (type_is_gups(type))
         bytes = gups_elements(type) * WIRE_END_gups;
     else if (type_has_records(type))
-        bytes = record_packet_bytes((const uint8_t *)packet + WIRE_END_base);
+        bytes = base_status(header) & STATUS_KILLED
+                    ? WIRE_END_base
+                    : record_packet_bytes((const uint8_t *)packet + WIRE_END_base);
     else if (type_is_cau(type))
         bytes = WIRE_END_cau + cau_lanes(packet) * sizeof(uint64_t);
     else if (type == PACKET_FENCE || type == PACKET_FULL_COMPLETION)

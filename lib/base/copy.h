@@ -1,0 +1,45 @@
+/*
+ * Copying to and from memory that another core uses.
+ *
+ * On AMD's processors, cores that do not share a level-3 cache pass data twice as fast through
+ * memory as from cache to cache, and cores that do share one, half as fast. A virtual machine's
+ * cores move between the two cases, so the distance is measured as the data goes.
+ */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "base/machine.h"
+
+struct distance {
+    _Atomic uint64_t *line; /* a cache line that the two ends take from each other */
+    uint64_t own_mark;
+    int64_t bytes_to_go; /* until the next measurement */
+    uint16_t were_slow;  /* a bit for each of the last */
+    bool is_far;
+};
+
+void distance_measure(struct distance *distance);
+
+/* Both ends call this for the bytes that pass between them. */
+static inline void distance_note(struct distance *distance, size_t bytes)
+{
+    if (unlikely((distance->bytes_to_go -= (int64_t)bytes) < 0))
+        distance_measure(distance);
+}
+
+/* At least a cache line, while fetching what lies `lead` bytes ahead of one side or of both. */
+void copy_ahead(uint8_t *to, const uint8_t *from, size_t length, size_t to_lead, size_t from_lead);
+
+/* Whole cache lines, to aligned memory and past the caches. It needs stream_fence() after it. */
+void stream_lines(uint8_t *to, const uint8_t *from, size_t length);
+
+/* Orders what was streamed before the stores that follow. */
+static inline void stream_fence(void)
+{
+#ifdef __x86_64__
+    __builtin_ia32_sfence();
+#endif
+}
