@@ -8,7 +8,7 @@ core_sources = files(
     'channel/handshake.c', 'channel/inquiry.c', 'channel/lane.c', 'channel/poller.c',
     'frame/inlet.c', 'frame/layers.c', 'frame/loans.c', 'frame/offload.c', 'frame/outlet.c',
     'frame/rss.c',
-    'nic/macs.c', 'nic/nic.c', 'nic/peers.c', 'nic/pools.c', 'nic/profile.c', 'nic/receive.c',
+    'nic/macs.c', 'nic/nic.c', 'nic/peers.c', 'nic/piles.c', 'nic/pools.c', 'nic/profile.c', 'nic/receive.c',
     'nic/roll.c', 'nic/transmit.c', 'nic/wakeups.c',
     'region/region.c',
     'gups/gups.c',

@@ -13,7 +13,7 @@ LINE_BYTES = 64
 MBUFS_PER_QUEUE = 1280
 MOST_CIRCULATING = 512
 # Seven eighths of a net_shfi FIFO, which is the one cable here whose room is counted in bytes.
-MOST_CIRCULATING_BYTES = 448 << 10
+MOST_CIRCULATING_BYTES = 896 << 10
 FRAMING_BYTES = 128
 
 

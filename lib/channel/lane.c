@@ -4,16 +4,15 @@
 
 enum {
     LANE_LINES = 1 << LANE_LOG2_LINES,
-    LANE_STRIDE = 2 * LANE_SPILL_BYTES,
+    LARGEST_PAGE_BYTES = 64 << 10,
+    SPILL_OFFSET = LANE_LINES * LINE_BYTES + LARGEST_PAGE_BYTES,
+    LANE_STRIDE = SPILL_OFFSET + LANE_SPILL_BYTES,
 };
-
-_Static_assert((LANE_LINES + FIFO_OVERHANG_LINES + 2) * LINE_BYTES <= LANE_SPILL_BYTES,
-               "a ring ends before its spill");
 
 /* Where a lane that `reader` consumes begins. */
 static size_t lane_offset(const struct call *call, int reader, unsigned lane)
 {
-    return RTE_ALIGN_CEIL(channel_footprint(call), LANE_STRIDE) +
+    return RTE_ALIGN_CEIL(channel_footprint(call), LARGEST_PAGE_BYTES) +
            ((size_t)reader * LANES + lane) * LANE_STRIDE;
 }
 
@@ -89,7 +88,7 @@ static bool fits_spill(size_t offset, size_t length)
 bool lane_spill(const struct channel *channel, unsigned lane, size_t offset, const void *bytes,
                 size_t length)
 {
-    off_t spill = lane_offset(&channel->call, channel->far_number, lane) + LANE_SPILL_BYTES;
+    off_t spill = lane_offset(&channel->call, channel->far_number, lane) + SPILL_OFFSET;
 
     return fits_spill(offset, length) &&
            pwrite(channel->file, bytes, length, spill + offset) == (ssize_t)length;
@@ -98,7 +97,7 @@ bool lane_spill(const struct channel *channel, unsigned lane, size_t offset, con
 bool lane_unspill(const struct channel *channel, unsigned lane, size_t offset, void *bytes,
                   size_t length)
 {
-    off_t spill = lane_offset(&channel->call, channel->near_number, lane) + LANE_SPILL_BYTES;
+    off_t spill = lane_offset(&channel->call, channel->near_number, lane) + SPILL_OFFSET;
 
     return fits_spill(offset, length) &&
            pread(channel->file, bytes, length, spill + offset) == (ssize_t)length;

@@ -11,7 +11,7 @@
 #include "channel/channel.h"
 
 enum {
-    LANE_LOG2_LINES = 12,
+    LANE_LOG2_LINES = 13, /* so long that a line has left the consumer's cache when it is reused */
     LANE_SPILL_BYTES = 1 << 20, /* for the two ends to use as they agree; it is never mapped */
 };
 

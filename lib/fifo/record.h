@@ -226,6 +226,16 @@ uint8_t *record_reserve_piece(struct record_writer *writer, uint32_t tag, uint64
 /* True if every piece of `total` bytes could be reserved now. */
 bool record_has_room(struct record_writer *writer, size_t total);
 
+/* True if that many whole records, of that many bytes together, could be. The writer is idle. */
+static inline bool record_has_room_for_many(struct record_writer *writer, unsigned count,
+                                            size_t bytes)
+{
+    /* At worst, each has a packet of its own, with a lead-in. */
+    uint32_t lines = lines_for(bytes) + 3 * count;
+
+    return producer_room(writer->fifo, lines) >= lines;
+}
+
 bool record_refuse_packet(struct record_reader *reader, uint64_t first_word) __attribute__((cold));
 bool record_take_piece(struct record_reader *reader, struct record *record);
 

@@ -7,8 +7,8 @@
 #include "frame/outlet.h"
 
 enum {
-    LOAN_LEAST_BYTES = 512, /* a shorter frame costs less to copy */
-    LOANS_MOST_BYTES = LANE_SPILL_BYTES / 2,
+    LOAN_LEAST_BYTES = 768, /* a shorter frame costs less to copy */
+    LOANS_MOST_BYTES = LANE_SPILL_BYTES,
 };
 
 /* An mbuf pool as the receiver has mapped it. */

@@ -82,11 +82,13 @@ bool outlet_add(struct outlet *outlet, const struct rte_mbuf *frame, const struc
     return true;
 }
 
-unsigned outlet_send_plain(struct outlet *outlet, struct rte_mbuf **frames, unsigned count,
-                           uint32_t longest, uint64_t *bytes)
+static __rte_always_inline unsigned send_runs(struct outlet *outlet, struct rte_mbuf **frames,
+                                              const uint32_t *hashes, unsigned count,
+                                              uint32_t longest, uint64_t *bytes)
 {
     struct record_writer writer = outlet->writer; /* a copy, which the frames cannot alias */
     struct rte_mempool *pool = frames[0]->pool;
+    uint64_t sent = 0;
     unsigned taken = 0;
 
     if (!frame_is_plain(frames[0], longest))
@@ -94,7 +96,8 @@ unsigned outlet_send_plain(struct outlet *outlet, struct rte_mbuf **frames, unsi
     outlet_begin(outlet, &writer, (size_t)count * frames[0]->data_len, true);
     while (taken < count && likely(frame_is_plain(frames[taken], longest))) {
         const uint32_t length = frames[taken]->data_len;
-        uint8_t *first = record_reserve(&writer, RECORD_WHOLE, FRAME_NO_HASH, length);
+        const uint32_t hash = hashes ? hashes[taken] : FRAME_NO_HASH;
+        uint8_t *first = record_reserve(&writer, RECORD_WHOLE, hash, length);
         uint8_t *room = first;
         unsigned repeats = 0;
 
@@ -105,12 +108,14 @@ unsigned outlet_send_plain(struct outlet *outlet, struct rte_mbuf **frames, unsi
                 pool = NULL;
             record_fill(&writer, room, rte_pktmbuf_mtod(frames[taken], const void *), length);
         } while (++taken < count && frames[taken]->data_len == length &&
-                 frame_is_plain(frames[taken], longest) &&
+                 (!hashes || hashes[taken] == hash) && frame_is_plain(frames[taken], longest) &&
                  (room = record_reserve_repeat(&writer, length, repeats + 1)) && ++repeats);
         record_end_repeats(first, repeats);
-        *bytes += (repeats + 1) * length;
-        outlet_go_on(outlet, &writer, (repeats + 1) * length);
+        sent += (repeats + 1) * length;
+        outlet_go_on(&writer);
     }
+    *bytes += sent;
+    distance_note(&outlet->distance, sent);
     record_publish(&writer, 0);
     record_end_long_bursts(&writer);
     outlet->writer = writer;
@@ -119,4 +124,11 @@ unsigned outlet_send_plain(struct outlet *outlet, struct rte_mbuf **frames, unsi
     else
         rte_pktmbuf_free_bulk(frames, taken);
     return taken;
+}
+
+unsigned outlet_send_plain(struct outlet *outlet, struct rte_mbuf **frames, const uint32_t *hashes,
+                           unsigned count, uint32_t longest, uint64_t *bytes)
+{
+    return hashes ? send_runs(outlet, frames, hashes, count, longest, bytes)
+                  : send_runs(outlet, frames, NULL, count, longest, bytes);
 }

@@ -11,6 +11,7 @@ struct outlet {
     unsigned lane;
     bool listed; /* the owner's: it is among those to be published */
     struct outlet *next_listed;
+    unsigned pile;          /* the owner's too */
     uint32_t spilled;       /* bytes of recalled frames that may be unread */
     uint32_t spilled_until; /* the position of the last of those */
     struct distance distance;
@@ -34,10 +35,10 @@ bool frame_can_be_carried(const struct rte_mbuf *frame);
 
 /*
  * Takes frames until one is not plain or the lane is full, adds their lengths to *bytes, and
- * publishes and frees them. The caller then asks lane_must_ring().
+ * publishes and frees them. `hashes` may be NULL. The caller then asks lane_must_ring().
  */
-unsigned outlet_send_plain(struct outlet *outlet, struct rte_mbuf **frames, unsigned count,
-                           uint32_t longest, uint64_t *bytes);
+unsigned outlet_send_plain(struct outlet *outlet, struct rte_mbuf **frames, const uint32_t *hashes,
+                           unsigned count, uint32_t longest, uint64_t *bytes);
 
 /* Call before a burst of about that many bytes. Descriptors cannot be streamed. */
 static inline void outlet_begin(struct outlet *outlet, struct record_writer *writer, size_t bytes,
@@ -54,16 +55,14 @@ static inline void outlet_begin(struct outlet *outlet, struct record_writer *wri
 }
 
 /* Call after adding frames. A long burst is published in parts, so that the two copies overlap. */
-static __rte_always_inline void outlet_go_on(struct outlet *outlet, struct record_writer *writer,
-                                             size_t bytes)
+static __rte_always_inline void outlet_go_on(struct record_writer *writer)
 {
     enum {
         PART_LINES = FIFO_LONGEST_BURST_LINES - 2 * PACKET_MAX_LINES,
-        STREAMED_PART_LINES = (1 << LANE_LOG2_LINES) / 4, /* since each then waits for memory */
+        STREAMED_PART_LINES = (1 << LANE_LOG2_LINES) / 8, /* since each then waits for memory */
     };
 
-    distance_note(&outlet->distance, bytes);
-    if (likely(outlet->fifo.head - outlet->fifo.published <=
+    if (likely(writer->fifo->head - writer->fifo->published <=
                (writer->stage ? STREAMED_PART_LINES : PART_LINES)))
         return;
     record_publish(writer, 0);

@@ -1,6 +1,6 @@
 /* A transmit queue: which lanes a frame goes to, and what happens when it cannot. */
 #include "frame/spent.h"
-#include "nic/parts.h"
+#include "nic/steer.h"
 
 enum fate {
     COPIED,
@@ -18,21 +18,13 @@ struct cargo {
     unsigned variant;          /* 0 or IP_MULTICAST */
 };
 
-static __rte_noinline struct outlet *open_outlet(struct tx_queue *queue, struct peer *peer,
-                                                 unsigned rx_queue)
+struct outlet *open_outlet(struct tx_queue *queue, struct peer *peer, unsigned rx_queue)
 {
     struct outlet *outlet = outlet_open(&peer->channel, lane_number(queue->number, rx_queue));
 
     if (outlet)
         nic_ring(queue->nic->core, &peer->channel);
     return peer->outlets[queue->number][rx_queue] = outlet;
-}
-
-static inline struct outlet *outlet_to(struct tx_queue *queue, struct peer *peer, unsigned rx_queue)
-{
-    struct outlet *outlet = peer->outlets[queue->number][rx_queue];
-
-    return likely(outlet) ? outlet : open_outlet(queue, peer, rx_queue);
 }
 
 /* A distant core gets what is in our cache sooner through memory than by reading it there. */
@@ -111,13 +103,11 @@ static __rte_always_inline enum fate deliver(struct tx_queue *queue, struct peer
                                              struct cargo cargo)
 {
     struct rte_mbuf *frame = cargo.frame;
+    uint32_t hash;
 
     if (unlikely(!peer->rx_queues))
         return PEER_STOPPED;
-    uint32_t hash = peer->rss ? rss_hash(peer->rss, frame) : FRAME_NO_HASH;
-    struct outlet *outlet = outlet_to(queue, peer,
-                                      peer->rss ? peer->by_hash[hash % RSS_TABLE_ENTRIES]
-                                                : peer->by_tx_queue[queue->number]);
+    struct outlet *outlet = steer(queue, peer, frame, &hash);
 
     if (unlikely(!outlet))
         return NO_MEMORY;
@@ -132,8 +122,8 @@ static __rte_always_inline enum fate deliver(struct tx_queue *queue, struct peer
                                           : !outlet_add(outlet, frame, cargo.patch, hash)))
             return PEER_FULL;
     }
-    if (likely(fate != PEER_FULL))
-        outlet_go_on(outlet, &outlet->writer, frame->pkt_len);
+    outlet_go_on(&outlet->writer);
+    distance_note(&outlet->distance, fate == PEER_FULL ? 0 : frame->pkt_len);
     return fate;
 }
 
@@ -151,8 +141,7 @@ static __rte_noinline void count_miss(struct tx_queue *queue, struct peer *peer,
         standin_nudge(&core->standin);
 }
 
-static __rte_always_inline enum fate deliver_or_drop(struct tx_queue *queue, struct peer *peer,
-                                                     struct cargo cargo)
+static enum fate deliver_or_drop(struct tx_queue *queue, struct peer *peer, struct cargo cargo)
 {
     enum fate fate = deliver(queue, peer, cargo);
 
@@ -176,13 +165,12 @@ static void flood(struct tx_queue *queue, struct cargo cargo)
 
 static inline enum fate switch_frame(struct tx_queue *queue, struct cargo cargo)
 {
-    struct nic_core *core = queue->nic->core;
     uint8_t spare[RTE_ETHER_ADDR_LEN];
-    int bell =
-        macs_find(core->macs, mac_number(rte_pktmbuf_read(cargo.frame, 0, sizeof spare, spare)));
+    struct peer *peer = peer_behind(
+        queue->nic->core, mac_number(rte_pktmbuf_read(cargo.frame, 0, sizeof spare, spare)));
 
-    if (likely(bell >= 0))
-        return deliver_or_drop(queue, (struct peer *)core->endpoint.poller.by_bell[bell], cargo);
+    if (peer)
+        return deliver_or_drop(queue, peer, cargo);
     flood(queue, cargo);
     return COPIED;
 }
@@ -206,8 +194,8 @@ static __rte_noinline bool check_awkward(struct tx_queue *queue, const struct rt
 }
 
 /* `cable` is the peer, or NULL for the switch. */
-static __rte_always_inline unsigned send_each(struct tx_queue *queue, struct peer *cable,
-                                              struct rte_mbuf **frames, unsigned count)
+static unsigned send_each(struct tx_queue *queue, struct peer *cable, struct rte_mbuf **frames,
+                          unsigned count)
 {
     const uint32_t least = cable ? 1 : RTE_ETHER_HDR_LEN;
     struct spent_mbufs spent;
@@ -248,14 +236,14 @@ static __rte_noinline unsigned send_steered(struct tx_queue *queue, struct rte_m
                                             unsigned count)
 {
     struct nic_core *core = queue->nic->core;
-    struct peer *cable = TAILQ_FIRST(&core->members);
+    struct peer *cable = core->macs ? NULL : TAILQ_FIRST(&core->members);
 
     if (unlikely(!queue->running || !core->up))
         return 0;
+    unsigned taken = queue->direct ? 0 : send_in_piles(queue, cable, frames, count);
+
     loans_tidy(&queue->loans);
-    if (core->macs)
-        return send_each(queue, NULL, frames, count);
-    return cable ? send_each(queue, cable, frames, count) : 0;
+    return taken < count ? taken + send_each(queue, cable, frames + taken, count - taken) : taken;
 }
 
 unsigned nic_send(struct tx_queue *queue, struct rte_mbuf **frames, unsigned count)
@@ -263,15 +251,8 @@ unsigned nic_send(struct tx_queue *queue, struct rte_mbuf **frames, unsigned cou
     unsigned taken = 0;
 
     baton_enter(&queue->baton);
-    struct outlet *outlet = queue->direct;
-
-    if (likely(outlet && count)) {
-        taken =
-            outlet_send_plain(outlet, frames, count, queue->longest_direct, &queue->counters.bytes);
-        queue->counters.frames += taken;
-        if (taken && unlikely(lane_must_ring(outlet->channel, outlet->lane)))
-            nic_ring(queue->nic->core, outlet->channel);
-    }
+    if (likely(queue->direct && count))
+        taken = send_plain(queue, queue->direct, frames, NULL, count, queue->longest_direct);
     if (taken < count)
         taken += send_steered(queue, frames + taken, count - taken);
     queue->counters.push_backs += taken < count;
@@ -306,6 +287,6 @@ void tx_queue_refresh(struct tx_queue *queue)
         struct outlet *usual = outlet_to(queue, cable, cable->by_tx_queue[queue->number]);
 
         queue->direct = cable->rss ? NULL : usual;
-        queue->longest_direct = cable->borrows ? LOAN_LEAST_BYTES - 1 : RECORD_MAX_BYTES;
+        queue->longest_direct = longest_plain(cable);
     }
 }

@@ -95,7 +95,7 @@ Test(failures, large_and_small_frames_mix_over_many_laps)
     uint16_t port = open_port("win=1,peer=1");
     uint64_t seed = 1;
 
-    while (stats_of(port).ibytes < 30U << LANE_LOG2_LINES << 7)
+    while (stats_of(port).ibytes < 15U << LANE_LOG2_LINES << 7)
         cross(port, port,
               random_below(&seed, 2) ? 14 + random_below(&seed, 100)
                                      : 2000 + random_below(&seed, 7601),

@@ -72,8 +72,8 @@ Test(zero_copy, unread_frames_outlive_a_stop_a_freed_pool_and_a_close)
 
         await_descriptors(from, to, source);
         for (int name = 0; name < 40; name++)
-            send_frame(from, 0, text_frame(source, name, 600 + name * 200));
-        expect_text(to, 0, 600);
+            send_frame(from, 0, text_frame(source, name, 800 + name * 200));
+        expect_text(to, 0, 800);
         cr_assert_lt(rte_mempool_avail_count(source), MBUFS - 40);
         if (round == 11)
             remove_port(from);
@@ -84,7 +84,7 @@ Test(zero_copy, unread_frames_outlive_a_stop_a_freed_pool_and_a_close)
             rte_mempool_obj_iter(source, overwrite, NULL);
         rte_mempool_free(source);
         for (int name = 1; name < 40; name++)
-            expect_text(to, name, 600 + name * 200);
+            expect_text(to, name, 800 + name * 200);
     }
     cr_assert_eq(stats_of(to).ierrors, 0);
 }
