@@ -56,7 +56,8 @@ static void open_table(struct trial *trial)
     table->first = RTE_MIN(trial->rank * each, size);
     table->count = RTE_MIN(each, size - table->first);
     must(shfi_array_new(trial->job, each, sizeof(uint64_t), &table->array));
-    trial->pages = pages[table->array->memory.pages];
+    trial->pages =
+        pages[region_of(&table->array->window->regions, table->array->key)->memory.pages];
 
     uint64_t *words = shfi_local(table->array);
 

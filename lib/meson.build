@@ -11,6 +11,7 @@ core_sources = files(
     'nic/macs.c', 'nic/nic.c', 'nic/peers.c', 'nic/piles.c', 'nic/pools.c', 'nic/profile.c', 'nic/receive.c',
     'nic/roll.c', 'nic/transmit.c', 'nic/wakeups.c',
     'region/region.c',
+    'rdma/packet.c', 'rdma/share.c', 'rdma/source.c', 'rdma/target.c',
     'gups/gups.c',
     'cau/reduction.c', 'cau/tree.c',
     'link/faults.c', 'link/frame.c', 'link/pace.c', 'link/session.c', 'link/stream.c', 'link/way.c',
@@ -21,9 +22,10 @@ core_sources = files(
     'control/command.c', 'control/desk.c', 'control/inspect.c', 'control/letter.c',
     'control/mailbox.c', 'control/queues.c', 'control/reports.c', 'control/server.c',
     'control/site.c', 'control/telemetry.c',
-    'window/engine.c', 'window/group.c', 'window/peer.c', 'window/receive.c', 'window/send.c',
+    'window/engine.c', 'window/group.c', 'window/peer.c', 'window/rdma.c',
+    'window/receive.c', 'window/send.c',
     'window/update.c', 'window/waiting.c', 'window/window.c',
-    'job/array.c', 'job/job.c', 'job/launcher.c', 'job/message.c', 'job/muster.c', 'job/pmix.c',
+    'job/access.c', 'job/array.c', 'job/job.c', 'job/launcher.c', 'job/message.c', 'job/muster.c', 'job/pmix.c',
     'job/update.c',
 )
 core_includes = include_directories('.', 'include')

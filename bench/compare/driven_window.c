@@ -83,7 +83,7 @@ static double lap(uint64_t address)
     shfi_peer *peer;
     shfi_key key;
 
-    must(shfi_region_register(window, &word, sizeof word, SHFI_ALLOW_UPDATE, &key));
+    must(shfi_region_register(window, &word, sizeof word, SHFI_ALLOW_ATOMIC, &key));
     must(shfi_peer_open(window, address, &peer));
     for (int round = 0; round < ROUNDS; round++) {
         send_key(peer, key);

@@ -52,7 +52,8 @@ static __rte_always_inline void copy_line(uint8_t *to, const uint8_t *from)
 }
 
 FOR_EACH_VECTOR_SIZE
-void copy_ahead(uint8_t *to, const uint8_t *from, size_t length, size_t to_lead, size_t from_lead)
+static void copy_lines(uint8_t *to, const uint8_t *from, size_t length, size_t to_lead,
+                       size_t from_lead)
 {
     const size_t last = length - CACHE_LINE_BYTES;
 
@@ -67,6 +68,12 @@ void copy_ahead(uint8_t *to, const uint8_t *from, size_t length, size_t to_lead,
     copy_line(to + last, from + last);
 }
 
+/* A clone cannot be hidden from other libraries, except as a static function. */
+void copy_ahead(uint8_t *to, const uint8_t *from, size_t length, size_t to_lead, size_t from_lead)
+{
+    copy_lines(to, from, length, to_lead, from_lead);
+}
+
 void stream_lines(uint8_t *to, const uint8_t *from, size_t length)
 {
 #ifdef __x86_64__
@@ -75,4 +82,16 @@ void stream_lines(uint8_t *to, const uint8_t *from, size_t length)
 #else
     memcpy(to, from, length);
 #endif
+}
+
+void copy_past_caches(uint8_t *to, const uint8_t *from, size_t length)
+{
+    size_t head = RTE_MIN(-(uintptr_t)to % CACHE_LINE_BYTES, length);
+    size_t tail = head + RTE_ALIGN_FLOOR(length - head, CACHE_LINE_BYTES);
+
+    stream_fence();
+    memcpy(to, from, head);
+    stream_lines(to + head, from + head, tail - head);
+    memcpy(to + tail, from + tail, length - tail);
+    stream_fence();
 }

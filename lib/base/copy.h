@@ -33,6 +33,26 @@ static inline void distance_note(struct distance *distance, size_t bytes)
 /* At least a cache line, while fetching what lies `lead` bytes ahead of one side or of both. */
 void copy_ahead(uint8_t *to, const uint8_t *from, size_t length, size_t to_lead, size_t from_lead);
 
+/* What a distant sender streams comes from memory, and must be asked for well ahead. */
+static inline size_t distance_lead(const struct distance *distance)
+{
+    return distance->is_far ? 2048 : 0;
+}
+
+static __rte_always_inline void copy_from_ring(uint8_t *to, const uint8_t *from, size_t length,
+                                               size_t lead)
+{
+    if (length > CACHE_LINE_BYTES && lead) {
+        copy_ahead(to, from, length, 0, lead);
+        return;
+    }
+    __builtin_prefetch(from + lead);
+    copy_bytes(to, from, length);
+}
+
+/* Like memcpy(), for part of a copy that is larger than the caches. */
+void copy_past_caches(uint8_t *to, const uint8_t *from, size_t length);
+
 /* Whole cache lines, to aligned memory and past the caches. It needs stream_fence() after it. */
 void stream_lines(uint8_t *to, const uint8_t *from, size_t length);
 

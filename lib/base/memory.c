@@ -15,13 +15,15 @@
 
 #include "base/error.h"
 
+#define SMALL_PAGE_BYTES ((size_t)4 << 10)
 #define HUGE_PAGE_BYTES ((size_t)2 << 20)
 #define GIANT_PAGE_BYTES ((size_t)1 << 30)
 
-static int map(struct memory *memory, void *where, int descriptor, size_t offset, size_t bytes)
+static int map(struct memory *memory, void *where, int descriptor, size_t offset, size_t bytes,
+               bool writable)
 {
-    void *base = mmap(where, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | (where ? MAP_FIXED : 0),
-                      descriptor, offset);
+    void *base = mmap(where, bytes, PROT_READ | (writable ? PROT_WRITE : 0),
+                      MAP_SHARED | (where ? MAP_FIXED : 0), descriptor, offset);
 
     if (base == MAP_FAILED)
         return fail_errno("cannot map %zu bytes of shared memory", bytes);
@@ -42,7 +44,7 @@ static int create_file(const char *name, size_t bytes, int flags)
     if (descriptor < 0)
         return fail_errno("cannot create shared memory");
     if (ftruncate(descriptor, bytes) == 0 &&
-        fcntl(descriptor, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
+        fcntl(descriptor, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) == 0)
         return descriptor;
     int error = fail_errno("cannot make %zu bytes of shared memory", bytes);
 
@@ -53,7 +55,7 @@ static int create_file(const char *name, size_t bytes, int flags)
 /* Passes on the descriptor, or an error in its place. */
 static int map_new(struct memory *memory, void *where, int descriptor, size_t bytes)
 {
-    int error = descriptor < 0 ? 0 : map(memory, where, descriptor, 0, bytes);
+    int error = descriptor < 0 ? 0 : map(memory, where, descriptor, 0, bytes, true);
 
     if (!error)
         return descriptor;
@@ -66,14 +68,27 @@ static int create(struct memory *memory, void *where, const char *name, size_t b
     return map_new(memory, where, create_file(name, bytes, flags), bytes);
 }
 
-int memory_create(struct memory *memory, const char *name, size_t bytes)
+/* The last step. Our own mapping stays writable. */
+static int seal(struct memory *memory, int descriptor, bool others_may_write)
 {
-    return create(memory, NULL, name, bytes, 0);
+    if (descriptor < 0 || fcntl(descriptor, F_ADD_SEALS,
+                                F_SEAL_SEAL | (others_may_write ? 0 : F_SEAL_FUTURE_WRITE)) == 0)
+        return descriptor;
+    int error = fail_errno("cannot seal shared memory");
+
+    memory_unmap(memory);
+    close(descriptor);
+    return error;
 }
 
 int memory_create_sparse(struct memory *memory, const char *name, size_t bytes, size_t file_bytes)
 {
-    return map_new(memory, NULL, create_file(name, file_bytes, 0), bytes);
+    return seal(memory, map_new(memory, NULL, create_file(name, file_bytes, 0), bytes), true);
+}
+
+int memory_create(struct memory *memory, const char *name, size_t bytes)
+{
+    return memory_create_sparse(memory, name, bytes, bytes);
 }
 
 static int reserve(struct memory *memory, size_t bytes, size_t alignment)
@@ -100,15 +115,10 @@ static int create_aligned(struct memory *memory, const char *name, size_t bytes)
     return descriptor;
 }
 
-int memory_create_large(struct memory *memory, const char *name, size_t bytes)
+static int create_on_largest_pages(struct memory *memory, const char *name, size_t bytes)
 {
-    struct sysinfo machine;
-
-    sysinfo(&machine);
-    if (bytes / machine.mem_unit > machine.totalram)
-        return fail(ENOMEM, "%zu bytes is more memory than this host has", bytes);
     if (bytes < HUGE_PAGE_BYTES / 2)
-        return memory_create(memory, name, bytes);
+        return create(memory, NULL, name, bytes, 0);
 
     bytes = RTE_ALIGN_CEIL(bytes, HUGE_PAGE_BYTES);
     int descriptor = create(memory, NULL, name, bytes, MFD_HUGETLB | MAP_HUGE_2MB);
@@ -127,18 +137,54 @@ int memory_create_large(struct memory *memory, const char *name, size_t bytes)
     return descriptor;
 }
 
-int memory_map_part(struct memory *memory, int descriptor, size_t offset, size_t bytes)
+/* The first to touch a page chooses its NUMA node, so that must not be left to a peer. */
+int memory_create_large(struct memory *memory, const char *name, size_t bytes,
+                        bool others_may_write)
+{
+    struct sysinfo machine;
+
+    sysinfo(&machine);
+    if (bytes / machine.mem_unit > machine.totalram)
+        return fail(ENOMEM, "%zu bytes is more memory than this host has", bytes);
+    int descriptor = create_on_largest_pages(memory, name, bytes);
+
+    for (size_t offset = 0; descriptor >= 0 && offset < bytes;
+         offset += memory->pages ? HUGE_PAGE_BYTES : SMALL_PAGE_BYTES)
+        ((volatile uint8_t *)memory->base)[offset] = 0;
+    return seal(memory, descriptor, others_may_write);
+}
+
+/* Touching a page past the end would raise SIGBUS. So would a hugepage that was punched out, if
+ * none is left. */
+static int check_offered(int descriptor, size_t end, bool may_be_huge)
 {
     int seals = fcntl(descriptor, F_GET_SEALS);
     struct statfs system;
     struct stat file;
 
-    /* Touching a page past the end, or a hugepage that was punched out, would raise SIGBUS. */
     if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(descriptor, &file) ||
-        (size_t)file.st_size < offset + bytes || fstatfs(descriptor, &system) ||
-        system.f_type != TMPFS_MAGIC)
+        (size_t)file.st_size < end || fstatfs(descriptor, &system) ||
+        (system.f_type != TMPFS_MAGIC && !may_be_huge))
         return fail(EPROTO, "a peer offered memory that is too small or not sealed");
-    return map(memory, NULL, descriptor, offset, bytes);
+    return 0;
+}
+
+int memory_map_part(struct memory *memory, int descriptor, size_t offset, size_t bytes)
+{
+    int error = check_offered(descriptor, offset + bytes, false);
+
+    return error ? error : map(memory, NULL, descriptor, offset, bytes, true);
+}
+
+int memory_map_large(struct memory *memory, int descriptor, size_t bytes, bool writable)
+{
+    int error = check_offered(descriptor, bytes, true);
+
+    if (!error)
+        error = reserve(memory, RTE_ALIGN_CEIL(bytes, (size_t)getpagesize()), HUGE_PAGE_BYTES);
+    if (!error && (error = map(memory, memory->base, descriptor, 0, bytes, writable)))
+        memory_unmap(memory);
+    return error;
 }
 
 int memory_map(struct memory *memory, int descriptor, size_t bytes)

@@ -12,7 +12,9 @@ enum {
 
 struct channel_head {
     struct channel_side sides[2];
+    _Alignas(LINE_BYTES) _Atomic uint64_t distance_line;
     _Alignas(PAGE_BYTES) channel_slots slots[2];
+    struct region_board boards[2];
 };
 
 void channel_init(struct channel *channel, const struct call *call)
@@ -58,6 +60,9 @@ void channel_attach(struct channel *channel, void *memory, int near, int far)
     channel->far_number = far;
     channel->near = &head->sides[near];
     channel->far = &head->sides[far];
+    channel->own_board = &head->boards[near];
+    channel->far_board = &head->boards[far];
+    channel->distance = (struct distance){.line = &head->distance_line, .own_mark = near};
     channel->slots_in = &head->slots[near];
     channel->slots_out = &head->slots[far];
     for (int role = 0; role < CHANNEL_FIFOS; role++) {

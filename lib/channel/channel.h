@@ -6,6 +6,7 @@
  *                     the board   of the lanes that it reads, if there are any: see lane.h
  *                     consumed[]  by that side: its positions in the FIFOs that it reads
  *   slots to 0, to 1              by the other side: entries A and B of each CAU tree
+ *   boards of 0, of 1             by both: which of that side's regions the other has mapped
  *   FIFOs to 0, to 1              by the other side: messages, requests and replies
  */
 #pragma once
@@ -36,6 +37,7 @@ enum {
 
 enum {
     CHANNEL_TREES = 64,
+    CHANNEL_REGIONS = 4096,
     LANE_QUEUES = 64,
     LANES = LANE_QUEUES * LANE_QUEUES,
 };
@@ -57,7 +59,13 @@ struct channel_side {
     _Alignas(LINE_BYTES) _Atomic uint64_t lanes[LANE_QUEUES];
     struct {
         _Alignas(LINE_BYTES) _Atomic uint32_t position;
-    } consumed[CHANNEL_FIFOS];
+    } consumed[CHANNEL_FIFOS], references_read;
+};
+
+/* Of one side's regions: see rdma/share.h. */
+struct region_board {
+    _Atomic uint32_t offered[CHANNEL_REGIONS];
+    _Atomic uint32_t readable[CHANNEL_REGIONS];
 };
 
 typedef uint8_t channel_slots[CHANNEL_TREES][2][LINE_BYTES];
@@ -80,6 +88,9 @@ struct channel {
     struct channel_side *far;
     channel_slots *slots_in;
     channel_slots *slots_out;
+    struct region_board *own_board;
+    struct region_board *far_board;
+    struct distance distance;
     unsigned duties; /* the owner's flags; while any is set, the channel stays hot */
 
     struct call call; /* `from` is this end, whoever called */
@@ -152,6 +163,9 @@ static inline void channel_publish(struct channel *channel, enum fifo_role role)
 
 static inline void channel_release(struct channel *channel, enum fifo_role role)
 {
-    if (consumer_release(&channel->in[role]))
-        channel_notify(channel, WAKE_SPACE);
+    if (likely(!consumer_release(&channel->in[role])))
+        return;
+    channel_notify(channel, WAKE_SPACE);
+    distance_note(&channel->distance,
+                  (size_t)fifo_release_step(channel->in[role].lines) * LINE_BYTES);
 }

@@ -19,7 +19,8 @@ struct greeting {
 
 /* One piece of an area that the sender lets us map. It encloses the file that holds the piece. */
 struct area_offer {
-    uint32_t area;
+    uint16_t area;
+    uint16_t rights;
     uint32_t serial; /* a new one replaces what the area was */
     uint64_t area_bytes;
     uint64_t position; /* of the piece in the area */

@@ -176,6 +176,14 @@ static inline void producer_append(struct producer *producer, struct header head
         producer->payload_end = producer->head;
 }
 
+/* The same for one that is not the burst's first, and that the caller has written whole. */
+static inline void producer_skip(struct producer *producer, uint32_t lines)
+{
+    producer->head += lines;
+    producer->payload_end = producer->head;
+    producer->wide = true;
+}
+
 /* The same for a packet that was built elsewhere, and is not the burst's first. See copy.h. */
 static inline void producer_stream(struct producer *producer, struct header header, uint8_t *packet,
                                    size_t bytes)
@@ -183,9 +191,7 @@ static inline void producer_stream(struct producer *producer, struct header head
     header.word[1] |= fifo_polarity(producer->lines, producer->head);
     memcpy(packet, &header, sizeof header);
     stream_lines(producer_next(producer), packet, RTE_ALIGN_CEIL(bytes, CACHE_LINE_BYTES));
-    producer->head += lines_for(bytes);
-    producer->payload_end = producer->head;
-    producer->wide = true;
+    producer_skip(producer, lines_for(bytes));
 }
 
 /* Makes all that was appended visible. Returns false if that was nothing. */

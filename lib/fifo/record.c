@@ -54,6 +54,10 @@ bool record_take_piece(struct record_reader *reader, struct record *record)
     if (record_repeats(&word) || place->end - record->data < (ptrdiff_t)record->length)
         return record_give_up(reader);
     place->cursor = record->data + record_stride(record->length);
+    if (kind == RECORD_REFERENCE && !reader->missing && record->length == RECORD_REFERENCE_BYTES) {
+        record->count = 0;
+        return true;
+    }
     if (kind == RECORD_FIRST && !reader->missing && record->length > RECORD_TOTAL_BYTES) {
         reader->missing = reader->total = be64toh(fifo_load(record->data));
         record->data += RECORD_TOTAL_BYTES;

@@ -64,6 +64,12 @@ struct record {
     uint64_t total;
 };
 
+/* It holds only the address and length of a message, in memory that the reader has mapped. */
+static inline bool record_is_reference(const struct record *record)
+{
+    return !record->count;
+}
+
 static __rte_always_inline void record_close_packet(struct record_writer *writer, uint64_t flags)
 {
     uint8_t *packet = writer->packet;

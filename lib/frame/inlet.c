@@ -53,23 +53,6 @@ static inline uint8_t *prepare(struct rte_mbuf *mbuf, const struct intake *intak
     return (uint8_t *)mbuf->buf_addr + RTE_PKTMBUF_HEADROOM;
 }
 
-/* What a distant sender streams comes from memory, and must be asked for well ahead. */
-static inline size_t lead_of(const struct inlet *inlet)
-{
-    return inlet->distance.is_far ? PACKET_MAX_BYTES : 0;
-}
-
-static __rte_always_inline void copy_in(uint8_t *to, const uint8_t *from, size_t length,
-                                        size_t lead)
-{
-    if (length > CACHE_LINE_BYTES && lead) {
-        copy_ahead(to, from, length, 0, lead);
-        return;
-    }
-    __builtin_prefetch(from + lead);
-    copy_bytes(to, from, length);
-}
-
 static inline bool has_descriptors(const struct record_reader *reader)
 {
     return reader->first_word & bits_base_header_type(IP_DESCRIPTORS);
@@ -148,7 +131,7 @@ static enum outcome append(struct chain *chain, const uint8_t *bytes, uint32_t l
 
         if (!room)
             return NO_MBUFS;
-        copy_in(room, bytes + done, piece, lead);
+        copy_from_ring(room, bytes + done, piece, lead);
     }
     return WHOLE;
 }
@@ -205,11 +188,11 @@ static enum outcome read_frame(struct chain *chain, struct inlet *inlet)
         if (!record_next(reader, &reader->place, 1, &record))
             return NOT_YET;
         chain->hash = record.tag;
-        if (record.total > FRAME_MAX_BYTES)
+        if (record.total > FRAME_MAX_BYTES || record_is_reference(&record))
             return MALFORMED;
         outcome = has_descriptors(reader)
                       ? read_descriptors(chain, inlet, &record)
-                      : append(chain, record.data, record.length, lead_of(inlet));
+                      : append(chain, record.data, record.length, distance_lead(&inlet->distance));
     } while (outcome == WHOLE && reader->missing);
     return outcome == WHOLE && !chain->head ? MALFORMED : outcome;
 }
@@ -259,11 +242,11 @@ static inline unsigned fill_plain(struct inlet *inlet, struct intake *shared,
     do {
         struct record run = record_take_run(&place, most - count);
 
-        const size_t lead = lead_of(inlet);
+        const size_t lead = distance_lead(&inlet->distance);
 
         for (unsigned end = count + run.count; count < end; count++) {
-            copy_in(prepare(frames[count], &intake, run.length, run.tag), run.data, run.length,
-                    lead);
+            copy_from_ring(prepare(frames[count], &intake, run.length, run.tag), run.data,
+                           run.length, lead);
             run.data += record_stride(run.length);
         }
         bytes += run.count * run.length;

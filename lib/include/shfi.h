@@ -1,5 +1,5 @@
 /*
- * SoftHFI: messages, remote updates and collectives among the ranks of a job.
+ * SoftHFI: messages, remote memory and collectives among the ranks of a job.
  *
  * Calls block until they are done, and make progress meanwhile. They return 0, or a negative errno
  * whose cause shfi_why() gives. A rank that has gone is an error, never a hang. One thread at a
@@ -30,7 +30,15 @@ SHFI_API void shfi_job_counters(shfi_job *job, struct shfi_counters *counters);
 SHFI_API int shfi_send(shfi_job *job, int rank, const void *message, size_t length);
 
 /*
- * `message` is aligned to 8, and good until the handler returns. A handler may send and update;
+ * Zeroed memory, on this thread's NUMA node and on hugepages where that is possible. A rank on this
+ * host reads a long message that is sent from it in place, as it does one from an array. It is
+ * freed by shfi_free() or shfi_leave().
+ */
+SHFI_API int shfi_alloc(shfi_job *job, size_t bytes, void **memory);
+SHFI_API int shfi_free(shfi_job *job, void *memory);
+
+/*
+ * `message` is aligned to 8, and good until the handler returns. A handler may send and use arrays;
  * calls that wait for other ranks' programs give it -EDEADLK. What it sends to a full FIFO is
  * copied, and the call that ran the handler waits for room, whatever its time-out: so a handler
  * must return rather than exit.
@@ -46,7 +54,11 @@ SHFI_API int shfi_on_message(shfi_job *job, shfi_handler *handler, void *context
  */
 SHFI_API int shfi_poll(shfi_job *job, int timeout_ms);
 
-/* Arrays and GUPS updates. */
+/*
+ * Arrays. A rank's elements can be read and changed while it computes. What one rank does to
+ * another's takes effect in the order of its calls. A rank or an index that does not exist gives
+ * -ERANGE.
+ */
 
 /* Collective. Every rank gets `count` zeroed elements, on hugepages where that is possible. */
 SHFI_API int shfi_array_new(shfi_job *job, size_t count, size_t element_size, shfi_array **array);
@@ -54,14 +66,27 @@ SHFI_API int shfi_array_new(shfi_job *job, size_t count, size_t element_size, sh
 /* Collective. Does shfi_sync() first. */
 SHFI_API int shfi_array_free(shfi_array *array);
 
-/* This rank's elements. Use them directly only when no update can be on its way. */
+/* This rank's elements. Use them directly only when no other rank can be changing them. */
 SHFI_API void *shfi_local(shfi_array *array);
 
+/* Copies `count` elements to that rank's. They are there after the next flush; `from` is free on
+ * return. */
+SHFI_API int shfi_put(shfi_array *array, int rank, size_t index, const void *from, size_t count);
+SHFI_API int shfi_get(shfi_array *array, int rank, size_t index, void *to, size_t count);
+
 /*
- * Applies `op` to an 8-byte element of any rank, soon, even while that rank computes. Updates are
- * atomic with each other, and those from one rank to another keep their order. A rank or an index
- * that does not exist gives -ERANGE.
+ * Atomics on an element of 1, 2, 4 or 8 bytes, taken as an unsigned integer. *old gets what it
+ * held. If `old` is NULL they do not wait, and are applied by the next flush. They are atomic with
+ * each other and with updates, but not with puts. The second takes SHFI_SWAP_IF_EQUAL or
+ * SHFI_SWAP_IF_UNEQUAL.
  */
+SHFI_API int shfi_fetch(shfi_array *array, int rank, size_t index, shfi_op op, uint64_t value,
+                        uint64_t *old);
+SHFI_API int shfi_compare_swap(shfi_array *array, int rank, size_t index, shfi_op op,
+                               uint64_t compare, uint64_t value, uint64_t *old);
+
+/* A GUPS update: like shfi_fetch() with no `old`, for 8-byte elements only, and several times
+ * faster. */
 SHFI_API int shfi_update(shfi_array *array, int rank, size_t index, shfi_op op, uint64_t value);
 
 /*
@@ -76,7 +101,8 @@ struct shfi_update {
 SHFI_API int shfi_update_many(shfi_array *array, shfi_op op, const struct shfi_update *updates,
                               size_t count);
 
-/* Waits until this rank's updates have been applied. A message sent afterwards comes after them. */
+/* Waits until this rank's puts, atomics and updates have been applied. A message sent afterwards
+ * comes after them. */
 SHFI_API int shfi_flush(shfi_job *job);
 
 /* Collectives. */
@@ -85,7 +111,7 @@ SHFI_API int shfi_flush(shfi_job *job);
 SHFI_API int shfi_barrier(shfi_job *job);
 
 /*
- * Waits until every update that any rank has issued is applied, and every message has been handled
+ * Waits until all that any rank has done to arrays is applied, and every message has been handled
  * or kept, including those that handlers sent. Messages sent after it are handled after it.
  */
 SHFI_API int shfi_sync(shfi_job *job);

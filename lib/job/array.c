@@ -1,7 +1,5 @@
-/* Arrays: a region on every rank, and GUPS updates to them. */
+/* Arrays: a region on every rank, and memory of a rank's own. */
 #include "job/array.h"
-
-#include <unistd.h>
 
 #include "base/error.h"
 
@@ -9,7 +7,6 @@ void array_destroy(shfi_array *array)
 {
     if (array->key)
         shfi_region_deregister(array->job->window, array->key);
-    memory_unmap(&array->memory);
     LIST_REMOVE(array, entry);
     free(array);
 }
@@ -21,13 +18,9 @@ static int allocate(shfi_array *array, size_t element_size)
     if (!element_size || __builtin_mul_overflow(array->count, element_size, &bytes))
         return fail(EINVAL, "an array cannot have %zu elements of %zu bytes", array->count,
                     element_size);
-    int descriptor = memory_create_large(&array->memory, "shfi-array", RTE_MAX(bytes, (size_t)1));
-
-    if (descriptor < 0)
-        return descriptor;
-    close(descriptor);
-    return shfi_region_register(array->job->window, array->memory.base, bytes, SHFI_ALLOW_UPDATE,
-                                &array->key);
+    array->element_size = element_size;
+    return shfi_region_alloc(array->window, bytes, SHFI_ALLOW_ALL, (void **)&array->base,
+                             &array->key);
 }
 
 /* Every rank fails if any did, so that none goes on alone. */
@@ -69,8 +62,9 @@ static int make_array(shfi_job *job, size_t count, size_t element_size, shfi_arr
     if (!error)
         error = shfi_allreduce(job, keys, ranks, SHFI_UINT64, SHFI_BIT_OR);
     for (int rank = 0; rank < ranks; rank++)
-        array->targets[rank] = (struct target){
-            &array->no_room, keys[rank] - rank * count * sizeof(uint64_t), (rank + 1) * count};
+        array->targets[rank] =
+            (struct target){&array->no_room, keys[rank] - rank * count * sizeof(uint64_t),
+                            (rank + 1) * count, keys[rank]};
     free(keys);
     if (error)
         array_destroy(array);
@@ -107,5 +101,24 @@ int shfi_array_free(shfi_array *array)
 
 void *shfi_local(shfi_array *array)
 {
-    return array->memory.base;
+    return array->base;
+}
+
+int shfi_alloc(shfi_job *job, size_t bytes, void **memory)
+{
+    shfi_key key;
+
+    return shfi_region_alloc(job->window, RTE_MAX(bytes, (size_t)1), SHFI_ALLOW_READ, memory, &key);
+}
+
+/* Only this thread changes the regions, so it can read them from outside. */
+int shfi_free(shfi_job *job, void *memory)
+{
+    const struct region *region = region_holding(&job->window->regions, memory, 1);
+
+    if (!memory)
+        return 0;
+    if (!region || region->base != memory || region->rights != SHFI_ALLOW_READ)
+        return fail(EINVAL, "%p did not come from shfi_alloc(), or has been freed", memory);
+    return shfi_region_deregister(job->window, region->key);
 }

@@ -7,6 +7,7 @@ struct target {
     struct gups_writer *writer; /* one with no room, until the peer has been opened */
     uint64_t origin;            /* the address that index 0 would have on this rank */
     size_t end;                 /* the index after its last */
+    shfi_key key;
 };
 
 struct shfi_array {
@@ -19,7 +20,8 @@ struct shfi_array {
     unsigned sip;        /* a little more than the lines that come in for each turn's updates */
     int until_sip;       /* updates to issue first */
     shfi_key key;
-    struct memory memory;
+    uint8_t *base;
+    size_t element_size;
     struct gups_writer no_room;
     LIST_ENTRY(shfi_array) entry;
     struct target targets[];

@@ -143,7 +143,8 @@ static void destroy(shfi_job *job)
 
 static int meet(shfi_job *job)
 {
-    const struct shfi_window_options options = {.job = job->launcher.job, .peers = shfi_ranks(job)};
+    const struct shfi_window_options options = {
+        .job = job->launcher.job, .peers = shfi_ranks(job), .borrows = true};
 
     job->ranks = calloc(shfi_ranks(job), sizeof *job->ranks);
     job->addresses = calloc(shfi_ranks(job), sizeof *job->addresses);

@@ -35,7 +35,8 @@ struct shfi_job {
     void *context;
     bool in_handler;
     unsigned handled;
-    unsigned copies; /* of handlers' messages, which wait for room */
+    unsigned accesses; /* to arrays */
+    unsigned copies;   /* of handlers' messages, which wait for room */
     STAILQ_HEAD(, kept) kept;
     struct rank *gone; /* the first that went */
     int lost_message;  /* the error, if one was lost where no call could say so */

@@ -66,7 +66,8 @@ static __rte_noinline const void *assemble(shfi_job *job, struct rank *rank,
         job->lost_message = -ENOMEM;
         return NULL;
     }
-    memcpy(rank->assembly + piece->offset, piece->data, piece->length);
+    copy_from_ring(rank->assembly + piece->offset, piece->data, piece->length,
+                   distance_lead(&piece->peer->channel.distance));
     return piece->offset + piece->length == piece->total ? rank->assembly : NULL;
 }
 
@@ -113,6 +114,14 @@ static void finish_sending(shfi_job *job, const struct shfi_event *event)
     free(sending);
 }
 
+/* The message was in its sender's memory, and the sender is waiting. */
+static __rte_noinline void give_back(shfi_peer *peer)
+{
+    window_enter(peer->window);
+    peer_return_references(peer, 1);
+    window_leave(peer->window);
+}
+
 static __rte_always_inline bool step(shfi_job *job, bool for_messages)
 {
     struct shfi_event events[EVENTS_PER_STEP];
@@ -135,6 +144,8 @@ static __rte_always_inline bool step(shfi_job *job, bool for_messages)
             finish_sending(job, event);
         else if (event->kind == SHFI_EVENT_GONE && !job->gone)
             job->gone = rank;
+        if (unlikely(event->length > SHFI_SHORT_MAX) && event->kind == SHFI_EVENT_MESSAGE)
+            give_back(event->peer);
     }
     return count;
 }

@@ -72,7 +72,7 @@ static inline int take_turn(shfi_array *array, shfi_op op, const struct shfi_upd
                             const struct shfi_update *end)
 {
     struct gups_target *engine = &array->window->target;
-    const uintptr_t base_and_op = (uintptr_t)array->memory.base + op;
+    const uintptr_t base_and_op = (uintptr_t)array->base + op;
     const size_t words = array->words;
     const size_t first = array->first;
     const size_t count = array->count;
@@ -150,8 +150,8 @@ int shfi_update(shfi_array *array, int rank, size_t index, shfi_op op, uint64_t 
         return refuse(array);
     window_enter(array->window);
     if (rank == launcher->rank) {
-        *engine->end++ = (struct pending_update){
-            (uintptr_t)array->memory.base + op + index * sizeof(uint64_t), value};
+        *engine->end++ =
+            (struct pending_update){(uintptr_t)array->base + op + index * sizeof(uint64_t), value};
         if (engine->end - engine->fetched >= GUPS_TURN / 2)
             gups_pump(engine);
     } else {

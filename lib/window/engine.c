@@ -1,6 +1,4 @@
 /* The engine: applies what peers ask of a window's memory, with no help from its program. */
-#include <errno.h>
-
 #include "cau/reduction.h"
 #include "window/window.h"
 
@@ -8,31 +6,6 @@
 enum {
     PACKETS_PER_TURN = 256
 };
-
-/* A fence or its completion. False if the FIFO is full. */
-static bool send_bare_rdma(struct shfi_peer *peer, enum fifo_role role, enum packet_type type,
-                           uint64_t cookie, enum rdma_status status)
-{
-    struct producer *fifo = &peer->channel.out[role];
-    struct header header = peer->header;
-    uint64_t packet[WIRE_END_rdma / sizeof(uint64_t)] = {0};
-
-    if (!producer_room(fifo, 1))
-        return false;
-    set_base_header_type(&header, type);
-    set_base_pkt_len(&header, 1);
-    set_rdma_pkt_len(packet, 1);
-    set_rdma_rcxt_index(packet, 1);
-    set_rdma_src_completion(packet, type == PACKET_FENCE);
-    set_rdma_status(packet, status);
-    set_rdma_cookie(packet, cookie);
-    memcpy(producer_next(fifo) + WIRE_END_base, (uint8_t *)packet + WIRE_END_base,
-           WIRE_END_rdma - WIRE_END_base);
-    producer_append(fifo, header, 1, WIRE_END_rdma);
-    channel_publish(&peer->channel, role);
-    peer->window->traffic.sent[TRAFFIC_FULL_RDMA]++;
-    return true;
-}
 
 void engine_publish_updates(struct shfi_peer *peer)
 {
@@ -42,19 +15,6 @@ void engine_publish_updates(struct shfi_peer *peer)
     channel_publish(&peer->channel, FIFO_REQUESTS);
     peer->window->traffic.sent[TRAFFIC_GUPS] += peer->channel.out[FIFO_REQUESTS].head - start;
     peer->channel.duties &= ~PEER_STAGED;
-}
-
-static bool answer_fence(struct shfi_peer *peer, const uint8_t *packet)
-{
-    enum rdma_status status = peer->refused_updates ? RDMA_TRANSLATION_FAULT : RDMA_GOOD;
-
-    gups_drain(&peer->window->target);
-    if (!(peer->channel.duties & (PEER_ENDED | PEER_CLOSED)) &&
-        !send_bare_rdma(peer, FIFO_REPLIES, PACKET_FULL_COMPLETION, rdma_cookie(packet), status))
-        return false;
-    peer->refused_updates = false;
-    peer->window->traffic.received++;
-    return true;
 }
 
 /* From another host, a CAU packet comes by FIFO. It goes in the slot that a local peer would use.
@@ -70,6 +30,21 @@ static void fill_slot(struct shfi_peer *peer, const uint8_t *packet)
         peer->window->counters.malformed++;
 }
 
+static inline bool serve_rdma(struct shfi_peer *peer, const struct header *header,
+                              const uint8_t *packet)
+{
+    struct shfi_window *window = peer->window;
+
+    if (!gups_is_drained(&window->target))
+        gups_drain(&window->target);
+    bool served = unlikely(base_header_type(header) == PACKET_FENCE)
+                      ? rdma_serve_fence(&peer->target, packet)
+                      : rdma_serve(&peer->target, header, packet);
+
+    window->traffic.received += served;
+    return served;
+}
+
 /* False if the request has to wait. */
 static bool serve_request(struct shfi_peer *peer, const struct header *header,
                           const uint8_t *packet)
@@ -79,8 +54,8 @@ static bool serve_request(struct shfi_peer *peer, const struct header *header,
 
     if (base_job_id(header) != window->call.job)
         window->counters.wrong_job++;
-    else if (type == PACKET_FENCE)
-        return answer_fence(peer, packet);
+    else if (type_is_rdma(type))
+        return serve_rdma(peer, header, packet);
     else if (type == PACKET_CAU_REDUCE || type == PACKET_CAU_MULTICAST)
         fill_slot(peer, packet);
     else
@@ -93,6 +68,7 @@ static void serve_requests(struct shfi_peer *peer, unsigned most)
     struct shfi_window *window = peer->window;
     struct consumer *fifo = &peer->channel.in[FIFO_REQUESTS];
     uint32_t start = fifo->tail;
+    unsigned work = peer->target.work;
     struct header header;
 
     for (const uint8_t *packet;
@@ -100,16 +76,22 @@ static void serve_requests(struct shfi_peer *peer, unsigned most)
         uint32_t before = fifo->tail;
 
         if (type_is_gups(base_header_type(&header))) {
-            peer->refused_updates |= gups_take(&window->target, fifo, most) > 0;
+            if (unlikely(gups_take(&window->target, fifo, most)) && !peer->target.refused)
+                peer->target.refused = rdma_status_for(window->target.refusal);
             window->traffic.received += fifo->tail - before; /* each is one line */
-        } else if (serve_request(peer, &header, packet)) {
-            consumer_advance(fifo, packet_lines(&header));
+        } else {
+            consumer_prefetch(fifo, &header);
+            consumer_advance(fifo,
+                             serve_request(peer, &header, packet) ? packet_lines(&header) : 0);
         }
         if (fifo->tail == before)
             break;
     }
-    window->work += fifo->tail != start;
+    window->work += fifo->tail != start || peer->target.work != work;
+    channel_publish(&peer->channel, FIFO_REPLIES);
     channel_release(&peer->channel, FIFO_REQUESTS);
+    if (unlikely(rdma_has_notice(&peer->target)))
+        peer->channel.duties |= PEER_REPORTS;
 }
 
 static void note_flush_failure(struct shfi_peer *peer, int status)
@@ -132,25 +114,58 @@ static void finish_fence(struct shfi_peer *peer, int status)
     peer->flush_waits = false;
 }
 
-static void take_reply(struct shfi_peer *peer)
+static inline void note_reports(struct shfi_peer *peer)
+{
+    if (rdma_has_report(&peer->source))
+        peer->channel.duties |= PEER_REPORTS;
+}
+
+static inline void take_reply(struct shfi_peer *peer, const struct header *header,
+                              const uint8_t *packet)
 {
     struct shfi_window *window = peer->window;
-    struct consumer *fifo = &peer->channel.in[FIFO_REPLIES];
-    struct header header;
-    const uint8_t *packet = consumer_peek(fifo, &header);
+    unsigned duties = peer->channel.duties;
 
-    if (!packet)
-        return;
-    if (base_job_id(&header) != window->call.job)
+    if (unlikely(base_job_id(header) != window->call.job))
         window->counters.wrong_job++;
-    else if (base_header_type(&header) == PACKET_FULL_COMPLETION &&
-             peer->channel.duties & PEER_FENCING)
-        finish_fence(peer, rdma_status(packet) ? -EFAULT : 0);
-    else if (!(peer->channel.duties & PEER_CLOSED))
+    else if (likely(rdma_take_reply(&peer->source, header, packet)))
+        return;
+    else if (base_header_type(header) == PACKET_FULL_COMPLETION &&
+             (duties & (PEER_FENCING | PEER_FENCE_OWED)) == PEER_FENCING)
+        finish_fence(peer, rdma_end_fence(&peer->source, packet));
+    else if (!(duties & PEER_CLOSED))
         window->counters.malformed++;
-    consumer_advance(fifo, packet_lines(&header));
-    channel_release(&peer->channel, FIFO_REPLIES);
-    window->traffic.received++;
+}
+
+static void take_replies(struct shfi_peer *peer)
+{
+    struct consumer *fifo = &peer->channel.in[FIFO_REPLIES];
+    const uint32_t start = fifo->tail;
+    struct header header;
+
+    for (const uint8_t *packet;
+         fifo->tail - start < PACKETS_PER_TURN && (packet = consumer_peek(fifo, &header));) {
+        consumer_prefetch(fifo, &header);
+        take_reply(peer, &header, packet);
+        consumer_advance(fifo, packet_lines(&header));
+        channel_release(&peer->channel, FIFO_REPLIES);
+        peer->window->traffic.received++;
+    }
+    peer->window->work++;
+    note_reports(peer);
+}
+
+void engine_issue(struct shfi_peer *peer)
+{
+    unsigned work = peer->source.work;
+
+    if (unlikely(peer->channel.duties & (PEER_OPENING | PEER_ENDED)))
+        return;
+    rdma_issue(&peer->source);
+    peer->window->work += peer->source.work != work;
+    if (!rdma_is_issuing(&peer->source))
+        peer->channel.duties &= ~PEER_ISSUING;
+    note_reports(peer);
 }
 
 static void note_drained(struct shfi_peer *peer)
@@ -158,6 +173,8 @@ static void note_drained(struct shfi_peer *peer)
     struct channel *channel = &peer->channel;
     int status = -verdict_errno(channel->verdict);
 
+    rdma_fail(&peer->source, status);
+    note_reports(peer);
     if (channel->duties & PEER_FENCING)
         finish_fence(peer, status);
     if (peer->unfenced) {
@@ -178,8 +195,14 @@ static void do_duties(struct shfi_peer *peer)
         engine_publish_updates(peer);
         peer->window->work++;
     }
-    if (channel->duties & PEER_FENCE_OWED &&
-        send_bare_rdma(peer, FIFO_REQUESTS, PACKET_FENCE, peer->fence_cookie, RDMA_GOOD)) {
+    if (channel->duties & PEER_ISSUING)
+        engine_issue(peer);
+    if ((channel->duties & (PEER_STALE_MAPPINGS | PEER_LENDS)) == PEER_STALE_MAPPINGS) {
+        mappings_sweep(&peer->source.mappings, channel);
+        channel->duties &= ~PEER_STALE_MAPPINGS;
+    }
+    if ((channel->duties & (PEER_FENCE_OWED | PEER_ISSUING)) == PEER_FENCE_OWED &&
+        rdma_send_fence(&peer->source, peer->fence_cookie)) {
         channel->duties &= ~PEER_FENCE_OWED;
         peer->window->work++;
     }
@@ -201,7 +224,7 @@ void engine_run(struct shfi_window *window)
         if (!consumer_is_empty(&channel->in[FIFO_REQUESTS]))
             serve_requests(peer, PACKETS_PER_TURN);
         if (unlikely(!consumer_is_empty(&channel->in[FIFO_REPLIES])))
-            take_reply(peer);
+            take_replies(peer);
         if (unlikely(channel->duties & ENGINE_DUTIES))
             do_duties(peer);
     }

@@ -52,7 +52,7 @@ static inline bool send_step(struct shfi_group *group, struct shfi_peer *peer,
                              enum cau_action action)
 {
     struct channel *channel = &peer->channel;
-    struct header header = reduction_header(&group->reduction, peer->header, action);
+    struct header header = reduction_header(&group->reduction, peer->wire.header, action);
     uint32_t sequence = peer->cau_sent[group->id] + 1;
 
     if (unlikely(channel->duties & (PEER_OPENING | PEER_ENDED)))

@@ -12,11 +12,17 @@ static struct shfi_peer *new_peer(struct shfi_window *window, uint64_t address)
     if (!peer)
         return NULL;
     call.to = address;
+    if (address_isr(address) != window->site.folder.isr) /* reads must fill a longer round trip */
+        call.log2_lines[FIFO_REPLIES] = call.log2_lines[FIFO_REQUESTS];
     channel_init(&peer->channel, &call);
     peer->channel.duties = PEER_OPENING;
     peer->window = window;
     peer->reader = record_reader(&peer->channel.in[FIFO_MESSAGES], call.job, PACKET_SEND_RECEIVE,
                                  &window->counters);
+    peer->wire = (struct rdma_wire){.channel = &peer->channel, .traffic = &window->traffic};
+    peer->source.wire = peer->target.wire = &peer->wire;
+    peer->target.regions = &window->regions;
+    peer->target.refusals = &window->counters;
     STAILQ_INIT(&peer->posts);
     return peer;
 }
@@ -63,11 +69,12 @@ static void opened(void *owner, struct channel *channel)
     struct shfi_peer *peer = (struct shfi_peer *)channel;
     const struct call *call = &channel->call;
 
-    peer->header = channel_header(channel, PACKET_SEND_RECEIVE);
+    peer->wire.header = channel_header(channel, PACKET_SEND_RECEIVE);
     peer->writer =
-        (struct record_writer){.fifo = &channel->out[FIFO_MESSAGES], .header = peer->header};
+        (struct record_writer){.fifo = &channel->out[FIFO_MESSAGES], .header = peer->wire.header};
     peer->gups = gups_writer(&channel->out[FIFO_REQUESTS], call->job, address_isr(call->to),
                              address_window(call->to));
+    peer->source.own_regions = channel->near == channel->far ? &peer->window->regions : NULL;
     channel->duties &= ~PEER_OPENING;
     if (peer_has_forerunner(peer))
         channel->duties |= PEER_QUEUED;
@@ -80,8 +87,9 @@ static void ended(void *owner, struct channel *channel)
 
     if (channel->duties & PEER_CLOSED && channel->near && verdict_is_link_failure(channel->verdict))
         window->close_status = -verdict_errno(channel->verdict);
-    channel->duties =
-        (channel->duties | PEER_ENDED) & ~(PEER_OPENING | PEER_STAGED | PEER_FENCE_OWED);
+    channel->duties = (channel->duties | PEER_ENDED) &
+                      ~(PEER_OPENING | PEER_STAGED | PEER_ISSUING | PEER_FENCE_OWED);
+    peer->target.muted = true;
     peer->gups.cursor = peer->gups.end;
     window->has_dead = true;
 }
@@ -104,8 +112,19 @@ static void inquired(void *owner, uint64_t peer, struct window_report *report)
     report->job = window->call.job;
 }
 
-const struct endpoint_ops peer_endpoint_ops = {
-    .called = called, .opened = opened, .ended = ended, .inquired = inquired};
+static void offered(void *owner, struct channel *channel, const struct area_offer *offer, int file)
+{
+    struct shfi_peer *peer = (struct shfi_peer *)channel;
+
+    if (channel->state != CHANNEL_OPEN || channel->relayed)
+        return;
+    if (file >= 0)
+        mappings_add(&peer->source.mappings, channel, offer, file, peer->window->borrows);
+    else
+        peer_add_duty(peer, PEER_STALE_MAPPINGS);
+}
+
+const struct endpoint_ops peer_endpoint_ops = {called, opened, ended, inquired, offered};
 
 /* A peer that called, sent and left before we opened it is still the one that was meant. */
 static struct shfi_peer *find_peer(struct shfi_window *window, uint64_t address, bool even_if_ended)
@@ -152,6 +171,11 @@ void peer_hang_up(struct shfi_peer *peer)
 
     if (peer->channel.duties & PEER_STAGED)
         engine_publish_updates(peer);
+    if (peer->channel.duties & PEER_LENDS)
+        peer_return_references(peer, UINT32_MAX);
+    rdma_drop(&peer->source);
+    peer->target.muted = peer->target.deaf = true;
+    peer->target.notices_taken = peer->target.notices_made;
     window->unfenced_peers -= peer->unfenced;
     window->fencing_peers -= !!(peer->channel.duties & PEER_FENCING);
     peer->unfenced = false;
@@ -166,6 +190,8 @@ void peer_free(struct shfi_peer *peer)
     count_messages(&peer->window->traffic, peer);
     peer->window->talker = NULL;
     STAILQ_CONCAT(&peer->window->spare_posts, &peer->posts);
+    rdma_source_free(&peer->source);
+    rdma_target_free(&peer->target);
     endpoint_drop(&peer->window->endpoint, &peer->channel, VERDICT_LEFT);
     free(peer);
 }

@@ -20,6 +20,46 @@ static void add_notice(struct events *events, struct shfi_peer *peer, enum shfi_
         (struct shfi_event){.peer = peer, .kind = kind, .status = status, .cookie = cookie};
 }
 
+/* Messages in the sender's memory. */
+
+void peer_return_references(struct shfi_peer *peer, uint32_t count)
+{
+    _Atomic uint32_t *read = &peer->channel.near->references_read.position;
+
+    count = RTE_MIN(count, peer->references_taken - peer->references_returned);
+    /* Pairs with the acquire in post_is_accepted(): our reads come before its next writes. */
+    atomic_store_explicit(read, peer->references_returned += count, memory_order_release);
+    channel_notify(&peer->channel, WAKE_SPACE);
+    if (peer->references_returned == peer->references_taken)
+        peer->channel.duties &= ~PEER_LENDS;
+}
+
+/* False if there is no message: a sender that has closed has dropped it, and may be reusing its
+ * memory. */
+static __rte_noinline bool follow_reference(struct shfi_peer *peer, const uint8_t *reference,
+                                            uint32_t tag, struct shfi_event *event)
+{
+    const uint64_t length = be64toh(fifo_load(reference + sizeof(uint64_t)));
+    const uint8_t *data = mappings_find(&peer->source.mappings, &peer->channel,
+                                        be64toh(fifo_load(reference)), length, SHFI_ALLOW_READ);
+
+    if (atomic_load(&peer->channel.far->parting))
+        return false;
+    if (!data || (uintptr_t)data % sizeof(uint64_t))
+        return record_give_up(&peer->reader);
+    *event = (struct shfi_event){.peer = peer,
+                                 .kind = SHFI_EVENT_MESSAGE,
+                                 .tag = tag,
+                                 .data = data,
+                                 .length = length,
+                                 .total = length};
+    peer->references_taken++;
+    peer->channel.duties |= PEER_LENDS;
+    return true;
+}
+
+/* Events. */
+
 static __rte_always_inline void read_messages(struct shfi_peer *peer, struct events *events,
                                               bool one_packet)
 {
@@ -29,6 +69,10 @@ static __rte_always_inline void read_messages(struct shfi_peer *peer, struct eve
 
     while (event < events->end &&
            record_next(&peer->reader, &place, events->end - event, &record)) {
+        if (unlikely(record_is_reference(&record))) {
+            event += follow_reference(peer, record.data, record.tag, event);
+            place = peer->reader.place;
+        }
         for (const struct shfi_event *end = event + record.count; event < end; event++) {
             event->peer = peer;
             event->kind = SHFI_EVENT_MESSAGE;
@@ -47,22 +91,66 @@ static __rte_always_inline void read_messages(struct shfi_peer *peer, struct eve
     events->next = event;
 }
 
+static bool post_is_accepted(const struct shfi_peer *peer, const struct post *post)
+{
+    return post->done &&
+           (!post->by_reference ||
+            (int32_t)(atomic_load_explicit(&peer->channel.far->references_read.position,
+                                           memory_order_acquire) -
+                      post->reference) >= 0);
+}
+
 static bool post_is_over(const struct shfi_peer *peer)
 {
     return peer->channel.duties & PEER_POSTED &&
-           (STAILQ_FIRST(&peer->posts)->done || peer->channel.duties & PEER_ENDED);
+           (post_is_accepted(peer, STAILQ_FIRST(&peer->posts)) ||
+            peer->channel.duties & PEER_ENDED);
 }
 
 static void complete_post(struct shfi_peer *peer, struct events *events)
 {
     struct post *post = STAILQ_FIRST(&peer->posts);
 
-    add_notice(events, peer, SHFI_EVENT_SENT, post->done ? 0 : channel_failure(&peer->channel),
-               post->cookie);
+    add_notice(events, peer, SHFI_EVENT_SENT,
+               post_is_accepted(peer, post) ? 0 : channel_failure(&peer->channel), post->cookie);
     STAILQ_REMOVE_HEAD(&peer->posts, entry);
     STAILQ_INSERT_HEAD(&peer->window->spare_posts, post, entry);
     if (STAILQ_EMPTY(&peer->posts))
         peer->channel.duties &= ~PEER_POSTED;
+}
+
+static int explained(const struct shfi_peer *peer, int status)
+{
+    if (likely(!status))
+        return 0;
+    return rdma_reason(status) ? fail(-status, "window %u:%u refused an operation: %s",
+                                      address_isr(peer->channel.call.to),
+                                      address_window(peer->channel.call.to), rdma_reason(status))
+           : peer->channel.duties & PEER_ENDED ? channel_failure(&peer->channel)
+                                               : status;
+}
+
+static void read_reports(struct shfi_peer *peer, struct events *events)
+{
+    while (events->next < events->end && rdma_has_report(&peer->source)) {
+        struct rdma_report report = rdma_take_report(&peer->source);
+
+        add_notice(events, peer, report.is_done ? SHFI_EVENT_DONE : SHFI_EVENT_SENT,
+                   explained(peer, report.status), report.cookie);
+    }
+    while (events->next < events->end && rdma_has_notice(&peer->target)) {
+        struct rdma_notice notice = rdma_take_notice(&peer->target);
+
+        *events->next++ =
+            (struct shfi_event){.peer = peer,
+                                .kind = notice.was_read ? SHFI_EVENT_READ : SHFI_EVENT_WRITTEN,
+                                .data = notice.bytes,
+                                .length = notice.length,
+                                .offset = notice.address,
+                                .cookie = notice.cookie};
+    }
+    if (!rdma_has_report(&peer->source) && !rdma_has_notice(&peer->target))
+        peer->channel.duties &= ~PEER_REPORTS;
 }
 
 static bool takes_more(struct shfi_peer *peer, enum fifo_role role, unsigned holds)
@@ -74,12 +162,14 @@ static bool takes_more(struct shfi_peer *peer, enum fifo_role role, unsigned hol
 static unsigned unblocked_fifos(struct shfi_peer *peer)
 {
     return takes_more(peer, FIFO_MESSAGES, PEER_HOLDS_MESSAGES) << FIFO_MESSAGES |
-           takes_more(peer, FIFO_REQUESTS, PEER_HOLDS_UPDATES) << FIFO_REQUESTS;
+           (takes_more(peer, FIFO_REQUESTS, PEER_HOLDS_UPDATES) && !rdma_is_full(&peer->source))
+               << FIFO_REQUESTS;
 }
 
 static bool is_gone(const struct shfi_peer *peer)
 {
-    return (peer->channel.duties & (PEER_DRAINED | PEER_POSTED | PEER_FENCED)) == PEER_DRAINED &&
+    return (peer->channel.duties & (PEER_DRAINED | PEER_POSTED | PEER_REPORTS | PEER_FENCED)) ==
+               PEER_DRAINED &&
            !peer->reported_gone && record_reader_is_drained(&peer->reader);
 }
 
@@ -87,6 +177,8 @@ static __rte_noinline void read_notices(struct shfi_peer *peer, struct events *e
 {
     struct channel *channel = &peer->channel;
 
+    if (channel->duties & PEER_LENDS)
+        peer_return_references(peer, UINT32_MAX);
     if (peer->reader.broken)
         endpoint_hang_up(&peer->window->endpoint, channel, VERDICT_FAULTY);
     if (channel->duties & PEER_QUEUED && !peer_has_forerunner(peer))
@@ -95,8 +187,11 @@ static __rte_noinline void read_notices(struct shfi_peer *peer, struct events *e
         peer_advance_posts(peer);
     while (events->next < events->end && post_is_over(peer))
         complete_post(peer, events);
+    if (channel->duties & PEER_REPORTS)
+        read_reports(peer, events);
     if (events->next < events->end && channel->duties & PEER_FENCED) {
-        add_notice(events, peer, SHFI_EVENT_FENCED, peer->fence_status, peer->fence_cookie);
+        add_notice(events, peer, SHFI_EVENT_FENCED, explained(peer, peer->fence_status),
+                   peer->fence_cookie);
         channel->duties &= ~PEER_FENCED;
     }
     unsigned unblocked = events->next < events->end ? unblocked_fifos(peer) : 0;
@@ -119,13 +214,13 @@ bool peer_has_events(struct shfi_peer *peer)
 {
     unsigned duties = peer->channel.duties;
     bool can_post =
-        (duties & (PEER_UNSENT | PEER_HOLDS_UPDATES)) == PEER_UNSENT &&
+        (duties & (PEER_UNSENT | PEER_HOLDS_ALL)) == PEER_UNSENT &&
         producer_room(&peer->channel.out[FIFO_MESSAGES], PACKET_MAX_LINES) >= PACKET_MAX_LINES;
 
     return !(duties & PEER_CLOSED) &&
            (!record_reader_is_drained(&peer->reader) || can_post ||
             (peer->reader.broken && !(duties & PEER_ENDED)) || post_is_over(peer) ||
-            duties & PEER_FENCED || unblocked_fifos(peer) || is_gone(peer));
+            duties & (PEER_FENCED | PEER_REPORTS) || unblocked_fifos(peer) || is_gone(peer));
 }
 
 /* Waits a little on the one FIFO that last had a message, which is where a reply will come. */

@@ -19,15 +19,15 @@ static int too_long(size_t length)
  * The first message after a poll leaves at once. If more follow, the program is streaming, and
  * they wait for each other to share a frame: until the next poll, or for the hub's own thread.
  */
-static __rte_noinline void push_to_hub(struct shfi_peer *peer, bool in_any_case)
+__rte_noinline void peer_push_to_hub(struct shfi_peer *peer, enum fifo_role role, bool in_any_case)
 {
     struct shfi_window *window = peer->window;
-    uint32_t head = peer->channel.out[FIFO_MESSAGES].head;
+    uint32_t head = peer->channel.out[role].head;
 
-    if (window->pushed && !in_any_case && head - peer->pushed_at < PUSH_EVERY_LINES)
+    if (window->pushed && !in_any_case && head - peer->pushed_at[role] < PUSH_EVERY_LINES)
         return;
     window->pushed = true;
-    peer->pushed_at = head;
+    peer->pushed_at[role] = head;
     window_run_hub(window);
 }
 
@@ -35,7 +35,7 @@ static __rte_always_inline void announce(struct shfi_peer *peer, bool immediate)
 {
     channel_notify(&peer->channel, WAKE_MESSAGES);
     if (unlikely(peer->channel.relayed))
-        push_to_hub(peer, !immediate);
+        peer_push_to_hub(peer, FIFO_MESSAGES, !immediate);
 }
 
 static __rte_always_inline void publish(struct shfi_peer *peer, bool immediate)
@@ -149,36 +149,89 @@ int shfi_peer_commit(shfi_peer *peer)
     return error;
 }
 
-/* Publishes every few packets, so that the peer copies out while we copy in. */
-static bool advance_post(struct shfi_peer *peer, struct post *post)
+/* Posts. */
+
+enum {
+    LEAST_LENT_BYTES = 4096,
+    LEAST_STREAMED_BYTES = 16384,
+    PIECES_PER_BURST = 4,
+    PIECES_PER_STREAMED_BURST = 16,
+};
+
+/* The address by which the peer can read the message in place, or 0. The first such is copied. */
+static uint64_t address_to_lend(struct shfi_peer *peer, const struct post *post)
 {
-    enum {
-        PIECES_PER_BURST = 4
-    };
+    const struct region *region =
+        post->length >= LEAST_LENT_BYTES && (uintptr_t)post->data % sizeof(uint64_t) == 0
+            ? region_holding(&peer->window->regions, post->data, post->length)
+            : NULL;
+
+    if (!region)
+        return 0;
+    share_offer(&peer->channel, region);
+    return share_is_readable(&peer->channel, region) ? region->key + (post->data - region->base)
+                                                     : 0;
+}
+
+static bool lend_post(struct shfi_peer *peer, struct post *post, uint64_t address)
+{
+    uint8_t *room =
+        record_reserve(&peer->writer, RECORD_REFERENCE, post->tag, RECORD_REFERENCE_BYTES);
+
+    if (!room)
+        return false;
+    fifo_store(room, htobe64(address));
+    fifo_store(room + sizeof address, htobe64(post->length));
+    post->reference = ++peer->references_sent;
+    post->done = post->by_reference = true;
+    peer->window->work++;
+    return true;
+}
+
+/* Publishes every few packets, so that the peer copies out while we copy in. */
+static bool copy_post(struct shfi_peer *peer, struct post *post, size_t *budget)
+{
+    const bool streams = peer->channel.distance.is_far && post->length >= LEAST_STREAMED_BYTES;
+    const size_t before = post->sent;
+    uint8_t *room;
     size_t length;
 
-    for (unsigned pieces = 1; !post->done; pieces++) {
-        uint8_t *room =
-            record_reserve_piece(&peer->writer, post->tag, post->sent, post->length, &length);
-
-        if (!room)
-            return false;
-        copy_bytes(room, post->data + post->sent, length);
+    if (streams) {
+        publish(peer, false);
+        record_begin_long_bursts(&peer->writer, peer->window->stage);
+    }
+    for (unsigned pieces = 1;
+         !post->done && post->sent - before < *budget &&
+         (room = record_reserve_piece(&peer->writer, post->tag, post->sent, post->length, &length));
+         pieces++) {
+        record_fill(&peer->writer, room, post->data + post->sent, length);
         post->sent += length;
         post->done = post->sent == post->length;
         peer->window->work++;
-        if (pieces % PIECES_PER_BURST == 0)
+        if (pieces % (streams ? PIECES_PER_STREAMED_BURST : PIECES_PER_BURST) == 0)
             publish(peer, false);
     }
-    return true;
+    if (streams) {
+        publish(peer, false);
+        record_end_long_bursts(&peer->writer);
+    }
+    distance_note(&peer->channel.distance, post->sent - before);
+    *budget -= RTE_MIN(*budget, post->sent - before);
+    return post->done;
 }
 
 void peer_advance_posts(struct shfi_peer *peer)
 {
-    if (peer->channel.duties & PEER_HOLDS_UPDATES)
+    size_t budget = RDMA_TURN_BYTES;
+
+    if (peer->channel.duties & PEER_HOLDS_ALL)
         return;
-    while (peer->unsent && advance_post(peer, peer->unsent))
-        peer->unsent = STAILQ_NEXT(peer->unsent, entry);
+    for (struct post *post; (post = peer->unsent); peer->unsent = STAILQ_NEXT(post, entry)) {
+        uint64_t address = post->sent ? 0 : address_to_lend(peer, post);
+
+        if (!(address ? lend_post(peer, post, address) : copy_post(peer, post, &budget)))
+            break;
+    }
     if (!peer->unsent)
         peer->channel.duties &= ~PEER_UNSENT;
     publish(peer, false);

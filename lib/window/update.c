@@ -15,15 +15,16 @@ int peer_open_run(struct shfi_peer *peer)
         return channel_failure(channel);
     if (channel->duties & PEER_HOLDS_UPDATES || !gups_open_run(&peer->gups))
         return -EAGAIN;
-    peer->window->unfenced_peers += !peer->unfenced;
-    peer->unfenced = true;
+    peer_mark_unfenced(peer);
     peer_add_duty(peer, PEER_STAGED);
     return 0;
 }
 
 int window_check_op(shfi_op op)
 {
-    return gups_op_is_known(op) ? 0 : fail(EINVAL, "%d is not an shfi_op", op);
+    return gups_op_is_known(op)
+               ? 0
+               : fail(EINVAL, "%d is not an shfi_op for an update, which cannot compare", op);
 }
 
 static int write_update(struct shfi_peer *peer, shfi_op op, struct shfi_word_update update)
@@ -74,7 +75,7 @@ int shfi_peer_fence(shfi_peer *peer, uint64_t cookie)
     int error = 0;
 
     window_enter(window);
-    if (peer->channel.duties & (PEER_HOLDS_UPDATES | PEER_FENCED)) {
+    if (peer->channel.duties & (PEER_HOLDS_ALL | PEER_FENCED)) {
         error = peer_refuse(peer, FIFO_REQUESTS);
     } else {
         start_fence(peer, true, cookie);
@@ -113,9 +114,12 @@ int window_flush_test(struct shfi_window *window)
     window_leave(window);
     if (!status || status == -EAGAIN)
         return status;
-    return fail(-status, "window %u:%u %s", address_isr(culprit), address_window(culprit),
-                status == -EFAULT ? "refused an update: check its key, offset and rights"
-                                  : "went away before it was known to have applied every update");
+    if (rdma_reason(status))
+        return fail(-status, "window %u:%u refused an operation: %s", address_isr(culprit),
+                    address_window(culprit), rdma_reason(status));
+    return fail(-status,
+                "window %u:%u went away before it was known to have applied every operation",
+                address_isr(culprit), address_window(culprit));
 }
 
 int shfi_window_flush(shfi_window *window)

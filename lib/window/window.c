@@ -23,7 +23,7 @@ static void size_fifos(struct call *call, unsigned peers)
 
     call->log2_lines[FIFO_MESSAGES] = 11 - shrink;
     call->log2_lines[FIFO_REQUESTS] = 10 - shrink;
-    call->log2_lines[FIFO_REPLIES] = FIFO_MIN_LOG2_LINES;
+    call->log2_lines[FIFO_REPLIES] = RTE_MAX(9 - shrink, (unsigned)FIFO_MIN_LOG2_LINES);
 }
 
 /* Updates that were accepted must leave, though the program has not closed the window. */
@@ -85,6 +85,7 @@ int shfi_window_open(const struct shfi_window_options *options, shfi_window **re
     baton_init(&window->baton);
     STAILQ_INIT(&window->spare_posts);
     window->call.job = options->job ? options->job : DEFAULT_JOB;
+    window->borrows = options->borrows;
     size_fifos(&window->call, options->peers);
     window->patience =
         (options->patience_ms ? options->patience_ms : DEFAULT_PATIENCE_MS) * MILLISECOND;
@@ -151,6 +152,7 @@ int shfi_window_close(shfi_window *window)
         STAILQ_REMOVE_HEAD(&window->spare_posts, entry);
         free(post);
     }
+    regions_free(&window->regions);
     close_private(&window->wakeup);
     endpoint_close(&window->endpoint);
     site_close(&window->site);
@@ -171,24 +173,4 @@ void shfi_window_counters(shfi_window *window, struct shfi_counters *counters)
     window_leave(window);
     if (window->site.hub)
         hub_count(window->site.hub, counters);
-}
-
-int shfi_region_register(shfi_window *window, void *base, size_t bytes, unsigned rights,
-                         shfi_key *key)
-{
-    window_enter(window);
-    int error = region_register(&window->regions, base, bytes, rights, key);
-
-    window_leave(window);
-    return error;
-}
-
-int shfi_region_deregister(shfi_window *window, shfi_key key)
-{
-    window_enter(window);
-    gups_forget_regions(&window->target);
-    int error = region_deregister(&window->regions, key);
-
-    window_leave(window);
-    return error;
 }

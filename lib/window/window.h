@@ -12,6 +12,8 @@
 #include "control/site.h"
 #include "fifo/record.h"
 #include "gups/gups.h"
+#include "rdma/source.h"
+#include "rdma/target.h"
 
 /* A peer's flags, in its channel's `duties`. */
 enum {
@@ -20,20 +22,25 @@ enum {
     PEER_FENCE_OWED = 1 << 1, /* has a fence that is not yet in the FIFO */
     PEER_FENCING = 1 << 2,    /* has a fence with no reply yet */
     PEER_ENDED = 1 << 3,
-    PEER_DRAINED = 1 << 4, /* has ended, and the engine has had all that it sent */
+    PEER_DRAINED = 1 << 4,  /* has ended, and the engine has had all that it sent */
+    PEER_ISSUING = 1 << 12, /* has one-sided operations that are not wholly issued */
 
     /* The owner's. */
     PEER_OPENING = 1 << 5,
-    PEER_POSTED = 1 << 6,  /* is owed SHFI_EVENT_SENT, now or later */
-    PEER_UNSENT = 1 << 7,  /* has posts that are not wholly in the FIFO */
-    PEER_FENCED = 1 << 8,  /* is owed SHFI_EVENT_FENCED */
-    PEER_BLOCKED = 1 << 9, /* is owed SHFI_EVENT_WRITABLE */
-    PEER_QUEUED = 1 << 11, /* its messages wait for those of an earlier channel from that window */
-    PEER_CLOSED = 1 << 10, /* by the program, which hears no more of it */
+    PEER_POSTED = 1 << 6,   /* is owed SHFI_EVENT_SENT, now or later */
+    PEER_UNSENT = 1 << 7,   /* has posts that are not wholly in the FIFO */
+    PEER_FENCED = 1 << 8,   /* is owed SHFI_EVENT_FENCED */
+    PEER_BLOCKED = 1 << 9,  /* is owed SHFI_EVENT_WRITABLE */
+    PEER_QUEUED = 1 << 11,  /* its messages wait for those of an earlier channel from that window */
+    PEER_CLOSED = 1 << 10,  /* by the program, which hears no more of it */
+    PEER_REPORTS = 1 << 13, /* is owed events about one-sided operations, its own or ours */
+    PEER_LENDS = 1 << 14,   /* the last poll gave out messages that are in its memory */
+    PEER_STALE_MAPPINGS = 1 << 15,
 
-    ENGINE_DUTIES = PEER_STAGED | PEER_FENCE_OWED | PEER_ENDED,
-    PEER_HOLDS_UPDATES = PEER_OPENING | PEER_FENCING | PEER_ENDED,
-    PEER_HOLDS_MESSAGES = PEER_HOLDS_UPDATES | PEER_UNSENT,
+    ENGINE_DUTIES = PEER_STAGED | PEER_ISSUING | PEER_FENCE_OWED | PEER_ENDED | PEER_STALE_MAPPINGS,
+    PEER_HOLDS_ALL = PEER_OPENING | PEER_FENCING | PEER_ENDED,
+    PEER_HOLDS_UPDATES = PEER_HOLDS_ALL | PEER_ISSUING,
+    PEER_HOLDS_MESSAGES = PEER_HOLDS_ALL | PEER_UNSENT,
 };
 
 struct post {
@@ -43,6 +50,8 @@ struct post {
     uint64_t cookie;
     uint32_t tag;
     bool done;
+    bool by_reference;
+    uint32_t reference; /* it is complete once the peer has read this many */
     STAILQ_ENTRY(post) entry;
 };
 
@@ -54,7 +63,9 @@ struct shfi_peer {
     struct record_writer writer;
     struct record_reader reader;
     struct gups_writer gups;
-    struct header header; /* with no type */
+    struct rdma_wire wire;
+    struct rdma_source source;
+    struct rdma_target target;
     struct posts posts;
     struct post *unsent; /* the first of them that is not done */
     void *context;
@@ -62,14 +73,16 @@ struct shfi_peer {
     unsigned edges;      /* of groups' trees */
     bool reported_gone;
 
-    bool unfenced;        /* we have sent updates since our last fence */
-    bool fence_is_users;  /* rather than a flush's */
-    bool flush_waits;     /* for the user's fence too */
-    bool refused_updates; /* of theirs, since their last fence */
+    bool unfenced;       /* we have sent operations since our last fence */
+    bool fence_is_users; /* rather than a flush's */
+    bool flush_waits;    /* for the user's fence too */
     int fence_status;
     uint64_t fence_cookie;
-    unsigned blocked_fifos; /* a bit for each role */
-    uint32_t pushed_at;     /* the message FIFO's head when a send last ran the hub */
+    unsigned blocked_fifos;            /* a bit for each role */
+    uint32_t pushed_at[CHANNEL_FIFOS]; /* the FIFO's head when a send last ran the hub */
+    uint32_t references_sent;
+    uint32_t references_taken;
+    uint32_t references_returned;
 
     uint32_t cau_sent[CHANNEL_TREES];
     uint32_t cau_received[CHANNEL_TREES];
@@ -78,9 +91,10 @@ struct shfi_peer {
 struct shfi_window {
     struct baton baton;
     bool crowded;
-    bool pushed;             /* a send has run the hub since the last poll */
-    bool parked;             /* the stand-in sleeps with no time limit */
-    bool armed;              /* the program sleeps on `wakeup` */
+    bool pushed; /* a send has run the hub since the last poll */
+    bool parked; /* the stand-in sleeps with no time limit */
+    bool armed;  /* the program sleeps on `wakeup` */
+    bool borrows;
     bool has_dead;           /* some peers wait to be freed */
     atomic_bool ticked;      /* the stand-in has had a turn since the engine last sipped */
     atomic_bool handed_over; /* the stand-in is to take over without waiting to see */
@@ -108,6 +122,7 @@ struct shfi_window {
     struct site site;
     struct endpoint endpoint;
     struct regions regions;
+    uint8_t stage[PACKET_MAX_BYTES]; /* for posts to a distant core */
 };
 
 /* One wait, in a loop that tries, makes progress and calls window_idle(). Starts as zeros. */
@@ -167,6 +182,9 @@ void engine_run(struct shfi_window *window);
  */
 bool engine_sip(struct shfi_window *window, unsigned packets);
 
+/* Gives a turn to the one-sided operations of a peer that is PEER_ISSUING. */
+void engine_issue(struct shfi_peer *peer);
+
 /* Sends the updates that wait in the peer's open run. */
 void engine_publish_updates(struct shfi_peer *peer);
 
@@ -210,7 +228,16 @@ static inline void peer_add_duty(struct shfi_peer *peer, unsigned duty)
     poller_heat(&peer->window->endpoint.poller, &peer->channel);
 }
 
+static inline void peer_mark_unfenced(struct shfi_peer *peer)
+{
+    peer->window->unfenced_peers += !peer->unfenced;
+    peer->unfenced = true;
+}
+
 /* receive.c */
+
+/* Lets the peer have back the memory of that many more of the messages that it lent. */
+void peer_return_references(struct shfi_peer *peer, uint32_t count);
 
 /* From outside. One poll, which may take a moment longer if the caller would only poll again. */
 int window_poll(struct shfi_window *window, struct shfi_event *into, int most, bool will_wait);
@@ -221,6 +248,15 @@ bool peer_has_events(struct shfi_peer *peer);
 /* send.c */
 
 void peer_advance_posts(struct shfi_peer *peer);
+
+/* For a relayed peer, after publishing. */
+void peer_push_to_hub(struct shfi_peer *peer, enum fifo_role role, bool in_any_case);
+
+/* rdma.c */
+
+/* 0, -EAGAIN or an error. */
+int peer_submit(struct shfi_peer *peer, const struct rdma_op *op);
+int window_check_atomic(shfi_op op, size_t bytes);
 
 /* update.c */
 

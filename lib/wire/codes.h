@@ -73,7 +73,8 @@
 #define WIRE_RECORD_KINDS(C)                                                                       \
     C(RECORD_WHOLE, 0, "whole")                                                                    \
     C(RECORD_FIRST, 1, "first piece")                                                              \
-    C(RECORD_NEXT, 2, "next piece")
+    C(RECORD_NEXT, 2, "next piece")                                                                \
+    C(RECORD_REFERENCE, 3, "reference")
 
 #define WIRE_LINK_KINDS(C)                                                                         \
     C(LINK_HELLO, 0, "hello")                                                                      \

@@ -12,6 +12,23 @@
     }
 WIRE_CODE_LISTS(WIRE_DEFINE_NAMES)
 
+static unsigned rdma_payload_bytes(unsigned type, const void *packet)
+{
+    switch (type) {
+    case PACKET_FULL_WRITE:
+        return rdma_source_ea(packet) < RDMA_PAYLOAD_BYTES ? rdma_source_ea(packet)
+                                                           : RDMA_PAYLOAD_BYTES;
+    case PACKET_SMALL_WRITE:
+        return 2 * sizeof(uint64_t);
+    case PACKET_HALF_WRITE:
+    case PACKET_HALF_COMPLETION:
+    case PACKET_SMALL_COMPLETION_FETCH:
+        return rdma_msg_len(packet);
+    default:
+        return 0;
+    }
+}
+
 unsigned packet_bytes(const struct header *header, const void *packet)
 {
     unsigned type = base_header_type(header);
@@ -26,7 +43,7 @@ unsigned packet_bytes(const struct header *header, const void *packet)
                     : record_packet_bytes((const uint8_t *)packet + WIRE_END_base);
     else if (type_is_cau(type))
         bytes = WIRE_END_cau + cau_lanes(packet) * sizeof(uint64_t);
-    else if (type == PACKET_FENCE || type == PACKET_FULL_COMPLETION)
-        bytes = WIRE_END_rdma;
+    else if (type_is_rdma(type))
+        bytes = WIRE_END_rdma + rdma_payload_bytes(type, packet);
     return bytes >= WIRE_END_base && bytes <= most ? bytes : most;
 }

@@ -29,6 +29,7 @@ enum {
     ISR_BROADCAST = 0x3FFF,
     WINDOWS_PER_ISR = 512,
     RECORD_TOTAL_BYTES = 8, /* a first piece starts with the length of the whole */
+    RECORD_REFERENCE_BYTES = 16,
     LINK_VERSION = 1,
     LINK_ETHERTYPE = 0x88B5,
     LINK_UDP_PORT = 0x4846, /* "HF": the default */
@@ -94,6 +95,10 @@ WIRE_HEADERS(WIRE_DECLARE_HEADER)
     };                                                                                             \
     const char *list##_name(unsigned value);
 WIRE_CODE_LISTS(WIRE_DECLARE_LIST)
+
+enum {
+    RDMA_PAYLOAD_BYTES = PACKET_MAX_BYTES - WIRE_END_rdma
+};
 
 /* The bits by which the types of IP packet differ. */
 enum {

@@ -33,7 +33,7 @@ Test(registers, they_follow_what_a_window_does)
         expect(target, SHFI_EVENT_MESSAGE);
     cr_assert_eq(read_register("2", "PACKETS_RCV_REG"), 5);
 
-    assert_ok(shfi_region_register(target, words, sizeof words, SHFI_ALLOW_UPDATE, &key));
+    assert_ok(shfi_region_register(target, words, sizeof words, SHFI_ALLOW_ATOMIC, &key));
     for (size_t i = 0; i < RTE_DIM(updates); i++) /* the last is past the end */
         updates[i] = (struct shfi_word_update){key + (i + 1) * sizeof *words, 1};
     cr_assert_eq(shfi_peer_update(peer, SHFI_ADD, updates, 8), 8);

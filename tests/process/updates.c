@@ -18,7 +18,7 @@ static void set_up(void)
     source = open_window(1);
     target = open_window(2);
     peer = connect_to(source, SHFI_ADDRESS(0, 2));
-    assert_ok(shfi_region_register(target, words, WORDS * sizeof *words, SHFI_ALLOW_UPDATE, &key));
+    assert_ok(shfi_region_register(target, words, WORDS * sizeof *words, SHFI_ALLOW_ATOMIC, &key));
 }
 
 TestSuite(updates, .init = set_up, .fini = scratch_leave);
@@ -88,7 +88,7 @@ Test(updates, an_address_out_of_bounds_is_refused_and_counted)
     warm_up();
     cr_assert_eq(refused(key + WORDS * 8).out_of_bounds, 5);
     cr_assert_eq(refused(key - 8).stale_region, 5);
-    assert_ok(shfi_region_register(target, words, 15, SHFI_ALLOW_UPDATE, &key));
+    assert_ok(shfi_region_register(target, words, 15, SHFI_ALLOW_ATOMIC, &key));
     warm_up();
     cr_assert_eq(refused(key + 8).out_of_bounds, 10);
 }
@@ -101,7 +101,7 @@ Test(updates, a_stale_region_is_refused_and_counted_even_when_its_slot_is_reused
     assert_ok(shfi_region_deregister(target, key));
     cr_assert_eq(refused(key).stale_region, 5);
     for (int i = 0; i < REGION_SLOTS; i++)
-        assert_ok(shfi_region_register(target, words, 8, SHFI_ALLOW_UPDATE, &newer));
+        assert_ok(shfi_region_register(target, words, 8, SHFI_ALLOW_ATOMIC, &newer));
     cr_assert_eq(refused(key).stale_region, 10);
     cr_assert_eq(shfi_region_deregister(target, key), -ENOENT);
     cr_assert_eq(shfi_region_register(target, words, 8, 0, &newer), -ENOSPC);

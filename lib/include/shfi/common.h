@@ -11,12 +11,15 @@
 #define SHFI_API __attribute__((visibility("default")))
 #endif
 
-/* What an update does to a 64-bit word. */
+/* What an atomic or an update does to a word. */
 typedef enum shfi_op {
     SHFI_ADD = 0, /* wraps around */
     SHFI_AND = 1,
     SHFI_OR = 2,
     SHFI_XOR = 3,
+    SHFI_SWAP_IF_UNEQUAL =
+        5, /* these two compare the word with a second operand, and are not for updates */
+    SHFI_SWAP_IF_EQUAL = 6,
     SHFI_SWAP = 7 /* stores the value */
 } shfi_op;
 
@@ -48,9 +51,9 @@ struct shfi_counters {
 
     /* What this window refused, by reason. None of it changed any memory. */
     uint64_t wrong_job;     /* calls, packets and updates with another job's id */
-    uint64_t stale_region;  /* updates to a region that is not registered */
-    uint64_t out_of_bounds; /* updates past the end of a region */
-    uint64_t forbidden;     /* updates to a region that does not allow them */
+    uint64_t stale_region;  /* operations on a region that is not registered */
+    uint64_t out_of_bounds; /* operations past the end of a region */
+    uint64_t forbidden;     /* operations on a region that does not allow them */
     uint64_t malformed;     /* calls, packets and updates that made no sense */
 
     /* The hub in this process, if there is one. */

@@ -35,10 +35,11 @@ struct shfi_window_options {
     unsigned number;
     unsigned peers;       /* about how many there will be; FIFOs are smaller when there are many */
     unsigned patience_ms; /* how long to keep calling a window that is not open yet; 30 s */
-    const char *fabric;   /* SHFI_FABRIC */
-    const char *dir;      /* SHFI_DIR */
-    const char *config;   /* SHFI_CONFIG, the fabric file */
-    const char *host;     /* SHFI_HOST, this host's name in that file */
+    int borrows; /* take long messages in place, in a sender's memory: see shfi_peer_post() */
+    const char *fabric; /* SHFI_FABRIC */
+    const char *dir;    /* SHFI_DIR */
+    const char *config; /* SHFI_CONFIG, the fabric file */
+    const char *host;   /* SHFI_HOST, this host's name in that file */
 };
 
 /* `options` may be NULL. Fails with -EADDRINUSE if the number is taken. */
@@ -47,7 +48,7 @@ SHFI_API int shfi_window_open(const struct shfi_window_options *options, shfi_wi
 /*
  * Frees the window with its peers, regions and groups. Blocks until all that was accepted has
  * reached its peer's host, and returns an error if some may not have. exit() delivers it too.
- * Posted messages that have not completed are dropped.
+ * Posts, puts, gets and atomics that have not completed may be dropped: flush first.
  */
 SHFI_API int shfi_window_close(shfi_window *window);
 
@@ -64,8 +65,8 @@ SHFI_API int shfi_peer_open(shfi_window *window, shfi_address address, shfi_peer
 
 /*
  * Gives back a reference. The last one ends the connection: what was accepted is still delivered,
- * but messages from the peer that were not read, and posts that have not completed, are dropped.
- * No later flush covers its updates, so flush first.
+ * but messages from the peer that were not read are dropped, and so may be posts, puts, gets and
+ * atomics that have not completed. No later flush covers them or its updates, so flush first.
  */
 SHFI_API void shfi_peer_close(shfi_peer *peer);
 
@@ -106,6 +107,10 @@ SHFI_API int shfi_peer_commit(shfi_peer *peer);
 /*
  * Queues a message of any length, and never returns -EAGAIN. It moves while the program polls, and
  * is accepted when SHFI_EVENT_SENT returns the cookie. Until then, leave `data` as it is.
+ *
+ * A long one is not copied at all if it is aligned to 8 in readable memory from
+ * shfi_region_alloc(), and the peer is on this host and `borrows`. The peer then gets it in one
+ * event, and it completes when the peer polls again.
  */
 SHFI_API int shfi_peer_post(shfi_peer *peer, uint32_t tag, const void *data, size_t length,
                             uint64_t cookie);
@@ -114,8 +119,12 @@ SHFI_API int shfi_peer_post(shfi_peer *peer, uint32_t tag, const void *data, siz
 
 enum shfi_event_kind {
     SHFI_EVENT_MESSAGE, /* a message, or the next piece of one that is longer than SHFI_SHORT_MAX */
-    SHFI_EVENT_SENT,    /* a post has completed */
-    SHFI_EVENT_FENCED,  /* a fence has */
+    SHFI_EVENT_SENT,    /* a post has completed, or a put's memory is the program's again */
+    SHFI_EVENT_DONE,    /* a put, get or atomic has been applied, or has failed */
+    SHFI_EVENT_WRITTEN, /* the peer's put or atomic with SHFI_TELL_TARGET has been applied to `data`
+                         */
+    SHFI_EVENT_READ,    /* the same for its get */
+    SHFI_EVENT_FENCED,  /* a fence has completed */
     SHFI_EVENT_WRITABLE, /* a send that was refused is worth trying again */
     SHFI_EVENT_GONE      /* the peer's last event, after all that it sent */
 };
@@ -127,7 +136,10 @@ struct shfi_event {
     int16_t status; /* 0, or a negative errno */
     uint32_t tag;
 
-    /* Bytes [offset, offset + length) of `total`, in place and aligned to 8, until the next poll.
+    /*
+     * A message's bytes [offset, offset + length) of `total`, in place and aligned to 8, until the
+     * next poll. For SHFI_EVENT_WRITTEN and SHFI_EVENT_READ, `offset` is the key that the peer
+     * used.
      */
     const void *data;
     size_t length;
@@ -152,21 +164,79 @@ SHFI_API int shfi_window_poll(shfi_window *window, struct shfi_event *events, in
 SHFI_API int shfi_window_descriptor(const shfi_window *window);
 SHFI_API int shfi_window_arm(shfi_window *window);
 
-/* Regions and GUPS updates. */
+/* Regions. */
 
 /* The address of a region's first byte, as its window's peers use it: add an offset in bytes. */
 typedef uint64_t shfi_key;
 
 enum shfi_rights {
-    SHFI_ALLOW_UPDATE = 1 /* the memory must be aligned to 8 */
+    SHFI_ALLOW_READ = 1,
+    SHFI_ALLOW_WRITE = 2,
+    SHFI_ALLOW_ATOMIC = 4, /* and updates; the memory must be aligned to 8 */
+    SHFI_ALLOW_ALL = 7
 };
 
 /* Up to 4096 regions of less than 1 TiB each. The memory stays the program's. */
 SHFI_API int shfi_region_register(shfi_window *window, void *base, size_t bytes, unsigned rights,
                                   shfi_key *key);
 
-/* Once this returns, nothing touches the memory, and the key is refused. */
+/*
+ * A region of new, zeroed memory, on this thread's NUMA node and on hugepages where that is
+ * possible. If it may be read, peers on this host map it, and their puts and gets are one copy that
+ * they make themselves. A forked child does not inherit it.
+ */
+SHFI_API int shfi_region_alloc(shfi_window *window, size_t bytes, unsigned rights, void **base,
+                               shfi_key *key);
+
+/* Once this returns, the key is refused and nothing touches the memory. What was allocated is
+ * freed. */
 SHFI_API int shfi_region_deregister(shfi_window *window, shfi_key key);
+
+/*
+ * One-sided operations. They need nothing of the peer's program: it may be computing, or have
+ * messages that it has not read. Those to one peer take effect once each, in the order of their
+ * calls.
+ *
+ * Each call returns at once, or with -EAGAIN if 256 are incomplete or unreported, or during a
+ * fence. SHFI_EVENT_DONE then gives the cookie and a status. An operation that is refused changes
+ * nothing:
+ *
+ *   -EFAULT   no region has that key                -EPERM    its rights do not allow it
+ *   -ERANGE   it goes past the region's end         -EINVAL   the word is not aligned to its size
+ *
+ * Until then, leave a put's memory as it is, and do not use that of a get or of an old value.
+ */
+
+enum shfi_flags {
+    SHFI_QUIET = 1, /* no SHFI_EVENT_DONE: the next fence or flush stands for it */
+    SHFI_TELL_SENT =
+        2, /* SHFI_EVENT_SENT too, which for a put comes as soon as its memory is free */
+    SHFI_TELL_TARGET =
+        4 /* the peer gets an event with the cookie; if it has 1024 unread, this waits */
+};
+
+/* Any length and alignment. */
+SHFI_API int shfi_peer_put(shfi_peer *peer, shfi_key to, const void *from, size_t length,
+                           unsigned flags, uint64_t cookie);
+SHFI_API int shfi_peer_get(shfi_peer *peer, shfi_key from, void *to, size_t length, unsigned flags,
+                           uint64_t cookie);
+
+/* The word is an unsigned integer, and the operands are cut to its size. */
+struct shfi_atomic {
+    shfi_key word;
+    unsigned bytes; /* 1, 2, 4 or 8 */
+    shfi_op op;
+    uint64_t value;
+    uint64_t compare;
+    uint64_t *old; /* gets what the word held; or NULL */
+};
+
+/* Atomics and updates through one window are atomic with each other, but not with puts. */
+SHFI_API int shfi_peer_atomic(shfi_peer *peer, const struct shfi_atomic *atomic, unsigned flags,
+                              uint64_t cookie);
+
+/* SHFI_EVENT_SENT returns the cookie once the memory of every earlier put to the peer is free. */
+SHFI_API int shfi_peer_prefence(shfi_peer *peer, uint64_t cookie);
 
 struct shfi_word_update {
     shfi_key word; /* a key plus a multiple of 8 */
@@ -174,20 +244,22 @@ struct shfi_word_update {
 };
 
 /*
- * Updates words in the peer's regions, in order, even while the peer computes. Updates through one
- * window are atomic with each other. Returns how many were accepted, or an error if none was.
+ * GUPS updates: quiet atomics on 8-byte words, several times faster. Returns how many were
+ * accepted, or an error if none was. -EAGAIN also while an earlier put or get is still leaving.
  */
 SHFI_API int shfi_peer_update(shfi_peer *peer, shfi_op op, const struct shfi_word_update *updates,
                               int count);
 
 /*
- * Holds back later messages and updates to the peer until all earlier updates have been applied.
- * SHFI_EVENT_FENCED then returns the cookie, with -EFAULT if the peer refused any since the last
- * fence. Returns -EAGAIN while another fence is under way.
+ * Holds back later messages and operations to the peer until all earlier operations have been
+ * applied. SHFI_EVENT_FENCED then returns the cookie, with the status of an update or quiet
+ * operation if any was refused since the last fence. Returns -EAGAIN while another fence is under
+ * way.
  */
 SHFI_API int shfi_peer_fence(shfi_peer *peer, uint64_t cookie);
 
-/* Blocks until every peer has applied all updates so far. -EFAULT if any was refused. */
+/* Blocks until every peer has applied all operations so far, and returns a status as a fence does.
+ */
 SHFI_API int shfi_window_flush(shfi_window *window);
 
 /* Groups. */
