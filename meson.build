@@ -31,6 +31,7 @@ driver_args = ['-DALLOW_INTERNAL_API', '-isystem', meson.current_build_dir() / '
 subdir('lib')
 subdir('config')
 subdir('pmd')
+subdir('pmd/static')
 subdir('launch')
 subdir('bench')
 subdir('app')
