@@ -59,34 +59,47 @@ static void collect(int file, char **text)
     close(file);
 }
 
-struct outcome sh(const char *format, ...)
+pid_t sh_start(const char *command, int in, int out, int err)
 {
-    static struct outcome outcome;
-    const char *argv[] = {"timeout", "-k", "5", "100", "bash", "-o", "pipefail", "-c", NULL, NULL};
-    int out = memfd_create("out", MFD_CLOEXEC);
-    int err = memfd_create("err", MFD_CLOEXEC);
+    const char *argv[] = {"timeout", "-k",       "5",  "100",   "bash",
+                          "-o",      "pipefail", "-c", command, NULL};
     posix_spawn_file_actions_t actions;
-    va_list arguments;
-    char *command;
     pid_t child;
-    int status;
-
-    va_start(arguments, format);
-    cr_assert_gt(vasprintf(&command, format, arguments), 0);
-    va_end(arguments);
-    argv[8] = command;
 
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    if (in < 0)
+        posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    else
+        posix_spawn_file_actions_adddup2(&actions, in, STDIN_FILENO);
     posix_spawn_file_actions_adddup2(&actions, out, STDOUT_FILENO);
     posix_spawn_file_actions_adddup2(&actions, err, STDERR_FILENO);
     cr_assert_eq(posix_spawnp(&child, argv[0], &actions, NULL, (char **)argv, environ), 0);
     posix_spawn_file_actions_destroy(&actions);
-    free(command);
+    return child;
+}
+
+int sh_wait(pid_t child)
+{
+    int status;
 
     cr_assert_eq(waitpid(child, &status, 0), child);
     kill(-child, SIGKILL); /* timeout leads a process group: this ends any stragglers */
-    outcome.status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+struct outcome sh(const char *format, ...)
+{
+    static struct outcome outcome;
+    int out = memfd_create("out", MFD_CLOEXEC);
+    int err = memfd_create("err", MFD_CLOEXEC);
+    va_list arguments;
+    char *command;
+
+    va_start(arguments, format);
+    cr_assert_gt(vasprintf(&command, format, arguments), 0);
+    va_end(arguments);
+    outcome.status = sh_wait(sh_start(command, -1, out, err));
+    free(command);
     collect(out, &outcome.out);
     collect(err, &outcome.err);
     return outcome;

@@ -8,6 +8,7 @@
 #pragma once
 
 #include <criterion/criterion.h>
+#include <sys/types.h>
 
 struct outcome {
     int status; /* as a shell gives it; 124 or 137 if the command ran out of time */
@@ -26,6 +27,10 @@ void need_namespaces(void);
 
 /* Runs a bash command, and ends it and all that it started after 100 s. */
 struct outcome sh(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* The two halves of sh(), for a command that runs beside the test. `in` is -1 for no input. */
+pid_t sh_start(const char *command, int in, int out, int err);
+int sh_wait(pid_t child);
 
 /* The command succeeded, and its output has `text` that many times. */
 void assert_lines(struct outcome outcome, const char *text, int wanted);
