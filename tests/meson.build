@@ -14,6 +14,7 @@ test_sources = files(
 subdir('doctor')
 subdir('driver')
 subdir('control')
+subdir('outside')
 subdir('wire')
 
 executable('shfi-tests', test_sources, link_whole: driver_archive,

@@ -1,0 +1,58 @@
+/* Programs that run beside a test, which types at them and reads what they print. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <time.h>
+
+#include "support/shell.h"
+
+struct program;
+
+/* A suite's .fini. It ends the programs that a failure has left running. */
+void programs_leave(void);
+
+#define PROGRAM_SUITE(name) TestSuite(name, .init = scratch_enter, .fini = programs_leave)
+
+/* Formats a string that lives as long as the test. */
+const char *text(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Starts a simple command, as sh() would. It is ready once it has printed `greeting`. */
+struct program *program_start(const char *command, const char *greeting);
+
+void program_type(struct program *program, const char *lines);
+
+/* Waits for `wanted`, and returns what the program printed between the last wait and that. */
+const char *program_await(struct program *program, const char *wanted);
+
+/* All that it has printed, on both streams. This lives until the next call for that program. */
+const char *program_output(struct program *program);
+
+/* Sends the signal, unless that is 0, closes its input, and asserts that it ends well. */
+void program_end(struct program *program, int signal);
+
+/* Gives it no chance to tidy up. */
+void program_kill(struct program *program);
+
+/*
+ * Runs `maker COMMAND`, where the maker sets up namespaces and runs its command in them, and keeps
+ * them until the test ends. Returns words that run another command in its user and mount
+ * namespaces.
+ */
+const char *place_open(const char *maker);
+
+/* The number after the first `label` in the output. */
+uint64_t number_after(const char *output, const char *label);
+
+/* The limit only ends a test that has failed. */
+enum {
+    PATIENCE_SECONDS = 40
+};
+
+/* Pauses, and says whether a wait that began at `start` may go on. */
+bool may_wait(time_t start);
+
+/* Evaluates the condition until it holds. The rest is the message for when it never does. */
+#define assert_eventually(condition, ...)                                                          \
+    for (time_t start_ = time(NULL); !(condition);)                                                \
+    cr_assert(may_wait(start_), __VA_ARGS__)
