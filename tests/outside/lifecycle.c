@@ -1,4 +1,6 @@
 /* Links that come and go, and ports that are stopped, closed and plugged in at testpmd's prompt. */
+#include <inttypes.h>
+
 #include "outside/testpmd.h"
 
 #define LINK_EVENT "Port 0: link state change event"
@@ -88,4 +90,57 @@ Test(lifecycle, a_port_can_be_attached_again_after_it_was_detached_or_closed)
     }
     program_end(source, 0);
     program_end(echo, 0);
+}
+
+static struct program *start_on_switch(int window)
+{
+    struct program *testpmd = testpmd_start(
+        (struct testpmd_plan){.devices = text("--vdev net_shfi0,win=%d,switch=1", window)});
+
+    testpmd_await_link(testpmd, 0, true);
+    return testpmd;
+}
+
+static uint64_t frames_offered(struct program *testpmd)
+{
+    struct counters counters = testpmd_counters(testpmd, 0);
+
+    return counters.rx_frames + counters.rx_missed;
+}
+
+/* Nobody owns the address that testpmd sends to, so the switch floods every frame. */
+Test(lifecycle, a_stopped_switch_port_holds_nobody_up_and_counts_what_it_missed)
+{
+    struct program *source = start_on_switch(1);
+    struct program *receivers[] = {start_on_switch(2), start_on_switch(3)};
+    struct program *stopped = receivers[1];
+
+    /* The ports find each other in their own time. Once they have, count afresh. */
+    testpmd_do(source, "set fwd txonly\nstart");
+    for (int i = 0; i < 2; i++) {
+        testpmd_do(receivers[i], "set fwd rxonly\nstart");
+        testpmd_await_frames(receivers[i], 0, 1);
+    }
+    testpmd_do(source, "stop\nclear port stats 0");
+    for (int i = 0; i < 2; i++)
+        testpmd_do(receivers[i],
+                   "stop\nset flush_rx on\nstart\nstop\nset flush_rx off\nclear port stats 0");
+
+    testpmd_do(stopped, "port stop 0");
+    testpmd_do(receivers[0], "start");
+    testpmd_do(source, "start");
+    testpmd_await_frames(receivers[0], 0, 100000);
+    testpmd_do(source, "stop");
+    testpmd_do(stopped, "port start 0\nstart");
+
+    uint64_t sent = testpmd_counters(source, 0).tx_frames;
+
+    for (int i = 0; i < 2; i++)
+        assert_eventually(frames_offered(receivers[i]) == sent,
+                          "receiver %d accounts for %" PRIu64 " of %" PRIu64 " frames", i,
+                          frames_offered(receivers[i]), sent);
+    cr_assert_gt(testpmd_counters(stopped, 0).rx_missed, 0);
+    program_end(source, 0);
+    for (int i = 0; i < 2; i++)
+        program_end(receivers[i], 0);
 }

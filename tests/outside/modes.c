@@ -106,66 +106,85 @@ Test(modes, zero_copy_returns_every_frame)
     end_pair();
 }
 
-/*
- * Plays TCP and UDP over both versions of IP through csum, which clears each checksum and computes
- * it again, or has the port do so. tshark judges the result.
+/* TCP and UDP over both versions of IP, in five lengths, once sound and once with a forged source.
  */
-static void check_checksums(const char *settings)
+enum {
+    FORGED_IPV4 = 10,
+    FORGED = 20,
+    CAPTURE_FRAMES = 2 * FORGED
+};
+
+static void make_capture(void)
 {
-    enum {
-        KINDS = 4,
-        LENGTHS = 5,
-        FRAMES = KINDS * LENGTHS
-    };
     struct outcome outcome =
-        sh("for n in 1 18 19 500 1399; do head -c $n /dev/urandom | od -Ax -tx1 -v; done >hex && "
+        sh("for n in 1 18 19 500 1399; do seq 999 | od -Ax -tx1 -v -N $n; done >hex; "
            "for ip in '-4 192.0.2.1,192.0.2.2' '-6 2001:db8::1,2001:db8::2'; do for l4 in T u; do "
            "text2pcap -q $ip -$l4 9,9 hex part${ip:1:1}$l4 || exit; done; done && "
-           "mergecap -a -F pcap -w in.pcap part*");
+           "mergecap -a -F pcap -w sound part* && "
+           "LC_ALL=C sed 's/\\xc0\\x00\\x02\\x01/\\xc0\\x00\\x02\\x03/g; "
+           "s/\\x20\\x01\\x0d\\xb8\\x00/\\x20\\x01\\x0d\\xb8\\x01/g' sound >forged && "
+           "mergecap -a -F pcap -w in.pcap sound forged");
 
     assert_succeeds(outcome);
+}
+
+static void offload_checksums(void)
+{
+    testpmd_do(echo, "stop\nport stop 0\ncsum set ip hw 0\ncsum set udp hw 0\ncsum set tcp hw 0\n"
+                     "port config 0 rx_offload ipv4_cksum on\n"
+                     "port config 0 rx_offload udp_cksum on\n"
+                     "port config 0 rx_offload tcp_cksum on");
+    const char *settings = testpmd_do(echo, "csum show 0\nport start 0");
+
+    assert_contains(settings, "IP checksum offload is hw");
+    assert_contains(settings, "UDP checksum offload is hw");
+    assert_contains(settings, "TCP checksum offload is hw");
+}
+
+/* Plays the capture through csum, and has tshark judge the result. Returns csum's totals. */
+static const char *mend_checksums(bool offloaded)
+{
+    make_capture();
     source = testpmd_start((struct testpmd_plan){
         .devices = text("%s --vdev net_pcap0,rx_pcap=in.pcap,tx_pcap=out.pcap", cable(1, 2, ""))});
     echo = testpmd_start((struct testpmd_plan){.devices = cable(2, 1, "")});
-    testpmd_do(echo, text("port stop 0\n%s\nport start 0", settings));
+    if (offloaded)
+        offload_checksums();
     testpmd_forward(echo, "csum");
     testpmd_forward(source, "io");
-    testpmd_await_frames(source, 0, FRAMES);
-    assert_counters_add_up(source, echo, 0);
-    program_end(source, 0);
-
+    testpmd_await_frames(source, 0, CAPTURE_FRAMES);
     const char *totals = testpmd_do(echo, "stop");
 
-    cr_assert(!number_after(totals, "Bad-ipcsum:") && !number_after(totals, "Bad-l4csum:"), "%s",
-              totals);
-    program_end(echo, 0);
-    outcome =
+    end_pair();
+    struct outcome outcome =
         sh("tshark -r out.pcap -o ip.check_checksum:TRUE -o tcp.check_checksum:TRUE "
-           "-o udp.check_checksum:TRUE -T fields -e eth.src -Y '(ipv6 or "
-           "ip.checksum.status == 1) and (tcp.checksum.status == 1 or udp.checksum.status == 1)'");
-    assert_lines(outcome, ECHO_MAC, FRAMES);
+           "-o udp.check_checksum:TRUE -T fields -e eth.src -Y '(ipv6 or ip.checksum.status == 1) "
+           "and (tcp.checksum.status == 1 or udp.checksum.status == 1)'");
+
+    assert_lines(outcome, ECHO_MAC, CAPTURE_FRAMES);
+    return totals;
 }
 
-#define OFFLOADED "csum set ip hw 0\ncsum set udp hw 0\ncsum set tcp hw 0"
-
-Test(modes, csum_in_software_gives_right_checksums)
+Test(modes, csum_in_software_mends_wrong_checksums)
 {
-    check_checksums("csum set ip sw 0");
+    const char *totals = mend_checksums(false);
+
+    cr_assert_eq(number_after(totals, "Bad-l4csum:"), 0, "the port checked unasked:\n%s", totals);
 }
 
-Test(modes, csum_offloaded_to_the_port_gives_right_checksums)
+Test(modes, csum_offloaded_to_the_port_finds_and_mends_wrong_checksums)
 {
-    check_checksums(OFFLOADED "\nport config 0 rx_offload ipv4_cksum on\n"
-                              "port config 0 rx_offload udp_cksum on\n"
-                              "port config 0 rx_offload tcp_cksum on");
+    const char *totals = mend_checksums(true);
+
+    cr_assert_eq(number_after(totals, "Bad-ipcsum:"), FORGED_IPV4, "%s", totals);
+    cr_assert_eq(number_after(totals, "Bad-l4csum:"), FORGED, "%s", totals);
 }
 
 Test(modes, csum_returns_every_frame_with_and_without_offloads)
 {
     start_pair("", "", "");
     assert_flood_returns(source, echo, "csum");
-    testpmd_do(echo, "stop\nport stop 0\n" OFFLOADED "\nport start 0");
-    assert_contains(testpmd_do(echo, "csum show 0"), "IP checksum offload is hw");
+    offload_checksums();
     assert_flood_returns(source, echo, "csum");
     end_pair();
 }

@@ -58,7 +58,7 @@ const char *testpmd_do(struct program *testpmd, const char *commands)
     const char *reply = program_await(testpmd, MARK);
 
     cr_assert(!strstr(reply, "Bad arguments") && !strstr(reply, "Command not found") &&
-                  !strstr(reply, "Invalid port"),
+                  !strstr(reply, "Invalid port") && !strstr(reply, "Please stop"),
               "%s", reply);
     return reply;
 }
