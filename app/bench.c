@@ -9,8 +9,9 @@
 #include "options.h"
 
 static const struct benchmark *const benchmarks[] = {
-    &bench_latency, &bench_rate, &bench_bandwidth, &bench_loopback,
-    &bench_fwd,     &bench_gups, &bench_barrier,   &bench_allreduce};
+    &bench_latency,  &bench_rate, &bench_bandwidth, &bench_loopback,
+    &bench_fwd,      &bench_put,  &bench_get,       &bench_atomic,
+    &bench_overtake, &bench_gups, &bench_barrier,   &bench_allreduce};
 
 enum {
     OPTION_RANKS = 256,
@@ -21,6 +22,7 @@ enum {
     OPTION_FAULTS,
     OPTION_LOG2_TABLE,
     OPTION_API,
+    OPTION_MALLOC,
     OPTION_JSON,
 };
 
@@ -132,6 +134,9 @@ static error_t parse(int key, char *text, struct argp_state *state)
     case OPTION_API:
         settings->simple_api = choice(state, "--api", text, apis, RTE_DIM(apis), "window or job");
         return 0;
+    case OPTION_MALLOC:
+        settings->plain_memory = true;
+        return 0;
     case OPTION_JSON:
         settings->report = report_json;
         return 0;
@@ -163,7 +168,8 @@ int command_bench(int argc, char **argv)
         {"log2-table", OPTION_LOG2_TABLE, "N", 0,
          "For gups: the whole table has 2^N words (default: 24)", 0},
         {"api", OPTION_API, "window|job", 0,
-         "For messages: through shfi/window.h (the default) or shfi.h", 0},
+         "For messages and RDMA: through shfi/window.h (the default) or shfi.h", 0},
+        {"malloc", OPTION_MALLOC, NULL, 0, "Use memory from malloc(), not from shfi_alloc()", 0},
         {"json", OPTION_JSON, NULL, 0, "Print one object a line", 0},
         {.doc = "Benchmarks:", .group = 1},
     };

@@ -19,6 +19,8 @@ static const struct row {
     {&bench_fwd, "Forwarding, 64 B frames", 64},
     {&bench_latency, "Message latency, 8 B", 8},
     {&bench_rate, "Message rate, 8 B", 8},
+    {&bench_put, "RDMA write, 1 MiB", 1 << 20},
+    {&bench_atomic, "Fetching adds", 8},
     {&bench_gups, "GUPS, 2^22 words", 8},
     {&bench_barrier, "Barrier", 0},
     {&bench_allreduce, "Allreduce, 8 B", 8},

@@ -26,7 +26,8 @@ struct result {
     size_t size;
     double value; /* in the benchmark's unit */
     double median;
-    double p99; /* these two only for times */
+    double p99;
+    double longest; /* these three only for times */
     double seconds;
     uint64_t operations;
     uint64_t errors;
@@ -44,8 +45,9 @@ struct settings {
     struct fault_rates faults;
     double seconds;
     unsigned log2_table;
-    bool simple_api; /* shfi.h, where shfi/window.h would be the default */
-    bool launched;   /* the ranks are a launcher's */
+    bool simple_api;   /* shfi.h, where shfi/window.h would be the default */
+    bool plain_memory; /* from malloc(), where shfi_alloc() would be the default */
+    bool launched;     /* the ranks are a launcher's */
     size_t size_count;
     size_t sizes[64];
     const char *port; /* the DPDK driver that is the wire */
@@ -99,7 +101,7 @@ struct benchmark {
 };
 
 extern const struct benchmark bench_latency, bench_rate, bench_bandwidth, bench_loopback, bench_fwd,
-    bench_gups, bench_barrier, bench_allreduce;
+    bench_put, bench_get, bench_atomic, bench_overtake, bench_gups, bench_barrier, bench_allreduce;
 
 /*
  * Starts the ranks in a fabric of their own, or is one of a launcher's. Returns an exit status,
@@ -121,6 +123,9 @@ static inline int must(int status)
 }
 
 void *must_allocate(size_t bytes);
+
+/* Names the pages of memory that the window allocated. */
+const char *pages_of(const struct shfi_window *window, const void *memory);
 
 /* Each rank of the first half leads a pair with one of the second. -1 for the odd rank out. */
 static inline int bench_partner(const struct trial *trial)

@@ -45,7 +45,6 @@ static uint64_t stream_after(uint64_t steps)
 
 static void open_table(struct trial *trial)
 {
-    static const char *const pages[] = {"4 KiB", "2 MiB transparent", "2 MiB"};
     struct table *table = trial->state = must_allocate(sizeof *table);
     uint64_t ranks = trial->settings->ranks;
 
@@ -56,8 +55,7 @@ static void open_table(struct trial *trial)
     table->first = RTE_MIN(trial->rank * each, size);
     table->count = RTE_MIN(each, size - table->first);
     must(shfi_array_new(trial->job, each, sizeof(uint64_t), &table->array));
-    trial->pages =
-        pages[region_of(&table->array->window->regions, table->array->key)->memory.pages];
+    trial->pages = pages_of(table->array->window, shfi_local(table->array));
 
     uint64_t *words = shfi_local(table->array);
 

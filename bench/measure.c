@@ -1,6 +1,8 @@
 /* How every benchmark is timed and checked. */
 #include <err.h>
 #include <math.h>
+#include <rte_memory.h>
+#include <sys/mman.h>
 
 #include "bench/bench.h"
 #include "bench/network.h"
@@ -17,33 +19,49 @@ enum {
 
 void *must_allocate(size_t bytes)
 {
-    void *memory = aligned_alloc(4096, RTE_ALIGN_CEIL(bytes + 1, 4096));
+    const size_t page = bytes < RTE_PGSIZE_2M / 2 ? RTE_PGSIZE_4K : RTE_PGSIZE_2M;
+    void *memory = aligned_alloc(page, RTE_ALIGN_CEIL(bytes + 1, page));
 
     if (!memory)
         errx(EXIT_FAILURE, "cannot allocate %zu bytes", bytes);
+    if (page == RTE_PGSIZE_2M)
+        madvise(memory, RTE_ALIGN_CEIL(bytes, page), MADV_HUGEPAGE);
     return memset(memory, 0, bytes);
 }
 
-static uint8_t pattern_byte(size_t position, uint64_t seed)
+const char *pages_of(const struct shfi_window *window, const void *memory)
 {
-    uint64_t mixed = (seed * 0x10001 + position + 1) * UINT64_C(0x9E3779B97F4A7C15);
+    static const char *const names[] = {"4 KiB", "2 MiB transparent", "2 MiB"};
 
-    return (mixed ^ mixed >> 29) >> 32;
+    return names[region_holding(&window->regions, memory, 1)->memory.pages];
+}
+
+static inline uint64_t pattern_word(size_t position, uint64_t seed)
+{
+    uint64_t mixed = (seed * 0x100000001 + position + 1) * UINT64_C(0x9E3779B97F4A7C15);
+
+    return mixed ^ mixed >> 29;
 }
 
 void pattern_fill(void *data, size_t length, uint64_t seed)
 {
-    for (size_t i = 0; i < length; i++)
-        ((uint8_t *)data)[i] = pattern_byte(i, seed);
+    size_t at = 0;
+
+    for (; at + sizeof seed <= length; at += sizeof seed)
+        *(unaligned_uint64_t *)((uint8_t *)data + at) = pattern_word(at, seed);
+    memcpy((uint8_t *)data + at, &(uint64_t){pattern_word(at, seed)}, length - at);
 }
 
 bool pattern_holds(const void *data, size_t length, uint64_t seed)
 {
-    uint8_t difference = 0;
+    uint64_t difference = 0;
+    size_t at = 0;
 
-    for (size_t i = 0; i < length; i++)
-        difference |= ((const uint8_t *)data)[i] ^ pattern_byte(i, seed);
-    return !difference;
+    for (; at + sizeof seed <= length; at += sizeof seed)
+        difference |=
+            *(const unaligned_uint64_t *)((const uint8_t *)data + at) ^ pattern_word(at, seed);
+    return !difference && memcmp((const uint8_t *)data + at, &(uint64_t){pattern_word(at, seed)},
+                                 length - at) == 0;
 }
 
 static uint64_t total(struct trial *trial, uint64_t own)
@@ -116,6 +134,7 @@ static void sample(struct trial *trial, size_t count, struct result *result)
     qsort(times, count, sizeof *times, ascending);
     result->median = times[count / 2];
     result->p99 = times[count * 99 / 100];
+    result->longest = times[count - 1];
     free(times);
 }
 

@@ -1,207 +1,183 @@
 /* Latency, rate and bandwidth, between pairs of ranks. */
 #include <errno.h>
 
-#include "bench/bench.h"
+#include "base/copy.h"
+#include "bench/pair.h"
 #include "launch/launch.h"
-#include "shfi/window.h"
 
 enum {
-    IN_FLIGHT = 64,
-    REPLY_BYTES = 4,
+    REPLY_BYTES = 4
 };
 
-struct pair {
-    struct trial *trial;
-    int partner; /* -1 for the odd rank out */
-    bool leads;
-    shfi_window *window; /* NULL if the job's own calls are used */
-    shfi_peer *peer;
-    uint8_t *out;
-    uint8_t *in;
+struct talk {
+    struct pair pair;
     uint64_t sent;
     uint64_t completed;
     uint64_t received;
     uint64_t awaited;
 };
 
-static __rte_noinline void check(struct pair *pair, size_t length, uint64_t number)
+static __rte_noinline void check(struct talk *talk, size_t length, uint64_t number)
 {
-    pair->trial->errors += !pattern_holds(pair->in, length, number) ||
-                           (length != pair->trial->size && length != REPLY_BYTES);
+    talk->pair.trial->errors += !pattern_holds(talk->pair.in, length, number) ||
+                                (length != talk->pair.trial->size && length != REPLY_BYTES);
 }
 
 static void handle(void *context, int rank, const void *message, size_t length)
 {
-    struct pair *pair = context;
+    struct talk *talk = context;
 
-    copy_bytes(pair->in, message, length);
-    if (unlikely(pair->trial->checking))
-        check(pair, length, pair->received);
-    pair->received++;
+    copy_bytes(talk->pair.in, message, length);
+    if (unlikely(talk->pair.trial->checking))
+        check(talk, length, talk->received);
+    talk->received++;
 }
 
-static inline void poll_window(struct pair *pair)
+static inline void poll_window(struct talk *talk)
 {
     struct shfi_event events[IN_FLIGHT];
-    int count = must(shfi_window_poll(pair->window, events, IN_FLIGHT, -1));
-    const bool checking = pair->trial->checking;
-    uint64_t received = pair->received;
-    uint8_t *in = pair->in;
+    int count = must(shfi_window_poll(talk->pair.window, events, IN_FLIGHT, -1));
+    const bool checking = talk->pair.trial->checking;
+    uint64_t received = talk->received;
+    uint8_t *in = talk->pair.in;
 
     for (const struct shfi_event *event = events; event < events + count; event++) {
         if (unlikely(event->kind != SHFI_EVENT_MESSAGE)) {
             must(event->status);
-            pair->completed += event->kind == SHFI_EVENT_SENT;
+            talk->completed += event->kind == SHFI_EVENT_SENT;
             continue;
         }
         bool whole = event->offset + event->length == event->total;
 
         copy_bytes(in + event->offset, event->data, event->length);
+        if (unlikely(event->length > SHFI_SHORT_MAX))
+            shfi_peer_give_back(event->peer);
         if (unlikely(checking) && whole)
-            check(pair, event->total, received);
+            check(talk, event->total, received);
         received += whole;
     }
-    pair->received = received;
+    talk->received = received;
 }
 
-static inline void receive(struct pair *pair, unsigned count)
+static inline void receive(struct talk *talk, unsigned count)
 {
-    for (pair->awaited += count; pair->received < pair->awaited;) {
-        if (pair->window)
-            poll_window(pair);
+    for (talk->awaited += count; talk->received < talk->awaited;) {
+        if (talk->pair.window)
+            poll_window(talk);
         else
-            must(shfi_poll(pair->trial->job, -1));
+            must(shfi_poll(talk->pair.trial->job, -1));
     }
 }
 
-static void post(struct pair *pair, size_t length, unsigned count)
+static void post(struct talk *talk, size_t length, unsigned count)
 {
-    pair->completed = 0;
+    talk->completed = 0;
     for (unsigned i = 0; i < count; i++)
-        must(shfi_peer_post(pair->peer, 0, pair->out, length, i));
-    while (pair->completed < count)
-        poll_window(pair);
+        must(shfi_peer_post(talk->pair.peer, 0, talk->pair.out, length, i));
+    while (talk->completed < count)
+        poll_window(talk);
 }
 
-static inline void send_one(struct pair *pair, size_t length)
+static inline void send_one(struct talk *talk, size_t length)
 {
     int status;
 
-    if (unlikely(pair->trial->checking))
-        pattern_fill(pair->out, length, pair->sent);
-    pair->sent++;
-    if (!pair->window) {
-        must(shfi_send(pair->trial->job, pair->partner, pair->out, length));
+    if (unlikely(talk->pair.trial->checking))
+        pattern_fill(talk->pair.out, length, talk->sent);
+    talk->sent++;
+    if (!talk->pair.window) {
+        must(shfi_send(talk->pair.trial->job, talk->pair.partner, talk->pair.out, length));
     } else if (length > SHFI_SHORT_MAX) {
-        post(pair, length, 1);
+        post(talk, length, 1);
     } else {
-        while ((status = shfi_peer_send(pair->peer, 0, pair->out, length)) == -EAGAIN)
-            poll_window(pair);
+        while ((status = shfi_peer_send(talk->pair.peer, 0, talk->pair.out, length)) == -EAGAIN)
+            poll_window(talk);
         must(status);
     }
 }
 
-static void send_burst(struct pair *pair, size_t length)
+static void send_burst(struct talk *talk, size_t length)
 {
     struct shfi_message burst[IN_FLIGHT];
 
     for (int i = 0; i < IN_FLIGHT; i++)
-        burst[i] = (struct shfi_message){pair->out, length, 0};
-    for (int i = 0; pair->trial->checking && i < IN_FLIGHT; i++) {
-        burst[i].data = pair->out + i * length;
-        pattern_fill(pair->out + i * length, length, pair->sent + i);
+        burst[i] = (struct shfi_message){talk->pair.out, length, 0};
+    for (int i = 0; talk->pair.trial->checking && i < IN_FLIGHT; i++) {
+        burst[i].data = talk->pair.out + i * length;
+        pattern_fill(talk->pair.out + i * length, length, talk->sent + i);
     }
     for (int sent = 0; sent < IN_FLIGHT;) {
-        int status = shfi_peer_send_burst(pair->peer, burst + sent, IN_FLIGHT - sent);
+        int status = shfi_peer_send_burst(talk->pair.peer, burst + sent, IN_FLIGHT - sent);
 
         if (status == -EAGAIN)
-            poll_window(pair);
+            poll_window(talk);
         else
             sent += must(status);
     }
-    pair->sent += IN_FLIGHT;
+    talk->sent += IN_FLIGHT;
 }
 
-static void send_many(struct pair *pair, size_t length)
+static void send_many(struct talk *talk, size_t length)
 {
-    if (pair->window && length <= SHFI_SHORT_MAX) {
-        send_burst(pair, length);
-    } else if (pair->window && !pair->trial->checking) {
-        post(pair, length, IN_FLIGHT);
-        pair->sent += IN_FLIGHT;
+    if (talk->pair.window && length <= SHFI_SHORT_MAX) {
+        send_burst(talk, length);
+    } else if (talk->pair.window && !talk->pair.trial->checking) {
+        post(talk, length, IN_FLIGHT);
+        talk->sent += IN_FLIGHT;
     } else {
         for (int i = 0; i < IN_FLIGHT; i++)
-            send_one(pair, length);
+            send_one(talk, length);
     }
 }
 
 static uint64_t ping_pong(struct trial *trial, uint64_t rounds)
 {
-    struct pair *pair = trial->state;
+    struct talk *talk = trial->state;
 
-    for (uint64_t round = 0; pair->partner >= 0 && round < rounds; round++) {
-        if (pair->leads)
-            send_one(pair, trial->size);
-        receive(pair, 1);
-        if (!pair->leads)
-            send_one(pair, trial->size);
+    for (uint64_t round = 0; talk->pair.partner >= 0 && round < rounds; round++) {
+        if (talk->pair.leads)
+            send_one(talk, trial->size);
+        receive(talk, 1);
+        if (!talk->pair.leads)
+            send_one(talk, trial->size);
     }
     return trial->rank == 0 ? 2 * rounds : 0;
 }
 
 static uint64_t stream(struct trial *trial, uint64_t rounds)
 {
-    struct pair *pair = trial->state;
+    struct talk *talk = trial->state;
 
-    for (uint64_t round = 0; pair->partner >= 0 && round < rounds; round++) {
-        if (pair->leads) {
-            send_many(pair, trial->size);
-            receive(pair, 1);
+    for (uint64_t round = 0; talk->pair.partner >= 0 && round < rounds; round++) {
+        if (talk->pair.leads) {
+            send_many(talk, trial->size);
+            receive(talk, 1);
         } else {
-            receive(pair, IN_FLIGHT);
-            send_one(pair, REPLY_BYTES);
+            receive(talk, IN_FLIGHT);
+            send_one(talk, REPLY_BYTES);
         }
     }
-    return pair->leads ? IN_FLIGHT * rounds : 0;
+    return talk->pair.leads ? IN_FLIGHT * rounds : 0;
 }
 
-static void open_pair(struct trial *trial)
+static void open_talk(struct trial *trial)
 {
-    const struct settings *settings = trial->settings;
-    size_t largest =
-        RTE_MAX(settings->sizes[settings->size_count - 1], (size_t)IN_FLIGHT * SHFI_SHORT_MAX);
-    struct pair *pair = trial->state = must_allocate(sizeof *pair);
-    shfi_address addresses[LAUNCH_MAX_RANKS] = {0};
+    struct talk *talk = trial->state = must_allocate(sizeof *talk);
 
-    *pair = (struct pair){.trial = trial,
-                          .partner = bench_partner(trial),
-                          .out = must_allocate(largest),
-                          .in = must_allocate(largest)};
-    pair->leads = pair->partner > trial->rank;
-    if (settings->simple_api) {
-        must(shfi_on_message(trial->job, handle, pair));
-        return;
-    }
-    must(shfi_window_open(NULL, &pair->window));
-    addresses[trial->rank] = shfi_window_address(pair->window);
-    must(shfi_allreduce(trial->job, addresses, settings->ranks, SHFI_UINT64, SHFI_BIT_OR));
-    if (pair->partner >= 0)
-        must(shfi_peer_open(pair->window, addresses[pair->partner], &pair->peer));
+    pair_open(&talk->pair, trial, IN_FLIGHT * SHFI_SHORT_MAX);
+    if (!talk->pair.window)
+        must(shfi_on_message(trial->job, handle, talk));
 }
 
-static void close_pair(struct trial *trial)
+static void close_talk(struct trial *trial)
 {
-    struct pair *pair = trial->state;
-
-    must(shfi_window_close(pair->window));
-    free(pair->out);
-    free(pair->in);
-    free(pair);
+    pair_close(trial->state);
+    free(trial->state);
 }
 
 #define PAIRS                                                                                      \
-    .least_ranks = 2, .most_ranks = LAUNCH_MAX_RANKS, .most_size = 1 << 30, .open = open_pair,     \
-    .close = close_pair
+    .least_ranks = 2, .most_ranks = LAUNCH_MAX_RANKS, .most_size = 1 << 30, .open = open_talk,     \
+    .close = close_talk
 
 const struct benchmark bench_latency = {"latency", "Ping-pong, one way",       UNIT_MICROSECONDS,
                                         PAIRS,     .default_sizes = {8, 4096}, .run = ping_pong};

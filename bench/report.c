@@ -96,8 +96,8 @@ void report_json(const struct settings *settings, const struct result *result)
         result->seconds, "cpu", cpu_name(), "port", settings->port, "pages", result->pages);
 
     if (benchmark->unit == UNIT_MICROSECONDS)
-        json_object_update_new(line,
-                               json_pack("{sf sf}", "median", result->median, "p99", result->p99));
+        json_object_update_new(line, json_pack("{sf sf sf}", "median", result->median, "p99",
+                                               result->p99, "longest", result->longest));
     if (benchmark->frames)
         json_object_update_new(line, json_pack("{sf sI sb}", "gbps", gigabits(result), "lost",
                                                (json_int_t)result->lost, "imix",

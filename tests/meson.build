@@ -7,9 +7,10 @@ test_sources = files(
     'support/shell.c', 'support/windows.c',
     'unit/cau.c', 'unit/config.c', 'unit/fifo.c',
     'sim/networks.c', 'sim/promises.c', 'sim/world.c',
-    'process/bench.c', 'process/fabrics.c',
+    'process/bench.c', 'process/examples.c', 'process/fabrics.c',
     'process/install.c', 'process/jobs.c',
-    'process/messages.c', 'process/peers.c', 'process/testpmd.c', 'process/updates.c',
+    'process/messages.c', 'process/peers.c', 'process/rdma.c',
+    'process/testpmd.c', 'process/updates.c',
 )
 subdir('doctor')
 subdir('driver')
@@ -21,6 +22,8 @@ executable('shfi-tests', test_sources, link_whole: driver_archive,
            dependencies: [core, criterion, jansson, pcap, cc.find_library('m')],
            c_args: ['-DTEST_BUILD="@0@"'.format(meson.project_build_root()),
                     '-DTEST_SOURCE="@0@"'.format(meson.project_source_root())])
-executable('rank', 'programs/rank.c', link_with: libshfi, include_directories: '../lib/include')
+foreach name : ['model', 'rank']
+    executable(name, 'programs' / name + '.c', link_with: libshfi, include_directories: '../lib/include')
+endforeach
 executable('unclosed', 'programs/unclosed.c', link_whole: driver_archive, dependencies: core)
 executable('sender', 'programs/sender.c', link_whole: driver_archive, dependencies: core)

@@ -84,6 +84,9 @@ void check_record(const struct output *out, const uint8_t *record, size_t at, si
         out->problem("bad record: packet_bytes is set, but this is not the first record");
     if (record_kind(record) == RECORD_FIRST && length < RECORD_TOTAL_BYTES)
         out->problem("bad record: a first piece of %zu bytes cannot hold the total", length);
+    if (record_kind(record) == RECORD_REFERENCE && length != RECORD_REFERENCE_BYTES)
+        out->problem("bad record: a reference has %d bytes, not %zu", RECORD_REFERENCE_BYTES,
+                     length);
     if (record_kind(record) != RECORD_WHOLE && record_repeats(record))
         out->problem("bad record: a piece cannot repeat");
     /* Either this is the last record, or the header of another fits after it. */

@@ -9,7 +9,7 @@ import sys
 
 from . import budgets, hosts, limits, method, options, report, sweep, tuning
 from .process import Failure
-from .rows import ROWS, Row
+from .rows import ROWS, SWEEPS, Row
 from .workspace import Workspace, progress
 
 EXIT_FAILED = 1
@@ -49,7 +49,7 @@ def _compare(row: Row, space: Workspace, pairs: int) -> report.Outcome:
 def _compare_all(space: Workspace, arguments: argparse.Namespace) -> report.Results:
     pairs = arguments.pairs
     return report.Results(
-        [_compare(row, space, pairs) for row in ROWS
+        [_compare(row, space, pairs) for row in (*ROWS, *SWEEPS)
          if str(row.label) in arguments.rows and _possible(row, space)],
         {traffic: [_compare(match.row(traffic), space, pairs) for match in sweep.MATCHES]
          for traffic in arguments.points},

@@ -84,6 +84,12 @@ class Frames:
         return port_contender(space, self.ours, self.traffic), peers
 
 
+def _mpi_contender(space: Workspace, unit: str, peer: mpi.Mpi, name: str, size: int) -> Contender:
+    program = peer.install.compile(space, "mpi_peer", "mpi_peer.c")
+    command: Command = [program, name, str(size), str(space.seconds)]
+    return Contender(peer.name, lambda: _value(peer.run(space, command), unit=unit))
+
+
 @dataclass(frozen=True)
 class Messages:
     """A benchmark that both `shfi bench` and mpi_peer have."""
@@ -91,19 +97,33 @@ class Messages:
     name: str
     size: int = 8
     link: str = "shm"
+    options: tuple[str, ...] = ()
+
+    def ours(self, space: Workspace, unit: str, *options: str) -> Contender:
+        return _shfi_bench(space, unit, self.link, self.name, "--size", str(self.size),
+                           "--seconds", str(space.seconds), *self.options, *options)
 
     def prepare(self, space: Workspace, unit: str) -> Lineup:
-        size, seconds = str(self.size), str(space.seconds)
-
-        def contender(peer: mpi.Mpi) -> Contender:
-            program = peer.install.compile(space, "mpi_peer", "mpi_peer.c")
-            return Contender(peer.name, lambda: _value(
-                peer.run(space, [program, self.name, size, seconds]), unit=unit))
-
-        ours = _shfi_bench(space, unit, self.link, self.name, "--size", size, "--seconds", seconds)
         peers = ([mpi.debian(space, "veth")] if self.link == "udp"
                  else mpi.available(space, self.link))
-        return ours, [contender(peer) for peer in peers]
+        return self.ours(space, unit), [
+            _mpi_contender(space, unit, peer, self.name, self.size) for peer in peers]
+
+
+@dataclass(frozen=True)
+class Rdma(Messages):
+    """Against memcpy on shared memory, and on a wire against MPI's messages over loopback TCP."""
+
+    def prepare(self, space: Workspace, unit: str) -> Lineup:
+        if self.link != "shm":
+            return self.ours(space, unit), [
+                _mpi_contender(space, unit, peer, "bandwidth", self.size)
+                for peer in mpi.available(space, "loopback")]
+        command: Command = ["taskset", "-c", str(space.cpus[0]),
+                            space.compile("bare_copy", "bare_copy.c", ["cc"]),
+                            str(self.size), str(space.seconds)]
+        return self.ours(space, unit), [
+            Contender("memcpy", lambda: float(run(command, RUN_TIMEOUT_S + space.seconds)))]
 
 
 @dataclass(frozen=True)
@@ -123,7 +143,7 @@ class RandomAccess:
 class Lossy:
     """Our own work with a share of its frames dropped, against the same with none."""
 
-    work: RandomAccess
+    work: RandomAccess | Messages
     loss: float
 
     def prepare(self, space: Workspace, unit: str) -> Lineup:

@@ -11,7 +11,8 @@ from .process import RUN_TIMEOUT_S, Command, Failure, run
 from .workspace import SOURCES, Workspace
 
 UCX = {"pml": "ucx", "pml_ucx_tls": "any", "pml_ucx_devices": "any"}
-TCP = {"pml": "ob1", "btl": "self,tcp", "btl_tcp_if_include": hosts.INTERFACE}
+TCP = {"pml": "ob1", "btl": "self,tcp"}
+INTERFACES = {"veth": hosts.INTERFACE, "loopback": "lo"}
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Mpi:
 
     def run(self, space: Workspace, program: Command) -> str:
         timeout = RUN_TIMEOUT_S + space.seconds
-        if self.link == "shm":
+        if self.link != "veth":
             return run(self._mpirun(space, program, ("localhost:2", "localhost:2")), timeout)
         with hosts.joined_by_veth() as (near, far):
             launcher, *rest = self._mpirun(space, program, (hosts.address(0), hosts.address(1)))
@@ -78,7 +79,8 @@ def _on_own_transport(install: Install, link: str) -> Mpi:
     shared_memory = {"pml": "ob1", "btl": "self,vader" if major == "4" else "self,sm"}
     if link == "shm":
         return Mpi(f"Open MPI {major}", install, link, shared_memory)
-    return Mpi(f"Open MPI {major}, TCP", install, link, TCP)
+    return Mpi(f"Open MPI {major}, TCP", install, link,
+               {**TCP, "btl_tcp_if_include": INTERFACES[link]})
 
 
 def _conda_forge(space: Workspace, link: str) -> list[Mpi]:
@@ -92,10 +94,10 @@ def _conda_forge(space: Workspace, link: str) -> list[Mpi]:
     install = Install("conda-forge", version, programs / "mpicc", programs / "mpirun")
     own = _on_own_transport(install, link)
     transports = ({"UCX_TLS": "sm,self"} if link == "shm" else
-                  {"UCX_TLS": "tcp,self", "UCX_NET_DEVICES": hosts.INTERFACE})
+                  {"UCX_TLS": "tcp,self", "UCX_NET_DEVICES": INTERFACES[link]})
     return [own, Mpi(f"{own.name}, UCX", install, link, UCX, transports)]
 
 
 def available(space: Workspace, link: str) -> list[Mpi]:
-    """Every MPI, on shared memory for the link "shm" and on TCP for "veth"."""
+    """Every MPI, on shared memory for the link "shm" and on TCP for "veth" and "loopback"."""
     return [debian(space, link), *_conda_forge(space, link)]

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "buffer.h"
 #include "timing.h"
 
 #define RANKS 2
@@ -29,7 +30,11 @@ struct benchmark {
     const char *name;
     void (*step)(const struct work *work);
     int operations_per_step;
-    bool is_rate;
+    enum {
+        TIME,
+        RATE,
+        BANDWIDTH
+    } unit;
     double received; /* what rank 1 must then hold, when rank r sends r + 1 */
 };
 
@@ -82,10 +87,11 @@ static void allreduce(const struct work *work)
 }
 
 static const struct benchmark benchmarks[] = {
-    {"latency", ping_pong, 2, false, 1},
-    {"rate", stream, IN_FLIGHT, true, 1},
-    {"barrier", barrier, 1, false, 0},
-    {"allreduce", allreduce, 1, false, 3},
+    {"latency", ping_pong, 2, TIME, 1},
+    {"rate", stream, IN_FLIGHT, RATE, 1},
+    {"bandwidth", stream, IN_FLIGHT, BANDWIDTH, 1},
+    {"barrier", barrier, 1, TIME, 0},
+    {"allreduce", allreduce, 1, TIME, 3},
 };
 
 static const struct benchmark *find_benchmark(const char *name)
@@ -126,23 +132,20 @@ static double us_per_operation(const struct benchmark *benchmark, const struct w
 static void measure(const struct benchmark *benchmark, int rank, int bytes, double seconds)
 {
     size_t count = (size_t)bytes / sizeof(double);
-    struct work work = {rank, 1 - rank, bytes, valloc(bytes), valloc(bytes)};
+    struct work work = {rank, 1 - rank, bytes, new_buffer(bytes), new_buffer(bytes)};
 
-    if (!work.out || !work.in)
-        abort();
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count; i++)
         work.out[i] = rank + 1;
-        work.in[i] = 0;
-    }
     double us = us_per_operation(benchmark, &work, seconds);
     if (rank == 1) {
+        static const char *const units[] = {"us", "Mops", "GB/s"};
+        const double values[] = {us, 1 / us, bytes / us / 1e3};
         int errors = 0;
 
         for (size_t i = 0; i < count; i++)
             errors += work.in[i] != benchmark->received;
         printf("{\"name\": \"%s\", \"value\": %g, \"unit\": \"%s\", \"errors\": %d}\n",
-               benchmark->name, benchmark->is_rate ? 1 / us : us,
-               benchmark->is_rate ? "Mops" : "us", errors);
+               benchmark->name, values[benchmark->unit], units[benchmark->unit], errors);
     }
     free(work.out);
     free(work.in);
@@ -159,12 +162,12 @@ int main(int argc, char **argv)
 
     const struct benchmark *benchmark = argc == 4 ? find_benchmark(argv[1]) : NULL;
     int bytes = benchmark ? (int)strtol(argv[2], NULL, 10) : 0;
-    bool usable = ranks == RANKS && bytes >= (int)sizeof(double);
+    bool usable = ranks == RANKS && bytes > 0;
 
     if (usable)
         measure(benchmark, rank, bytes, strtod(argv[3], NULL));
     else if (rank == 0)
-        fprintf(stderr, "Usage: mpi_peer NAME BYTES SECONDS, as two ranks, with 8 B or more\n");
+        fprintf(stderr, "Usage: mpi_peer NAME BYTES SECONDS, as two ranks\n");
     MPI_Finalize();
     return usable ? EXIT_SUCCESS : EXIT_FAILURE;
 }

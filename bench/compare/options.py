@@ -9,11 +9,12 @@ from pathlib import Path
 
 from . import budgets, sweep
 from .cables import PORTS
-from .rows import ROWS
+from .rows import ROWS, SWEEPS
 from .traffic import Traffic
 
 DEFAULT_LABELS = list(dict.fromkeys([*(str(row.label) for row in ROWS), budgets.LABEL]))
-LABELS = [*DEFAULT_LABELS, sweep.LABEL, *sweep.PARTS]
+SWEEP_LABELS = list(dict.fromkeys(str(row.label) for row in SWEEPS))
+LABELS = [*DEFAULT_LABELS, *SWEEP_LABELS, sweep.LABEL, *sweep.PARTS]
 WAYS = ("one", "loop")
 FLOWS = ("one", "many")
 
@@ -40,6 +41,7 @@ def _add_general(parser: argparse.ArgumentParser) -> None:
                         help="the build folder; peers are cached in DIR/peers")
     parser.add_argument("--rows", type=_some_of(LABELS), default=[], metavar="1,2,...",
                         help=f"the rows to run (default: {', '.join(DEFAULT_LABELS)}); also"
+                        f" the sweeps against MPI, {', '.join(SWEEP_LABELS)}; and"
                         f" {sweep.LABEL}, the sweep of net_shfi, or its parts:"
                         f" {', '.join(sweep.PARTS)}")
     parser.add_argument("--pairs", type=int, default=5, metavar="N",
@@ -87,7 +89,7 @@ def _check(arguments: argparse.Namespace) -> None:
         raise ValueError(f"{arguments.build} is not a folder: run ./run build")
     if arguments.json and not arguments.json.parent.is_dir():
         raise ValueError(f"{arguments.json.parent} is not a folder")
-    if arguments.time and (arguments.json or set(arguments.rows) & set(DEFAULT_LABELS)):
+    if arguments.time and (arguments.json or set(arguments.rows) - {sweep.LABEL, *sweep.PARTS}):
         raise ValueError("--time takes no --json, and no rows but the sweep's")
     if len(os.sched_getaffinity(0)) < 2:
         raise ValueError("the comparison needs two CPUs")

@@ -11,8 +11,8 @@ from statistics import median
 
 from .budgets import Cost
 from .method import Series
-from .rows import Row
-from .sweep import MATCHES, NOT_BEHIND
+from .rows import NOT_BEHIND, Row
+from .sweep import MATCHES
 from .traffic import Traffic
 from .workspace import Workspace
 

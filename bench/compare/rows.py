@@ -5,7 +5,7 @@ from functools import partial
 
 from . import limits
 from .cables import MEMIF, SHFI_ZERO_COPY
-from .contenders import Frames, Lossy, Messages, RandomAccess, Work
+from .contenders import Frames, Lossy, Messages, RandomAccess, Rdma, Work
 from .traffic import Traffic
 
 
@@ -42,7 +42,10 @@ class Row:
 
 
 COLLECTIVE = Target(2, handoffs=1.1, either=True)
+MIB = 1 << 20
+WRITE_ON_MEMIF = Rdma("put", MIB, "memif")
 GUPS_ON_MEMIF = RandomAccess(24, link="memif")
+NOT_BEHIND = Target(0.95)
 
 ROWS = (
     Row(1, "testpmd one way, 64 B", "Mpps", Frames(Traffic(64)), Target(2),
@@ -58,6 +61,11 @@ ROWS = (
     Row(4, "Message rate, 8 B", "Mops", Messages("rate"), Target(4)),
     Row(5, "Latency, 8 B", "us", Messages("latency"), Target(1, handoffs=1.25),
         limits.bare_ring),
+    Row(6, "Messages, 1 MiB", "GB/s", Messages("bandwidth", MIB), Target(2)),
+    Row(6, "Messages, 1 MiB, from malloc", "GB/s",
+        Messages("bandwidth", MIB, options=("--malloc",)), Target(1.2)),
+    Row(7, "RDMA write, 1 MiB", "GB/s", Rdma("put", MIB), Target(0.95)),
+    Row(7, "RDMA read, 1 MiB", "GB/s", Rdma("get", MIB), Target(0.95)),
     Row(8, "RandomAccess, 2^24 words", "GUPS", RandomAccess(24), Target(2),
         partial(limits.bare_updates, log2_words=24)),
     Row(9, "Barrier", "us", Messages("barrier"), COLLECTIVE),
@@ -67,8 +75,20 @@ ROWS = (
         needs_root=True),
     Row(12, "Allreduce on veth, 8 B", "us", Messages("allreduce", link="veth"), Target(2),
         needs_root=True),
+    Row(13, "RDMA write on memif, 1 MiB", "GB/s", WRITE_ON_MEMIF, Target(2)),
     Row(14, "RandomAccess on memif", "GUPS", GUPS_ON_MEMIF, Target(1)),
+    Row(15, "RDMA write on memif, 1% lost", "GB/s", Lossy(WRITE_ON_MEMIF, 0.01), Target(0.8)),
     Row(15, "RandomAccess on memif, 1% lost", "GUPS", Lossy(GUPS_ON_MEMIF, 0.01), Target(0.8)),
     Row("udp", "Message rate on UDP, 8 B", "Mops", Messages("rate", link="udp"), Target(50)),
     Row("udp", "Latency on UDP, 8 B", "us", Messages("latency", link="udp"), Target(1)),
 )
+
+# Sweeps, which run only when they are named. Some sizes lie on each side of a change of method.
+MESSAGE_SIZES = (1, 64, 256, 1024, 2024, 2025, 4095, 4096, 16384, 65536, 262144, MIB, 8 * MIB,
+                 64 * MIB)
+
+SWEEPS = tuple(
+    Row("messages", f"{name.capitalize()}, {size} B{', from malloc' if options else ''}", unit,
+        Messages(name, size, options=options), NOT_BEHIND)
+    for name, unit in (("latency", "us"), ("bandwidth", "GB/s"))
+    for size in MESSAGE_SIZES for options in ((), ("--malloc",)) if size >= 4096 or not options)

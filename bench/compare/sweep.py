@@ -6,11 +6,10 @@ from itertools import product
 
 from .cables import MEMIF, MEMIF_ZERO_COPY, SHFI, SHFI_ZERO_COPY, VHOST
 from .contenders import Frames
-from .rows import Row, Target
+from .rows import NOT_BEHIND, Row, Target
 from .traffic import Traffic
 
 LABEL = "ports"
-NOT_BEHIND = Target(0.95)
 
 SIZES = (14, 60, 65, 128, 256, 511, 512, 1024, 1518, 2024, 2025, 4096, 9000, 9600)
 PARTS = {

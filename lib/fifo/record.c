@@ -56,6 +56,7 @@ bool record_take_piece(struct record_reader *reader, struct record *record)
     place->cursor = record->data + record_stride(record->length);
     if (kind == RECORD_REFERENCE && !reader->missing && record->length == RECORD_REFERENCE_BYTES) {
         record->count = 0;
+        record->total = record->length;
         return true;
     }
     if (kind == RECORD_FIRST && !reader->missing && record->length > RECORD_TOTAL_BYTES) {

@@ -114,14 +114,6 @@ static void finish_sending(shfi_job *job, const struct shfi_event *event)
     free(sending);
 }
 
-/* The message was in its sender's memory, and the sender is waiting. */
-static __rte_noinline void give_back(shfi_peer *peer)
-{
-    window_enter(peer->window);
-    peer_return_references(peer, 1);
-    window_leave(peer->window);
-}
-
 static __rte_always_inline bool step(shfi_job *job, bool for_messages)
 {
     struct shfi_event events[EVENTS_PER_STEP];
@@ -145,7 +137,7 @@ static __rte_always_inline bool step(shfi_job *job, bool for_messages)
         else if (event->kind == SHFI_EVENT_GONE && !job->gone)
             job->gone = rank;
         if (unlikely(event->length > SHFI_SHORT_MAX) && event->kind == SHFI_EVENT_MESSAGE)
-            give_back(event->peer);
+            shfi_peer_give_back(event->peer);
     }
     return count;
 }

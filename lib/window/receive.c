@@ -34,6 +34,14 @@ void peer_return_references(struct shfi_peer *peer, uint32_t count)
         peer->channel.duties &= ~PEER_LENDS;
 }
 
+void shfi_peer_give_back(shfi_peer *peer)
+{
+    window_enter(peer->window);
+    if (peer->channel.duties & PEER_LENDS)
+        peer_return_references(peer, 1);
+    window_leave(peer->window);
+}
+
 /* False if there is no message: a sender that has closed has dropped it, and may be reusing its
  * memory. */
 static __rte_noinline bool follow_reference(struct shfi_peer *peer, const uint8_t *reference,
@@ -183,10 +191,6 @@ static __rte_noinline void read_notices(struct shfi_peer *peer, struct events *e
         endpoint_hang_up(&peer->window->endpoint, channel, VERDICT_FAULTY);
     if (channel->duties & PEER_QUEUED && !peer_has_forerunner(peer))
         channel->duties &= ~PEER_QUEUED;
-    if (channel->duties & PEER_UNSENT)
-        peer_advance_posts(peer);
-    while (events->next < events->end && post_is_over(peer))
-        complete_post(peer, events);
     if (channel->duties & PEER_REPORTS)
         read_reports(peer, events);
     if (events->next < events->end && channel->duties & PEER_FENCED) {
@@ -194,6 +198,10 @@ static __rte_noinline void read_notices(struct shfi_peer *peer, struct events *e
                    peer->fence_cookie);
         channel->duties &= ~PEER_FENCED;
     }
+    if (channel->duties & PEER_UNSENT)
+        peer_advance_posts(peer);
+    while (events->next < events->end && post_is_over(peer))
+        complete_post(peer, events);
     unsigned unblocked = events->next < events->end ? unblocked_fifos(peer) : 0;
 
     if (unblocked) {

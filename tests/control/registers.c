@@ -37,7 +37,7 @@ Test(registers, they_follow_what_a_window_does)
     for (size_t i = 0; i < RTE_DIM(updates); i++) /* the last is past the end */
         updates[i] = (struct shfi_word_update){key + (i + 1) * sizeof *words, 1};
     cr_assert_eq(shfi_peer_update(peer, SHFI_ADD, updates, 8), 8);
-    cr_assert_eq(shfi_window_flush(source), -EFAULT);
+    cr_assert_eq(shfi_window_flush(source), -ERANGE);
     cr_assert_eq(read_register("", "AGGR_GUPS_CNT_REG"), 2);
     cr_assert_eq(read_register("", "AGGR_PRCV_DROP_REG"), 1);
     cr_assert_eq(read_register("", "AGGR_PRCV_CNT_REG"), read_register("", "AGGR_PSENT_CNT_REG"));

@@ -43,10 +43,23 @@ Test(bench, random_access_has_no_wrong_word_on_veth)
 
 Test(bench, every_benchmark_checks_its_bytes_on_every_link)
 {
-    static const char *const runs[] = {
-        "latency --size 2000:4100", "latency --size 0 --api job", "rate --size 1:33 --ranks 3",
-        "bandwidth --size 70001",   "rate --size 9 --api job",    "loopback",
-        "fwd --size 2048",          "barrier --ranks 5",          "allreduce --ranks 3"};
+    static const char *const runs[] = {"latency --size 2000:4100",
+                                       "latency --size 0 --api job",
+                                       "rate --size 1:33 --ranks 3",
+                                       "bandwidth --size 70001",
+                                       "rate --size 9 --api job",
+                                       "loopback",
+                                       "fwd --size 2048",
+                                       "barrier --ranks 5",
+                                       "allreduce --ranks 3",
+                                       "put --size 1000:9000",
+                                       "get --size 5001 --malloc --ranks 3",
+                                       "put --size 70001 --api job",
+                                       "get --size 3 --api job",
+                                       "atomic --ranks 4",
+                                       "atomic --api job",
+                                       "overtake --size 3000000",
+                                       "bandwidth --size 70000 --malloc --api job"};
 
     for (size_t link = 0; link < 3; link++) {
         if (link == 2)

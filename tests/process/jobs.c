@@ -3,8 +3,8 @@
 
 SUITE(jobs);
 
-#define EVERYTHING "all-to-all rumours updates computing busy collectives eager"
-#define FAULTS "FABRIC='[faults]\\ndrop=0.05\\nduplicate=0.05\\nreorder=0.05\\ncorrupt=0.05'"
+#define EVERYTHING "all-to-all rumours updates hammers puts computing busy collectives eager"
+#define FAULTS "FABRIC='" BAD_NETWORK "'"
 
 Test(jobs, the_promises_hold_for_any_number_of_ranks_on_one_host)
 {
@@ -31,6 +31,13 @@ Test(jobs, ranks_on_one_host_share_its_hub)
     need_namespaces();
     assert_lines(sh("hosts 2 shfi run -n 4 bash -c 'on $((SHFI_RANK %% 2)) rank " EVERYTHING "'"),
                  "passed", 4);
+}
+
+Test(jobs, eight_ranks_on_several_hosts_count_exactly_on_one_word)
+{
+    need_namespaces();
+    assert_lines(sh(FAULTS " hosts 3 shfi run -n 8 bash -c 'on $((SHFI_RANK %% 3)) rank hammers'"),
+                 "passed", 8);
 }
 
 Test(jobs, what_was_accepted_outlives_an_exit)

@@ -32,15 +32,15 @@ static void update(shfi_op op, const struct shfi_word_update *updates, int count
     }
 }
 
-static struct shfi_counters refused(shfi_key word)
+static struct shfi_counters refused(shfi_key word, int status)
 {
     static const uint64_t untouched[WORDS + 2];
     struct shfi_counters counters;
 
     update(SHFI_SWAP,
            (struct shfi_word_update[]){{word, 1}, {word, 1}, {word, 1}, {word, 1}, {word, 1}}, 5);
-    cr_assert_eq(shfi_window_flush(source), -EFAULT);
-    assert_contains(shfi_why(), "window 0:2 refused an update");
+    cr_assert_eq(shfi_window_flush(source), status);
+    assert_contains(shfi_why(), "window 0:2 refused an operation");
     shfi_window_counters(target, &counters);
     cr_assert_arr_eq(memory, untouched, sizeof memory);
     cr_assert_eq(shfi_window_flush(source), 0);
@@ -86,11 +86,11 @@ static void warm_up(void)
 Test(updates, an_address_out_of_bounds_is_refused_and_counted)
 {
     warm_up();
-    cr_assert_eq(refused(key + WORDS * 8).out_of_bounds, 5);
-    cr_assert_eq(refused(key - 8).stale_region, 5);
+    cr_assert_eq(refused(key + WORDS * 8, -ERANGE).out_of_bounds, 5);
+    cr_assert_eq(refused(key - 8, -EFAULT).stale_region, 5);
     assert_ok(shfi_region_register(target, words, 15, SHFI_ALLOW_ATOMIC, &key));
     warm_up();
-    cr_assert_eq(refused(key + 8).out_of_bounds, 10);
+    cr_assert_eq(refused(key + 8, -ERANGE).out_of_bounds, 10);
 }
 
 Test(updates, a_stale_region_is_refused_and_counted_even_when_its_slot_is_reused)
@@ -99,10 +99,10 @@ Test(updates, a_stale_region_is_refused_and_counted_even_when_its_slot_is_reused
 
     warm_up();
     assert_ok(shfi_region_deregister(target, key));
-    cr_assert_eq(refused(key).stale_region, 5);
+    cr_assert_eq(refused(key, -EFAULT).stale_region, 5);
     for (int i = 0; i < REGION_SLOTS; i++)
         assert_ok(shfi_region_register(target, words, 8, SHFI_ALLOW_ATOMIC, &newer));
-    cr_assert_eq(refused(key).stale_region, 10);
+    cr_assert_eq(refused(key, -EFAULT).stale_region, 10);
     cr_assert_eq(shfi_region_deregister(target, key), -ENOENT);
     cr_assert_eq(shfi_region_register(target, words, 8, 0, &newer), -ENOSPC);
 }
@@ -111,13 +111,13 @@ Test(updates, a_wrong_job_id_is_refused_and_counted)
 {
     warm_up();
     set_gups_job_id(&peer->gups.first_word, 2);
-    cr_assert_eq(refused(key).wrong_job, 5);
+    cr_assert_eq(refused(key, -EFAULT).wrong_job, 5);
 }
 
 Test(updates, a_region_without_the_right_is_refused_and_counted)
 {
     assert_ok(shfi_region_register(target, words, 8, 0, &key));
-    cr_assert_eq(refused(key).forbidden, 5);
+    cr_assert_eq(refused(key, -EPERM).forbidden, 5);
 }
 
 Test(updates, an_opcode_that_an_element_cannot_carry_is_refused_at_both_ends)

@@ -127,6 +127,104 @@ static void computing(void)
         usleep(1000);
 }
 
+/* Each kind of atomic adds exactly 1 to the word's count, or changes only the rank's own high bit.
+ */
+static void hammer_once(shfi_array *word, int kind)
+{
+    const uint64_t bit = UINT64_C(1) << (63 - rank % 32);
+    uint64_t old, seen = 0;
+
+    if (kind == 0) {
+        CHECK(shfi_update(word, 0, 0, SHFI_ADD, 1) == 0);
+    } else if (kind <= 2) {
+        CHECK(shfi_fetch(word, 0, 0, SHFI_ADD, 1, kind == 1 ? &old : NULL) == 0);
+    } else if (kind == 3) {
+        while (CHECK(shfi_compare_swap(word, 0, 0, SHFI_SWAP_IF_EQUAL, seen, seen + 1, &old) == 0),
+               old != seen)
+            seen = old;
+    } else {
+        CHECK(shfi_fetch(word, 0, 0, SHFI_OR, bit, &old) == 0 && !(old & bit));
+        CHECK(shfi_fetch(word, 0, 0, SHFI_AND, ~bit, &old) == 0 && old & bit);
+        CHECK(shfi_update(word, 0, 0, SHFI_XOR, bit) == 0);
+        CHECK(shfi_fetch(word, 0, 0, SHFI_XOR, bit, &old) == 0 && old & bit);
+        CHECK(shfi_fetch(word, 0, 0, SHFI_ADD, 1, NULL) == 0);
+    }
+}
+
+static void hammers(void)
+{
+    enum {
+        ROUNDS = 400
+    };
+    shfi_array *word;
+    uint64_t old, taken = 0;
+
+    CHECK(shfi_array_new(job, 1, 8, &word) == 0);
+    for (int i = 0; i < ROUNDS; i++)
+        hammer_once(word, i % 5);
+    CHECK(shfi_sync(job) == 0 &&
+          (rank || *(uint64_t *)shfi_local(word) == (uint64_t)ranks * ROUNDS) &&
+          shfi_barrier(job) == 0);
+
+    /* Swaps take the count out, while adds put more in. */
+    for (int i = 0; i < ROUNDS; i++, taken += old) {
+        CHECK(shfi_update(word, 0, 0, SHFI_ADD, 1) == 0);
+        CHECK((i % 2 ? shfi_fetch(word, 0, 0, SHFI_SWAP, 0, &old)
+                     : shfi_compare_swap(word, 0, 0, SHFI_SWAP_IF_UNEQUAL, 0, 0, &old)) == 0);
+    }
+    CHECK(shfi_allreduce(job, &taken, 1, SHFI_UINT64, SHFI_SUM) == 0 &&
+          taken == 2U * ranks * ROUNDS);
+    CHECK(shfi_fetch(word, 0, 1, SHFI_ADD, 1, &old) == -ERANGE &&
+          shfi_fetch(word, 0, 0, SHFI_SWAP_IF_EQUAL, 1, &old) == -EINVAL);
+    CHECK(shfi_array_free(word) == 0);
+}
+
+enum {
+    SLOT_BYTES = 30000
+};
+
+/* The message is what the next rank is to put, in the slot of the rank that began it. */
+static void pass_on(void *array, int from, const void *message, size_t length)
+{
+    int origin = *(const uint8_t *)message;
+
+    if (from == origin && ranks > 1)
+        CHECK(shfi_send(job, (rank + 1) % ranks, message, length) == 0);
+    else
+        CHECK(shfi_put(array, (rank + 1) % ranks, origin * SLOT_BYTES, message, length) == 0);
+}
+
+/* Plain loads must see what handlers put, and a get what this rank put just before. */
+static void puts_from_handlers(void)
+{
+    const int origin = (rank + 3 * ranks - 3) % ranks;
+    shfi_array *array;
+    uint8_t *bytes;
+
+    CHECK(shfi_array_new(job, ranks * SLOT_BYTES, 1, &array) == 0 &&
+          shfi_alloc(job, SLOT_BYTES, (void **)&bytes) == 0);
+    shfi_on_message(job, pass_on, array);
+    for (uint64_t round = 0; round < 60; round++) {
+        const size_t length = 2 + text_length(round);
+        const uint8_t *slot = (uint8_t *)shfi_local(array) + origin * SLOT_BYTES;
+
+        text_fill(bytes, round, 0, length);
+        CHECK(shfi_put(array, (rank + 3) % ranks, rank * SLOT_BYTES + 1, bytes, length) == 0);
+        CHECK(shfi_get(array, (rank + 3) % ranks, rank * SLOT_BYTES + 1, text, length) == 0 &&
+              text_matches(text, round, 0, length));
+        bytes[0] = rank;
+        CHECK(shfi_send(job, (rank + 1) % ranks, bytes, length) == 0);
+        memset(bytes, 0, length);
+        CHECK(shfi_sync(job) == 0 && slot[0] == origin &&
+              text_matches(slot + 1, round, 1, length - 1) && shfi_barrier(job) == 0);
+    }
+    CHECK(shfi_put(array, 0, ranks * SLOT_BYTES, bytes, 1) == -ERANGE &&
+          shfi_get(array, ranks, 0, bytes, 1) == -ERANGE);
+    CHECK(shfi_free(job, bytes + 1) == -EINVAL && shfi_free(job, shfi_local(array)) == -EINVAL &&
+          shfi_free(job, bytes) == 0);
+    CHECK(shfi_array_free(array) == 0);
+}
+
 static void collectives(void)
 {
     for (size_t count = 0; count <= 17; count++) {
@@ -276,6 +374,8 @@ int main(int argc, char **argv)
                      {"rumours", rumours},
                      {"updates", updates},
                      {"computing", computing},
+                     {"hammers", hammers},
+                     {"puts", puts_from_handlers},
                      {"collectives", collectives},
                      {"exits", exits},
                      {"dies", dies},

@@ -10,6 +10,9 @@
 #include <criterion/criterion.h>
 #include <sys/types.h>
 
+/* Lines for a fabric file, as printf takes them. */
+#define BAD_NETWORK "[faults]\\ndrop=0.05\\nduplicate=0.05\\nreorder=0.05\\ncorrupt=0.05"
+
 struct outcome {
     int status; /* as a shell gives it; 124 or 137 if the command ran out of time */
     char *out;  /* both live until the next call of sh() */

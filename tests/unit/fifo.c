@@ -159,7 +159,9 @@ Test(fifo, no_record_lies_outside_its_packet_whatever_the_producer_writes)
         const uint8_t *end = (uint8_t *)packet + packet_lines((struct header *)packet) * LINE_BYTES;
 
         while (record_next(&reader, &reader.place, 1000, &record)) {
-            cr_assert(record.data + (record.count - 1) * record_stride(record.length) +
+            cr_assert(record.data +
+                          (record.count - !record_is_reference(&record)) *
+                              record_stride(record.length) +
                           record.length <=
                       end);
             cr_assert(record.offset + record.length <= record.total);

@@ -145,7 +145,7 @@ Test(decode_problems, bad_records_are_reported)
         unsigned record, value;
         const char *problem;
     } cases[] = {
-        {set_record_kind, 1, 3, "records[1]: unknown record kind 3"},
+        {set_record_kind, 1, RECORD_REFERENCE, "a reference has 16 bytes"},
         {set_record_kind, 1, RECORD_FIRST, "cannot hold the total"},
         {set_record_kind, 0, RECORD_FIRST, "gives a total of 1"},
         {set_record_length, 1, 9, "ends at byte 72, but packet_bytes is 64"},

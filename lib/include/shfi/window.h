@@ -110,7 +110,7 @@ SHFI_API int shfi_peer_commit(shfi_peer *peer);
  *
  * A long one is not copied at all if it is aligned to 8 in readable memory from
  * shfi_region_alloc(), and the peer is on this host and `borrows`. The peer then gets it in one
- * event, and it completes when the peer polls again.
+ * event, and it completes when the peer calls shfi_peer_give_back() or polls again.
  */
 SHFI_API int shfi_peer_post(shfi_peer *peer, uint32_t tag, const void *data, size_t length,
                             uint64_t cookie);
@@ -156,6 +156,10 @@ struct shfi_event {
  */
 SHFI_API int shfi_window_poll(shfi_window *window, struct shfi_event *events, int most,
                               int timeout_ms);
+
+/* Has finished with the oldest of the peer's messages that are longer than SHFI_SHORT_MAX in one
+ * event. */
+SHFI_API void shfi_peer_give_back(shfi_peer *peer);
 
 /*
  * To sleep in an event loop of your own: poll until that returns 0, call shfi_window_arm(), and

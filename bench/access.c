@@ -1,0 +1,213 @@
+/* One-sided operations: the leader of each pair works on its partner's `in`. */
+#include <errno.h>
+
+#include "bench/pair.h"
+#include "job/job.h"
+#include "launch/launch.h"
+
+struct access {
+    struct pair pair;
+    shfi_array *array; /* in place of `in`, with the job's calls */
+    shfi_key key;
+    uint64_t checks;
+    uint64_t added;
+    unsigned outstanding;
+    unsigned messages; /* that have come, and not been waited for */
+    uint64_t old[IN_FLIGHT];
+};
+
+static void poll_window(struct access *access)
+{
+    struct shfi_event events[IN_FLIGHT];
+    int count = must(shfi_window_poll(access->pair.window, events, IN_FLIGHT, -1));
+
+    for (const struct shfi_event *event = events; event < events + count; event++) {
+        must(event->status);
+        access->outstanding -= event->kind == SHFI_EVENT_DONE;
+        access->messages += event->kind == SHFI_EVENT_MESSAGE;
+    }
+}
+
+static void tell(struct access *access)
+{
+    int status;
+
+    while ((status = shfi_peer_send(access->pair.peer, 0, &access->checks,
+                                    sizeof access->checks)) == -EAGAIN)
+        poll_window(access);
+    must(status);
+}
+
+static void hear(struct access *access)
+{
+    while (!access->messages)
+        poll_window(access);
+    access->messages--;
+}
+
+/* The partner's engine runs while it waits here. */
+static void meet(struct access *access)
+{
+    if (access->array) {
+        must(shfi_sync(access->pair.trial->job));
+    } else if (access->pair.partner >= 0) {
+        tell(access);
+        hear(access);
+    }
+}
+
+static void finish(struct access *access)
+{
+    if (access->array)
+        must(shfi_flush(access->pair.trial->job));
+    while (access->outstanding)
+        poll_window(access);
+}
+
+static uint8_t *target_bytes(const struct access *access)
+{
+    return access->array ? shfi_local(access->array) : access->pair.in;
+}
+
+static inline void start_put(struct access *access, unsigned number)
+{
+    struct pair *pair = &access->pair;
+
+    must(access->array
+             ? shfi_put(access->array, pair->partner, 0, pair->out, pair->trial->size)
+             : shfi_peer_put(pair->peer, access->key, pair->out, pair->trial->size, 0, number));
+}
+
+static inline void start_get(struct access *access, unsigned number)
+{
+    struct pair *pair = &access->pair;
+
+    must(access->array
+             ? shfi_get(access->array, pair->partner, 0, pair->out, pair->trial->size)
+             : shfi_peer_get(pair->peer, access->key, pair->out, pair->trial->size, 0, number));
+}
+
+static inline void start_add(struct access *access, unsigned number)
+{
+    const struct shfi_atomic add = {access->key, sizeof(uint64_t),    SHFI_ADD, 1,
+                                    0,           &access->old[number]};
+
+    must(access->array ? shfi_fetch(access->array, access->pair.partner, 0, SHFI_ADD, 1, add.old)
+                       : shfi_peer_atomic(access->pair.peer, &add, 0, number));
+}
+
+/* Only the leader does any. */
+static __rte_always_inline uint64_t repeat(struct access *access, uint64_t rounds, unsigned each,
+                                           void (*start)(struct access *, unsigned))
+{
+    for (uint64_t round = 0; access->pair.leads && round < rounds; round++) {
+        for (unsigned i = 0; i < each; i++)
+            start(access, i);
+        access->outstanding = access->array ? 0 : each;
+        finish(access);
+    }
+    meet(access);
+    return access->pair.leads ? rounds * each : 0;
+}
+
+/* One transfer at a time, each of new bytes. */
+static __rte_always_inline uint64_t transfer(struct trial *trial, uint64_t rounds,
+                                             void (*start)(struct access *, unsigned))
+{
+    struct access *access = trial->state;
+    const bool sends = access->pair.leads == (start == start_put);
+    uint8_t *bytes = access->pair.leads ? access->pair.out : target_bytes(access);
+
+    if (!trial->checking)
+        return repeat(access, rounds, IN_FLIGHT, start);
+    for (uint64_t round = 0; round < rounds; round++, access->checks++) {
+        if (sends)
+            pattern_fill(bytes, trial->size, access->checks);
+        meet(access);
+        repeat(access, 1, 1, start);
+        trial->errors += !sends && access->pair.partner >= 0 &&
+                         !pattern_holds(bytes, trial->size, access->checks);
+    }
+    return 0;
+}
+
+static uint64_t put(struct trial *trial, uint64_t rounds)
+{
+    return transfer(trial, rounds, start_put);
+}
+
+static uint64_t get(struct trial *trial, uint64_t rounds)
+{
+    return transfer(trial, rounds, start_get);
+}
+
+/* What the last round fetched shows that every earlier one was applied once. */
+static uint64_t add(struct trial *trial, uint64_t rounds)
+{
+    struct access *access = trial->state;
+    uint64_t operations = repeat(access, rounds, IN_FLIGHT, start_add);
+
+    access->added += operations;
+    for (unsigned i = 0; operations && i < IN_FLIGHT; i++)
+        trial->errors += access->old[i] != access->added - IN_FLIGHT + i;
+    return operations;
+}
+
+/* A round trip of short messages, counted as two operations, with a put always under way. */
+static uint64_t overtake(struct trial *trial, uint64_t rounds)
+{
+    struct access *access = trial->state;
+
+    if (access->array)
+        errx(EXIT_FAILURE, "overtake needs --api window, since the job's puts block");
+    for (uint64_t round = 0; access->pair.partner >= 0 && round < rounds; round++) {
+        if (access->pair.leads && !access->outstanding++)
+            start_put(access, 0);
+        access->outstanding = access->pair.leads;
+        (access->pair.leads ? tell : hear)(access);
+        (access->pair.leads ? hear : tell)(access);
+    }
+    if (trial->checking) {
+        finish(access);
+        put(trial, 1);
+    }
+    return trial->rank == 0 ? 2 * rounds : 0;
+}
+
+static void open_access(struct trial *trial)
+{
+    struct access *access = trial->state = must_allocate(sizeof *access);
+    const size_t element = trial->settings->benchmark == &bench_atomic ? sizeof(uint64_t) : 1;
+
+    pair_open(&access->pair, trial, sizeof(uint64_t));
+    if (access->pair.window)
+        access->key = pair_exchange(&access->pair, access->pair.in_key);
+    else
+        must(shfi_array_new(trial->job, access->pair.bytes / element, element, &access->array));
+}
+
+static void close_access(struct trial *trial)
+{
+    pair_close(trial->state);
+    free(trial->state);
+}
+
+#define PAIRS                                                                                      \
+    .least_ranks = 2, .most_ranks = LAUNCH_MAX_RANKS, .open = open_access, .close = close_access
+#define ANY_SIZE .most_size = (size_t)1 << 36
+
+const struct benchmark bench_put = {"put",    "RDMA writes, 64 in flight",   UNIT_GIGABYTES, PAIRS,
+                                    ANY_SIZE, .default_sizes = {8, 1 << 20}, .run = put};
+const struct benchmark bench_get = {"get",    "RDMA reads, 64 in flight",    UNIT_GIGABYTES, PAIRS,
+                                    ANY_SIZE, .default_sizes = {8, 1 << 20}, .run = get};
+const struct benchmark bench_atomic = {"atomic",
+                                       "Fetching adds on one word, 64 in flight",
+                                       UNIT_MOPS,
+                                       PAIRS,
+                                       .least_size = sizeof(uint64_t),
+                                       .run = add};
+const struct benchmark bench_overtake = {
+    "overtake",        "Ping-pong of 8 bytes, one way, past a put of that size",
+    UNIT_MICROSECONDS, PAIRS,
+    ANY_SIZE,          .default_sizes = {1 << 30, 1 << 30},
+    .run = overtake};
