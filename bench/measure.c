@@ -1,8 +1,6 @@
 /* How every benchmark is timed and checked. */
 #include <err.h>
 #include <math.h>
-#include <rte_memory.h>
-#include <sys/mman.h>
 
 #include "bench/bench.h"
 #include "bench/network.h"
@@ -19,13 +17,10 @@ enum {
 
 void *must_allocate(size_t bytes)
 {
-    const size_t page = bytes < RTE_PGSIZE_2M / 2 ? RTE_PGSIZE_4K : RTE_PGSIZE_2M;
-    void *memory = aligned_alloc(page, RTE_ALIGN_CEIL(bytes + 1, page));
+    void *memory = aligned_alloc(4096, RTE_ALIGN_CEIL(bytes + 1, 4096));
 
     if (!memory)
         errx(EXIT_FAILURE, "cannot allocate %zu bytes", bytes);
-    if (page == RTE_PGSIZE_2M)
-        madvise(memory, RTE_ALIGN_CEIL(bytes, page), MADV_HUGEPAGE);
     return memset(memory, 0, bytes);
 }
 

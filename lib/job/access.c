@@ -19,7 +19,7 @@ static int try_submit(void *argument)
     struct access *access = argument;
 
     window_enter(access->peer->window);
-    int status = peer_submit(access->peer, &access->op);
+    int status = peer_submit(access->peer, access->op);
 
     window_leave(access->peer->window);
     return status;

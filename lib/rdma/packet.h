@@ -5,8 +5,8 @@
 #include "region/region.h"
 
 enum {
-    RDMA_TURN_BYTES = 512 << 10, /* that one peer's transfers may copy before others get a turn */
-    RDMA_ONLY_RCXT = 1,          /* a FIFO keeps its order, so one stream needs one context */
+    RDMA_TURN_BYTES = 1 << 20, /* that one peer's transfers may copy before others get a turn */
+    RDMA_ONLY_RCXT = 1,        /* a FIFO keeps its order, so one stream needs one context */
 
     /* A failure, in the bits of a packet's status. */
     RDMA_BAD_KEY = RDMA_TRANSLATION_FAULT,
@@ -84,7 +84,9 @@ static __rte_always_inline void rdma_append(const struct rdma_wire *wire, enum f
     set_rdma_pkt_len(&header, lines);
     prefetch_for_write(packet + producer_lead(fifo, lines));
     copy_bytes(packet + WIRE_END_rdma, payload, length);
-    memcpy(packet + WIRE_END_base, &header.word[2], WIRE_END_rdma - WIRE_END_base);
+#pragma GCC unroll 8
+    for (size_t i = WIRE_END_base / sizeof(uint64_t); i < RTE_DIM(header.word); i++)
+        fifo_store(packet + i * sizeof(uint64_t), header.word[i]);
     producer_append(fifo, (struct header){{header.word[0], header.word[1]}}, lines,
                     WIRE_END_rdma + length);
     wire->traffic->sent[TRAFFIC_FULL_RDMA + (base_header_type(&header) - PACKET_FULL_WRITE) / 8]++;

@@ -11,22 +11,15 @@ enum {
     LEAST_STREAMED_BYTES = 16 << 20, /* a copy so long would only empty the caches */
 };
 
-static inline struct rdma_op *op_at(const struct rdma_source *source, uint32_t count)
-{
-    return &source->ops[count % RDMA_OPERATIONS];
-}
-
 static inline struct producer *requests(const struct rdma_source *source)
 {
     return &source->wire->channel->out[FIFO_REQUESTS];
 }
 
-int rdma_submit(struct rdma_source *source, const struct rdma_op *op)
+int rdma_make_ring(struct rdma_source *source)
 {
-    if (unlikely(!source->ops) && !(source->ops = malloc(RDMA_OPERATIONS * sizeof *source->ops)))
-        return fail_no_memory();
-    *op_at(source, source->submitted++) = *op;
-    return 0;
+    source->ops = malloc(RDMA_OPERATIONS * sizeof *source->ops);
+    return source->ops ? 0 : fail_no_memory();
 }
 
 void rdma_drop(struct rdma_source *source)
@@ -45,9 +38,10 @@ void rdma_source_free(struct rdma_source *source)
 /* Moves past the operations that await nothing, and those of which the program is not to hear. */
 static inline void catch_up(struct rdma_source *source)
 {
-    for (; source->completed != source->issued && !op_at(source, source->completed)->awaits_reply;
+    for (; source->completed != source->issued &&
+           !rdma_op_at(source, source->completed)->awaits_reply;
          source->completed++) {
-        struct rdma_op *op = op_at(source, source->completed);
+        struct rdma_op *op = rdma_op_at(source, source->completed);
 
         if (op->result)
             *op->result = op->status;
@@ -55,10 +49,10 @@ static inline void catch_up(struct rdma_source *source)
             source->quiet_failure = op->status;
     }
     while (source->told_sent != source->issued &&
-           !(op_at(source, source->told_sent)->flags & SHFI_TELL_SENT))
+           !(rdma_op_at(source, source->told_sent)->flags & SHFI_TELL_SENT))
         source->told_sent++;
     while (source->told_done != source->completed && source->told_done != source->told_sent &&
-           op_at(source, source->told_done)->flags & SHFI_QUIET)
+           rdma_op_at(source, source->told_done)->flags & SHFI_QUIET)
         source->told_done++;
 }
 
@@ -66,7 +60,8 @@ struct rdma_report rdma_take_report(struct rdma_source *source)
 {
     const bool is_done =
         source->told_done != source->completed && source->told_done != source->told_sent;
-    const struct rdma_op *op = op_at(source, is_done ? source->told_done++ : source->told_sent++);
+    const struct rdma_op *op =
+        rdma_op_at(source, is_done ? source->told_done++ : source->told_sent++);
     struct rdma_report report = {is_done, is_done || op->done < op->length ? op->status : 0,
                                  op->cookie};
 
@@ -77,8 +72,8 @@ struct rdma_report rdma_take_report(struct rdma_source *source)
 void rdma_fail(struct rdma_source *source, int status)
 {
     for (uint32_t count = source->completed; count != source->submitted; count++) {
-        op_at(source, count)->status = status;
-        op_at(source, count)->awaits_reply = false;
+        rdma_op_at(source, count)->status = status;
+        rdma_op_at(source, count)->awaits_reply = false;
     }
     source->issued = source->submitted;
     catch_up(source);
@@ -278,7 +273,7 @@ void rdma_issue(struct rdma_source *source)
     size_t budget = RDMA_TURN_BYTES;
 
     while (budget && rdma_is_issuing(source)) {
-        struct rdma_op *op = op_at(source, source->issued);
+        struct rdma_op *op = rdma_op_at(source, source->issued);
 
         if (!issue(source, op, &budget))
             break;
@@ -292,7 +287,6 @@ void rdma_issue(struct rdma_source *source)
         catch_up(source);
     }
     source->work += budget != RDMA_TURN_BYTES;
-    channel_publish(source->wire->channel, FIFO_REQUESTS);
 }
 
 bool rdma_send_fence(struct rdma_source *source, uint64_t cookie)
@@ -354,7 +348,7 @@ bool rdma_take_reply(struct rdma_source *source, const struct header *header, co
     if (source->completed == source->submitted)
         return false;
     const struct rdma_header reply = rdma_read_header(header, packet);
-    struct rdma_op *op = op_at(source, source->completed);
+    struct rdma_op *op = rdma_op_at(source, source->completed);
 
     if (unlikely(rdma_epoch(&reply) != source->completed))
         return false;

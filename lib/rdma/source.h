@@ -117,10 +117,25 @@ static __rte_always_inline void rdma_copy(void *to, const void *from, size_t len
     atomic_thread_fence(memory_order_acquire);
 }
 
-/* The ring is not full. Returns 0 or -ENOMEM. */
-int rdma_submit(struct rdma_source *source, const struct rdma_op *op);
+static inline struct rdma_op *rdma_op_at(const struct rdma_source *source, uint32_t count)
+{
+    return &source->ops[count % RDMA_OPERATIONS];
+}
 
-/* Issues what it can, for one turn. The channel is open, and has no run of updates under way. */
+int rdma_make_ring(struct rdma_source *source);
+
+/* The ring is not full. Returns 0 or -ENOMEM. */
+static __rte_always_inline int rdma_submit(struct rdma_source *source, struct rdma_op op)
+{
+    int error = likely(source->ops) ? 0 : rdma_make_ring(source);
+
+    if (likely(!error))
+        *rdma_op_at(source, source->submitted++) = op;
+    return error;
+}
+
+/* Issues what it can, for one turn, and leaves it to the caller to publish. The channel is open,
+ * and has no run of updates under way. */
 void rdma_issue(struct rdma_source *source);
 
 /* False unless it is the reply that the oldest operation awaits. */

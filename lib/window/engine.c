@@ -195,8 +195,10 @@ static void do_duties(struct shfi_peer *peer)
         engine_publish_updates(peer);
         peer->window->work++;
     }
-    if (channel->duties & PEER_ISSUING)
+    if (channel->duties & PEER_ISSUING) {
         engine_issue(peer);
+        channel_publish(channel, FIFO_REQUESTS);
+    }
     if ((channel->duties & (PEER_STALE_MAPPINGS | PEER_LENDS)) == PEER_STALE_MAPPINGS) {
         mappings_sweep(&peer->source.mappings, channel);
         channel->duties &= ~PEER_STALE_MAPPINGS;

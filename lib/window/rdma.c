@@ -54,27 +54,41 @@ int shfi_region_deregister(shfi_window *window, shfi_key key)
 
 /* Operations. */
 
-int peer_submit(struct shfi_peer *peer, const struct rdma_op *op)
+/*
+ * The first few after a poll leave at once. If more follow, the program is streaming, and they
+ * leave together: when there are enough, or at the engine's next run.
+ */
+void peer_start_submitted(struct shfi_peer *peer)
 {
-    if (unlikely(peer->channel.duties & (PEER_FENCING | PEER_ENDED) || rdma_is_full(&peer->source)))
-        return peer->channel.duties & PEER_ENDED ? channel_failure(&peer->channel) : -EAGAIN;
-    int error = rdma_submit(&peer->source, op);
+    enum {
+        SENT_ALONE = 4,
+        BATCH_LINES = 16
+    };
+    const struct producer *fifo = &peer->channel.out[FIFO_REQUESTS];
+    const unsigned polls = poller_polls(&peer->window->endpoint.poller);
 
-    if (unlikely(error))
-        return error;
-    if (peer->channel.duties & PEER_STAGED)
+    if (unlikely(peer->gups.start))
         engine_publish_updates(peer);
     peer_mark_unfenced(peer);
-    if (!(peer->channel.duties & PEER_ISSUING)) {
-        peer_add_duty(peer, PEER_ISSUING);
-        engine_issue(peer);
+    if (peer->channel.duties & PEER_ISSUING)
+        return;
+    peer_add_duty(peer, PEER_ISSUING);
+    engine_issue(peer);
+    if (fifo->head == fifo->published && likely(!peer->channel.relayed))
+        return;
+    peer->streak = peer->streak_polls == polls ? peer->streak + 1 : 0;
+    peer->streak_polls = polls;
+    if (peer->streak >= SENT_ALONE && fifo->head - fifo->published < BATCH_LINES &&
+        fifo->head != fifo->published) {
+        peer->channel.duties |= PEER_STAGED;
+        return;
     }
+    channel_publish(&peer->channel, FIFO_REQUESTS);
     if (unlikely(peer->channel.relayed))
         peer_push_to_hub(peer, FIFO_REQUESTS, false);
-    return 0;
 }
 
-static inline int start(struct shfi_peer *peer, const struct rdma_op *op, unsigned flags)
+static __rte_always_inline int start(struct shfi_peer *peer, struct rdma_op op, unsigned flags)
 {
     if (unlikely(flags & ~(SHFI_QUIET | SHFI_TELL_SENT | SHFI_TELL_TARGET)))
         return fail(EINVAL, "%#x is not a set of enum shfi_flags", flags);
@@ -91,12 +105,12 @@ int shfi_peer_put(shfi_peer *peer, shfi_key to, const void *from, size_t length,
                   uint64_t cookie)
 {
     return start(peer,
-                 &(struct rdma_op){.kind = RDMA_PUT,
-                                   .flags = flags,
-                                   .local = (uint8_t *)from,
-                                   .remote = to,
-                                   .length = length,
-                                   .cookie = cookie},
+                 (struct rdma_op){.kind = RDMA_PUT,
+                                  .flags = flags,
+                                  .local = (uint8_t *)from,
+                                  .remote = to,
+                                  .length = length,
+                                  .cookie = cookie},
                  flags);
 }
 
@@ -104,12 +118,12 @@ int shfi_peer_get(shfi_peer *peer, shfi_key from, void *to, size_t length, unsig
                   uint64_t cookie)
 {
     return start(peer,
-                 &(struct rdma_op){.kind = RDMA_GET,
-                                   .flags = flags,
-                                   .local = to,
-                                   .remote = from,
-                                   .length = length,
-                                   .cookie = cookie},
+                 (struct rdma_op){.kind = RDMA_GET,
+                                  .flags = flags,
+                                  .local = to,
+                                  .remote = from,
+                                  .length = length,
+                                  .cookie = cookie},
                  flags);
 }
 
@@ -129,22 +143,22 @@ int shfi_peer_atomic(shfi_peer *peer, const struct shfi_atomic *atomic, unsigned
 
     return error ? error
                  : start(peer,
-                         &(struct rdma_op){.kind = RDMA_ATOMIC,
-                                           .flags = flags,
-                                           .opcode = atomic->op,
-                                           .local = (uint8_t *)atomic->old,
-                                           .remote = atomic->word,
-                                           .length = atomic->bytes,
-                                           .value = atomic->value,
-                                           .compare = atomic->compare,
-                                           .cookie = cookie},
+                         (struct rdma_op){.kind = RDMA_ATOMIC,
+                                          .flags = flags,
+                                          .opcode = atomic->op,
+                                          .local = (uint8_t *)atomic->old,
+                                          .remote = atomic->word,
+                                          .length = atomic->bytes,
+                                          .value = atomic->value,
+                                          .compare = atomic->compare,
+                                          .cookie = cookie},
                          flags);
 }
 
 int shfi_peer_prefence(shfi_peer *peer, uint64_t cookie)
 {
     return start(peer,
-                 &(struct rdma_op){
+                 (struct rdma_op){
                      .kind = RDMA_PREFENCE, .flags = SHFI_QUIET | SHFI_TELL_SENT, .cookie = cookie},
                  0);
 }

@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <errno.h>
+
 #include "base/baton.h"
 #include "base/patience.h"
 #include "base/process.h"
@@ -18,7 +20,7 @@
 /* A peer's flags, in its channel's `duties`. */
 enum {
     /* The engine's. */
-    PEER_STAGED = 1 << 0,     /* has a run of updates that is not yet published */
+    PEER_STAGED = 1 << 0,     /* has updates or requests that are not yet published */
     PEER_FENCE_OWED = 1 << 1, /* has a fence that is not yet in the FIFO */
     PEER_FENCING = 1 << 2,    /* has a fence with no reply yet */
     PEER_ENDED = 1 << 3,
@@ -80,6 +82,8 @@ struct shfi_peer {
     uint64_t fence_cookie;
     unsigned blocked_fifos;            /* a bit for each role */
     uint32_t pushed_at[CHANNEL_FIFOS]; /* the FIFO's head when a send last ran the hub */
+    unsigned streak;                   /* of operations since the poll with this number */
+    unsigned streak_polls;
     uint32_t references_sent;
     uint32_t references_taken;
     uint32_t references_returned;
@@ -182,10 +186,10 @@ void engine_run(struct shfi_window *window);
  */
 bool engine_sip(struct shfi_window *window, unsigned packets);
 
-/* Gives a turn to the one-sided operations of a peer that is PEER_ISSUING. */
+/* Gives a turn to the one-sided operations of a peer that is PEER_ISSUING. The caller publishes. */
 void engine_issue(struct shfi_peer *peer);
 
-/* Sends the updates that wait in the peer's open run. */
+/* Sends the updates that wait in the peer's open run, and any requests before them. */
 void engine_publish_updates(struct shfi_peer *peer);
 
 static inline void window_run_hub(struct shfi_window *window)
@@ -254,8 +258,20 @@ void peer_push_to_hub(struct shfi_peer *peer, enum fifo_role role, bool in_any_c
 
 /* rdma.c */
 
+void peer_start_submitted(struct shfi_peer *peer);
+
 /* 0, -EAGAIN or an error. */
-int peer_submit(struct shfi_peer *peer, const struct rdma_op *op);
+static __rte_always_inline int peer_submit(struct shfi_peer *peer, struct rdma_op op)
+{
+    if (unlikely(peer->channel.duties & (PEER_FENCING | PEER_ENDED) || rdma_is_full(&peer->source)))
+        return peer->channel.duties & PEER_ENDED ? channel_failure(&peer->channel) : -EAGAIN;
+    int error = rdma_submit(&peer->source, op);
+
+    if (likely(!error))
+        peer_start_submitted(peer);
+    return error;
+}
+
 int window_check_atomic(shfi_op op, size_t bytes);
 
 /* update.c */
