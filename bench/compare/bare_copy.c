@@ -18,7 +18,7 @@ int main(int argc, char **argv)
         return EXIT_FAILURE;
     }
     const size_t bytes = strtoul(argv[1], NULL, 10);
-    void *from = new_buffer(bytes), *to = new_buffer(bytes);
+    void *from = new_buffer(bytes, true), *to = new_buffer(bytes, true);
     const double start = now_seconds(), end = start + strtod(argv[2], NULL);
     double copied = 0;
 

@@ -38,7 +38,7 @@ def _budgets(space: Workspace) -> list[Budget]:
     return [
         Budget("Memory of an idle window", "KiB", 2048, partial(idle.window_kib, space)),
         Budget("More for an active local peer", "KiB", 1024, partial(idle.peer_kib, space)),
-        Budget("More for an active net_shfi cable", "KiB", 1024, partial(idle.cable_kib, space)),
+        Budget("More for a pair of net_shfi queues", "KiB", 1024, partial(idle.cable_kib, space)),
         Budget("Hub memory for each idle remote host", "KiB", 64, kib_for_each_host),
         Budget("Window asleep in shfi_window_poll", CORE, 1,
                partial(idle.sleeping_percent, space, "poll")),

@@ -84,9 +84,10 @@ class Frames:
         return port_contender(space, self.ours, self.traffic), peers
 
 
-def _mpi_contender(space: Workspace, unit: str, peer: mpi.Mpi, name: str, size: int) -> Contender:
+def _mpi_contender(space: Workspace, unit: str, peer: mpi.Mpi, name: str, size: int,
+                   *options: str) -> Contender:
     program = peer.install.compile(space, "mpi_peer", "mpi_peer.c")
-    command: Command = [program, name, str(size), str(space.seconds)]
+    command: Command = [program, name, str(size), str(space.seconds), *options]
     return Contender(peer.name, lambda: _value(peer.run(space, command), unit=unit))
 
 
@@ -107,7 +108,8 @@ class Messages:
         peers = ([mpi.debian(space, "veth")] if self.link == "udp"
                  else mpi.available(space, self.link))
         return self.ours(space, unit), [
-            _mpi_contender(space, unit, peer, self.name, self.size) for peer in peers]
+            _mpi_contender(space, unit, peer, self.name, self.size, *self.options)
+            for peer in peers]
 
 
 @dataclass(frozen=True)

@@ -124,18 +124,19 @@ def sleeping_percent(space: Workspace, order: str) -> float:
 
 
 def cable_kib(space: Workspace) -> float:
-    """What two testpmds with frames going round hold, beyond two whose ports have no peer."""
+    """What two testpmds hold once frames have gone one way, beyond two whose ports have no peer."""
     bench = Bench(space.cpus, huge=False, seconds=LAPPING_S)
+    traffic = Traffic()
 
-    def kib(traffic: Traffic, peers: tuple[int, int]) -> int:
+    def kib(peers: tuple[int, int], linked: bool) -> int:
         cable = cables.shfi(space, traffic, peers=peers)
         with forwarding.running(cable, traffic, bench) as (sender, receiver):
             forwarding.start(sender, receiver, traffic)
-            if traffic.loop:
+            if linked:
                 receiver.mpps(LAPPING_S)
             return usage.memory_kib(sender.child, receiver.child)
 
-    return kib(Traffic(loop=True), peers=(2, 1)) - kib(Traffic(), peers=(3, 4))
+    return kib((2, 1), linked=True) - kib((3, 4), linked=False)
 
 
 def _write_fabric_file(folder: Path, host_count: int) -> Path:

@@ -1,5 +1,5 @@
 /*
- * Usage: mpi_peer NAME BYTES SECONDS, as two ranks
+ * Usage: mpi_peer NAME BYTES SECONDS [--malloc], as two ranks
  *
  * The work of `shfi bench NAME`, done with MPI and reported in the same JSON.
  */
@@ -129,10 +129,11 @@ static double us_per_operation(const struct benchmark *benchmark, const struct w
            benchmark->operations_per_step;
 }
 
-static void measure(const struct benchmark *benchmark, int rank, int bytes, double seconds)
+static void measure(const struct benchmark *benchmark, int rank, int bytes, double seconds,
+                    bool huge)
 {
     size_t count = (size_t)bytes / sizeof(double);
-    struct work work = {rank, 1 - rank, bytes, new_buffer(bytes), new_buffer(bytes)};
+    struct work work = {rank, 1 - rank, bytes, new_buffer(bytes, huge), new_buffer(bytes, huge)};
 
     for (size_t i = 0; i < count; i++)
         work.out[i] = rank + 1;
@@ -160,14 +161,14 @@ int main(int argc, char **argv)
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
 
-    const struct benchmark *benchmark = argc == 4 ? find_benchmark(argv[1]) : NULL;
+    const struct benchmark *benchmark = argc >= 4 ? find_benchmark(argv[1]) : NULL;
     int bytes = benchmark ? (int)strtol(argv[2], NULL, 10) : 0;
     bool usable = ranks == RANKS && bytes > 0;
 
     if (usable)
-        measure(benchmark, rank, bytes, strtod(argv[3], NULL));
+        measure(benchmark, rank, bytes, strtod(argv[3], NULL), argc == 4);
     else if (rank == 0)
-        fprintf(stderr, "Usage: mpi_peer NAME BYTES SECONDS, as two ranks\n");
+        fprintf(stderr, "Usage: mpi_peer NAME BYTES SECONDS [--malloc], as two ranks\n");
     MPI_Finalize();
     return usable ? EXIT_SUCCESS : EXIT_FAILURE;
 }
