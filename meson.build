@@ -11,7 +11,7 @@ add_project_arguments(
     cc.get_supported_arguments(
         '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wold-style-definition',
         '-Wformat=2', '-Wundef', '-Wvla', '-Wwrite-strings', '-Wpointer-arith',
-        '-Wno-unused-parameter', '-fno-semantic-interposition',
+        '-Wno-unused-parameter', '-fno-semantic-interposition', '-fopenmp-simd',
         # Pairing scalars into vectors puts slow moves on the fast paths' dependency chains.
         '-fno-tree-slp-vectorize'),
     language: 'c')

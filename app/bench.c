@@ -9,9 +9,9 @@
 #include "options.h"
 
 static const struct benchmark *const benchmarks[] = {
-    &bench_latency,  &bench_rate, &bench_bandwidth, &bench_loopback,
-    &bench_fwd,      &bench_put,  &bench_get,       &bench_atomic,
-    &bench_overtake, &bench_gups, &bench_barrier,   &bench_allreduce};
+    &bench_latency, &bench_rate,      &bench_bandwidth, &bench_loopback, &bench_fwd,
+    &bench_put,     &bench_get,       &bench_atomic,    &bench_overtake, &bench_gups,
+    &bench_barrier, &bench_allreduce, &bench_bcast,     &bench_alltoall};
 
 enum {
     OPTION_RANKS = 256,

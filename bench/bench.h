@@ -101,7 +101,8 @@ struct benchmark {
 };
 
 extern const struct benchmark bench_latency, bench_rate, bench_bandwidth, bench_loopback, bench_fwd,
-    bench_put, bench_get, bench_atomic, bench_overtake, bench_gups, bench_barrier, bench_allreduce;
+    bench_put, bench_get, bench_atomic, bench_overtake, bench_gups, bench_barrier, bench_allreduce,
+    bench_bcast, bench_alltoall;
 
 /*
  * Starts the ranks in a fabric of their own, or is one of a launcher's. Returns an exit status,

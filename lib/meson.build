@@ -13,7 +13,8 @@ core_sources = files(
     'region/region.c',
     'rdma/packet.c', 'rdma/share.c', 'rdma/source.c', 'rdma/target.c',
     'gups/gups.c',
-    'cau/reduction.c', 'cau/tree.c',
+    'cau/arithmetic.c', 'cau/edge.c', 'cau/placement.c', 'cau/teams.c', 'cau/tree.c', 'cau/unit.c',
+    'cau/vector.c',
     'link/faults.c', 'link/frame.c', 'link/pace.c', 'link/session.c', 'link/stream.c', 'link/way.c',
     'port/arp.c', 'port/eal.c', 'port/offer.c', 'port/port.c', 'port/setup.c',
     'port/udp_socket.c',
@@ -22,11 +23,11 @@ core_sources = files(
     'control/command.c', 'control/desk.c', 'control/inspect.c', 'control/letter.c',
     'control/mailbox.c', 'control/queues.c', 'control/reports.c', 'control/server.c',
     'control/site.c', 'control/telemetry.c',
-    'window/engine.c', 'window/group.c', 'window/peer.c', 'window/rdma.c',
-    'window/receive.c', 'window/send.c',
-    'window/update.c', 'window/waiting.c', 'window/window.c',
-    'job/access.c', 'job/array.c', 'job/job.c', 'job/launcher.c', 'job/message.c', 'job/muster.c', 'job/pmix.c',
-    'job/update.c',
+    'window/collective.c', 'window/engine.c', 'window/group.c', 'window/peer.c', 'window/rdma.c',
+    'window/receive.c', 'window/send.c', 'window/stage.c', 'window/update.c', 'window/waiting.c',
+    'window/window.c',
+    'job/access.c', 'job/array.c', 'job/group.c', 'job/job.c', 'job/launcher.c', 'job/message.c',
+    'job/muster.c', 'job/pmix.c', 'job/update.c',
 )
 core_includes = include_directories('.', 'include')
 core_needs = [dpdk, dependency('libisal'), dependency('inih'), dependency('libsodium'),
@@ -43,7 +44,7 @@ libshfi = shared_library('shfi', link_whole: core_archive, dependencies: core_ne
                          install: true)
 
 install_headers('include/shfi.h')
-install_headers('include/shfi/common.h', 'include/shfi/window.h', subdir: 'shfi')
+install_headers('include/shfi/common.h', 'include/shfi/group.h', 'include/shfi/window.h', subdir: 'shfi')
 
 # The run path lets a program find the library under any prefix.
 import('pkgconfig').generate(

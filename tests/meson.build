@@ -4,14 +4,15 @@ if not criterion.found()
 endif
 
 test_sources = files(
-    'support/shell.c', 'support/windows.c',
-    'unit/cau.c', 'unit/config.c', 'unit/fifo.c',
-    'sim/networks.c', 'sim/promises.c', 'sim/world.c',
+    'support/exercise.c', 'support/shell.c', 'support/windows.c',
+    'unit/config.c', 'unit/fifo.c',
+    'sim/collectives.c', 'sim/networks.c', 'sim/promises.c', 'sim/world.c',
     'process/bench.c', 'process/examples.c', 'process/fabrics.c',
     'process/install.c', 'process/jobs.c',
     'process/messages.c', 'process/peers.c', 'process/rdma.c',
     'process/testpmd.c', 'process/updates.c',
 )
+subdir('cau')
 subdir('doctor')
 subdir('driver')
 subdir('control')
@@ -22,8 +23,9 @@ executable('shfi-tests', test_sources, link_whole: driver_archive,
            dependencies: [core, criterion, jansson, pcap, cc.find_library('m')],
            c_args: ['-DTEST_BUILD="@0@"'.format(meson.project_build_root()),
                     '-DTEST_SOURCE="@0@"'.format(meson.project_source_root())])
-foreach name : ['model', 'rank']
-    executable(name, 'programs' / name + '.c', link_with: libshfi, include_directories: '../lib/include')
+foreach name : ['member', 'model', 'rank']
+    executable(name, 'programs' / name + '.c', 'support/exercise.c', link_with: libshfi,
+               include_directories: '../lib/include', dependencies: cc.find_library('m'))
 endforeach
 executable('unclosed', 'programs/unclosed.c', link_whole: driver_archive, dependencies: core)
 executable('sender', 'programs/sender.c', link_whole: driver_archive, dependencies: core)

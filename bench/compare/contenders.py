@@ -99,16 +99,19 @@ class Messages:
     size: int = 8
     link: str = "shm"
     options: tuple[str, ...] = ()
+    ranks: int = 2
 
     def ours(self, space: Workspace, unit: str, *options: str) -> Contender:
         return _shfi_bench(space, unit, self.link, self.name, "--size", str(self.size),
-                           "--seconds", str(space.seconds), *self.options, *options)
+                           "--seconds", str(space.seconds), "--ranks", str(self.ranks),
+                           *self.options, *options)
 
     def prepare(self, space: Workspace, unit: str) -> Lineup:
         peers = ([mpi.debian(space, "veth")] if self.link == "udp"
                  else mpi.available(space, self.link))
         return self.ours(space, unit), [
-            _mpi_contender(space, unit, peer, self.name, self.size, *self.options)
+            _mpi_contender(space, unit, replace(peer, ranks=self.ranks), self.name, self.size,
+                           *self.options)
             for peer in peers]
 
 

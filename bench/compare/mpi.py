@@ -1,9 +1,10 @@
-"""The MPIs that serve as peers: finding them, their settings, and starting two pinned ranks."""
+"""The MPIs that serve as peers: finding them, their settings, and starting pinned ranks."""
 
 import re
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import cycle
 from pathlib import Path
 
 from . import hosts
@@ -37,23 +38,26 @@ class Mpi:
     link: str
     parameters: Mapping[str, str]
     variables: Mapping[str, str] = field(default_factory=dict)
+    ranks: int = 2  # more than two share the CPUs, and yield when idle
 
     def run(self, space: Workspace, program: Command) -> str:
         timeout = RUN_TIMEOUT_S + space.seconds
         if self.link != "veth":
-            return run(self._mpirun(space, program, ("localhost:2", "localhost:2")), timeout)
+            places = (f"localhost:{self.ranks}",) * self.ranks
+            return run(self._mpirun(space, program, places), timeout)
         with hosts.joined_by_veth() as (near, far):
             launcher, *rest = self._mpirun(space, program, (hosts.address(0), hosts.address(1)))
             agent: Command = ["--mca", "plm_rsh_agent", SOURCES / "enter-host"]
             return run([*near.enter, launcher, *agent, *rest], timeout,
                        {"FAR_HOST_PID": str(far.pid)})
 
-    def _mpirun(self, space: Workspace, program: Command, places: tuple[str, str]) -> Command:
+    def _mpirun(self, space: Workspace, program: Command, places: tuple[str, ...]) -> Command:
         words: list[str | Path] = [self.install.mpirun, "--allow-run-as-root", "--bind-to", "none"]
-        for name, value in {"mpi_yield_when_idle": "0", **self.parameters}.items():
+        yields = str(int(self.ranks > 2))
+        for name, value in {"mpi_yield_when_idle": yields, **self.parameters}.items():
             words += ["--mca", name, value]
         variables = [f"{name}={value}" for name, value in self.variables.items()]
-        for place, cpu in zip(places, space.cpus):
+        for place, cpu in zip(places, cycle(space.cpus)):
             words += ["-n", "1", "-H", place, "env", *variables, "taskset", "-c", str(cpu),
                       *program, ":"]
         return words[:-1]

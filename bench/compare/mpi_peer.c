@@ -1,5 +1,5 @@
 /*
- * Usage: mpi_peer NAME BYTES SECONDS [--malloc], as two ranks
+ * Usage: mpi_peer NAME BYTES SECONDS [--malloc], as two ranks or, for allreduce, more
  *
  * The work of `shfi bench NAME`, done with MPI and reported in the same JSON.
  */
@@ -13,14 +13,12 @@
 #include "buffer.h"
 #include "timing.h"
 
-#define RANKS 2
 #define IN_FLIGHT 64
 #define REPLY_BYTES 4
 #define CALIBRATION_SHARE 0.125
 
 struct work {
     int rank;
-    int peer;
     int bytes;
     double *out;
     double *in;
@@ -35,17 +33,21 @@ struct benchmark {
         RATE,
         BANDWIDTH
     } unit;
-    double received; /* what rank 1 must then hold, when rank r sends r + 1 */
+    enum {
+        NOTHING,
+        FIRST_RANKS,
+        THE_SUM
+    } received; /* what rank 1 must then hold, when rank r sends r + 1 */
 };
 
 static void send_to_peer(const struct work *work, int bytes)
 {
-    MPI_Send(work->out, bytes, MPI_BYTE, work->peer, 0, MPI_COMM_WORLD);
+    MPI_Send(work->out, bytes, MPI_BYTE, 1 - work->rank, 0, MPI_COMM_WORLD);
 }
 
 static void receive_from_peer(const struct work *work, int bytes)
 {
-    MPI_Recv(work->in, bytes, MPI_BYTE, work->peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Recv(work->in, bytes, MPI_BYTE, 1 - work->rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 }
 
 static void ping_pong(const struct work *work)
@@ -86,12 +88,27 @@ static void allreduce(const struct work *work)
                   MPI_COMM_WORLD);
 }
 
+/* The root moves on at each call, so that calls cannot overlap. */
+static void bcast(const struct work *work)
+{
+    for (int root = 0; root < 2; root++)
+        MPI_Bcast(work->rank == root ? work->out : work->in, work->bytes, MPI_BYTE, root,
+                  MPI_COMM_WORLD);
+}
+
+static void alltoall(const struct work *work)
+{
+    MPI_Alltoall(work->out, work->bytes, MPI_BYTE, work->in, work->bytes, MPI_BYTE, MPI_COMM_WORLD);
+}
+
 static const struct benchmark benchmarks[] = {
-    {"latency", ping_pong, 2, TIME, 1},
-    {"rate", stream, IN_FLIGHT, RATE, 1},
-    {"bandwidth", stream, IN_FLIGHT, BANDWIDTH, 1},
-    {"barrier", barrier, 1, TIME, 0},
-    {"allreduce", allreduce, 1, TIME, 3},
+    {"latency", ping_pong, 2, TIME, FIRST_RANKS},
+    {"rate", stream, IN_FLIGHT, RATE, FIRST_RANKS},
+    {"bandwidth", stream, IN_FLIGHT, BANDWIDTH, FIRST_RANKS},
+    {"barrier", barrier, 1, TIME, NOTHING},
+    {"allreduce", allreduce, 1, TIME, THE_SUM},
+    {"bcast", bcast, 2, TIME, FIRST_RANKS},
+    {"alltoall", alltoall, 1, TIME, FIRST_RANKS},
 };
 
 static const struct benchmark *find_benchmark(const char *name)
@@ -129,13 +146,16 @@ static double us_per_operation(const struct benchmark *benchmark, const struct w
            benchmark->operations_per_step;
 }
 
-static void measure(const struct benchmark *benchmark, int rank, int bytes, double seconds,
-                    bool huge)
+static void measure(const struct benchmark *benchmark, int rank, int ranks, int bytes,
+                    double seconds, bool huge)
 {
-    size_t count = (size_t)bytes / sizeof(double);
-    struct work work = {rank, 1 - rank, bytes, new_buffer(bytes, huge), new_buffer(bytes, huge)};
+    const size_t count = (size_t)bytes / sizeof(double);
+    const size_t blocks = benchmark->step == alltoall ? ranks : 1;
+    const int received[] = {0, 1, ranks * (ranks + 1) / 2};
+    struct work work = {rank, bytes, new_buffer(blocks * bytes, huge),
+                        new_buffer(blocks * bytes, huge)};
 
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < blocks * count; i++)
         work.out[i] = rank + 1;
     double us = us_per_operation(benchmark, &work, seconds);
     if (rank == 1) {
@@ -144,7 +164,7 @@ static void measure(const struct benchmark *benchmark, int rank, int bytes, doub
         int errors = 0;
 
         for (size_t i = 0; i < count; i++)
-            errors += work.in[i] != benchmark->received;
+            errors += work.in[i] != received[benchmark->received];
         printf("{\"name\": \"%s\", \"value\": %g, \"unit\": \"%s\", \"errors\": %d}\n",
                benchmark->name, values[benchmark->unit], units[benchmark->unit], errors);
     }
@@ -163,10 +183,10 @@ int main(int argc, char **argv)
 
     const struct benchmark *benchmark = argc >= 4 ? find_benchmark(argv[1]) : NULL;
     int bytes = benchmark ? (int)strtol(argv[2], NULL, 10) : 0;
-    bool usable = ranks == RANKS && bytes > 0;
+    bool usable = bytes > 0 && (ranks == 2 || (ranks > 2 && benchmark->step == allreduce));
 
     if (usable)
-        measure(benchmark, rank, bytes, strtod(argv[3], NULL), argc == 4);
+        measure(benchmark, rank, ranks, bytes, strtod(argv[3], NULL), argc == 4);
     else if (rank == 0)
         fprintf(stderr, "Usage: mpi_peer NAME BYTES SECONDS [--malloc], as two ranks\n");
     MPI_Finalize();

@@ -46,6 +46,7 @@ MIB = 1 << 20
 WRITE_ON_MEMIF = Rdma("put", MIB, "memif")
 GUPS_ON_MEMIF = RandomAccess(24, link="memif")
 NOT_BEHIND = Target(0.95)
+MALLOC = ("--malloc",)
 
 ROWS = (
     Row(1, "testpmd one way, 64 B", "Mpps", Frames(Traffic(64)), Target(2),
@@ -63,13 +64,14 @@ ROWS = (
         limits.bare_ring),
     Row(6, "Messages, 1 MiB", "GB/s", Messages("bandwidth", MIB), Target(2)),
     Row(6, "Messages, 1 MiB, from malloc", "GB/s",
-        Messages("bandwidth", MIB, options=("--malloc",)), Target(1.2)),
+        Messages("bandwidth", MIB, options=MALLOC), Target(1.2)),
     Row(7, "RDMA write, 1 MiB", "GB/s", Rdma("put", MIB), Target(0.95)),
     Row(7, "RDMA read, 1 MiB", "GB/s", Rdma("get", MIB), Target(0.95)),
     Row(8, "RandomAccess, 2^24 words", "GUPS", RandomAccess(24), Target(2),
         partial(limits.bare_updates, log2_words=24)),
     Row(9, "Barrier", "us", Messages("barrier"), COLLECTIVE),
     Row(9, "Allreduce, 8 B", "us", Messages("allreduce"), COLLECTIVE),
+    Row(10, "Allreduce, 1 MiB", "us", Messages("allreduce", MIB, options=MALLOC), Target(2)),
     Row(11, "Message rate on veth, 8 B", "Mops", Messages("rate", link="veth"), Target(50)),
     Row(12, "Latency on veth, 8 B", "us", Messages("latency", link="veth"), Target(1.8),
         needs_root=True),
@@ -79,6 +81,7 @@ ROWS = (
     Row(14, "RandomAccess on memif", "GUPS", GUPS_ON_MEMIF, Target(1)),
     Row(15, "RDMA write on memif, 1% lost", "GB/s", Lossy(WRITE_ON_MEMIF, 0.01), Target(0.8)),
     Row(15, "RandomAccess on memif, 1% lost", "GUPS", Lossy(GUPS_ON_MEMIF, 0.01), Target(0.8)),
+    Row(19, "Allreduce, 16 ranks, 8 B", "us", Messages("allreduce", ranks=16), Target(1)),
     Row("udp", "Message rate on UDP, 8 B", "Mops", Messages("rate", link="udp"), Target(50)),
     Row("udp", "Latency on UDP, 8 B", "us", Messages("latency", link="udp"), Target(1)),
 )
@@ -86,9 +89,14 @@ ROWS = (
 # Sweeps, which run only when they are named. Some sizes lie on each side of a change of method.
 MESSAGE_SIZES = (1, 64, 256, 1024, 2024, 2025, 4095, 4096, 16384, 65536, 262144, MIB, 8 * MIB,
                  64 * MIB)
+COLLECTIVE_SIZES = (8, 64, 72, 512, 2048, 8192, 8200, 32768, 262144, MIB, 8 * MIB, 64 * MIB)
 
 SWEEPS = tuple(
+    Row("collectives", f"{name.capitalize()}, {size} B", "us", Messages(name, size, options=MALLOC),
+        NOT_BEHIND)
+    for name in ("allreduce", "bcast", "alltoall") for size in COLLECTIVE_SIZES
+) + tuple(
     Row("messages", f"{name.capitalize()}, {size} B{', from malloc' if options else ''}", unit,
         Messages(name, size, options=options), NOT_BEHIND)
     for name, unit in (("latency", "us"), ("bandwidth", "GB/s"))
-    for size in MESSAGE_SIZES for options in ((), ("--malloc",)) if size >= 4096 or not options)
+    for size in MESSAGE_SIZES for options in ((), MALLOC) if size >= 4096 or not options)

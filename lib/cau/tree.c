@@ -1,21 +1,20 @@
 #include "cau/tree.h"
 
 #include <stdbool.h>
-#include <stdlib.h>
-
-#include "base/error.h"
 
 /* Members in the order of a heap with one or two roots. */
 struct heap {
-    size_t *members;
-    size_t count;
-    size_t roots;
-    size_t me; /* an index into `members`; `count` or more if we are not one */
+    const uint32_t *positions; /* or NULL, if they run on from `first` */
+    uint32_t first;
+    uint32_t count;
+    uint32_t roots;
+    uint32_t me;
 };
 
-static unsigned add_edge(struct cau_plan *plan, size_t member)
+static unsigned add_edge(struct cau_plan *plan, const struct heap *heap, uint32_t index)
 {
-    plan->neighbours[plan->edge_count] = member;
+    plan->neighbours[plan->edge_count] =
+        heap->positions ? heap->positions[index] : heap->first + index;
     return plan->edge_count++;
 }
 
@@ -26,19 +25,19 @@ static void add_step(struct cau_plan *plan, enum cau_action action, unsigned edg
 
 static void gather_children(struct cau_plan *plan, const struct heap *heap)
 {
-    size_t first = heap->roots + heap->me * CAU_RADIX;
+    uint32_t first = heap->roots + heap->me * CAU_RADIX;
 
-    for (size_t child = first; child < first + CAU_RADIX && child < heap->count; child++)
-        add_step(plan, CAU_COMBINE_AFTER, add_edge(plan, heap->members[child]));
+    for (uint32_t child = first; child < first + CAU_RADIX && child < heap->count; child++)
+        add_step(plan, CAU_COMBINE_AFTER, add_edge(plan, heap, child));
 }
 
 static void go_up(struct cau_plan *plan, const struct heap *heap)
 {
     bool is_root = heap->me < heap->roots;
-    size_t above = is_root ? 1 - heap->me : (heap->me - heap->roots) / CAU_RADIX;
-    unsigned edge = add_edge(plan, heap->members[above]);
+    unsigned edge =
+        add_edge(plan, heap, is_root ? 1 - heap->me : (heap->me - heap->roots) / CAU_RADIX);
 
-    add_step(plan, CAU_SEND_REDUCE, edge);
+    add_step(plan, CAU_SEND_UP, edge);
     add_step(plan,
              !is_root   ? CAU_TAKE_RESULT
              : heap->me ? CAU_COMBINE_BEFORE
@@ -46,53 +45,24 @@ static void go_up(struct cau_plan *plan, const struct heap *heap)
              edge);
 }
 
-static int by_host(const void *one, const void *other, void *hosts)
+void cau_plan(struct cau_plan *plan, const struct placement *placement, uint32_t position)
 {
-    size_t a = *(const size_t *)one;
-    size_t b = *(const size_t *)other;
-    const uint32_t *host = hosts;
-
-    if (host[a] != host[b])
-        return host[a] < host[b] ? -1 : 1;
-    return a < b ? -1 : 1;
-}
-
-int cau_plan(struct cau_plan *plan, const uint32_t *hosts, size_t count, size_t me)
-{
-    size_t *sorted = calloc(2 * count, sizeof *sorted);
-
-    if (!sorted)
-        return fail_no_memory();
-    struct heap leaders = {.members = sorted + count, .roots = 2, .me = count};
-    struct heap local = {.members = sorted};
-
-    for (size_t i = 0; i < count; i++)
-        sorted[i] = i;
-    qsort_r(sorted, count, sizeof *sorted, by_host, (void *)hosts);
-    for (size_t i = 0; i < count; i++) {
-        if (i == 0 || hosts[sorted[i]] != hosts[sorted[i - 1]]) {
-            leaders.me = sorted[i] == me ? leaders.count : leaders.me;
-            leaders.members[leaders.count++] = sorted[i];
-        }
-        if (hosts[sorted[i]] == hosts[me]) {
-            local.members = local.count ? local.members : &sorted[i];
-            local.me = sorted[i] == me ? local.count : local.me;
-            local.count++;
-        }
-    }
-    bool leads = leaders.count > 1 && leaders.me < count;
+    const uint32_t host = placement->hosts[position];
+    const uint32_t first = placement->host_starts[host];
+    const bool spans_hosts = placement->host_count > 1;
+    const bool leads = spans_hosts && position == first;
+    const struct heap leaders = {placement->host_starts, 0, placement->host_count, 2, host};
+    const struct heap local = {NULL, first, placement->host_starts[host + 1] - first,
+                               spans_hosts ? 1 : 2, position - first};
 
     *plan = (struct cau_plan){0};
-    local.roots = leaders.count > 1 ? 1 : 2;
     gather_children(plan, &local);
     if (leads)
         gather_children(plan, &leaders);
     unsigned children = plan->edge_count;
 
-    if (count > 1)
+    if (placement->count > 1)
         go_up(plan, leads ? &leaders : &local);
     while (children--) /* other hosts first, since they have furthest to go */
-        add_step(plan, CAU_SEND_MULTICAST, children);
-    free(sorted);
-    return 0;
+        add_step(plan, CAU_SEND_DOWN, children);
 }

@@ -49,12 +49,13 @@ static size_t ring_offset(const struct call *call, int side, int role)
 
 size_t channel_footprint(const struct call *call)
 {
-    return ring_offset(call, 2, 0);
+    return ring_offset(call, 2, 0) + 2 * sizeof(channel_buffers);
 }
 
 void channel_attach(struct channel *channel, void *memory, int near, int far)
 {
     struct channel_head *head = memory;
+    channel_buffers *buffers = (void *)((uint8_t *)memory + ring_offset(&channel->call, 2, 0));
 
     channel->near_number = near;
     channel->far_number = far;
@@ -65,6 +66,8 @@ void channel_attach(struct channel *channel, void *memory, int near, int far)
     channel->distance = (struct distance){.line = &head->distance_line, .own_mark = near};
     channel->slots_in = &head->slots[near];
     channel->slots_out = &head->slots[far];
+    channel->buffers_in = &buffers[near];
+    channel->buffers_out = &buffers[far];
     for (int role = 0; role < CHANNEL_FIFOS; role++) {
         uint32_t lines = 1U << channel->call.log2_lines[role];
 

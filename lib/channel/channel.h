@@ -8,6 +8,7 @@
  *   slots to 0, to 1              by the other side: entries A and B of each CAU tree
  *   boards of 0, of 1             by both: which of that side's regions the other has mapped
  *   FIFOs to 0, to 1              by the other side: messages, requests and replies
+ *   buffers to 0, to 1            by the other side: one for each slot, for longer values
  */
 #pragma once
 
@@ -37,6 +38,7 @@ enum {
 
 enum {
     CHANNEL_TREES = 64,
+    CHANNEL_BUFFER_BYTES = 8192,
     CHANNEL_REGIONS = 4096,
     LANE_QUEUES = 64,
     LANES = LANE_QUEUES * LANE_QUEUES,
@@ -69,6 +71,7 @@ struct region_board {
 };
 
 typedef uint8_t channel_slots[CHANNEL_TREES][2][LINE_BYTES];
+typedef uint8_t channel_buffers[CHANNEL_TREES][2][CHANNEL_BUFFER_BYTES];
 
 enum channel_state {
     CHANNEL_NEW,
@@ -88,6 +91,8 @@ struct channel {
     struct channel_side *far;
     channel_slots *slots_in;
     channel_slots *slots_out;
+    channel_buffers *buffers_in;
+    channel_buffers *buffers_out;
     struct region_board *own_board;
     struct region_board *far_board;
     struct distance distance;

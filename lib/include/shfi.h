@@ -9,7 +9,7 @@
 #ifndef SHFI_H
 #define SHFI_H
 
-#include "shfi/common.h"
+#include "shfi/group.h"
 
 typedef struct shfi_job shfi_job;
 typedef struct shfi_array shfi_array;
@@ -105,22 +105,27 @@ SHFI_API int shfi_update_many(shfi_array *array, shfi_op op, const struct shfi_u
  * comes after them. */
 SHFI_API int shfi_flush(shfi_job *job);
 
-/* Collectives. */
-
-/* Waits until every rank has called it. Meanwhile it may handle what faster ranks sent after it. */
-SHFI_API int shfi_barrier(shfi_job *job);
-
 /*
- * Waits until all that any rank has done to arrays is applied, and every message has been handled
- * or kept, including those that handlers sent. Messages sent after it are handled after it.
+ * Collective. Waits until all that any rank has done to arrays is applied, and every message has
+ * been handled or kept, including those that handlers sent. Messages sent after it are handled
+ * after it.
  */
 SHFI_API int shfi_sync(shfi_job *job);
 
+/* Groups. <shfi/group.h> has every collective, blocking or not. */
+
+/* The group of all the ranks, in their order. It lasts as long as the job. */
+SHFI_API shfi_group *shfi_everyone(shfi_job *job);
+
 /*
- * Combines every rank's elements, in place, to the same bits on every rank and in every run with
- * the same placement. It takes one step for each 8 elements. -EINVAL if the ranks' arguments
- * differ.
+ * Makes a group of those ranks, in that order. They, and only they, call it with the same list, so
+ * it works after another rank has gone. A rank can be in up to 62 such groups at once.
  */
+SHFI_API int shfi_group_new(shfi_job *job, const int *ranks, int count, shfi_group **group);
+
+/* Shorthands for shfi_everyone(). Each may handle messages that faster ranks sent after it. */
+SHFI_API int shfi_barrier(shfi_job *job);
+SHFI_API int shfi_bcast(shfi_job *job, void *data, size_t length, int root);
 SHFI_API int shfi_allreduce(shfi_job *job, void *data, size_t count, shfi_type type,
                             shfi_function function);
 

@@ -1,10 +1,10 @@
-/* Joining and leaving a job, and its collectives. */
+/* Joining and leaving a job, and waiting for what its ranks have done. */
 #include "job/job.h"
 
 #include "base/error.h"
-#include "cau/reduction.h"
 #include "job/array.h"
 #include "job/muster.h"
+#include "window/group.h"
 
 int shfi_rank(const shfi_job *job)
 {
@@ -21,10 +21,17 @@ void shfi_job_counters(shfi_job *job, struct shfi_counters *counters)
     shfi_window_counters(job->window, counters);
 }
 
+int job_check_rank(const shfi_job *job, int rank)
+{
+    return rank >= 0 && rank < shfi_ranks(job)
+               ? 0
+               : fail(ERANGE, "there is no rank %d in a job of %d", rank, shfi_ranks(job));
+}
+
 int job_peer(shfi_job *job, int rank, shfi_peer **peer)
 {
-    if (rank < 0 || rank >= shfi_ranks(job))
-        return fail(ERANGE, "there is no rank %d in a job of %d", rank, shfi_ranks(job));
+    if (job_check_rank(job, rank))
+        return -ERANGE;
     struct rank *known = &job->ranks[rank];
 
     if (unlikely(!known->peer)) {
@@ -40,49 +47,14 @@ int job_peer(shfi_job *job, int rank, shfi_peer **peer)
 
 int job_may_wait(const shfi_job *job, const char *call)
 {
-    return likely(!job->in_handler) ? 0 : fail(EDEADLK, "a handler cannot call %s()", call);
-}
-
-/* Collectives. */
-
-static int test_collective(void *group)
-{
-    return group_test(group);
-}
-
-static inline int collective(shfi_job *job, void *data, size_t count, shfi_type type,
-                             unsigned function)
-{
-    return job_wait(job, group_start(job->everyone, data, count, type, function), test_collective,
-                    job->everyone);
-}
-
-int shfi_barrier(shfi_job *job)
-{
-    int error = job_may_wait(job, __func__);
-
-    return error ? error : collective(job, NULL, 0, 0, CAU_NOP);
-}
-
-int shfi_allreduce(shfi_job *job, void *data, size_t count, shfi_type type, shfi_function function)
-{
-    int error = job_may_wait(job, __func__);
-
-    if (!error)
-        error = cau_check(type, function);
-    return error ? error : collective(job, data, count, type, function);
-}
-
-static int test_flush(void *window)
-{
-    return window_flush_test(window);
+    return likely(!job->keeper.in_handler) ? 0 : fail(EDEADLK, "a handler cannot call %s()", call);
 }
 
 int shfi_flush(shfi_job *job)
 {
     window_flush_start(job->window);
     job_step(job);
-    int error = job_wait(job, window_flush_test(job->window), test_flush, job->window);
+    int error = job_wait(job, window_flush_test(job->window), window_flush_test, job->window);
 
     if (!error && job->lost_message)
         error = fail(-job->lost_message, "a message was lost: %s", strerror(-job->lost_message));
@@ -112,7 +84,7 @@ int shfi_sync(shfi_job *job)
         int own_error = shfi_flush(job);
         uint64_t counts[COUNTS] = {job->sent, job->received, own_error != 0};
 
-        error = collective(job, counts, COUNTS, SHFI_UINT64, CAU_SUM);
+        error = shfi_allreduce(job, counts, COUNTS, SHFI_UINT64, SHFI_SUM);
         if (error)
             return error; /* other ranks may not have called this at all, so the epoch goes on */
         if (counts[FAILED])
@@ -141,6 +113,17 @@ static void destroy(shfi_job *job)
     free(job);
 }
 
+static void step_for_window(struct keeper *job)
+{
+    job_step((shfi_job *)job);
+    job_wait((shfi_job *)job, 0, NULL, NULL);
+}
+
+static int wait_for_window(struct keeper *job, int (*attempt)(void *), void *argument)
+{
+    return job_wait((shfi_job *)job, -EAGAIN, attempt, argument);
+}
+
 static int meet(shfi_job *job)
 {
     const struct shfi_window_options options = {
@@ -154,8 +137,14 @@ static int meet(shfi_job *job)
     if (!error)
         error = launcher_exchange(&job->launcher, shfi_window_address(job->window), job->addresses);
     if (!error)
-        error = shfi_group_open(job->window, 0, job->addresses, shfi_ranks(job), &job->everyone);
-    return error ? error : shfi_barrier(job);
+        error = shfi_group_open(job->window, JOB_EVERYONE_ID, job->addresses, shfi_ranks(job),
+                                &job->everyone);
+    if (error)
+        return error;
+    job->keeper = (struct keeper){.step = step_for_window, .wait = wait_for_window};
+    job->window->keeper = &job->keeper;
+    job->everyone->is_kept = true;
+    return shfi_barrier(job);
 }
 
 int shfi_join(shfi_job **result)

@@ -7,6 +7,11 @@
 #include "shfi.h"
 #include "window/window.h"
 
+enum {
+    JOB_EVERYONE_ID,
+    JOB_MEETING_ID,
+};
+
 struct rank {
     shfi_peer *peer;   /* NULL until one of us has called the other */
     uint8_t *assembly; /* where a message that comes in pieces is put together */
@@ -23,6 +28,7 @@ struct kept {
 };
 
 struct shfi_job {
+    struct keeper keeper; /* first, so that a window's keeper is its job */
     shfi_window *window;
     shfi_group *everyone;
     struct launcher launcher;
@@ -33,7 +39,6 @@ struct shfi_job {
 
     shfi_handler *handler;
     void *context;
-    bool in_handler;
     unsigned handled;
     unsigned accesses; /* to arrays */
     unsigned copies;   /* of handlers' messages, which wait for room */
@@ -50,6 +55,7 @@ struct shfi_job {
 
 /* job.c */
 
+int job_check_rank(const shfi_job *job, int rank);
 int job_peer(shfi_job *job, int rank, shfi_peer **peer);
 
 /* 0, or -EDEADLK inside a handler. */
@@ -67,7 +73,7 @@ static inline int job_wait(shfi_job *job, int status, int (*attempt)(void *), vo
 {
     struct waiter waiter = {0};
 
-    while (status == -EAGAIN || unlikely(job->copies && !job->in_handler)) {
+    while (status == -EAGAIN || unlikely(job->copies && !job->keeper.in_handler)) {
         window_idle(job->window, &waiter);
         if (job_step(job))
             waiter = (struct waiter){0};

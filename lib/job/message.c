@@ -18,9 +18,9 @@ struct sending {
 
 static void handle(shfi_job *job, int rank, const void *message, size_t length)
 {
-    job->in_handler = true;
+    job->keeper.in_handler = true;
     job->handler(job->context, rank, message, length);
-    job->in_handler = false;
+    job->keeper.in_handler = false;
     job->handled++;
 }
 
@@ -118,7 +118,7 @@ static __rte_always_inline bool step(shfi_job *job, bool for_messages)
 {
     struct shfi_event events[EVENTS_PER_STEP];
 
-    if (unlikely(job->in_handler)) {
+    if (unlikely(job->keeper.in_handler)) {
         window_progress(job->window);
         return false;
     }
@@ -229,7 +229,7 @@ static int send_copy(shfi_job *job, shfi_peer *peer, const void *message, size_t
 static __rte_noinline int send_slowly(shfi_job *job, shfi_peer *peer, const void *message,
                                       size_t length)
 {
-    if (job->in_handler)
+    if (job->keeper.in_handler)
         return send_copy(job, peer, message, length);
     if (length <= SHFI_SHORT_MAX)
         return job_wait(job, -EAGAIN, try_short_send,

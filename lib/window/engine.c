@@ -1,5 +1,4 @@
 /* The engine: applies what peers ask of a window's memory, with no help from its program. */
-#include "cau/reduction.h"
 #include "window/window.h"
 
 /* Of one FIFO, so that a busy peer does not starve the others. */
@@ -17,17 +16,14 @@ void engine_publish_updates(struct shfi_peer *peer)
     peer->channel.duties &= ~PEER_STAGED;
 }
 
-/* From another host, a CAU packet comes by FIFO. It goes in the slot that a local peer would use.
- */
-static void fill_slot(struct shfi_peer *peer, const uint8_t *packet)
+static void serve_cau(struct shfi_peer *peer, const struct header *header, const uint8_t *packet)
 {
-    uint8_t copy[LINE_BYTES];
+    int id = cau_take(&peer->cau, header, packet);
 
-    memcpy(copy, packet, sizeof copy);
-    if (cau_group_id(copy) < CHANNEL_TREES)
-        memcpy((*peer->channel.slots_in)[cau_group_id(copy)][cau_entry(copy)], copy, sizeof copy);
-    else
+    if (id < 0)
         peer->window->counters.malformed++;
+    else
+        peer->window->busy_groups |= UINT64_C(1) << id;
 }
 
 static inline bool serve_rdma(struct shfi_peer *peer, const struct header *header,
@@ -37,9 +33,10 @@ static inline bool serve_rdma(struct shfi_peer *peer, const struct header *heade
 
     if (!gups_is_drained(&window->target))
         gups_drain(&window->target);
+    struct rdma_target *target = base_dst_cau(header) ? &peer->cau_target : &peer->target;
     bool served = unlikely(base_header_type(header) == PACKET_FENCE)
-                      ? rdma_serve_fence(&peer->target, packet)
-                      : rdma_serve(&peer->target, header, packet);
+                      ? rdma_serve_fence(target, packet)
+                      : rdma_serve(target, header, packet);
 
     window->traffic.received += served;
     return served;
@@ -54,10 +51,10 @@ static bool serve_request(struct shfi_peer *peer, const struct header *header,
 
     if (base_job_id(header) != window->call.job)
         window->counters.wrong_job++;
+    else if (cau_takes(header))
+        serve_cau(peer, header, packet);
     else if (type_is_rdma(type))
         return serve_rdma(peer, header, packet);
-    else if (type == PACKET_CAU_REDUCE || type == PACKET_CAU_MULTICAST)
-        fill_slot(peer, packet);
     else
         window->counters.malformed++;
     return true;
@@ -68,7 +65,7 @@ static void serve_requests(struct shfi_peer *peer, unsigned most)
     struct shfi_window *window = peer->window;
     struct consumer *fifo = &peer->channel.in[FIFO_REQUESTS];
     uint32_t start = fifo->tail;
-    unsigned work = peer->target.work;
+    unsigned work = peer->target.work + peer->cau_target.work;
     struct header header;
 
     for (const uint8_t *packet;
@@ -87,7 +84,7 @@ static void serve_requests(struct shfi_peer *peer, unsigned most)
         if (fifo->tail == before)
             break;
     }
-    window->work += fifo->tail != start || peer->target.work != work;
+    window->work += fifo->tail != start || peer->target.work + peer->cau_target.work != work;
     channel_publish(&peer->channel, FIFO_REPLIES);
     channel_release(&peer->channel, FIFO_REQUESTS);
     if (unlikely(rdma_has_notice(&peer->target)))
@@ -128,7 +125,8 @@ static inline void take_reply(struct shfi_peer *peer, const struct header *heade
 
     if (unlikely(base_job_id(header) != window->call.job))
         window->counters.wrong_job++;
-    else if (likely(rdma_take_reply(&peer->source, header, packet)))
+    else if (likely(rdma_take_reply(base_dst_cau(header) ? &peer->cau_source : &peer->source,
+                                    header, packet)))
         return;
     else if (base_header_type(header) == PACKET_FULL_COMPLETION &&
              (duties & (PEER_FENCING | PEER_FENCE_OWED)) == PEER_FENCING)
@@ -174,6 +172,8 @@ static void note_drained(struct shfi_peer *peer)
     int status = -verdict_errno(channel->verdict);
 
     rdma_fail(&peer->source, status);
+    rdma_fail(&peer->cau_source, status);
+    peer->window->busy_groups |= peer->edges ? UINT64_MAX : 0;
     note_reports(peer);
     if (channel->duties & PEER_FENCING)
         finish_fence(peer, status);
@@ -208,6 +208,11 @@ static void do_duties(struct shfi_peer *peer)
         channel->duties &= ~PEER_FENCE_OWED;
         peer->window->work++;
     }
+    if ((channel->duties & (PEER_FAREWELLS | PEER_OPENING)) == PEER_FAREWELLS) {
+        cau_send_farewells(&peer->cau);
+        channel->duties &= ~(peer->cau.farewells_owed ? 0 : PEER_FAREWELLS);
+        peer->window->work += !peer->cau.farewells_owed;
+    }
     if ((channel->duties & (PEER_ENDED | PEER_DRAINED)) == PEER_ENDED &&
         consumer_is_empty(&channel->in[FIFO_REQUESTS]) &&
         consumer_is_empty(&channel->in[FIFO_REPLIES]))
@@ -232,6 +237,8 @@ void engine_run(struct shfi_window *window)
     }
     if (!gups_is_drained(&window->target))
         gups_drain(&window->target);
+    if (window->busy_groups)
+        groups_advance(window);
 }
 
 bool engine_sip(struct shfi_window *window, unsigned packets)

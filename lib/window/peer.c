@@ -23,6 +23,10 @@ static struct shfi_peer *new_peer(struct shfi_window *window, uint64_t address)
     peer->source.wire = peer->target.wire = &peer->wire;
     peer->target.regions = &window->regions;
     peer->target.refusals = &window->counters;
+    peer->cau.wire = peer->wire;
+    peer->cau_target = peer->target;
+    peer->cau_source.wire = peer->cau_target.wire = &peer->cau.wire;
+    peer->cau_target.deaf = true;
     STAILQ_INIT(&peer->posts);
     return peer;
 }
@@ -70,6 +74,7 @@ static void opened(void *owner, struct channel *channel)
     const struct call *call = &channel->call;
 
     peer->wire.header = channel_header(channel, PACKET_SEND_RECEIVE);
+    peer->cau.wire.header = cau_header(channel);
     peer->writer =
         (struct record_writer){.fifo = &channel->out[FIFO_MESSAGES], .header = peer->wire.header};
     peer->gups = gups_writer(&channel->out[FIFO_REQUESTS], call->job, address_isr(call->to),
@@ -87,9 +92,9 @@ static void ended(void *owner, struct channel *channel)
 
     if (channel->duties & PEER_CLOSED && channel->near && verdict_is_link_failure(channel->verdict))
         window->close_status = -verdict_errno(channel->verdict);
-    channel->duties = (channel->duties | PEER_ENDED) &
-                      ~(PEER_OPENING | PEER_STAGED | PEER_ISSUING | PEER_FENCE_OWED);
-    peer->target.muted = true;
+    channel->duties = (channel->duties | PEER_ENDED) & ~(PEER_OPENING | PEER_STAGED | PEER_ISSUING |
+                                                         PEER_FENCE_OWED | PEER_FAREWELLS);
+    peer->target.muted = peer->cau_target.muted = true;
     peer->gups.cursor = peer->gups.end;
     window->has_dead = true;
 }
@@ -171,10 +176,13 @@ void peer_hang_up(struct shfi_peer *peer)
 
     if (peer->channel.duties & PEER_STAGED)
         engine_publish_updates(peer);
+    if (peer->channel.duties & PEER_FAREWELLS && peer->channel.state == CHANNEL_OPEN)
+        cau_send_farewells(&peer->cau);
     if (peer->channel.duties & PEER_LENDS)
         peer_return_references(peer, UINT32_MAX);
     rdma_drop(&peer->source);
-    peer->target.muted = peer->target.deaf = true;
+    rdma_drop(&peer->cau_source);
+    peer->target.muted = peer->target.deaf = peer->cau_target.muted = true;
     peer->target.notices_taken = peer->target.notices_made;
     window->unfenced_peers -= peer->unfenced;
     window->fencing_peers -= !!(peer->channel.duties & PEER_FENCING);
@@ -191,6 +199,7 @@ void peer_free(struct shfi_peer *peer)
     peer->window->talker = NULL;
     STAILQ_CONCAT(&peer->window->spare_posts, &peer->posts);
     rdma_source_free(&peer->source);
+    rdma_source_free(&peer->cau_source);
     rdma_target_free(&peer->target);
     endpoint_drop(&peer->window->endpoint, &peer->channel, VERDICT_LEFT);
     free(peer);

@@ -258,6 +258,8 @@ int window_poll(struct shfi_window *window, struct shfi_event *into, int most, b
     window->pushed = false;
     window_run_hub(window);
     engine_run(window);
+    if (unlikely(window->telling_groups))
+        events.next += groups_tell(window, into, most);
 
     /* Starts after the peer that filled the last poll, so that each gets its turn. */
     for (unsigned left = poller->hot_count, i = window->next_turn; left; left--, i++) {

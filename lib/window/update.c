@@ -103,8 +103,10 @@ void window_flush_start(struct shfi_window *window)
     window_leave(window);
 }
 
-int window_flush_test(struct shfi_window *window)
+int window_flush_test(void *argument)
 {
+    struct shfi_window *window = argument;
+
     window_enter(window);
     int status = window->fencing_peers ? -EAGAIN : window->flush_status;
     uint64_t culprit = window->flush_culprit;
@@ -124,11 +126,6 @@ int window_flush_test(struct shfi_window *window)
 
 int shfi_window_flush(shfi_window *window)
 {
-    struct waiter waiter = {0};
-    int status;
-
     window_flush_start(window);
-    while (window_progress(window), (status = window_flush_test(window)) == -EAGAIN)
-        window_idle(window, &waiter);
-    return status;
+    return window_wait(window, window_flush_test, window);
 }

@@ -18,6 +18,16 @@ void window_progress(struct shfi_window *window)
     window_leave(window);
 }
 
+int window_wait(struct shfi_window *window, int (*attempt)(void *), void *argument)
+{
+    struct waiter waiter = {0};
+    int status;
+
+    while (window_progress(window), (status = attempt(argument)) == -EAGAIN)
+        window_idle(window, &waiter);
+    return status;
+}
+
 static void sleep_on_sockets(struct shfi_window *window, struct waiter *waiter)
 {
     uint64_t now = now_ns();
@@ -73,7 +83,7 @@ static bool any_events(struct shfi_window *window)
         if (peer_has_events((struct shfi_peer *)poller->hot[i]))
             return true;
     }
-    return false;
+    return window->telling_groups;
 }
 
 int shfi_window_descriptor(const shfi_window *window)
@@ -108,7 +118,9 @@ static bool run_engine(struct shfi_window *window)
 {
     unsigned before = window->work;
 
+    window->standing_in = true;
     engine_run(window);
+    window->standing_in = false;
     window->polls_seen = poller_polls(&window->endpoint.poller);
     if (window->has_dead && !window->armed)
         window_free_strangers(window);
@@ -124,7 +136,9 @@ static bool try_to_park(struct shfi_window *window)
 {
     struct poller *poller = &window->endpoint.poller;
     unsigned wakings =
-        poller_arm(poller, window->armed ? WAKE_ALL : WAKE_REQUESTS | WAKE_REPLIES | WAKE_SPACE);
+        poller_arm(poller, window->armed ? WAKE_ALL
+                                         : (window->busy_groups ? WAKE_SLOTS : 0) | WAKE_REQUESTS |
+                                               WAKE_REPLIES | WAKE_SPACE);
 
     window->parked = !run_engine(window) && poller->wakings == wakings;
     return window->parked;

@@ -146,8 +146,10 @@ int shfi_window_close(shfi_window *window)
 
     while (!LIST_EMPTY(&window->endpoint.channels))
         peer_free((struct shfi_peer *)LIST_FIRST(&window->endpoint.channels));
-    for (int id = 0; id < CHANNEL_TREES; id++)
-        free(window->groups[id]);
+    for (int id = 0; id < CHANNEL_TREES; id++) {
+        if (window->groups[id])
+            group_free(window->groups[id]);
+    }
     for (struct post *post; (post = STAILQ_FIRST(&window->spare_posts));) {
         STAILQ_REMOVE_HEAD(&window->spare_posts, entry);
         free(post);

@@ -10,6 +10,7 @@
 #include "base/patience.h"
 #include "base/process.h"
 #include "base/standin.h"
+#include "cau/edge.h"
 #include "channel/endpoint.h"
 #include "control/site.h"
 #include "fifo/record.h"
@@ -24,8 +25,9 @@ enum {
     PEER_FENCE_OWED = 1 << 1, /* has a fence that is not yet in the FIFO */
     PEER_FENCING = 1 << 2,    /* has a fence with no reply yet */
     PEER_ENDED = 1 << 3,
-    PEER_DRAINED = 1 << 4,  /* has ended, and the engine has had all that it sent */
-    PEER_ISSUING = 1 << 12, /* has one-sided operations that are not wholly issued */
+    PEER_DRAINED = 1 << 4,    /* has ended, and the engine has had all that it sent */
+    PEER_ISSUING = 1 << 12,   /* has one-sided operations that are not wholly issued */
+    PEER_FAREWELLS = 1 << 16, /* is owed some, by groups that have ended */
 
     /* The owner's. */
     PEER_OPENING = 1 << 5,
@@ -39,7 +41,8 @@ enum {
     PEER_LENDS = 1 << 14,   /* the last poll gave out messages that are in its memory */
     PEER_STALE_MAPPINGS = 1 << 15,
 
-    ENGINE_DUTIES = PEER_STAGED | PEER_ISSUING | PEER_FENCE_OWED | PEER_ENDED | PEER_STALE_MAPPINGS,
+    ENGINE_DUTIES = PEER_STAGED | PEER_ISSUING | PEER_FENCE_OWED | PEER_ENDED |
+                    PEER_STALE_MAPPINGS | PEER_FAREWELLS,
     PEER_HOLDS_ALL = PEER_OPENING | PEER_FENCING | PEER_ENDED,
     PEER_HOLDS_UPDATES = PEER_HOLDS_ALL | PEER_ISSUING,
     PEER_HOLDS_MESSAGES = PEER_HOLDS_ALL | PEER_UNSENT,
@@ -72,7 +75,7 @@ struct shfi_peer {
     struct post *unsent; /* the first of them that is not done */
     void *context;
     unsigned references; /* the program's */
-    unsigned edges;      /* of groups' trees */
+    unsigned edges;      /* groups' references */
     bool reported_gone;
 
     bool unfenced;       /* we have sent operations since our last fence */
@@ -88,8 +91,17 @@ struct shfi_peer {
     uint32_t references_taken;
     uint32_t references_returned;
 
-    uint32_t cau_sent[CHANNEL_TREES];
-    uint32_t cau_received[CHANNEL_TREES];
+    struct rdma_source cau_source;
+    struct rdma_target cau_target;
+    struct cau_neighbour cau;
+};
+
+/* A job, which must handle messages while its window waits for a collective. */
+struct keeper {
+    bool in_handler;
+    void (*step)(struct keeper *keeper);
+    int (*wait)(struct keeper *keeper, int (*attempt)(void *),
+                void *argument); /* as window_wait() */
 };
 
 struct shfi_window {
@@ -98,11 +110,14 @@ struct shfi_window {
     bool pushed; /* a send has run the hub since the last poll */
     bool parked; /* the stand-in sleeps with no time limit */
     bool armed;  /* the program sleeps on `wakeup` */
+    bool standing_in;
     bool borrows;
     bool has_dead;           /* some peers wait to be freed */
     atomic_bool ticked;      /* the stand-in has had a turn since the engine last sipped */
     atomic_bool handed_over; /* the stand-in is to take over without waiting to see */
     unsigned work;           /* changes when the engine or the hub has done any */
+    uint64_t busy_groups;    /* a bit for each that has a collective, or news of a neighbour */
+    uint64_t telling_groups; /* or is owed events */
     unsigned next_turn;
     unsigned next_sip;
     struct shfi_peer *talker; /* the last that had a message for us */
@@ -119,6 +134,7 @@ struct shfi_window {
     struct call call; /* as we make them */
     uint64_t patience;
     struct shfi_group *groups[CHANNEL_TREES];
+    struct keeper *keeper; /* or NULL */
     int wakeup;
     unsigned polls_seen; /* by the stand-in */
     struct standin standin;
@@ -177,6 +193,9 @@ void window_idle(struct shfi_window *window, struct waiter *waiter);
 
 /* From outside. Runs the hub and the engine once. */
 void window_progress(struct shfi_window *window);
+
+/* From outside. Makes progress until attempt() returns anything but -EAGAIN. */
+int window_wait(struct shfi_window *window, int (*attempt)(void *), void *argument);
 
 /* engine.c */
 
@@ -282,12 +301,16 @@ int window_check_op(shfi_op op);
 
 /* A flush in two halves, from outside. The test returns -EAGAIN until it is done. */
 void window_flush_start(struct shfi_window *window);
-int window_flush_test(struct shfi_window *window);
+int window_flush_test(void *window);
 
 /* group.c */
 
-/* A collective, from outside: each returns -EAGAIN until it is done. A barrier is CAU_NOP of none.
- */
-int group_start(struct shfi_group *group, void *data, size_t count, shfi_type type,
-                unsigned function);
-int group_test(struct shfi_group *group);
+/* Only its memory. */
+void group_free(struct shfi_group *group);
+
+/* collective.c */
+
+void groups_advance(struct shfi_window *window);
+
+/* Gives the SHFI_EVENT_COLLECTED that are owed, and returns how many. */
+int groups_tell(struct shfi_window *window, struct shfi_event *events, int most);

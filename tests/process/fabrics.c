@@ -22,16 +22,17 @@ static struct outcome on_hosts(int hosts, const char *settings, const char *scri
 }
 
 #define EVERY_BENCHMARK(variables)                                                                 \
-    "for name in latency rate bandwidth loopback fwd put get atomic gups barrier allreduce; do\n"  \
+    "for name in latency rate bandwidth loopback fwd put get atomic gups barrier allreduce "       \
+    "bcast alltoall; do\n"                                                                         \
     "  launch 2 env " variables                                                                    \
     " shfi bench $name --size 1000 --log2-table 16 --seconds 0.01 --json\n"                        \
     "done\n"
 
 static void assert_every_benchmark(struct outcome outcome, const char *link)
 {
-    assert_lines(outcome, link, 11);
-    assert_lines(outcome, "\"ranks\": 8,", 11);
-    assert_lines(outcome, "\"errors\": 0,", 11);
+    assert_lines(outcome, link, 13);
+    assert_lines(outcome, "\"ranks\": 8,", 13);
+    assert_lines(outcome, "\"errors\": 0,", 13);
 }
 
 Test(fabrics, mpirun_needs_no_file_and_no_capability)

@@ -86,11 +86,7 @@ Test(rdma, random_mixes_match_a_model_on_a_bad_wire_and_over_udp)
 
 Test(rdma, random_mixes_match_a_model_on_memif)
 {
-    assert_succeeds(sh("umask 077; head -c 32 /dev/urandom | base64 >key; "
-                       "port=\"port=net_memif,socket=$PWD/wire,socket-abstract=no,role\"; "
-                       "printf '[fabric]\\nkey=key\\n" BAD_NETWORK
-                       "\\n[host h0]\\nisr=1\\n%%s=server\\n[host h1]\\nisr=2\\n%%s=client\\n' "
-                       "\"$port\" \"$port\" >fabric.ini"));
+    write_memif_fabric();
     check_model("SHFI_CONFIG=fabric.ini", "SHFI_HOST=h$SHFI_RANK");
 }
 

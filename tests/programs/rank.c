@@ -1,28 +1,14 @@
 /* Usage: rank SCENARIO, under shfi run. It uses only shfi.h, and fails if a promise does not hold.
  */
-#include <err.h>
-#include <errno.h>
-#include <shfi.h>
 #include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
+#include "programs/check.h"
 #include "support/random.h"
 
-#define CHECK(condition)                                                                           \
-    ((condition) ? (void)0                                                                         \
-                 : errx(1, "rank %d, line %d: %s (%s)", rank, __LINE__, #condition, shfi_why()))
-
 enum {
-    MOST_RANKS = 64,
-    LONG_BYTES = 3000000,
+    LONG_BYTES = 3000000
 };
 
-static shfi_job *job;
-static int rank;
-static int ranks;
 static uint64_t received[MOST_RANKS];
 static uint8_t text[LONG_BYTES];
 
@@ -367,38 +353,22 @@ static void talks(void)
 
 int main(int argc, char **argv)
 {
-    static const struct {
-        const char *name;
-        void (*run)(void);
-    } scenarios[] = {{"all-to-all", all_to_all},
-                     {"rumours", rumours},
-                     {"updates", updates},
-                     {"computing", computing},
-                     {"hammers", hammers},
-                     {"puts", puts_from_handlers},
-                     {"collectives", collectives},
-                     {"exits", exits},
-                     {"dies", dies},
-                     {"eager", eager},
-                     {"busy", busy},
-                     {"slips-away", slips_away},
-                     {"naps", naps},
-                     {"syncs", syncs},
-                     {"talks", talks}};
+    static const struct scenario scenarios[] = {{"all-to-all", all_to_all},
+                                                {"rumours", rumours},
+                                                {"updates", updates},
+                                                {"computing", computing},
+                                                {"hammers", hammers},
+                                                {"puts", puts_from_handlers},
+                                                {"collectives", collectives},
+                                                {"exits", exits},
+                                                {"dies", dies},
+                                                {"eager", eager},
+                                                {"busy", busy},
+                                                {"slips-away", slips_away},
+                                                {"naps", naps},
+                                                {"syncs", syncs},
+                                                {"talks", talks},
+                                                {NULL, NULL}};
 
-    CHECK(shfi_join(&job) == 0);
-    rank = shfi_rank(job);
-    ranks = shfi_ranks(job);
-    for (int word = 1; word < argc; word++) {
-        size_t i = 0;
-
-        while (strcmp(argv[word], scenarios[i].name) != 0)
-            CHECK(++i < sizeof scenarios / sizeof scenarios[0]);
-        memset(received, 0, sizeof received);
-        scenarios[i].run();
-        CHECK(shfi_sync(job) == 0);
-    }
-    CHECK(shfi_leave(job) == 0);
-    printf("rank %d of %d passed\n", rank, ranks);
-    return 0;
+    return run_scenarios(scenarios, argv + 1, argc - 1);
 }

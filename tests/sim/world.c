@@ -2,11 +2,9 @@
 
 #include <criterion/criterion.h>
 #include <isa-l/crc.h>
-#include <unistd.h>
 
 #include "support/random.h"
-
-#define TICK (10 * MICROSECOND)
+#include "support/untouched.h"
 
 enum {
     JOB = 9
@@ -59,7 +57,8 @@ static void send_frame(void *wire, struct path path, uint8_t *frame, size_t leng
     struct flight *flight = malloc(sizeof *flight + length);
     uint64_t ticks =
         1 + scramble(world->rules.frames_per_tick ? 0 : from ^ to ^ path.port << 16) % 8;
-    struct flight **list = &world->flights[(world->now / TICK + ticks) % RTE_DIM(world->flights)];
+    struct flight **list =
+        &world->flights[(world->now / WORLD_TICK + ticks) % RTE_DIM(world->flights)];
 
     *flight = (struct flight){*list, to, {from + 1, path.port}, length};
     memcpy(flight->bytes, frame, length);
@@ -126,11 +125,9 @@ static void take_frames(struct host *host, unsigned most)
 static void attach(struct talker *talker, struct mirror *mirror)
 {
     struct channel *channel = &talker->channel;
-    int descriptor =
-        memory_create(&channel->memory, "simulated", channel_footprint(&channel->call));
+    const size_t bytes = channel_footprint(&channel->call);
 
-    cr_assert_geq(descriptor, 0);
-    close(descriptor);
+    channel->memory = (struct memory){.base = untouched(bytes), .bytes = bytes};
     channel_attach(channel, channel->memory.base, 0, 1);
     channel_attach(&mirror->channel, channel->memory.base, 1, 0);
     channel->state = mirror->channel.state = CHANNEL_OPEN;
@@ -179,7 +176,7 @@ static void read_messages(struct talker *talker)
  */
 static void talk(struct talker *talker)
 {
-    if (talker->channel.state == CHANNEL_OPEN && !talker->hung_up) {
+    if (talker->channel.state == CHANNEL_OPEN && !talker->hung_up && !talker->stays) {
         write_messages(talker);
         read_messages(talker);
         talker->hung_up = talker->sent == talker->messages && talker->received == talker->messages;
@@ -306,8 +303,8 @@ void world_restart(struct world *world, unsigned host)
 void world_run(struct world *world, uint64_t duration)
 {
     for (uint64_t end = world->now + duration; world->talking && world->now < end;
-         world->now += TICK) {
-        land(world, &world->flights[world->now / TICK % RTE_DIM(world->flights)]);
+         world->now += WORLD_TICK) {
+        land(world, &world->flights[world->now / WORLD_TICK % RTE_DIM(world->flights)]);
         for (unsigned turn = 0, first = random_below(&world->seed, world->rules.hosts);
              turn < world->rules.hosts; turn++) {
             struct host *host = &world->hosts[(first + turn) % world->rules.hosts];
@@ -316,6 +313,8 @@ void world_run(struct world *world, uint64_t duration)
             host->relay->now = world->now;
             take_frames(host, world->rules.frames_per_tick);
             faults_flush(&host->faults, world->now);
+            if (world->take_turn)
+                world->take_turn(host);
             LIST_FOREACH (talker, &host->talkers, entry) {
                 if (talker->mirror)
                     talk(talker);

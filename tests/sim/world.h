@@ -20,6 +20,7 @@ struct world_rules {
     unsigned switch_buffer;   /* in frames, for each host */
 };
 
+#define WORLD_TICK (10 * MICROSECOND)
 #define WORLD_DEAD_AFTER (200 * MILLISECOND)
 
 struct talker {
@@ -35,6 +36,7 @@ struct talker {
     unsigned received;
     size_t sent_bytes; /* of the current message */
     bool stalled;      /* reads nothing */
+    bool stays;        /* has no messages, and leaves its channel to the test */
     bool hung_up;
     enum verdict verdict; /* once the hub has ended its channel */
     uint64_t ended_at;
@@ -69,7 +71,8 @@ struct world {
     unsigned talking; /* talkers whose channel has not ended */
     struct station *stations;
     void (*tap)(struct world *world, unsigned to, const uint8_t *frame, size_t length);
-    struct flight *flights[64]; /* by the tick in which they land */
+    void (*take_turn)(struct host *host); /* in each tick, once its frames have come */
+    struct flight *flights[64];           /* by the tick in which they land */
 };
 
 struct world *world_new(struct world_rules rules);

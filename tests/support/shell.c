@@ -115,3 +115,12 @@ void assert_lines(struct outcome outcome, const char *text, int wanted)
     cr_assert_eq(count, wanted, "'%s' came %d times in:\n%s%s", text, count, outcome.out,
                  outcome.err);
 }
+
+void write_memif_fabric(void)
+{
+    assert_succeeds(sh("umask 077; head -c 32 /dev/urandom | base64 >key; "
+                       "port=\"port=net_memif,socket=$PWD/wire,socket-abstract=no,role\"; "
+                       "printf '[fabric]\\nkey=key\\n" BAD_NETWORK
+                       "\\n[host h0]\\nisr=1\\n%%s=server\\n[host h1]\\nisr=2\\n%%s=client\\n' "
+                       "\"$port\" \"$port\" >fabric.ini"));
+}

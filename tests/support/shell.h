@@ -28,6 +28,9 @@ void scratch_leave(void);
 /* Skips the rest of the test where network namespaces cannot be made. */
 void need_namespaces(void);
 
+/* fabric.ini, for hosts h0 and h1 on a memif with BAD_NETWORK. */
+void write_memif_fabric(void);
+
 /* Runs a bash command, and ends it and all that it started after 100 s. */
 struct outcome sh(const char *format, ...) __attribute__((format(printf, 1, 2)));
 

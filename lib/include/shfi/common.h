@@ -23,29 +23,6 @@ typedef enum shfi_op {
     SHFI_SWAP = 7 /* stores the value */
 } shfi_op;
 
-/* The elements of a reduction. */
-typedef enum shfi_type {
-    SHFI_INT32 = 0,
-    SHFI_FLOAT = 1,
-    SHFI_INT64 = 2,
-    SHFI_DOUBLE = 3,
-    SHFI_UINT32 = 4,
-    SHFI_UINT64 = 6
-} shfi_type;
-
-/*
- * How a reduction combines them. Integer sums wrap around. A floating minimum or maximum is NaN if
- * any element is, and takes -0 as less than +0. The bitwise functions are for integers only.
- */
-typedef enum shfi_function {
-    SHFI_SUM = 0x01,
-    SHFI_MIN = 0x02,
-    SHFI_MAX = 0x03,
-    SHFI_BIT_AND = 0x11,
-    SHFI_BIT_XOR = 0x16,
-    SHFI_BIT_OR = 0x17
-} shfi_function;
-
 struct shfi_counters {
     uint64_t updates; /* applied to this window's regions */
 

@@ -13,11 +13,10 @@
 #ifndef SHFI_WINDOW_H
 #define SHFI_WINDOW_H
 
-#include "shfi/common.h"
+#include "shfi/group.h"
 
 typedef struct shfi_window shfi_window;
 typedef struct shfi_peer shfi_peer;
-typedef struct shfi_group shfi_group;
 
 /*
  * shfi_window_address() names one opening of a window, and can be sent to other processes.
@@ -126,7 +125,8 @@ enum shfi_event_kind {
     SHFI_EVENT_READ,    /* the same for its get */
     SHFI_EVENT_FENCED,  /* a fence has completed */
     SHFI_EVENT_WRITABLE, /* a send that was refused is worth trying again */
-    SHFI_EVENT_GONE      /* the peer's last event, after all that it sent */
+    SHFI_EVENT_GONE,     /* the peer's last event, after all that it sent */
+    SHFI_EVENT_COLLECTED /* a collective has finished; it has no peer */
 };
 
 struct shfi_event {
@@ -273,19 +273,10 @@ enum {
 };
 
 /*
- * Every member opens the group with the same id and the same list, which includes itself. An id is
- * for one group at a time in each window.
+ * Every member opens the group with the same id and the same list, which includes itself. It does
+ * not block. An id is for one group at a time in each window. <shfi/group.h> has the collectives.
  */
 SHFI_API int shfi_group_open(shfi_window *window, unsigned id, const shfi_address *members,
                              size_t count, shfi_group **group);
-SHFI_API void shfi_group_close(shfi_group *group);
-
-/*
- * These block, and leave messages unread. Every member gets the same bits. They fail on every
- * member with -ECONNRESET if one has gone, and with -EINVAL if the members' arguments differ.
- */
-SHFI_API int shfi_group_barrier(shfi_group *group);
-SHFI_API int shfi_group_allreduce(shfi_group *group, void *data, size_t count, shfi_type type,
-                                  shfi_function function);
 
 #endif

@@ -1,0 +1,19 @@
+/* A group's members in the order of their hosts. A member's place in that order is its position. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+struct placement {
+    uint32_t count;
+    uint32_t host_count;
+    uint32_t most_on_a_host;
+    uint32_t *members;     /* by position */
+    uint32_t *positions;   /* by member */
+    uint32_t *hosts;       /* by position; they count from 0 */
+    uint32_t *host_starts; /* each host's first position, and then `count` */
+};
+
+/* `hosts` has any number for each member's host. Returns 0 or -ENOMEM. */
+int placement_make(struct placement *placement, const uint32_t *hosts, uint32_t count);
+void placement_free(struct placement *placement);

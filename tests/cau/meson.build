@@ -1,0 +1,1 @@
+test_sources += files('arithmetic.c', 'groups.c', 'jobs.c', 'units.c')
