@@ -1,5 +1,10 @@
 #include "cau/edge.h"
 
+enum {
+    LEAST_STREAMED_BYTES = 4096,
+    MOST_FETCHED_BYTES = 2048,
+};
+
 struct header cau_header(const struct channel *channel)
 {
     struct header header = channel_header(channel, 0);
@@ -12,15 +17,33 @@ struct header cau_header(const struct channel *channel)
 /* A group may have ended in the middle of a round, so both ends go on from the higher count. */
 bool edge_begin(struct cau_edge *edge)
 {
-    struct cau_ledger *ledger = edge_ledger(edge);
+    const struct cau_ledger *ledger = edge_ledger(edge);
 
     if (edge_channel(edge)->state != CHANNEL_OPEN || ledger->farewells != ledger->far_farewells ||
         edge->neighbour->farewells_owed >> edge->id & 1)
         return false;
-    if ((int32_t)(ledger->far_sent - ledger->sent) > 0)
-        ledger->sent = ledger->far_sent;
-    ledger->received = ledger->sent;
+    edge->sent = edge->received =
+        (int32_t)(ledger->far_sent - ledger->sent) > 0 ? ledger->far_sent : ledger->sent;
+    edge->channel = edge_channel(edge);
+    edge->slots_in = (*edge->channel->slots_in)[edge->id];
+    edge->slots_out = (*edge->channel->slots_out)[edge->id];
     return edge->has_begun = true;
+}
+
+void edge_fill_buffer(struct channel *channel, uint8_t *buffer, const uint8_t *bytes, size_t length)
+{
+    if (channel->distance.is_far && length >= LEAST_STREAMED_BYTES)
+        copy_past_caches(buffer, bytes, length);
+    else
+        memcpy(buffer, bytes, length);
+    distance_note(&channel->distance, length);
+}
+
+void edge_fetch_buffer(struct channel *channel, const uint8_t *buffer, size_t length)
+{
+    for (size_t at = 0; at < RTE_MIN(length, (size_t)MOST_FETCHED_BYTES); at += CACHE_LINE_BYTES)
+        __builtin_prefetch(buffer + at);
+    distance_note(&channel->distance, length);
 }
 
 static bool append_packet(struct cau_neighbour *neighbour, const struct cau_packet *packet,
@@ -44,7 +67,7 @@ static bool append_packet(struct cau_neighbour *neighbour, const struct cau_pack
 bool edge_send_by_fifo(struct cau_edge *edge, struct cau_packet packet)
 {
     const struct rdma_wire *wire = &edge->neighbour->wire;
-    const uint32_t sequence = edge_ledger(edge)->sent + 1;
+    const uint32_t sequence = edge->sent + 1;
 
     if (wire->channel->state != CHANNEL_OPEN)
         return true; /* nothing is owed to a member that has gone */
@@ -65,7 +88,7 @@ bool edge_send_by_fifo(struct cau_edge *edge, struct cau_packet packet)
     if (!append_packet(edge->neighbour, &packet, sequence))
         return false;
     edge->buffer_sent = 0;
-    edge_ledger(edge)->sent = sequence;
+    edge->sent = sequence;
     return true;
 }
 
@@ -87,6 +110,8 @@ bool edge_is_spent(const struct cau_edge *edge, struct cau_ending *why)
 
 void edge_end(struct cau_edge *edge, struct cau_ending why)
 {
+    if (edge->has_begun)
+        edge_ledger(edge)->sent = edge->sent;
     edge_ledger(edge)->farewells++;
     edge_ledger(edge)->ending = why;
     edge->neighbour->farewells_owed |= UINT64_C(1) << edge->id;

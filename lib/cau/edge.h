@@ -33,11 +33,10 @@ struct cau_ending {
 
 /* What has passed over a channel for one id, through all the groups that have had it. */
 struct cau_ledger {
-    uint32_t sent;
-    uint32_t received;
     uint32_t farewells;
     uint32_t far_farewells;
-    uint32_t far_sent; /* by its last farewell */
+    uint32_t sent; /* packets, by the last farewell */
+    uint32_t far_sent;
     struct cau_ending ending;
     struct cau_ending far_ending;
 };
@@ -56,6 +55,13 @@ struct cau_edge {
     bool has_begun;
     bool has_heard;
     uint32_t buffer_sent; /* of the packet that is leaving */
+
+    /* Once it has begun. */
+    uint32_t sent;
+    uint32_t received;
+    struct channel *channel;
+    uint8_t (*slots_in)[LINE_BYTES];
+    uint8_t (*slots_out)[LINE_BYTES];
 };
 
 /* A packet to send. Its fields are as they lie in memory. */
@@ -110,22 +116,27 @@ static inline struct header cau_packet_header(const struct cau_neighbour *neighb
          neighbour->wire.header.word[1] | bits_base_pkt_len(1) | packet->status}};
 }
 
+/* The two ends of a local edge's buffer. The second only starts to fetch it. */
+void edge_fill_buffer(struct channel *channel, uint8_t *buffer, const uint8_t *bytes,
+                      size_t length);
+void edge_fetch_buffer(struct channel *channel, const uint8_t *buffer, size_t length);
+
 bool edge_send_by_fifo(struct cau_edge *edge, struct cau_packet packet);
 
 /* False if it has to wait. The edge has begun, and its FIFO has no run of updates under way. */
 static __rte_always_inline bool edge_send(struct cau_edge *edge, const struct cau_packet *packet)
 {
-    struct channel *channel = edge_channel(edge);
+    struct channel *channel = edge->channel;
 
     if (unlikely(channel->relayed))
         return edge_send_by_fifo(edge, *packet);
-    const uint32_t sequence = ++edge_ledger(edge)->sent;
+    const uint32_t sequence = ++edge->sent;
     const struct header header = cau_packet_header(edge->neighbour, packet);
-    uint8_t *slot = (*channel->slots_out)[edge->id][sequence % 2];
+    uint8_t *slot = edge->slots_out[sequence % 2];
 
     if (packet->buffer_bytes)
-        memcpy((*channel->buffers_out)[edge->id][sequence % 2], packet->buffer,
-               packet->buffer_bytes);
+        edge_fill_buffer(channel, (*channel->buffers_out)[edge->id][sequence % 2], packet->buffer,
+                         packet->buffer_bytes);
     cau_write_packet(slot, packet);
     fifo_store(slot, header.word[0]);
     fifo_store(slot + sizeof(uint64_t), header.word[1]);
@@ -140,25 +151,29 @@ static __rte_always_inline bool edge_send(struct cau_edge *edge, const struct ca
 /* The next packet, if it comes within that many pauses; or NULL. The edge has begun. */
 static inline const uint8_t *edge_peek(const struct cau_edge *edge, unsigned pauses)
 {
-    const uint32_t sequence = edge_ledger(edge)->received + 1;
+    const uint32_t sequence = edge->received + 1;
     const uint64_t expected = cau_sequence_word(sequence);
-    const uint8_t *slot = (*edge_channel(edge)->slots_in)[edge->id][sequence % 2];
+    const uint8_t *slot = edge->slots_in[sequence % 2];
 
     while (atomic_load_explicit((const _Atomic uint64_t *)(slot + CAU_SEQUENCE_OFFSET),
                                 memory_order_acquire) != expected) {
-        if (!pauses-- || edge_channel(edge)->relayed)
+        if (!pauses-- || edge->channel->relayed)
             return NULL;
         rte_pause();
     }
     return slot;
 }
 
-/* Moves past that packet, and returns its buffer. */
+/*
+ * Moves past that packet, and returns its buffer. The neighbour has finished with our next entry
+ * and is not yet polling it, so this is the moment to take its cache line.
+ */
 static inline const uint8_t *edge_advance(struct cau_edge *edge)
 {
+    prefetch_for_write(edge->slots_out[(edge->sent + 1) % 2]);
     edge->has_heard = true;
     edge->neighbour->wire.traffic->received++;
-    return (*edge_channel(edge)->buffers_in)[edge->id][++edge_ledger(edge)->received % 2];
+    return (*edge->channel->buffers_in)[edge->id][++edge->received % 2];
 }
 
 /* True if no further packet will come, and then it says why. */

@@ -35,7 +35,7 @@ struct cau_tree {
     cau_combiner *combine;
     struct cau_plan plan;
     struct cau_edge edges[CAU_MOST_EDGES];
-    unsigned work; /* changes with each step */
+    unsigned work; /* changes when a step has been taken */
     _Alignas(CACHE_LINE_BYTES) uint8_t scratch[CHANNEL_BUFFER_BYTES];
 };
 
@@ -117,6 +117,8 @@ static inline void round_take_value(struct cau_tree *tree, struct cau_step step,
     uint8_t *to = step.edge + 1U == tree->plan.edge_count ? round->result : tree->scratch;
     const bool ours_first = step.action == CAU_COMBINE_AFTER;
 
+    if (!lanes)
+        edge_fetch_buffer(tree->edges[step.edge].channel, buffer, round->bytes);
     if (step.action == CAU_TAKE_RESULT || round->function == SHFI_NO_OP)
         copy_bytes(to, theirs, round->bytes);
     else
@@ -154,15 +156,19 @@ static __rte_always_inline bool round_advance(struct cau_tree *tree, unsigned pa
 {
     struct cau_round *round = &tree->round;
 
-    for (; round->step < tree->plan.step_count; round->step++, tree->work++) {
-        const struct cau_step step = tree->plan.steps[round->step];
+    for (unsigned index = round->step; index < tree->plan.step_count; index++) {
+        const struct cau_step step = tree->plan.steps[index];
+        struct cau_edge *edge = &tree->edges[step.edge];
 
-        if (unlikely(!tree->edges[step.edge].has_begun) && !edge_begin(&tree->edges[step.edge]))
+        if ((unlikely(!edge->has_begun) && !edge_begin(edge)) ||
+            !(step.action <= CAU_SEND_DOWN ? round_send(tree, step)
+                                           : round_receive(tree, step, pauses))) {
+            tree->work += index != round->step;
+            round->step = index;
             return false;
-        if (!(step.action <= CAU_SEND_DOWN ? round_send(tree, step)
-                                           : round_receive(tree, step, pauses)))
-            return false;
+        }
     }
+    tree->work++;
     if (round->value != round->result && round->value && !round->status)
         memmove(round->result, round->value, round->bytes);
     round->heard = 0;

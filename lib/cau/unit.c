@@ -78,26 +78,6 @@ int cau_check(const struct cau_unit *unit, const struct shfi_collective *call)
 
 /* Starting. */
 
-static inline struct cau_terms terms_of(const struct cau_unit *unit,
-                                        const struct shfi_collective *call)
-{
-    const shfi_type type = kind_combines(call->kind) ? call->type : 0;
-    const uint64_t root = kind_has_root(call->kind) ? (uint32_t)call->root : 0;
-
-    return (struct cau_terms){
-        bits_cau_group_id(unit->id) | bits_cau_op_attr_float(type) |
-            bits_cau_op_attr_64bit(type >> 1) | bits_cau_op_attr_unsigned(type >> 2) |
-            bits_cau_function(kind_combines(call->kind) ? call->function : SHFI_NO_OP),
-        {htobe64(call->kind == SHFI_BARRIER ? 0 : call->count),
-         htobe64((uint64_t)call->kind << 56 | root << 32 | unit->signature)}};
-}
-
-static void begin_empty_round(struct cau_unit *unit, enum cau_phase phase, unsigned status)
-{
-    unit->phase = phase;
-    unit->tree.round = (struct cau_round){.status = status};
-}
-
 /* Each member fills its own part of the scratch, and the round gives all of them the whole. */
 static void begin_gathering(struct cau_unit *unit, enum cau_phase phase, size_t bytes)
 {
@@ -123,7 +103,7 @@ static void begin_round_of_keys(struct cau_unit *unit)
     unit->tree.round.status = unit->own_key ? 0 : CAU_NO_MEMORY;
 }
 
-static void begin_long(struct cau_unit *unit)
+void cau_begin_long(struct cau_unit *unit)
 {
     if (unit->keys_known < unit->members) {
         begin_round_of_keys(unit);
@@ -133,7 +113,7 @@ static void begin_long(struct cau_unit *unit)
     vector_begin(&unit->vector, unit->call, unit->bytes);
 }
 
-static void begin_round_of_blocks(struct cau_unit *unit)
+void cau_begin_round_of_blocks(struct cau_unit *unit)
 {
     const struct shfi_collective *call = unit->call;
     const size_t given = unit->bytes * (call->kind == SHFI_ALLGATHER ? 1 : unit->members);
@@ -166,35 +146,20 @@ static void take_blocks(const struct cau_unit *unit)
             copy_bytes((uint8_t *)call->output + member * block, ours + member * row, block);
 }
 
-void cau_start(struct cau_unit *unit, const struct shfi_collective *call, bool is_sound)
+/* Going on. */
+
+static void measure_distances(struct cau_unit *unit)
 {
-    const bool is_root = (uint32_t)call->root == unit->member;
+    unit->vector.streams = false;
+    for (unsigned edge = 0; edge < unit->tree.plan.edge_count; edge++) {
+        struct channel *channel = edge_channel(&unit->tree.edges[edge]);
 
-    unit->call = call;
-    unit->bytes = cau_block_bytes(call);
-    unit->tree.terms = terms_of(unit, call);
-    if (!unit->bytes || unlikely(!is_sound)) {
-        begin_empty_round(unit, CAU_ONLY_ROUND, is_sound ? 0 : CAU_MEMBERS_DIFFER);
-    } else if (cau_is_long(unit, call)) {
-        begin_long(unit);
-    } else if (kind_has_blocks(call->kind) && unit->members > 1) {
-        begin_round_of_blocks(unit);
-    } else {
-        const bool broadcasts = call->kind == SHFI_BCAST;
-
-        unit->phase = CAU_ONLY_ROUND;
-        unit->tree.round = (struct cau_round){
-            .type = broadcasts ? SHFI_UINT64 : call->type,
-            .function = broadcasts ? SHFI_NO_OP : call->function,
-            .bytes = unit->bytes,
-            .value = !broadcasts ? call->input
-                     : is_root   ? call->output
-                                 : NULL,
-            .result = call->kind == SHFI_REDUCE && !is_root ? unit->tree.scratch : call->output};
+        if (channel->relayed)
+            continue;
+        distance_note(&channel->distance, unit->vector.length);
+        unit->vector.streams |= channel->distance.is_far;
     }
 }
-
-/* Going on. */
 
 /* False if there is no round to take yet. */
 static bool move(struct cau_unit *unit)
@@ -202,9 +167,11 @@ static bool move(struct cau_unit *unit)
     const enum vector_state state = vector_advance(&unit->vector);
 
     if (state != VECTOR_WAITS)
-        begin_empty_round(unit,
-                          state == VECTOR_NEEDS_ROUND ? CAU_ROUND_BETWEEN_MOVES : CAU_ONLY_ROUND,
-                          state == VECTOR_UNREADABLE ? CAU_UNREADABLE : 0);
+        measure_distances(unit);
+    if (state != VECTOR_WAITS)
+        cau_begin_empty_round(
+            unit, state == VECTOR_NEEDS_ROUND ? CAU_ROUND_BETWEEN_MOVES : CAU_ONLY_ROUND,
+            state == VECTOR_UNREADABLE ? CAU_UNREADABLE : 0);
     return state != VECTOR_WAITS;
 }
 
@@ -218,7 +185,7 @@ static __rte_noinline bool follow_round(struct cau_unit *unit)
     if (unit->phase == CAU_ROUND_OF_KEYS) {
         memcpy(unit->keys + unit->keys_known, unit->tree.scratch, unit->tree.round.bytes);
         unit->keys_known += unit->tree.round.bytes / sizeof *unit->keys;
-        begin_long(unit);
+        cau_begin_long(unit);
     } else {
         unit->phase = CAU_MOVING;
     }

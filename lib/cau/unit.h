@@ -57,8 +57,59 @@ static inline bool cau_is_long(const struct cau_unit *unit, const struct shfi_co
     return cau_block_bytes(call) > unit->most_short_blocks[call->kind] && unit->members > 1;
 }
 
+static inline struct cau_terms cau_terms_of(const struct cau_unit *unit,
+                                            const struct shfi_collective *call)
+{
+    const shfi_type type = kind_combines(call->kind) ? call->type : 0;
+    const uint64_t root = kind_has_root(call->kind) ? (uint32_t)call->root : 0;
+
+    return (struct cau_terms){
+        bits_cau_group_id(unit->id) | bits_cau_op_attr_float(type) |
+            bits_cau_op_attr_64bit(type >> 1) | bits_cau_op_attr_unsigned(type >> 2) |
+            bits_cau_function(kind_combines(call->kind) ? call->function : SHFI_NO_OP),
+        {htobe64(call->kind == SHFI_BARRIER ? 0 : call->count),
+         htobe64((uint64_t)call->kind << 56 | root << 32 | unit->signature)}};
+}
+
+static inline void cau_begin_empty_round(struct cau_unit *unit, enum cau_phase phase,
+                                         unsigned status)
+{
+    unit->phase = phase;
+    unit->tree.round = (struct cau_round){.status = status};
+}
+
+void cau_begin_long(struct cau_unit *unit);
+void cau_begin_round_of_blocks(struct cau_unit *unit);
+
 /* A call that is not sound still takes a round, so that the other members hear of it. */
-void cau_start(struct cau_unit *unit, const struct shfi_collective *call, bool is_sound);
+static __rte_always_inline void cau_start(struct cau_unit *unit, const struct shfi_collective *call,
+                                          bool is_sound)
+{
+    const bool is_root = (uint32_t)call->root == unit->member;
+
+    unit->call = call;
+    unit->bytes = cau_block_bytes(call);
+    unit->tree.terms = cau_terms_of(unit, call);
+    if (!unit->bytes || unlikely(!is_sound)) {
+        cau_begin_empty_round(unit, CAU_ONLY_ROUND, is_sound ? 0 : CAU_MEMBERS_DIFFER);
+    } else if (cau_is_long(unit, call)) {
+        cau_begin_long(unit);
+    } else if (kind_has_blocks(call->kind) && unit->members > 1) {
+        cau_begin_round_of_blocks(unit);
+    } else {
+        const bool broadcasts = call->kind == SHFI_BCAST;
+
+        unit->phase = CAU_ONLY_ROUND;
+        unit->tree.round = (struct cau_round){
+            .type = broadcasts ? SHFI_UINT64 : call->type,
+            .function = broadcasts ? SHFI_NO_OP : call->function,
+            .bytes = unit->bytes,
+            .value = !broadcasts ? call->input
+                     : is_root   ? call->output
+                                 : NULL,
+            .result = call->kind == SHFI_REDUCE && !is_root ? unit->tree.scratch : call->output};
+    }
+}
 
 /* As round_advance(), for up to one chunk. At the end cau_status() has the failures, if any. */
 bool cau_advance(struct cau_unit *unit, unsigned pauses);

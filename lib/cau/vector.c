@@ -4,10 +4,10 @@
 
 enum {
     HALF_BYTES = 1 << 20,
-    LOCAL_CHUNK_BYTES = 128 << 10, /* so that it stays in the cache */
     LEAST_CHUNK_BYTES = 16 << 10,
     LEAST_CELL_BYTES = 2048,
-    SLICE_BYTES = 4096, /* of a cell, combined at a time */
+    LEAST_STREAMED_BYTES = 8 << 20, /* an output so long would only empty the caches */
+    SLICE_BYTES = 4096,             /* of a cell, combined at a time */
 };
 
 void vector_init(struct cau_vector *vector, const struct placement *placement, uint32_t position)
@@ -160,8 +160,6 @@ static size_t choose_chunk(const struct cau_vector *vector)
     const struct placement *placement = vector->placement;
     size_t bytes = vector->half_bytes;
 
-    if (placement->host_count == 1)
-        bytes = RTE_MIN(bytes, (size_t)LOCAL_CHUNK_BYTES * placement->count / 2);
     if (kind_has_blocks(vector->call->kind))
         return RTE_ALIGN_FLOOR(bytes / placement->count, CACHE_LINE_BYTES);
 
@@ -210,11 +208,26 @@ static bool is_only_ours(const struct cau_vector *vector, uint32_t cell)
            team_keeper(team->first, team->count, vector->placement->count, cell) == vector->me;
 }
 
+static bool goes_past_caches(const struct cau_vector *vector)
+{
+    return vector->move == vector->last_move ? vector->bytes >= LEAST_STREAMED_BYTES
+                                             : vector->streams;
+}
+
+static void copy(const struct cau_vector *vector, uint8_t *to, const uint8_t *from, size_t length)
+{
+    if (goes_past_caches(vector))
+        copy_past_caches(to, from, length);
+    else
+        memcpy(to, from, length);
+}
+
 static void stage_input(struct cau_vector *vector)
 {
     for (uint32_t cell = vector->cell; cell < vector->end; cell++) {
         if (!is_only_ours(vector, cell))
-            memcpy(destination(vector, cell), input_cell(vector, cell), cell_length(vector, cell));
+            copy(vector, destination(vector, cell), input_cell(vector, cell),
+                 cell_length(vector, cell));
     }
 }
 
@@ -223,15 +236,20 @@ static void fold(const struct cau_vector *vector, uint8_t *to, const uint8_t *co
                  uint32_t count, size_t length)
 {
     _Alignas(CACHE_LINE_BYTES) uint8_t partial[SLICE_BYTES];
-    const size_t slice = count > 2 ? sizeof partial : length;
+    const bool streams = goes_past_caches(vector);
+    const size_t slice = count > 2 || streams ? sizeof partial : length;
 
     if (count == 1 && to != from[0])
-        memcpy(to, from[0], length);
+        copy(vector, to, from[0], length);
     for (size_t at = 0; count > 1 && at < length; at += slice) {
+        const size_t bytes = RTE_MIN(slice, length - at);
+
         for (uint32_t i = 1; i < count; i++)
             vector->combine(vector->call->type, vector->call->function,
-                            i + 1 == count ? to + at : partial, i == 1 ? from[0] + at : partial,
-                            from[i] + at, RTE_MIN(slice, length - at));
+                            i + 1 == count && !streams ? to + at : partial,
+                            i == 1 ? from[0] + at : partial, from[i] + at, bytes);
+        if (streams)
+            copy_past_caches(to + at, partial, bytes);
     }
 }
 

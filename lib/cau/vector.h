@@ -46,6 +46,7 @@ struct cau_vector {
     uint8_t *stage;
     uint8_t *landing; /* as long as the stage, and private: for what is read only to be combined */
     unsigned half;    /* that is being written */
+    bool streams;     /* some who read the stage are distant cores */
     unsigned work;
 
     /* For the collective. */

@@ -21,11 +21,11 @@ static inline void finish(struct shfi_group *group, unsigned failures)
     group->window->work++;
     group->running = TAILQ_NEXT(request, entry);
     if (unlikely(group->running) && !group->has_ended)
-        cau_start(&group->unit, &group->running->call, group->running->is_sound);
+        cau_start(&group->unit, group->running->call, group->running->is_sound);
 }
 
 /* True if the group's collective has finished. */
-static inline bool take_steps(struct shfi_group *group, unsigned pauses)
+static __rte_always_inline bool take_steps(struct shfi_group *group, unsigned pauses)
 {
     struct shfi_window *window = group->window;
     const unsigned work = cau_work(&group->unit);
@@ -66,33 +66,6 @@ void groups_advance(struct shfi_window *window)
     }
 }
 
-/* From outside. Returns whether it is over already. */
-static __rte_always_inline bool submit(struct shfi_request *request, unsigned pauses)
-{
-    struct shfi_group *group = request->group;
-    struct shfi_window *window = group->window;
-
-    request->is_sound =
-        request->call.kind == SHFI_BARRIER || !cau_check(&group->unit, &request->call);
-    if (unlikely(!group->unit.own_key) && request->is_sound &&
-        cau_is_long(&group->unit, &request->call))
-        stage_open(group);
-    window_enter(window);
-    TAILQ_INSERT_TAIL(&group->requests, request, entry);
-    if (likely(!group->running)) {
-        group->running = request;
-        if (likely(!group->has_ended)) {
-            cau_start(&group->unit, &request->call, request->is_sound);
-            take_steps(group, window->crowded ? 0 : pauses);
-        }
-    }
-    const bool is_over = request->is_over;
-
-    window->busy_groups |= group_bit(group); /* if it is over, for a look at the edges */
-    window_leave(window);
-    return is_over;
-}
-
 /* Reporting. */
 
 static __rte_noinline int explain(const struct shfi_request *request)
@@ -100,7 +73,7 @@ static __rte_noinline int explain(const struct shfi_request *request)
     const struct cau_ending *ending = &request->group->ending;
 
     if (!request->is_sound)
-        return cau_check(&request->group->unit, &request->call);
+        return cau_check(&request->group->unit, request->call);
     if (request->failures & CAU_ENDED)
         return fail(ECONNRESET, "the group's member at window %u:%u %s",
                     address_isr(ending->address), address_window(ending->address),
@@ -136,7 +109,7 @@ int groups_tell(struct shfi_window *window, struct shfi_event *events, int most)
                 return count;
             events[count++] = (struct shfi_event){.kind = SHFI_EVENT_COLLECTED,
                                                   .status = report(request),
-                                                  .cookie = request->call.cookie};
+                                                  .cookie = request->call->cookie};
             free(request);
         }
         window->telling_groups &= ~group_bit(group);
@@ -144,7 +117,31 @@ int groups_tell(struct shfi_window *window, struct shfi_event *events, int most)
     return count;
 }
 
-/* Waiting. */
+/* Starting and waiting. */
+
+/* From outside, and it leaves the caller inside. */
+static __rte_always_inline void submit(struct shfi_request *request, unsigned pauses)
+{
+    struct shfi_group *group = request->group;
+    struct shfi_window *window = group->window;
+    const bool is_sound =
+        request->call->kind == SHFI_BARRIER || !cau_check(&group->unit, request->call);
+
+    request->is_sound = is_sound;
+    if (is_sound && cau_is_long(&group->unit, request->call) && unlikely(!group->unit.own_key))
+        stage_open(group);
+    window_enter(window);
+    const bool is_first = !group->running;
+
+    TAILQ_INSERT_TAIL(&group->requests, request, entry);
+    window->busy_groups |= group_bit(group); /* even if it ends here, for a look at the edges */
+    if (likely(is_first))
+        group->running = request;
+    if (likely(is_first && !group->has_ended)) {
+        cau_start(&group->unit, request->call, is_sound);
+        take_steps(group, window->crowded ? 0 : pauses);
+    }
+}
 
 static int test(struct shfi_request *request, bool will_wait)
 {
@@ -169,7 +166,7 @@ static int attempt(void *request)
     return test(request, true);
 }
 
-static inline int await(struct shfi_request *request)
+static int await(struct shfi_request *request)
 {
     struct shfi_window *window = request->group->window;
     int status = attempt(request);
@@ -192,12 +189,15 @@ int shfi_group_start(shfi_group *group, const struct shfi_collective *collective
 {
     if (!result && group->window->keeper)
         return fail(EINVAL, "a job has no events, so its collectives need a request");
-    struct shfi_request *request = malloc(sizeof *request);
+    struct shfi_request *request = malloc(sizeof *request + sizeof *collective);
 
     if (!request)
         return fail_no_memory();
-    *request = (struct shfi_request){.call = *collective, .group = group, .wants_event = !result};
+    *request = (struct shfi_request){.call = memcpy(request + 1, collective, sizeof *collective),
+                                     .group = group,
+                                     .wants_event = !result};
     submit(request, 0);
+    window_leave(group->window);
     if (result)
         *result = request;
     return 0;
@@ -231,17 +231,21 @@ int shfi_request_wait(shfi_request *request)
 
 /* The blocking calls. */
 
-static int collect(struct shfi_request *request)
+static __rte_always_inline int collect(struct shfi_request *request)
 {
     int error = may_wait(request->group->window);
 
     if (unlikely(error))
         return error;
     submit(request, FIRST_PAUSES);
-    return await(request);
+    int status = likely(request->is_over) ? report(request) : -EAGAIN;
+
+    window_leave(request->group->window);
+    return likely(status != -EAGAIN) ? status : await(request);
 }
 
-#define COLLECT(...) collect(&(struct shfi_request){.call = {__VA_ARGS__}, .group = group})
+#define COLLECT(...)                                                                               \
+    collect(&(struct shfi_request){&(const struct shfi_collective){__VA_ARGS__}, .group = group})
 
 int shfi_group_barrier(shfi_group *group)
 {

@@ -63,7 +63,7 @@ size_t exercise_lengths(enum shfi_collective_kind kind, int members, size_t most
                              8192 / carried,
                              16384,
                              (size_t)2048 * members,
-                             (size_t)65536 * members / blocks,
+                             65536,
                              ((size_t)1 << 20) / blocks / 64 * 64,
                              ((size_t)5 << 19) / blocks};
     size_t count = 0;
