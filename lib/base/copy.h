@@ -50,6 +50,21 @@ static __rte_always_inline void copy_from_ring(uint8_t *to, const uint8_t *from,
     copy_bytes(to, from, length);
 }
 
+/*
+ * memmove(), for any length. From about 2 KiB glibc uses a string instruction, which AMD's
+ * processors run 20 times slower if `to` lies a few bytes further into its page than `from`, as
+ * malloc()'s does.
+ */
+static inline void copy_long(uint8_t *to, const uint8_t *from, size_t length)
+{
+    const uintptr_t ahead = (uintptr_t)to - (uintptr_t)from;
+
+    if (unlikely(length > 2048 && (ahead - 1) % 4096 < 31) && ahead >= length && -ahead >= length)
+        copy_ahead(to, from, length, 0, 0);
+    else
+        memmove(to, from, length);
+}
+
 /* Like memcpy(), for part of a copy that is larger than the caches. */
 void copy_past_caches(uint8_t *to, const uint8_t *from, size_t length);
 

@@ -35,7 +35,7 @@ void edge_fill_buffer(struct channel *channel, uint8_t *buffer, const uint8_t *b
     if (channel->distance.is_far && length >= LEAST_STREAMED_BYTES)
         copy_past_caches(buffer, bytes, length);
     else
-        memcpy(buffer, bytes, length);
+        copy_long(buffer, bytes, length);
     distance_note(&channel->distance, length);
 }
 

@@ -120,7 +120,7 @@ static inline void round_take_value(struct cau_tree *tree, struct cau_step step,
     if (!lanes)
         edge_fetch_buffer(tree->edges[step.edge].channel, buffer, round->bytes);
     if (step.action == CAU_TAKE_RESULT || round->function == SHFI_NO_OP)
-        copy_bytes(to, theirs, round->bytes);
+        copy_long(to, theirs, round->bytes);
     else
         tree->combine(round->type, round->function, to, ours_first ? round->value : theirs,
                       ours_first ? theirs : round->value, round->bytes);
@@ -170,7 +170,7 @@ static __rte_always_inline bool round_advance(struct cau_tree *tree, unsigned pa
     }
     tree->work++;
     if (round->value != round->result && round->value && !round->status)
-        memmove(round->result, round->value, round->bytes);
+        copy_long(round->result, round->value, round->bytes);
     round->heard = 0;
     return true;
 }

@@ -12,6 +12,18 @@ enum {
     MOST_LOCAL_ROUND_OF_BLOCKS = 2048,
 };
 
+/* Two members need only broadcast a block to each other. */
+static bool swaps_blocks(const struct cau_unit *unit, enum shfi_collective_kind kind)
+{
+    return unit->members == 2 && kind >= SHFI_ALLGATHER;
+}
+
+static const uint8_t *block_for(const struct cau_unit *unit, uint32_t member)
+{
+    return (const uint8_t *)unit->call->input +
+           (unit->call->kind == SHFI_ALLTOALL ? member * unit->bytes : 0);
+}
+
 int cau_unit_init(struct cau_unit *unit, unsigned id, const struct placement *placement,
                   uint32_t member, uint32_t signature)
 {
@@ -25,7 +37,8 @@ int cau_unit_init(struct cau_unit *unit, unsigned id, const struct placement *pl
     unit->members = count;
     unit->signature = signature;
     for (int kind = 0; kind <= SHFI_ALLTOALL; kind++)
-        unit->most_short_blocks[kind] = !kind_has_blocks(kind)  ? CHANNEL_BUFFER_BYTES
+        unit->most_short_blocks[kind] = !kind_has_blocks(kind) || swaps_blocks(unit, kind)
+                                            ? CHANNEL_BUFFER_BYTES
                                         : kind == SHFI_ALLTOALL ? blocks / count / count
                                                                 : blocks / count;
     cau_plan(&unit->tree.plan, placement, placement->positions[member]);
@@ -79,11 +92,10 @@ int cau_check(const struct cau_unit *unit, const struct shfi_collective *call)
 /* Starting. */
 
 /* Each member fills its own part of the scratch, and the round gives all of them the whole. */
-static void begin_gathering(struct cau_unit *unit, enum cau_phase phase, size_t bytes)
+static void begin_gathering(struct cau_unit *unit, size_t bytes)
 {
     struct cau_tree *tree = &unit->tree;
 
-    unit->phase = phase;
     tree->round = (struct cau_round){.type = SHFI_UINT64,
                                      .function = SHFI_BIT_OR,
                                      .bytes = RTE_ALIGN_CEIL(bytes, sizeof(uint64_t)),
@@ -96,7 +108,8 @@ static void begin_round_of_keys(struct cau_unit *unit)
 {
     const uint32_t count = RTE_MIN(unit->members - unit->keys_known, (uint32_t)KEYS_PER_ROUND);
 
-    begin_gathering(unit, CAU_ROUND_OF_KEYS, count * sizeof *unit->keys);
+    unit->phase = CAU_ROUND_OF_KEYS;
+    begin_gathering(unit, count * sizeof *unit->keys);
     if (run_has(unit->keys_known, count, unit->vector.me))
         memcpy(unit->tree.scratch + (unit->vector.me - unit->keys_known) * sizeof *unit->keys,
                &unit->own_key, sizeof unit->own_key);
@@ -118,17 +131,22 @@ void cau_begin_round_of_blocks(struct cau_unit *unit)
     const struct shfi_collective *call = unit->call;
     const size_t given = unit->bytes * (call->kind == SHFI_ALLGATHER ? 1 : unit->members);
 
+    unit->phase = CAU_ROUND_OF_BLOCKS;
     if (call->kind == SHFI_REDUCE_SCATTER) {
-        unit->phase = CAU_ROUND_OF_BLOCKS;
         unit->tree.round = (struct cau_round){.type = call->type,
                                               .function = call->function,
                                               .bytes = given,
                                               .value = call->input,
                                               .result = unit->tree.scratch};
-        return;
+    } else if (swaps_blocks(unit, call->kind)) {
+        unit->tree.round = (struct cau_round){.type = SHFI_UINT64,
+                                              .bytes = unit->bytes,
+                                              .value = block_for(unit, !unit->member),
+                                              .result = unit->tree.scratch};
+    } else {
+        begin_gathering(unit, given * unit->members);
+        copy_long(unit->tree.scratch + unit->member * given, call->input, given);
     }
-    begin_gathering(unit, CAU_ROUND_OF_BLOCKS, given * unit->members);
-    copy_bytes(unit->tree.scratch + unit->member * given, call->input, given);
 }
 
 static void take_blocks(const struct cau_unit *unit)
@@ -136,14 +154,19 @@ static void take_blocks(const struct cau_unit *unit)
     const struct shfi_collective *call = unit->call;
     const size_t block = unit->bytes, row = block * unit->members;
     const uint8_t *ours = unit->tree.scratch + unit->member * block;
+    uint8_t *output = call->output;
 
-    if (call->kind == SHFI_ALLGATHER)
-        copy_bytes(call->output, unit->tree.scratch, row);
-    else if (call->kind == SHFI_REDUCE_SCATTER)
-        copy_bytes(call->output, ours, block);
-    else
+    if (swaps_blocks(unit, call->kind)) {
+        copy_long(output + unit->member * block, block_for(unit, unit->member), block);
+        copy_long(output + !unit->member * block, unit->tree.scratch, block);
+    } else if (call->kind == SHFI_ALLGATHER) {
+        copy_long(output, unit->tree.scratch, row);
+    } else if (call->kind == SHFI_REDUCE_SCATTER) {
+        copy_long(output, ours, block);
+    } else {
         for (uint32_t member = 0; member < unit->members; member++)
-            copy_bytes((uint8_t *)call->output + member * block, ours + member * row, block);
+            copy_long(output + member * block, ours + member * row, block);
+    }
 }
 
 /* Going on. */

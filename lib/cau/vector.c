@@ -219,7 +219,7 @@ static void copy(const struct cau_vector *vector, uint8_t *to, const uint8_t *fr
     if (goes_past_caches(vector))
         copy_past_caches(to, from, length);
     else
-        memcpy(to, from, length);
+        copy_long(to, from, length);
 }
 
 static void stage_input(struct cau_vector *vector)

@@ -49,7 +49,7 @@ static __rte_noinline void keep(shfi_job *job, int rank, uint32_t epoch, const v
         return;
     }
     *kept = (struct kept){.rank = rank, .epoch = epoch, .length = length};
-    memcpy(kept->data, message, length);
+    copy_long(kept->data, message, length);
     STAILQ_INSERT_TAIL(&job->kept, kept, entry);
 }
 
@@ -216,7 +216,7 @@ static int send_copy(shfi_job *job, shfi_peer *peer, const void *message, size_t
         return fail_no_memory();
     sending->is_copy = true;
     if (length)
-        memcpy(sending->copy, message, length);
+        copy_long(sending->copy, message, length);
     int error = shfi_peer_post(peer, job->epoch, sending->copy, length, (uintptr_t)sending);
 
     if (error)

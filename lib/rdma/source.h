@@ -113,7 +113,7 @@ static __rte_always_inline void rdma_copy(void *to, const void *from, size_t len
     if (length == sizeof(uint64_t))
         memmove(to, from, sizeof(uint64_t));
     else
-        memmove(to, from, length);
+        copy_long(to, from, length);
     atomic_thread_fence(memory_order_acquire);
 }
 

@@ -29,7 +29,7 @@ static __rte_always_inline bool take_steps(struct shfi_group *group, unsigned pa
 {
     struct shfi_window *window = group->window;
     const unsigned work = cau_work(&group->unit);
-    const bool spans_hosts = group->placement.host_count > 1;
+    const uint64_t sent = window->traffic.sent[TRAFFIC_CAU];
 
     for (unsigned edge = 0; edge < group->unit.tree.plan.edge_count; edge++) {
         if (group->peers[edge]->channel.duties & PEER_STAGED)
@@ -38,7 +38,8 @@ static __rte_always_inline bool take_steps(struct shfi_group *group, unsigned pa
     const bool is_over = cau_advance(&group->unit, pauses);
 
     window->work += cau_work(&group->unit) != work;
-    if (spans_hosts && cau_work(&group->unit) != work && !window->standing_in)
+    if (group->placement.host_count > 1 && window->traffic.sent[TRAFFIC_CAU] != sent &&
+        !window->standing_in)
         window_run_hub(window);
     if (is_over)
         finish(group, cau_status(&group->unit));
@@ -143,18 +144,30 @@ static __rte_always_inline void submit(struct shfi_request *request, unsigned pa
     }
 }
 
-static int test(struct shfi_request *request, bool will_wait)
+/* Waits a little where the next packet will come: at the hub's ports, or in a neighbour's entry. */
+static void linger(struct shfi_request *request)
 {
     struct shfi_group *group = request->group;
     struct shfi_window *window = group->window;
 
-    window_enter(window);
-    if (will_wait && !request->is_over && !group->has_ended && !window->crowded) {
-        if (group->placement.host_count > 1 && window_listen(window))
-            engine_run(window);
-        else
-            take_steps(group, LATER_PAUSES);
+    if (group->placement.host_count == 1) {
+        take_steps(group, LATER_PAUSES);
+        return;
     }
+    const unsigned work = window->work;
+
+    engine_run(window);
+    if (!request->is_over && window->work == work && window_listen(window))
+        engine_run(window);
+}
+
+static int test(struct shfi_request *request, bool will_wait)
+{
+    struct shfi_window *window = request->group->window;
+
+    window_enter(window);
+    if (will_wait && !request->is_over && !request->group->has_ended && !window->crowded)
+        linger(request);
     int status = request->is_over ? report(request) : -EAGAIN;
 
     window_leave(window);

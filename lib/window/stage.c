@@ -85,7 +85,7 @@ static bool start_read(void *owner, uint32_t position, size_t offset, size_t len
     const uint8_t *mapped = reach(group, position, offset, length);
 
     if (mapped)
-        memcpy(to, mapped, length);
+        copy_long(to, mapped, length);
     else if (!peer)
         note_outcome(group, -ECONNRESET);
     if (mapped || !peer)

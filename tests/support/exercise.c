@@ -61,6 +61,7 @@ size_t exercise_lengths(enum shfi_collective_kind kind, int members, size_t most
                              1984 / carried,
                              2048 / carried,
                              8192 / carried,
+                             8192,
                              16384,
                              (size_t)2048 * members,
                              65536,
