@@ -98,12 +98,19 @@ static inline bool record_writer_is_idle(const struct record_writer *writer)
 /*
  * Until record_end_long_bursts(), each burst begins with a line that holds nothing: a consumer that
  * waits keeps taking the line that it polls, and each store there would hold up all those behind
- * it. With a stage, which has room for a packet, the rest goes past the caches. The writer is idle.
+ * it. With a stage, which has room for a packet, the rest goes past the caches if it is long
+ * enough. The writer is idle.
  */
-static inline void record_begin_long_bursts(struct record_writer *writer, uint8_t *stage)
+enum {
+    RECORD_LEAST_LONG_BURST = 256,
+    RECORD_LEAST_STREAMED_BURST = 2048,
+};
+
+static inline void record_begin_long_bursts(struct record_writer *writer, size_t bytes,
+                                            uint8_t *stage)
 {
-    writer->leads_in = true;
-    writer->stage = stage;
+    writer->leads_in = bytes >= RECORD_LEAST_LONG_BURST;
+    writer->stage = bytes >= RECORD_LEAST_STREAMED_BURST ? stage : NULL;
 }
 
 static inline void record_end_long_bursts(struct record_writer *writer)

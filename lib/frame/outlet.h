@@ -44,14 +44,8 @@ unsigned outlet_send_plain(struct outlet *outlet, struct rte_mbuf **frames, cons
 static inline void outlet_begin(struct outlet *outlet, struct record_writer *writer, size_t bytes,
                                 bool may_stream)
 {
-    enum {
-        LEAST_FOR_LEAD_IN = 256,
-        LEAST_FOR_STREAMING = 2048
-    };
-    bool streams = may_stream && outlet->distance.is_far && bytes >= LEAST_FOR_STREAMING;
-
-    if (bytes >= LEAST_FOR_LEAD_IN)
-        record_begin_long_bursts(writer, streams ? outlet->stage : NULL);
+    record_begin_long_bursts(writer, bytes,
+                             may_stream && outlet->distance.is_far ? outlet->stage : NULL);
 }
 
 /* Call after adding frames. A long burst is published in parts, so that the two copies overlap. */

@@ -65,7 +65,6 @@ void peer_start_submitted(struct shfi_peer *peer)
         BATCH_LINES = 16
     };
     const struct producer *fifo = &peer->channel.out[FIFO_REQUESTS];
-    const unsigned polls = poller_polls(&peer->window->endpoint.poller);
 
     if (unlikely(peer->gups.start))
         engine_publish_updates(peer);
@@ -76,9 +75,7 @@ void peer_start_submitted(struct shfi_peer *peer)
     engine_issue(peer);
     if (fifo->head == fifo->published && likely(!peer->channel.relayed))
         return;
-    peer->streak = peer->streak_polls == polls ? peer->streak + 1 : 0;
-    peer->streak_polls = polls;
-    if (peer->streak >= SENT_ALONE && fifo->head - fifo->published < BATCH_LINES &&
+    if (peer_extend_streak(peer) >= SENT_ALONE && fifo->head - fifo->published < BATCH_LINES &&
         fifo->head != fifo->published) {
         peer->channel.duties |= PEER_STAGED;
         return;

@@ -4,9 +4,12 @@
 #include "base/error.h"
 #include "window/window.h"
 
-/* About what fills a frame, when each message has a line to itself. */
 enum {
-    PUSH_EVERY_LINES = 32
+    PUSH_EVERY_LINES = 32, /* about what fills a frame, when each message has a line to itself */
+
+    /* Long bursts are published in parts, so that the peer copies out while we copy in. */
+    PART_LINES = 64,
+    STREAMED_PART_LINES = 256,
 };
 
 static int too_long(size_t length)
@@ -44,11 +47,27 @@ static __rte_always_inline void publish(struct shfi_peer *peer, bool immediate)
         announce(peer, immediate);
 }
 
-static __rte_always_inline uint8_t *reserve(struct shfi_peer *peer, uint32_t tag, size_t length)
+/* These two bracket the copying of about that many bytes. The second publishes them. */
+static inline void begin_copying(struct shfi_peer *peer, size_t bytes)
 {
-    if (unlikely(peer->channel.duties & PEER_HOLDS_MESSAGES))
-        return NULL;
-    return record_reserve(&peer->writer, RECORD_WHOLE, tag, length);
+    if (bytes < RECORD_LEAST_LONG_BURST || peer->channel.relayed)
+        return;
+    publish(peer, false);
+    record_begin_long_bursts(&peer->writer, bytes,
+                             peer->channel.distance.is_far ? peer->window->stage : NULL);
+}
+
+static inline void end_copying(struct shfi_peer *peer, size_t bytes, bool immediate)
+{
+    publish(peer, immediate);
+    record_end_long_bursts(&peer->writer);
+    distance_note(&peer->channel.distance, bytes);
+}
+
+static inline bool has_part(const struct record_writer *writer)
+{
+    return writer->fifo->head - writer->fifo->published >=
+           (writer->stage ? STREAMED_PART_LINES : PART_LINES);
 }
 
 static __rte_noinline int send_plainly(struct shfi_peer *peer, uint32_t tag, const void *data,
@@ -56,13 +75,15 @@ static __rte_noinline int send_plainly(struct shfi_peer *peer, uint32_t tag, con
 {
     if (unlikely(length > SHFI_SHORT_MAX))
         return too_long(length);
-    uint8_t *room = reserve(peer, tag, length);
-
-    if (unlikely(!room))
+    if (unlikely(peer->channel.duties & PEER_HOLDS_MESSAGES))
         return peer_refuse(peer, FIFO_MESSAGES);
-    copy_bytes(room, data, length);
-    publish(peer, true);
-    return 0;
+    begin_copying(peer, length);
+    uint8_t *room = record_reserve(&peer->writer, RECORD_WHOLE, tag, length);
+
+    if (likely(room))
+        record_fill(&peer->writer, room, data, length);
+    end_copying(peer, length, true);
+    return likely(room) ? 0 : peer_refuse(peer, FIFO_MESSAGES);
 }
 
 int shfi_peer_send(shfi_peer *peer, uint32_t tag, const void *data, size_t length)
@@ -98,10 +119,12 @@ static int write_burst(struct record_writer *kept, const struct shfi_message *me
         if (unlikely(!first))
             break;
         do
-            copy_bytes(room, message->data, length);
+            record_fill(&writer, room, message->data, length);
         while (++message < end && message->length == length && message->tag == tag &&
                (room = record_reserve_repeat(&writer, length, repeats + 1)) && ++repeats);
         record_end_repeats(first, repeats);
+        if (unlikely(has_part(&writer)))
+            record_publish(&writer, 0);
     }
     *kept = writer;
     return message - messages;
@@ -113,9 +136,14 @@ int shfi_peer_send_burst(shfi_peer *peer, const struct shfi_message *messages, i
     int sent = 0;
 
     window_enter(peer->window);
-    if (likely(!(peer->channel.duties & PEER_HOLDS_MESSAGES))) {
+    if (likely(!(peer->channel.duties & PEER_HOLDS_MESSAGES) && count > 0)) {
+        const size_t bytes = (size_t)count * RTE_MIN(messages[0].length, (uint32_t)SHFI_SHORT_MAX);
+
+        begin_copying(peer, bytes / 4); /* many tiny ones are too few lines to gain by it */
         sent = write_burst(&peer->writer, messages, count);
-        publish(peer, false);
+        if (unlikely(sent && record_writer_is_idle(&peer->writer)))
+            announce(peer, false);
+        end_copying(peer, bytes, false);
     }
     if (unlikely(sent < count))
         error = messages[sent].length > SHFI_SHORT_MAX ? too_long(messages[sent].length)
@@ -129,7 +157,9 @@ int shfi_peer_reserve(shfi_peer *peer, uint32_t tag, size_t length, void **room)
     if (unlikely(length > SHFI_SHORT_MAX))
         return too_long(length);
     window_enter(peer->window);
-    *room = reserve(peer, tag, length);
+    *room = unlikely(peer->channel.duties & PEER_HOLDS_MESSAGES)
+                ? NULL
+                : record_reserve(&peer->writer, RECORD_WHOLE, tag, length);
     int error = *room ? 0 : peer_refuse(peer, FIFO_MESSAGES);
 
     window_leave(peer->window);
@@ -153,9 +183,8 @@ int shfi_peer_commit(shfi_peer *peer)
 
 enum {
     LEAST_LENT_BYTES = 4096,
-    LEAST_STREAMED_BYTES = 16384,
-    PIECES_PER_BURST = 4,
-    PIECES_PER_STREAMED_BURST = 16,
+    POSTS_ALONE = 4,
+    POST_BATCH_BYTES = 32 << 10,
 };
 
 /* The address by which the peer can read the message in place, or 0. The first such is copied. */
@@ -188,55 +217,47 @@ static bool lend_post(struct shfi_peer *peer, struct post *post, uint64_t addres
     return true;
 }
 
-/* Publishes every few packets, so that the peer copies out while we copy in. */
-static bool copy_post(struct shfi_peer *peer, struct post *post, size_t *budget)
+static bool copy_post(struct shfi_peer *peer, struct post *post, size_t *copied)
 {
-    const bool streams = peer->channel.distance.is_far && post->length >= LEAST_STREAMED_BYTES;
-    const size_t before = post->sent;
     uint8_t *room;
     size_t length;
 
-    if (streams) {
-        publish(peer, false);
-        record_begin_long_bursts(&peer->writer, peer->window->stage);
-    }
-    for (unsigned pieces = 1;
-         !post->done && post->sent - before < *budget &&
-         (room = record_reserve_piece(&peer->writer, post->tag, post->sent, post->length, &length));
-         pieces++) {
+    if (!*copied)
+        begin_copying(peer, peer->unsent_bytes);
+    while (!post->done && *copied < RDMA_TURN_BYTES &&
+           (room = record_reserve_piece(&peer->writer, post->tag, post->sent, post->length,
+                                        &length))) {
         record_fill(&peer->writer, room, post->data + post->sent, length);
         post->sent += length;
+        *copied += length;
         post->done = post->sent == post->length;
         peer->window->work++;
-        if (pieces % (streams ? PIECES_PER_STREAMED_BURST : PIECES_PER_BURST) == 0)
+        if (has_part(&peer->writer))
             publish(peer, false);
     }
-    if (streams) {
-        publish(peer, false);
-        record_end_long_bursts(&peer->writer);
-    }
-    distance_note(&peer->channel.distance, post->sent - before);
-    *budget -= RTE_MIN(*budget, post->sent - before);
     return post->done;
 }
 
 void peer_advance_posts(struct shfi_peer *peer)
 {
-    size_t budget = RDMA_TURN_BYTES;
+    size_t copied = 0;
 
     if (peer->channel.duties & PEER_HOLDS_ALL)
         return;
     for (struct post *post; (post = peer->unsent); peer->unsent = STAILQ_NEXT(post, entry)) {
         uint64_t address = post->sent ? 0 : address_to_lend(peer, post);
 
-        if (!(address ? lend_post(peer, post, address) : copy_post(peer, post, &budget)))
+        if (!(address ? lend_post(peer, post, address) : copy_post(peer, post, &copied)))
             break;
+        peer->unsent_bytes -= post->length;
     }
     if (!peer->unsent)
         peer->channel.duties &= ~PEER_UNSENT;
-    publish(peer, false);
+    end_copying(peer, copied, false);
 }
 
+/* The first few after a poll leave at once. Later ones wait for each other, or for the next poll.
+ */
 static int post_message(struct shfi_peer *peer, struct post wanted)
 {
     struct posts *spare = &peer->window->spare_posts;
@@ -253,7 +274,9 @@ static int post_message(struct shfi_peer *peer, struct post wanted)
     if (!peer->unsent)
         peer->unsent = post;
     peer_add_duty(peer, PEER_POSTED | PEER_UNSENT);
-    peer_advance_posts(peer);
+    peer->unsent_bytes += post->length;
+    if (peer_extend_streak(peer) < POSTS_ALONE || peer->unsent_bytes >= POST_BATCH_BYTES)
+        peer_advance_posts(peer);
     return 0;
 }
 

@@ -73,6 +73,7 @@ struct shfi_peer {
     struct rdma_target target;
     struct posts posts;
     struct post *unsent; /* the first of them that is not done */
+    size_t unsent_bytes; /* the lengths of that one and the rest */
     void *context;
     unsigned references; /* the program's */
     unsigned edges;      /* groups' references */
@@ -142,7 +143,7 @@ struct shfi_window {
     struct site site;
     struct endpoint endpoint;
     struct regions regions;
-    uint8_t stage[PACKET_MAX_BYTES]; /* for posts to a distant core */
+    uint8_t stage[PACKET_MAX_BYTES]; /* for messages to a distant core */
 };
 
 /* One wait, in a loop that tries, makes progress and calls window_idle(). Starts as zeros. */
@@ -249,6 +250,16 @@ static inline void peer_add_duty(struct shfi_peer *peer, unsigned duty)
 {
     peer->channel.duties |= duty;
     poller_heat(&peer->window->endpoint.poller, &peer->channel);
+}
+
+/* Counts a post or an operation, and returns how many came before it since the last poll. */
+static inline unsigned peer_extend_streak(struct shfi_peer *peer)
+{
+    const unsigned polls = poller_polls(&peer->window->endpoint.poller);
+
+    peer->streak = peer->streak_polls == polls ? peer->streak + 1 : 0;
+    peer->streak_polls = polls;
+    return peer->streak;
 }
 
 static inline void peer_mark_unfenced(struct shfi_peer *peer)
