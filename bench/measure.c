@@ -43,7 +43,7 @@ void pattern_fill(void *data, size_t length, uint64_t seed)
     size_t at = 0;
 
     for (; at + sizeof seed <= length; at += sizeof seed)
-        *(unaligned_uint64_t *)((uint8_t *)data + at) = pattern_word(at, seed);
+        *(loose_uint64 *)((uint8_t *)data + at) = pattern_word(at, seed);
     memcpy((uint8_t *)data + at, &(uint64_t){pattern_word(at, seed)}, length - at);
 }
 
@@ -53,8 +53,7 @@ bool pattern_holds(const void *data, size_t length, uint64_t seed)
     size_t at = 0;
 
     for (; at + sizeof seed <= length; at += sizeof seed)
-        difference |=
-            *(const unaligned_uint64_t *)((const uint8_t *)data + at) ^ pattern_word(at, seed);
+        difference |= *(const loose_uint64 *)((const uint8_t *)data + at) ^ pattern_word(at, seed);
     return !difference && memcmp((const uint8_t *)data + at, &(uint64_t){pattern_word(at, seed)},
                                  length - at) == 0;
 }

@@ -61,5 +61,5 @@ int interrupts_open(struct rte_eth_dev *dev);
 void interrupts_close(struct rte_eth_dev *dev);
 int interrupts_enable(struct rte_eth_dev *dev, uint16_t queue);
 int interrupts_disable(struct rte_eth_dev *dev, uint16_t queue);
-void interrupts_link_changed(void *dev, bool up);
+void interrupts_link_changed(void *argument, bool up);
 void interrupts_cancel_events(struct rte_eth_dev *dev);

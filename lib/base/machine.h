@@ -19,6 +19,10 @@ enum {
     CACHE_LINE_BYTES = 64
 };
 
+/* At any address. DPDK's own such types are aligned on x86. */
+typedef uint32_t loose_uint32 __attribute__((aligned(1), may_alias));
+typedef uint64_t loose_uint64 __attribute__((aligned(1), may_alias));
+
 static inline uint64_t now_ns(void)
 {
     struct timespec now;

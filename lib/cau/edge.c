@@ -134,6 +134,16 @@ void cau_send_farewells(struct cau_neighbour *neighbour)
     }
 }
 
+bool cau_awaits_farewells(const struct cau_neighbour *neighbour)
+{
+    bool awaits = false;
+
+    for (int id = 0; id < CHANNEL_TREES; id++)
+        awaits |=
+            (int32_t)(neighbour->ledgers[id].farewells - neighbour->ledgers[id].far_farewells) > 0;
+    return awaits;
+}
+
 /* Taking. */
 
 static int take_buffer(struct channel *channel, const struct header *base, const uint8_t *packet)

@@ -185,6 +185,9 @@ void edge_end(struct cau_edge *edge, struct cau_ending why);
 /* Sends those that are owed and have room. The channel is open, as for edge_send(). */
 void cau_send_farewells(struct cau_neighbour *neighbour);
 
+/* True if we have left some group that the neighbour has not. */
+bool cau_awaits_farewells(const struct cau_neighbour *neighbour);
+
 /* True for the packets that cau_take() is for. */
 static inline bool cau_takes(const struct header *header)
 {

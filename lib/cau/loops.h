@@ -60,7 +60,7 @@ static __rte_always_inline void NAMED(loops)(shfi_type type, shfi_function funct
     typedef WORD element __attribute__((aligned(1), may_alias));
     const WORD flip = function == SHFI_MAX ? ~(WORD)0 : 0;
 
-    if (type & SHFI_FLOAT && function == SHFI_SUM) {
+    if (type & SHFI_FLOAT && function == SHFI_SUM) { // NOLINT(bugprone-branch-clone): they differ
         EACH(NAMED(add)(a, b))
     } else if (type & SHFI_FLOAT) {
         EACH(NAMED(pick_real)(a, b, flip))

@@ -55,9 +55,8 @@ static inline void round_pack(const struct cau_round *round, uint64_t *lanes, un
         return;
     }
     for (unsigned i = 0; i < count; i++)
-        lanes[i] =
-            htobe64(round->type & SHFI_INT64 ? ((const unaligned_uint64_t *)round->value)[i]
-                                             : ((const unaligned_uint32_t *)round->value)[i]);
+        lanes[i] = htobe64(round->type & SHFI_INT64 ? ((const loose_uint64 *)round->value)[i]
+                                                    : ((const loose_uint32 *)round->value)[i]);
 }
 
 union round_elements {

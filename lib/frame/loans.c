@@ -29,6 +29,7 @@ static bool has_passed(uint32_t consumed, uint32_t position)
 bool loans_allow(const struct loans *loans, struct outlet *outlet, const struct area *area,
                  const struct rte_mbuf *frame)
 {
+    const unsigned claimed = frame->nb_segs;
     unsigned segments = 0;
 
     for (const struct rte_mbuf *segment = frame; segment; segment = segment->next, segments++) {
@@ -38,7 +39,7 @@ bool loans_allow(const struct loans *loans, struct outlet *outlet, const struct 
     if (unlikely(outlet->spilled) &&
         has_passed(producer_consumed(&outlet->fifo), outlet->spilled_until))
         outlet->spilled = 0;
-    return !outlet->spilled && segments == frame->nb_segs && segments <= loans->most_mbufs &&
+    return !outlet->spilled && segments == claimed && segments <= loans->most_mbufs &&
            segments <= RECORD_MAX_BYTES / WIRE_END_descriptor;
 }
 

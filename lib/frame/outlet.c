@@ -29,11 +29,12 @@ void outlet_close(struct outlet *outlet)
 
 bool frame_can_be_carried(const struct rte_mbuf *frame)
 {
+    const uint32_t claimed = frame->pkt_len;
     uint64_t bytes = 0;
 
     for (const struct rte_mbuf *segment = frame; segment; segment = segment->next)
         bytes += segment->data_len;
-    return bytes == frame->pkt_len && bytes > 0 && bytes <= FRAME_MAX_BYTES;
+    return bytes == claimed && bytes > 0 && bytes <= FRAME_MAX_BYTES;
 }
 
 /* What is left of a patched frame. */

@@ -23,7 +23,7 @@ static inline void spent_init(struct spent_mbufs *spent)
 
 static inline void spent_free(struct spent_mbufs *spent)
 {
-    if (spent->count)
+    if (spent->pool && spent->count)
         rte_mempool_put_bulk(spent->pool, (void **)spent->mbufs, spent->count);
     spent->count = 0;
 }

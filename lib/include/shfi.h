@@ -119,7 +119,7 @@ SHFI_API shfi_group *shfi_everyone(shfi_job *job);
 
 /*
  * Makes a group of those ranks, in that order. They, and only they, call it with the same list, so
- * it works after another rank has gone. A rank can be in up to 62 such groups at once.
+ * it works after another rank has gone. It takes one of 62 ids, which must be free on every member.
  */
 SHFI_API int shfi_group_new(shfi_job *job, const int *ranks, int count, shfi_group **group);
 

@@ -1,4 +1,6 @@
 /* A job's groups, and the shorthands for the one of all its ranks. */
+#include <isa-l/crc64.h>
+
 #include "base/error.h"
 #include "job/job.h"
 
@@ -22,24 +24,43 @@ int shfi_allreduce(shfi_job *job, void *data, size_t count, shfi_type type, shfi
     return shfi_group_allreduce(job->everyone, data, data, count, type, function);
 }
 
-/* The members agree on an id in a group that lasts only for that. No other rank takes part. */
-static int open_group(shfi_job *job, const shfi_address *members, int count, shfi_group **group)
+static int ascending(const void *one, const void *other)
 {
+    return (*(const shfi_address *)one > *(const shfi_address *)other) -
+           (*(const shfi_address *)one < *(const shfi_address *)other);
+}
+
+/*
+ * The members agree on an id in a group that lasts only for that. It is sorted, so that they meet
+ * even if their orders differ. `members` has room for that second list.
+ */
+static int open_group(shfi_job *job, shfi_address *members, int count, shfi_group **group)
+{
+    const uint64_t order = crc64_ecma_refl(0, (const uint8_t *)members, count * sizeof *members);
+    struct {
+        uint64_t in_use, ones, zeros;
+    } any = {0, order, ~order};
     shfi_group *meeting;
-    uint64_t in_use = 0;
-    int error = shfi_group_open(job->window, JOB_MEETING_ID, members, count, &meeting);
+
+    qsort(memcpy(members + count, members, count * sizeof *members), count, sizeof *members,
+          ascending);
+    int error = shfi_group_open(job->window, JOB_MEETING_ID, members + count, count, &meeting);
 
     if (error)
         return error;
     for (int id = 0; id < SHFI_GROUP_IDS; id++)
-        in_use |= (uint64_t)(job->window->groups[id] != NULL) << id;
-    error = shfi_group_allreduce(meeting, &in_use, &in_use, 1, SHFI_UINT64, SHFI_BIT_OR);
+        any.in_use |= (uint64_t)(job->window->groups[id] != NULL) << id;
+    error = shfi_group_allreduce(meeting, &any, &any, sizeof any / sizeof order, SHFI_UINT64,
+                                 SHFI_BIT_OR);
     shfi_group_close(meeting);
-    if (!error && !~in_use)
-        error = fail(ENOSPC, "the members have all %d ids for groups in use: close one",
-                     SHFI_GROUP_IDS - 2);
-    return error ? error
-                 : shfi_group_open(job->window, __builtin_ctzll(~in_use), members, count, group);
+    if (error)
+        return error;
+    if (any.ones & any.zeros)
+        return fail(EINVAL, "the members of a group must list its ranks in the same order");
+    return ~any.in_use
+               ? shfi_group_open(job->window, __builtin_ctzll(~any.in_use), members, count, group)
+               : fail(ENOSPC, "among them, the members use all %d ids for groups: close one",
+                      SHFI_GROUP_IDS - 2);
 }
 
 int shfi_group_new(shfi_job *job, const int *ranks, int count, shfi_group **group)
@@ -47,7 +68,7 @@ int shfi_group_new(shfi_job *job, const int *ranks, int count, shfi_group **grou
     if (count < 1 || count > shfi_ranks(job))
         return fail(EINVAL, "a group cannot have %d members in a job of %d", count,
                     shfi_ranks(job));
-    shfi_address *members = calloc(count, sizeof *members);
+    shfi_address *members = calloc(2 * (size_t)count, sizeof *members);
     int error = members ? job_may_wait(job, __func__) : fail_no_memory();
 
     for (int i = 0; members && !error && i < count; i++) {

@@ -78,10 +78,8 @@ static inline void take_message(shfi_job *job, struct rank *rank, const struct s
 
     if (unlikely(!message))
         return;
-    if (likely(event->tag != job->epoch + 1))
-        job->received++;
-    else
-        job->early++;
+    job->received += event->tag == job->epoch; /* an older one outlived a sync that failed */
+    job->early += event->tag == job->epoch + 1;
     if (likely(is_due(job, event->tag)))
         handle(job, rank - job->ranks, message, event->total);
     else

@@ -110,7 +110,7 @@ static bool read_newest(struct peer *peer, struct profile *profile)
 void profile_hear(struct nic_core *core, struct peer *peer)
 {
     struct consumer *fifo = peer->reader.fifo;
-    struct profile profile;
+    struct profile profile = {0};
 
     if (!read_newest(peer, &profile))
         return;

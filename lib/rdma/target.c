@@ -33,11 +33,28 @@ static unsigned refuse_malformed(struct rdma_target *target)
 
 /* Finishing. The room is looked for first, so that nothing is applied twice. */
 
+static bool widen_notices(struct rdma_target *target)
+{
+    const uint32_t room = target->notice_room ? 2 * target->notice_room : RDMA_NOTICES;
+    struct rdma_notice *notices = room ? calloc(room, sizeof *notices) : NULL;
+
+    if (!notices)
+        return false;
+    for (uint32_t i = target->notices_taken; target->notice_room && i != target->notices_made; i++)
+        notices[i % room] = target->notices[i % target->notice_room];
+    free(target->notices);
+    target->notices = notices;
+    target->notice_room = room;
+    return true;
+}
+
+/* Unread notices push back, unless that would be for ever, or would hide that the peer has gone. */
 static bool has_room_for_notice(struct rdma_target *target)
 {
-    if (!target->notices)
-        target->notices = malloc(RDMA_NOTICES * sizeof *target->notices);
-    return target->notices && target->notices_made - target->notices_taken < RDMA_NOTICES;
+    const uint32_t unread = target->notices_made - target->notices_taken;
+
+    return (unread < RDMA_NOTICES || target->muted || *target->is_blocked) &&
+           (unread < target->notice_room || widen_notices(target));
 }
 
 static inline bool can_finish(struct rdma_target *target, const struct rdma_header *request,
@@ -61,11 +78,8 @@ struct outcome {
 static __rte_noinline void add_notice(struct rdma_target *target, const struct rdma_header *request,
                                       uint64_t address, uint64_t length)
 {
-    const struct region *region = &target->regions->slots[region_slot(address)];
-
-    target->notices[target->notices_made++ % RDMA_NOTICES] =
-        (struct rdma_notice){region->base + (address - region->key), address, length,
-                             rdma_cookie(request), rdma_read_indicator(request)};
+    target->notices[target->notices_made++ % target->notice_room] =
+        (struct rdma_notice){address, length, rdma_cookie(request), rdma_read_indicator(request)};
 }
 
 static __rte_always_inline bool finish(struct rdma_target *target,
@@ -127,7 +141,7 @@ static bool serve_half_write(struct rdma_target *target, const struct rdma_heade
                           ? admit(target, rdma_dest_ea(request), length, SHFI_ALLOW_WRITE, &bytes)
                           : refuse_malformed(target);
 
-    if (likely(!status))
+    if (likely(!status && bytes))
         copy_bytes(bytes, packet + WIRE_END_rdma, length);
     return finish(
         target, request,

@@ -9,20 +9,20 @@ enum {
 
 /* For the target's program: an operation that asked to be noticed has been applied. */
 struct rdma_notice {
-    uint8_t *bytes;
     uint64_t address;
     uint64_t length;
     uint64_t cookie;
     bool was_read;
 };
 
-/* It starts as zeros, but for the first three. */
+/* It starts as zeros, but for the first four. */
 struct rdma_target {
     const struct rdma_wire *wire;
     const struct regions *regions;
     struct shfi_counters *refusals;
-    bool muted;       /* nobody will read replies */
-    bool deaf;        /* nor notices */
+    const bool *is_blocked; /* its program can take no notice until some request has been served */
+    bool muted;             /* nobody will read replies */
+    bool deaf;              /* nor notices */
     unsigned refused; /* the status of the first request since the last fence that has no other way
                          to fail */
 
@@ -38,6 +38,7 @@ struct rdma_target {
     unsigned work; /* changes when a request that is not finished has moved on */
 
     struct rdma_notice *notices;
+    uint32_t notice_room; /* a power of two */
     uint32_t notices_made;
     uint32_t notices_taken;
 };
@@ -56,7 +57,7 @@ static inline bool rdma_has_notice(const struct rdma_target *target)
 
 static inline struct rdma_notice rdma_take_notice(struct rdma_target *target)
 {
-    return target->notices[target->notices_taken++ % RDMA_NOTICES];
+    return target->notices[target->notices_taken++ % target->notice_room];
 }
 
 void rdma_target_free(struct rdma_target *target);

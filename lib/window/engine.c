@@ -171,17 +171,14 @@ static void note_drained(struct shfi_peer *peer)
     struct channel *channel = &peer->channel;
     int status = -verdict_errno(channel->verdict);
 
+    if (peer_clear_unfenced(peer))
+        note_flush_failure(peer, status);
     rdma_fail(&peer->source, status);
     rdma_fail(&peer->cau_source, status);
     peer->window->busy_groups |= peer->edges ? UINT64_MAX : 0;
     note_reports(peer);
     if (channel->duties & PEER_FENCING)
         finish_fence(peer, status);
-    if (peer->unfenced) {
-        note_flush_failure(peer, status);
-        peer->unfenced = false;
-        peer->window->unfenced_peers--;
-    }
     channel->duties |= PEER_DRAINED;
     peer->window->has_dead = true;
     peer->window->work++;
@@ -213,6 +210,8 @@ static void do_duties(struct shfi_peer *peer)
         channel->duties &= ~(peer->cau.farewells_owed ? 0 : PEER_FAREWELLS);
         peer->window->work += !peer->cau.farewells_owed;
     }
+    if (channel->duties & PEER_UNWANTED && peer_is_clear_of_groups(peer))
+        peer_hang_up(peer);
     if ((channel->duties & (PEER_ENDED | PEER_DRAINED)) == PEER_ENDED &&
         consumer_is_empty(&channel->in[FIFO_REQUESTS]) &&
         consumer_is_empty(&channel->in[FIFO_REPLIES]))

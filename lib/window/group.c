@@ -41,7 +41,7 @@ static void end(struct shfi_group *group, struct cau_ending why)
     group->ending = why;
     for (unsigned edge = 0; edge < group->unit.tree.plan.edge_count && group->peers[edge]; edge++) {
         edge_end(&group->unit.tree.edges[edge], why);
-        if (!(group->peers[edge]->channel.duties & PEER_ENDED))
+        if (!(group->peers[edge]->channel.duties & (PEER_ENDED | PEER_CLOSED)))
             peer_add_duty(group->peers[edge], PEER_FAREWELLS);
     }
     group->window->work++;

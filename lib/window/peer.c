@@ -23,6 +23,7 @@ static struct shfi_peer *new_peer(struct shfi_window *window, uint64_t address)
     peer->source.wire = peer->target.wire = &peer->wire;
     peer->target.regions = &window->regions;
     peer->target.refusals = &window->counters;
+    peer->target.is_blocked = &window->is_blocked;
     peer->cau.wire = peer->wire;
     peer->cau_target = peer->target;
     peer->cau_source.wire = peer->cau_target.wire = &peer->cau.wire;
@@ -166,6 +167,7 @@ int peer_open(struct shfi_window *window, uint64_t address, bool even_if_ended,
             return error;
         }
     }
+    peer->channel.duties &= ~PEER_UNWANTED;
     *result = peer;
     return 0;
 }
@@ -181,12 +183,11 @@ void peer_hang_up(struct shfi_peer *peer)
     if (peer->channel.duties & PEER_LENDS)
         peer_return_references(peer, UINT32_MAX);
     rdma_drop(&peer->source);
-    rdma_drop(&peer->cau_source);
+    rdma_fail(&peer->cau_source, -EPIPE);
     peer->target.muted = peer->target.deaf = peer->cau_target.muted = true;
     peer->target.notices_taken = peer->target.notices_made;
-    window->unfenced_peers -= peer->unfenced;
+    peer_clear_unfenced(peer);
     window->fencing_peers -= !!(peer->channel.duties & PEER_FENCING);
-    peer->unfenced = false;
     window->talker = NULL;
     peer->channel.duties = (peer->channel.duties & (PEER_ENDED | PEER_DRAINED)) | PEER_CLOSED;
     window->has_dead = true;
@@ -228,8 +229,8 @@ void window_free_strangers(struct shfi_window *window)
     for (struct channel *channel = LIST_FIRST(&window->endpoint.channels), *next; channel;
          channel = next) {
         struct shfi_peer *peer = (struct shfi_peer *)channel;
-        bool silent =
-            !channel->in[FIFO_MESSAGES].tail && consumer_is_empty(&channel->in[FIFO_MESSAGES]);
+        bool silent = !peer->is_known && !channel->in[FIFO_MESSAGES].tail &&
+                      consumer_is_empty(&channel->in[FIFO_MESSAGES]);
 
         next = LIST_NEXT(channel, entry);
         if (channel->duties == (PEER_ENDED | PEER_DRAINED) && silent && !peer->references &&
@@ -258,6 +259,12 @@ int shfi_peer_open(shfi_window *window, shfi_address address, shfi_peer **peer)
     return error;
 }
 
+/* Until both ends have left a group, the channel is what will tell the other that we have. */
+bool peer_is_clear_of_groups(const struct shfi_peer *peer)
+{
+    return peer->channel.duties & PEER_ENDED || !cau_awaits_farewells(&peer->cau);
+}
+
 void shfi_peer_close(shfi_peer *peer)
 {
     if (!peer)
@@ -265,8 +272,14 @@ void shfi_peer_close(shfi_peer *peer)
     window_enter(peer->window);
     if (peer->references)
         peer->references--;
-    if (!peer->references && !peer->edges)
+    const bool uses_programs_memory =
+        peer->channel.duties & PEER_UNSENT || peer->source.completed != peer->source.submitted;
+
+    if (!peer->references &&
+        (uses_programs_memory || (!peer->edges && peer_is_clear_of_groups(peer))))
         peer_hang_up(peer);
+    else if (!peer->references && !peer->edges)
+        peer_add_duty(peer, PEER_UNWANTED);
     window_leave(peer->window);
 }
 

@@ -58,7 +58,7 @@ int shfi_region_deregister(shfi_window *window, shfi_key key)
  * The first few after a poll leave at once. If more follow, the program is streaming, and they
  * leave together: when there are enough, or at the engine's next run.
  */
-void peer_start_submitted(struct shfi_peer *peer)
+void peer_start_submitted(struct shfi_peer *peer, bool is_quiet)
 {
     enum {
         SENT_ALONE = 4,
@@ -68,7 +68,7 @@ void peer_start_submitted(struct shfi_peer *peer)
 
     if (unlikely(peer->gups.start))
         engine_publish_updates(peer);
-    peer_mark_unfenced(peer);
+    peer_mark_unfenced(peer, is_quiet);
     if (peer->channel.duties & PEER_ISSUING)
         return;
     peer_add_duty(peer, PEER_ISSUING);

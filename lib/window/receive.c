@@ -147,15 +147,20 @@ static void read_reports(struct shfi_peer *peer, struct events *events)
                    explained(peer, report.status), report.cookie);
     }
     while (events->next < events->end && rdma_has_notice(&peer->target)) {
-        struct rdma_notice notice = rdma_take_notice(&peer->target);
+        const struct rdma_notice notice = rdma_take_notice(&peer->target);
+        const struct region *region;
+        const bool is_stale =
+            region_check(&peer->window->regions, notice.address, notice.length, 0, &region);
 
-        *events->next++ =
-            (struct shfi_event){.peer = peer,
-                                .kind = notice.was_read ? SHFI_EVENT_READ : SHFI_EVENT_WRITTEN,
-                                .data = notice.bytes,
-                                .length = notice.length,
-                                .offset = notice.address,
-                                .cookie = notice.cookie};
+        peer->is_known = true;
+        *events->next++ = (struct shfi_event){
+            .peer = peer,
+            .kind = notice.was_read ? SHFI_EVENT_READ : SHFI_EVENT_WRITTEN,
+            .status = is_stale ? fail(EFAULT, "the region has since been deregistered") : 0,
+            .data = is_stale ? NULL : region->base + (notice.address - region->key),
+            .length = notice.length,
+            .offset = notice.address,
+            .cookie = notice.cookie};
     }
     if (!rdma_has_report(&peer->source) && !rdma_has_notice(&peer->target))
         peer->channel.duties &= ~PEER_REPORTS;
@@ -225,7 +230,7 @@ bool peer_has_events(struct shfi_peer *peer)
         (duties & (PEER_UNSENT | PEER_HOLDS_ALL)) == PEER_UNSENT &&
         producer_room(&peer->channel.out[FIFO_MESSAGES], PACKET_MAX_LINES) >= PACKET_MAX_LINES;
 
-    return !(duties & PEER_CLOSED) &&
+    return !(duties & (PEER_CLOSED | PEER_UNWANTED)) &&
            (!record_reader_is_drained(&peer->reader) || can_post ||
             (peer->reader.broken && !(duties & PEER_ENDED)) || post_is_over(peer) ||
             duties & (PEER_FENCED | PEER_REPORTS) || unblocked_fifos(peer) || is_gone(peer));
@@ -267,7 +272,7 @@ int window_poll(struct shfi_window *window, struct shfi_event *into, int most, b
         struct shfi_peer *peer = (struct shfi_peer *)poller->hot[i];
 
         if (unlikely(peer->channel.duties || peer->reader.broken)) {
-            if (peer->channel.duties & PEER_CLOSED)
+            if (peer->channel.duties & (PEER_CLOSED | PEER_UNWANTED))
                 continue;
             read_notices(peer, &events);
             if (peer->channel.duties & PEER_QUEUED)

@@ -68,7 +68,8 @@ bool stage_is_reading(struct shfi_group *group)
  * gone. */
 static struct shfi_peer *connection(struct shfi_group *group, struct group_member *member)
 {
-    if (member->peer && member->peer->channel.verdict == VERDICT_LEFT) {
+    if (member->peer && (member->peer->channel.verdict == VERDICT_LEFT ||
+                         member->peer->channel.duties & PEER_CLOSED)) {
         member->address = member->peer->channel.call.to;
         group_let_go(group, member->peer);
         member->peer = NULL;

@@ -15,7 +15,7 @@ int peer_open_run(struct shfi_peer *peer)
         return channel_failure(channel);
     if (channel->duties & PEER_HOLDS_UPDATES || !gups_open_run(&peer->gups))
         return -EAGAIN;
-    peer_mark_unfenced(peer);
+    peer_mark_unfenced(peer, true);
     peer_add_duty(peer, PEER_STAGED);
     return 0;
 }
@@ -60,9 +60,8 @@ static void start_fence(struct shfi_peer *peer, bool is_users, uint64_t cookie)
 
     if (peer->channel.duties & PEER_STAGED)
         engine_publish_updates(peer);
-    window->unfenced_peers -= peer->unfenced;
+    peer_clear_unfenced(peer);
     window->fencing_peers++;
-    peer->unfenced = false;
     peer->fence_is_users = is_users;
     if (is_users)
         peer->fence_cookie = cookie;
@@ -95,7 +94,7 @@ void window_flush_start(struct shfi_window *window)
         LIST_FOREACH (channel, &window->endpoint.channels, entry) {
             struct shfi_peer *peer = (struct shfi_peer *)channel;
 
-            if (peer->unfenced)
+            if (peer_clear_unfenced(peer))
                 start_fence(peer, false, 0);
             peer->flush_waits = channel->duties & PEER_FENCING;
         }

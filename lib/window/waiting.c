@@ -18,13 +18,22 @@ void window_progress(struct shfi_window *window)
     window_leave(window);
 }
 
+static void mark_blocked(struct shfi_window *window, bool is_blocked)
+{
+    window_enter(window);
+    window->is_blocked = is_blocked;
+    window_leave(window);
+}
+
 int window_wait(struct shfi_window *window, int (*attempt)(void *), void *argument)
 {
     struct waiter waiter = {0};
     int status;
 
+    mark_blocked(window, true);
     while (window_progress(window), (status = attempt(argument)) == -EAGAIN)
         window_idle(window, &waiter);
+    mark_blocked(window, false);
     return status;
 }
 

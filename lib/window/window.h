@@ -27,6 +27,7 @@ enum {
     PEER_ENDED = 1 << 3,
     PEER_DRAINED = 1 << 4,    /* has ended, and the engine has had all that it sent */
     PEER_ISSUING = 1 << 12,   /* has one-sided operations that are not wholly issued */
+    PEER_UNWANTED = 1 << 17,  /* is to be hung up on once it is clear of groups */
     PEER_FAREWELLS = 1 << 16, /* is owed some, by groups that have ended */
 
     /* The owner's. */
@@ -42,7 +43,7 @@ enum {
     PEER_STALE_MAPPINGS = 1 << 15,
 
     ENGINE_DUTIES = PEER_STAGED | PEER_ISSUING | PEER_FENCE_OWED | PEER_ENDED |
-                    PEER_STALE_MAPPINGS | PEER_FAREWELLS,
+                    PEER_STALE_MAPPINGS | PEER_FAREWELLS | PEER_UNWANTED,
     PEER_HOLDS_ALL = PEER_OPENING | PEER_FENCING | PEER_ENDED,
     PEER_HOLDS_UPDATES = PEER_HOLDS_ALL | PEER_ISSUING,
     PEER_HOLDS_MESSAGES = PEER_HOLDS_ALL | PEER_UNSENT,
@@ -77,9 +78,11 @@ struct shfi_peer {
     void *context;
     unsigned references; /* the program's */
     unsigned edges;      /* groups' references */
+    bool is_known;       /* to the program, from an event that is not a message */
     bool reported_gone;
 
     bool unfenced;       /* we have sent operations since our last fence */
+    bool was_quiet;      /* and some of them will have no reply */
     bool fence_is_users; /* rather than a flush's */
     bool flush_waits;    /* for the user's fence too */
     int fence_status;
@@ -112,6 +115,7 @@ struct shfi_window {
     bool parked; /* the stand-in sleeps with no time limit */
     bool armed;  /* the program sleeps on `wakeup` */
     bool standing_in;
+    bool is_blocked; /* in a call that takes no events */
     bool borrows;
     bool has_dead;           /* some peers wait to be freed */
     atomic_bool ticked;      /* the stand-in has had a turn since the engine last sipped */
@@ -233,6 +237,7 @@ extern const struct endpoint_ops peer_endpoint_ops;
 
 int peer_open(struct shfi_window *window, uint64_t address, bool even_if_ended,
               struct shfi_peer **result);
+bool peer_is_clear_of_groups(const struct shfi_peer *peer);
 void peer_hang_up(struct shfi_peer *peer);
 void peer_free(struct shfi_peer *peer);
 void window_free_dead_peers(struct shfi_window *window);
@@ -262,10 +267,22 @@ static inline unsigned peer_extend_streak(struct shfi_peer *peer)
     return peer->streak;
 }
 
-static inline void peer_mark_unfenced(struct shfi_peer *peer)
+static inline void peer_mark_unfenced(struct shfi_peer *peer, bool is_quiet)
 {
     peer->window->unfenced_peers += !peer->unfenced;
     peer->unfenced = true;
+    peer->was_quiet |= is_quiet;
+}
+
+/* Returns whether any operation was in doubt: one that has had its own reply needs no fence. */
+static inline bool peer_clear_unfenced(struct shfi_peer *peer)
+{
+    const bool was_in_doubt =
+        peer->unfenced && (peer->was_quiet || peer->source.completed != peer->source.submitted);
+
+    peer->window->unfenced_peers -= peer->unfenced;
+    peer->unfenced = peer->was_quiet = false;
+    return was_in_doubt;
 }
 
 /* receive.c */
@@ -288,7 +305,7 @@ void peer_push_to_hub(struct shfi_peer *peer, enum fifo_role role, bool in_any_c
 
 /* rdma.c */
 
-void peer_start_submitted(struct shfi_peer *peer);
+void peer_start_submitted(struct shfi_peer *peer, bool is_quiet);
 
 /* 0, -EAGAIN or an error. */
 static __rte_always_inline int peer_submit(struct shfi_peer *peer, struct rdma_op op)
@@ -298,7 +315,7 @@ static __rte_always_inline int peer_submit(struct shfi_peer *peer, struct rdma_o
     int error = rdma_submit(&peer->source, op);
 
     if (likely(!error))
-        peer_start_submitted(peer);
+        peer_start_submitted(peer, op.flags & SHFI_QUIET && op.kind != RDMA_PREFENCE);
     return error;
 }
 
@@ -312,7 +329,7 @@ int window_check_op(shfi_op op);
 
 /* A flush in two halves, from outside. The test returns -EAGAIN until it is done. */
 void window_flush_start(struct shfi_window *window);
-int window_flush_test(void *window);
+int window_flush_test(void *argument);
 
 /* group.c */
 

@@ -180,3 +180,67 @@ Test(groups, a_member_with_no_region_to_spare_fails_all_until_it_has)
     assert_ok(shfi_region_deregister(windows[1], last));
     run(2, SHFI_BCAST, LONG_BYTES);
 }
+
+static void put_with_notices(shfi_peer *peer, shfi_key key, int count)
+{
+    for (int i = 0; i < count;) {
+        i += shfi_peer_put(peer, key, "12345678", 8, SHFI_TELL_TARGET | SHFI_QUIET, i) == 0;
+        shfi_window_poll(windows[0], &(struct shfi_event){0}, 1, 0);
+    }
+}
+
+Test(groups, unread_notices_hold_up_no_collective_and_hide_no_death)
+{
+    static uint64_t word;
+    shfi_key key;
+
+    open_groups(2);
+    assert_ok(shfi_region_register(windows[1], &word, sizeof word, SHFI_ALLOW_ALL, &key));
+    shfi_peer *peer = connect_to(windows[0], addresses[1]);
+
+    put_with_notices(peer, key, RDMA_NOTICES + 20);
+    for (int i = 0; i < 2; i++)
+        start(i, SHFI_ALLREDUCE, LONG_BYTES, &requests[i]);
+    for (int i = 1; i >= 0; i--)
+        cr_assert(shfi_request_wait(requests[i]) == 0 && exercise_end(&exercises[i]));
+    put_with_notices(peer, key, 20);
+    assert_ok(shfi_window_close(windows[0]));
+    cr_assert_eq(shfi_group_barrier(groups[1]), -ECONNRESET);
+    for (int i = 0; i < RDMA_NOTICES + 20; i++)
+        cr_assert_eq(expect(windows[1], SHFI_EVENT_WRITTEN).cookie, (uint64_t)i);
+}
+
+Test(groups, closing_a_peer_stops_its_gets_even_if_a_group_uses_it)
+{
+    uint8_t *bytes = calloc(2, 100 * LONG_BYTES);
+    shfi_key key;
+
+    open_groups(2);
+    run(2, SHFI_BARRIER, 0);
+    memset(bytes, 1, 100 * LONG_BYTES);
+    assert_ok(shfi_region_register(windows[1], bytes, 100 * LONG_BYTES, SHFI_ALLOW_READ, &key));
+    shfi_peer *peer = connect_to(windows[0], addresses[1]);
+
+    assert_ok(shfi_peer_get(peer, key, bytes + 100 * LONG_BYTES, 100 * LONG_BYTES, 0, 0));
+    shfi_peer_close(peer);
+    cr_assert_eq(shfi_group_barrier(groups[0]), -ECONNRESET);
+    cr_assert_eq(bytes[200 * LONG_BYTES - 1], 0);
+    assert_ok(shfi_window_close(windows[1]));
+    free(bytes);
+}
+
+Test(groups, a_member_that_opens_late_hears_of_one_that_has_closed_the_group_and_the_peer)
+{
+    open_groups(1);
+    shfi_group_close(groups[0]);
+    addresses[1] = shfi_window_address(windows[1] = open_window(2));
+    shfi_peer *peer = connect_to(windows[0], addresses[1]);
+
+    assert_ok(shfi_group_open(windows[0], 7, addresses, 2, &groups[0]));
+    shfi_group_close(groups[0]);
+    shfi_peer_close(peer);
+    usleep(50000);
+    assert_ok(shfi_group_open(windows[1], 7, addresses, 2, &groups[1]));
+    cr_assert_eq(shfi_group_barrier(groups[1]), -ECONNRESET);
+    expect(windows[1], SHFI_EVENT_GONE);
+}

@@ -59,6 +59,11 @@ Test(jobs, a_killed_rank_is_an_error_for_every_other_and_the_next_run_works)
                  "saw the death", 2);
 }
 
+Test(jobs, a_lost_message_fails_one_sync_and_hangs_no_later_one)
+{
+    assert_lines(sh("shfi run -n 2 rank loses"), "passed", 2);
+}
+
 Test(jobs, two_jobs_run_at_once_without_meeting)
 {
     assert_lines(

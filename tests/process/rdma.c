@@ -425,3 +425,45 @@ Test(rdma, a_faulty_peers_packets_reach_nothing_outside_a_region)
     cr_assert(counters.malformed > 1000 && counters.out_of_bounds > 1000 &&
               counters.stale_region > 1000);
 }
+
+Test(rdma, a_stranger_that_was_in_an_event_lasts_until_it_is_reported_gone)
+{
+    static uint64_t word;
+    shfi_key key;
+
+    open_both();
+    assert_ok(shfi_region_register(target, &word, sizeof word, SHFI_ALLOW_ALL, &key));
+    assert_ok(shfi_peer_put(peer, key, &key, sizeof key, SHFI_TELL_TARGET, 0));
+    shfi_peer *stranger = expect(target, SHFI_EVENT_WRITTEN).peer;
+
+    shfi_peer_close(peer);
+    usleep(100000); /* for the stand-in */
+    cr_assert_eq(expect(target, SHFI_EVENT_GONE).peer, stranger);
+}
+
+Test(rdma, a_notice_that_outlives_its_region_has_no_data)
+{
+    shfi_key key;
+
+    open_both();
+    allocate(target, 100, SHFI_ALLOW_ALL, &key);
+    assert_ok(shfi_peer_put(peer, key, &key, sizeof key, SHFI_TELL_TARGET, 0));
+    expect(source, SHFI_EVENT_DONE);
+    assert_ok(shfi_region_deregister(target, key));
+    struct shfi_event event = expect(target, SHFI_EVENT_WRITTEN);
+
+    cr_assert(event.status == -EFAULT && !event.data);
+}
+
+Test(rdma, a_flush_does_not_fail_for_what_was_acknowledged_before_the_peer_closed)
+{
+    static uint64_t word;
+    shfi_key key;
+
+    open_both();
+    assert_ok(shfi_region_register(target, &word, sizeof word, SHFI_ALLOW_ALL, &key));
+    cr_assert_eq(put(key, &key, sizeof key), 0);
+    assert_ok(shfi_window_close(target));
+    expect(source, SHFI_EVENT_GONE);
+    assert_ok(shfi_window_flush(source));
+}

@@ -269,6 +269,8 @@ static void crowds(void)
     CHECK(shfi_group_new(job, list, ranks, &groups[30]) == 0);
     for (int i = 0; i < 62; i++)
         run(groups[i], any_exercise(groups[i], i));
+    CHECK(shfi_group_new(job, rank == 2 ? (int[]){1, 0, 2} : list, 3, groups) == -EINVAL &&
+          strstr(shfi_why(), "order"));
     CHECK(shfi_group_new(job, (int[]){rank, rank}, 2, groups) == -EINVAL);
     CHECK(shfi_group_new(job, (int[]){rank, ranks}, 2, groups) == -ERANGE);
     CHECK(shfi_group_new(job, (int[]){!rank}, 1, groups) == -EINVAL);

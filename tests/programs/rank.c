@@ -1,6 +1,7 @@
 /* Usage: rank SCENARIO, under shfi run. It uses only shfi.h, and fails if a promise does not hold.
  */
 #include <signal.h>
+#include <sys/resource.h>
 
 #include "programs/check.h"
 #include "support/random.h"
@@ -328,6 +329,31 @@ static void syncs(void)
         CHECK(shfi_sync(job) == 0);
 }
 
+static void bounce(void *context, int from, const void *message, size_t length)
+{
+    const int left = *(const int *)message - 1;
+
+    CHECK(left < 0 || shfi_send(job, from, &left, sizeof left) == 0);
+}
+
+/* Rank 0 has no memory for a message, so a sync fails while others are still going to and fro. */
+static void loses(void)
+{
+    const size_t bytes = (size_t)128 << 20;
+    void *zeros = rank ? calloc(1, bytes) : NULL;
+
+    CHECK(rank || setrlimit(RLIMIT_DATA, &(struct rlimit){bytes, bytes}) == 0);
+    shfi_on_message(job, bounce, NULL);
+    for (int hops = 1; hops < 7; hops++) {
+        CHECK((!rank || shfi_send(job, 0, zeros, bytes) == 0) && shfi_barrier(job) == 0);
+        CHECK(!rank || shfi_send(job, 0, &hops, sizeof hops) == 0);
+        int first = shfi_sync(job), second = shfi_sync(job);
+
+        CHECK((first == 0) != (second == 0) && shfi_sync(job) == 0);
+    }
+    free(zeros);
+}
+
 /* Talks until a call fails or the file "stop" appears, and says which. "talking" shows it has
  * begun. */
 static void talks(void)
@@ -367,6 +393,7 @@ int main(int argc, char **argv)
                                                 {"slips-away", slips_away},
                                                 {"naps", naps},
                                                 {"syncs", syncs},
+                                                {"loses", loses},
                                                 {"talks", talks},
                                                 {NULL, NULL}};
 

@@ -66,6 +66,9 @@ SHFI_API int shfi_peer_open(shfi_window *window, shfi_address address, shfi_peer
  * Gives back a reference. The last one ends the connection: what was accepted is still delivered,
  * but messages from the peer that were not read are dropped, and so may be posts, puts, gets and
  * atomics that have not completed. No later flush covers them or its updates, so flush first.
+ *
+ * A connection that a group uses stays open, unless such calls have not completed: then it ends,
+ * and the group may fail.
  */
 SHFI_API void shfi_peer_close(shfi_peer *peer);
 
@@ -109,7 +112,9 @@ SHFI_API int shfi_peer_commit(shfi_peer *peer);
  *
  * A long one is not copied at all if it is aligned to 8 in readable memory from
  * shfi_region_alloc(), and the peer is on this host and `borrows`. The peer then gets it in one
- * event, and it completes when the peer calls shfi_peer_give_back() or polls again.
+ * event, and it completes when the peer calls shfi_peer_give_back() or polls again. If you close
+ * the peer or the window before then, it may still be reading: free that memory, but do not change
+ * it.
  */
 SHFI_API int shfi_peer_post(shfi_peer *peer, uint32_t tag, const void *data, size_t length,
                             uint64_t cookie);
@@ -139,7 +144,7 @@ struct shfi_event {
     /*
      * A message's bytes [offset, offset + length) of `total`, in place and aligned to 8, until the
      * next poll. For SHFI_EVENT_WRITTEN and SHFI_EVENT_READ, `offset` is the key that the peer
-     * used.
+     * used; if that region has since been deregistered, the status is -EFAULT and `data` is NULL.
      */
     const void *data;
     size_t length;
@@ -216,7 +221,7 @@ enum shfi_flags {
     SHFI_TELL_SENT =
         2, /* SHFI_EVENT_SENT too, which for a put comes as soon as its memory is free */
     SHFI_TELL_TARGET =
-        4 /* the peer gets an event with the cookie; if it has 1024 unread, this waits */
+        4 /* the peer gets an event with the cookie; if it has 1024 unread, this may wait */
 };
 
 /* Any length and alignment. */
@@ -273,8 +278,9 @@ enum {
 };
 
 /*
- * Every member opens the group with the same id and the same list, which includes itself. It does
- * not block. An id is for one group at a time in each window. <shfi/group.h> has the collectives.
+ * Every member opens the group with the same id and the same list, which includes itself; members
+ * whose lists differ get -EINVAL if they meet, but may wait for ever. It does not block. An id is
+ * for one group at a time in each window. <shfi/group.h> has the collectives.
  */
 SHFI_API int shfi_group_open(shfi_window *window, unsigned id, const shfi_address *members,
                              size_t count, shfi_group **group);
