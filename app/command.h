@@ -7,6 +7,7 @@ int command_decode(int argc, char **argv);
 int command_demo(int argc, char **argv);
 int command_doctor(int argc, char **argv);
 int command_hub(int argc, char **argv);
+int command_mpirun(int argc, char **argv);
 int command_ping(int argc, char **argv);
 int command_regs(int argc, char **argv);
 int command_run(int argc, char **argv);

@@ -24,6 +24,7 @@ static const struct command {
     {"regs", command_regs, "Show the HFI's registers, with their live values"},
     {"capture", command_capture, "Write a hub's frames to a pcapng file"},
     {"testpmd", command_testpmd, "Run DPDK's own testpmd with the net_shfi driver loaded"},
+    {"mpirun", command_mpirun, "Run an unmodified MPI program on SoftHFI"},
     {"decode", command_decode, "Print the packets in a capture, or in hex"},
 };
 

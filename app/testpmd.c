@@ -1,7 +1,5 @@
 /* shfi testpmd */
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "command.h"
 #include "wrapper.h"
@@ -18,17 +16,12 @@ static const char help[] =
     "  shfi testpmd --no-huge -m 128 --no-pci --no-shconf --vdev net_shfi0,win=1,peer=1 \\\n"
     "      -- --total-num-mbufs 8192 --tx-first --stats-period 1\n";
 
-/* Every other argument is testpmd's, so argp has nothing to parse. */
 int command_testpmd(int argc, char **argv)
 {
-    struct wrapper wrapper = {.print = argc > 1 && strcmp(argv[1], "--print") == 0};
+    struct wrapper wrapper = wrapper_begin(argc, argv, help);
 
-    if (argc == 1 || strcmp(argv[1], "--help") == 0) {
-        fputs(help, argc == 1 ? stderr : stdout);
-        return argc == 1 ? EXIT_FAILURE : EXIT_SUCCESS;
-    }
     /* Not -d, which refuses any path that has a world-writable folder in it. */
-    char *folder = wrapper_library_folder(DRIVER, "../pmd");
+    char *folder = wrapper_library_folder("", DRIVER, "../pmd");
 
     wrapper_prepend(&wrapper, "LD_LIBRARY_PATH", folder);
     wrapper_prepend(&wrapper, "LD_PRELOAD", DRIVER);

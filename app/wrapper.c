@@ -18,9 +18,19 @@ static char *joined(const char *first, const char *separator, const char *second
     return text;
 }
 
-char *wrapper_library_folder(const char *library, const char *build_folder)
+struct wrapper wrapper_begin(int argc, char **argv, const char *help)
 {
-    const char *places[] = {LIBDIR_FROM_BINDIR, build_folder};
+    if (argc == 1 || strcmp(argv[1], "--help") == 0) {
+        fputs(help, argc == 1 ? stderr : stdout);
+        exit(argc == 1 ? EXIT_FAILURE : EXIT_SUCCESS);
+    }
+    return (struct wrapper){.print = strcmp(argv[1], "--print") == 0};
+}
+
+char *wrapper_library_folder(const char *subfolder, const char *library, const char *build_folder)
+{
+    char *installed = joined(LIBDIR_FROM_BINDIR, "/", subfolder);
+    const char *places[] = {installed, build_folder};
     char *program = realpath("/proc/self/exe", NULL);
     const char *home = program ? dirname(program) : ".";
     char *found = NULL;
@@ -36,6 +46,7 @@ char *wrapper_library_folder(const char *library, const char *build_folder)
     }
     if (!found)
         errx(EXIT_FAILURE, "%s is not in %s/%s: install SoftHFI again", library, home, places[0]);
+    free(installed);
     free(program);
     return found;
 }
@@ -53,16 +64,21 @@ static void print_quoted(const char *word, const char *after)
     printf("'%s", after);
 }
 
+void wrapper_set(const struct wrapper *wrapper, const char *variable, const char *value)
+{
+    setenv(variable, value, 1);
+    if (wrapper->print) {
+        printf("%s=", variable);
+        print_quoted(value, " ");
+    }
+}
+
 void wrapper_prepend(const struct wrapper *wrapper, const char *variable, const char *value)
 {
     const char *old = getenv(variable);
     char *list = old && *old ? joined(value, ":", old) : joined(value, "", "");
 
-    setenv(variable, list, 1);
-    if (wrapper->print) {
-        printf("%s=", variable);
-        print_quoted(list, " ");
-    }
+    wrapper_set(wrapper, variable, list);
     free(list);
 }
 

@@ -7,8 +7,14 @@ struct wrapper {
     bool print; /* show the command instead */
 };
 
-/* The folder that holds one of our libraries, in the build tree or wherever we are installed. */
-char *wrapper_library_folder(const char *library, const char *build_folder);
+/* Takes --print, or ends the process after the help. Every other argument is the program's. */
+struct wrapper wrapper_begin(int argc, char **argv, const char *help);
+
+/* The folder that holds one of our libraries: `subfolder` of where we are installed, or in the
+ * build tree. */
+char *wrapper_library_folder(const char *subfolder, const char *library, const char *build_folder);
+
+void wrapper_set(const struct wrapper *wrapper, const char *variable, const char *value);
 
 /* Puts `value` at the front of a variable that is a list with colons. */
 void wrapper_prepend(const struct wrapper *wrapper, const char *variable, const char *value);

@@ -50,3 +50,8 @@ install_headers('include/shfi/common.h', 'include/shfi/group.h', 'include/shfi/w
 import('pkgconfig').generate(
     name: 'shfi', description: 'SoftHFI, a userspace Host Fabric Interface',
     libraries: ['-L${libdir}', '-lshfi', get_option('prefix') == '/usr' ? [] : '-Wl,-rpath,${libdir}'])
+
+# Plug-ins for other people's programs, which use only the public headers and base/.
+plugin_folder = get_option('libdir') / 'shfi'
+subdir('ofi')
+subdir('mpi')

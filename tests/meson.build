@@ -12,15 +12,17 @@ test_sources = files(
     'process/messages.c', 'process/peers.c', 'process/rdma.c',
     'process/testpmd.c', 'process/updates.c',
 )
+test_needs = [core, criterion, jansson, pcap, cc.find_library('m')]
 subdir('cau')
 subdir('doctor')
 subdir('driver')
 subdir('control')
+subdir('mpi')
 subdir('outside')
 subdir('wire')
 
 executable('shfi-tests', test_sources, link_whole: driver_archive,
-           dependencies: [core, criterion, jansson, pcap, cc.find_library('m')],
+           dependencies: test_needs,
            c_args: ['-DTEST_BUILD="@0@"'.format(meson.project_build_root()),
                     '-DTEST_SOURCE="@0@"'.format(meson.project_source_root())])
 foreach name : ['member', 'model', 'rank']

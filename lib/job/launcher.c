@@ -63,7 +63,7 @@ int launcher_open(struct launcher *launcher)
                     "this process has the variables of `shfi run` but not its socket: keep "
                     "descriptor $" LAUNCHER_SOCKET " open, or unset that variable to run alone");
     fcntl(descriptor, F_SETFD, FD_CLOEXEC);
-    *launcher = (struct launcher){rank, ranks, job, descriptor, false};
+    *launcher = (struct launcher){rank, ranks, job, descriptor, false, false};
     return 0;
 }
 

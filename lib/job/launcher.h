@@ -21,6 +21,7 @@ struct launcher {
     uint32_t job;
     int socket; /* -1 unless under shfi run */
     bool pmix;
+    bool is_spread; /* over several hosts, as far as PMIx says */
 };
 
 /* A random job id, which is none of those that have a meaning. */

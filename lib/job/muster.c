@@ -10,6 +10,7 @@
 #include "base/process.h"
 #include "port/offer.h"
 #include "port/udp_socket.h"
+#include "shfi/window.h"
 
 /* What each rank tells the others. Only rank 0's job id and key are used. */
 struct card {
@@ -149,4 +150,26 @@ int muster(struct launcher *launcher, struct site *site)
     close_private(&socket);
     free(cards);
     return error;
+}
+
+/* The hub lasts as long as the process, since no later window could ask the other ranks again. */
+int shfi_join_fabric(void)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct site site = {.folder.descriptor = -1};
+    static int ranks;
+    struct launcher launcher = {.ranks = 1};
+    int error = 0;
+
+    pthread_mutex_lock(&lock);
+    if (!ranks && secure_getenv("PMIX_NAMESPACE") && !(error = pmix_open(&launcher))) {
+        if (launcher.is_spread && !site_config_path((struct site_names){0}))
+            error = muster(&launcher, &site);
+        pmix_close();
+    }
+    ranks = ranks || error ? ranks : launcher.ranks;
+    const int result = error ? error : ranks;
+
+    pthread_mutex_unlock(&lock);
+    return result;
 }

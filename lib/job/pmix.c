@@ -55,8 +55,12 @@ int pmix_open(struct launcher *launcher)
     status = status ? status : get(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, &size);
     if (status)
         return pmix_failure("to answer through PMIx", status);
-    *launcher = (struct launcher){self.rank, size->data.uint32, launcher->job, -1, true};
+    *launcher = (struct launcher){self.rank, size->data.uint32, launcher->job, -1, true, true};
     PMIX_VALUE_RELEASE(size);
+    if (get(PMIX_RANK_WILDCARD, PMIX_LOCAL_SIZE, &size) == PMIX_SUCCESS) {
+        launcher->is_spread = size->data.uint32 != (uint32_t)launcher->ranks;
+        PMIX_VALUE_RELEASE(size);
+    }
     return 0;
 }
 

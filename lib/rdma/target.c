@@ -53,7 +53,7 @@ static bool has_room_for_notice(struct rdma_target *target)
 {
     const uint32_t unread = target->notices_made - target->notices_taken;
 
-    return (unread < RDMA_NOTICES || target->muted || *target->is_blocked) &&
+    return (unread < RDMA_NOTICES || target->muted || *target->blocked_calls) &&
            (unread < target->notice_room || widen_notices(target));
 }
 

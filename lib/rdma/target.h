@@ -20,9 +20,9 @@ struct rdma_target {
     const struct rdma_wire *wire;
     const struct regions *regions;
     struct shfi_counters *refusals;
-    const bool *is_blocked; /* its program can take no notice until some request has been served */
-    bool muted;             /* nobody will read replies */
-    bool deaf;              /* nor notices */
+    const unsigned *blocked_calls; /* of its program, which takes no notice meanwhile */
+    bool muted;                    /* nobody will read replies */
+    bool deaf;                     /* nor notices */
     unsigned refused; /* the status of the first request since the last fence that has no other way
                          to fail */
 

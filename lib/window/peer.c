@@ -23,7 +23,7 @@ static struct shfi_peer *new_peer(struct shfi_window *window, uint64_t address)
     peer->source.wire = peer->target.wire = &peer->wire;
     peer->target.regions = &window->regions;
     peer->target.refusals = &window->counters;
-    peer->target.is_blocked = &window->is_blocked;
+    peer->target.blocked_calls = &window->blocked_calls;
     peer->cau.wire = peer->wire;
     peer->cau_target = peer->target;
     peer->cau_source.wire = peer->cau_target.wire = &peer->cau.wire;
@@ -106,14 +106,21 @@ static void count_messages(struct traffic *traffic, const struct shfi_peer *peer
     traffic->received += peer->reader.packets;
 }
 
-static void inquired(void *owner, uint64_t peer, struct window_report *report)
+struct traffic window_traffic(const struct shfi_window *window)
 {
-    const struct shfi_window *window = owner;
     struct traffic traffic = window->traffic;
     const struct channel *channel;
 
     LIST_FOREACH (channel, &window->endpoint.channels, entry)
         count_messages(&traffic, (const struct shfi_peer *)channel);
+    return traffic;
+}
+
+static void inquired(void *owner, uint64_t peer, struct window_report *report)
+{
+    const struct shfi_window *window = owner;
+    const struct traffic traffic = window_traffic(window);
+
     inquiry_describe(&window->endpoint, peer, "window", &traffic, report);
     report->job = window->call.job;
 }

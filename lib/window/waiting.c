@@ -18,11 +18,17 @@ void window_progress(struct shfi_window *window)
     window_leave(window);
 }
 
-static void mark_blocked(struct shfi_window *window, bool is_blocked)
+static void count_blocked(struct shfi_window *window, int change)
 {
     window_enter(window);
-    window->is_blocked = is_blocked;
+    window->blocked_calls += change;
     window_leave(window);
+}
+
+void shfi_window_on_wait(shfi_window *window, void (*busy)(void *context), void *context)
+{
+    window->busy = busy;
+    window->busy_context = context;
 }
 
 int window_wait(struct shfi_window *window, int (*attempt)(void *), void *argument)
@@ -30,10 +36,15 @@ int window_wait(struct shfi_window *window, int (*attempt)(void *), void *argume
     struct waiter waiter = {0};
     int status;
 
-    mark_blocked(window, true);
-    while (window_progress(window), (status = attempt(argument)) == -EAGAIN)
+    count_blocked(window, +1);
+    while (window_progress(window), (status = attempt(argument)) == -EAGAIN) {
+        if (window->busy) {
+            window->busy(window->busy_context);
+            waiter.patience.yielding_since = 0;
+        }
         window_idle(window, &waiter);
-    mark_blocked(window, false);
+    }
+    count_blocked(window, -1);
     return status;
 }
 

@@ -171,7 +171,12 @@ void shfi_window_counters(shfi_window *window, struct shfi_counters *counters)
 {
     window_enter(window);
     gups_drain(&window->target);
+    const struct traffic traffic = window_traffic(window);
+
     *counters = window->counters;
+    counters->packets_received = traffic.received;
+    for (int kind = 0; kind < TRAFFIC_KINDS; kind++)
+        counters->packets_sent += traffic.sent[kind];
     window_leave(window);
     if (window->site.hub)
         hub_count(window->site.hub, counters);

@@ -115,7 +115,7 @@ struct shfi_window {
     bool parked; /* the stand-in sleeps with no time limit */
     bool armed;  /* the program sleeps on `wakeup` */
     bool standing_in;
-    bool is_blocked; /* in a call that takes no events */
+    unsigned blocked_calls; /* which take no events */
     bool borrows;
     bool has_dead;           /* some peers wait to be freed */
     atomic_bool ticked;      /* the stand-in has had a turn since the engine last sipped */
@@ -139,6 +139,8 @@ struct shfi_window {
     struct call call; /* as we make them */
     uint64_t patience;
     struct shfi_group *groups[CHANNEL_TREES];
+    void (*busy)(void *context); /* or NULL */
+    void *busy_context;
     struct keeper *keeper; /* or NULL */
     int wakeup;
     unsigned polls_seen; /* by the stand-in */
@@ -234,6 +236,8 @@ static inline bool window_listen(struct shfi_window *window)
 /* peer.c */
 
 extern const struct endpoint_ops peer_endpoint_ops;
+
+struct traffic window_traffic(const struct shfi_window *window);
 
 int peer_open(struct shfi_window *window, uint64_t address, bool even_if_ended,
               struct shfi_peer **result);

@@ -24,6 +24,8 @@ typedef enum shfi_op {
 } shfi_op;
 
 struct shfi_counters {
+    uint64_t packets_sent; /* by this window; each may hold several messages or updates */
+    uint64_t packets_received;
     uint64_t updates; /* applied to this window's regions */
 
     /* What this window refused, by reason. None of it changed any memory. */

@@ -41,6 +41,13 @@ struct shfi_window_options {
     const char *host;   /* SHFI_HOST, this host's name in that file */
 };
 
+/*
+ * For a library that uses windows under a PMIx launcher. If the ranks are on several hosts, it
+ * joins them in one fabric, for every window that this process opens afterwards. Its first call is
+ * then collective. Returns the number of ranks, which is 1 with no such launcher.
+ */
+SHFI_API int shfi_join_fabric(void);
+
 /* `options` may be NULL. Fails with -EADDRINUSE if the number is taken. */
 SHFI_API int shfi_window_open(const struct shfi_window_options *options, shfi_window **window);
 
@@ -172,6 +179,10 @@ SHFI_API void shfi_peer_give_back(shfi_peer *peer);
  */
 SHFI_API int shfi_window_descriptor(const shfi_window *window);
 SHFI_API int shfi_window_arm(shfi_window *window);
+
+/* A flush or a collective that has to wait then keeps calling `busy`, and never sleeps. That may
+ * use the window. */
+SHFI_API void shfi_window_on_wait(shfi_window *window, void (*busy)(void *context), void *context);
 
 /* Regions. */
 

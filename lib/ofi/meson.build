@@ -1,0 +1,12 @@
+libfabric = dependency('libfabric', version: '>= 1.17', required: get_option('mpi'), include_type: 'system')
+if not libfabric.found()
+    subdir_done()
+endif
+
+# libfabric says nothing when a provider fails to load, so nothing may be left undefined.
+shared_library('shfi-fi', 'av.c', 'domain.c', 'endpoint.c', 'info.c', 'link.c', 'match.c', 'messages.c',
+               'op.c', 'provider.c', 'queues.c', 'receive.c', 'rma.c', 'send.c', '../base/patience.c',
+               include_directories: core_includes, link_with: libshfi, gnu_symbol_visibility: 'hidden',
+               dependencies: [libfabric, dpdk[0].partial_dependency(compile_args: true, includes: true)],
+               link_args: '-Wl,-z,nodelete', install: true, install_dir: plugin_folder,
+               install_rpath: '$ORIGIN/..')
