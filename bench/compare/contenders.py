@@ -141,7 +141,25 @@ class RandomAccess:
                            *options)
 
     def prepare(self, space: Workspace, unit: str) -> Lineup:
-        return self.ours(space, unit), [hpcc.random_access(space, self.log2_words)]
+        return self.ours(space, unit), [
+            hpcc.random_access(space, self.log2_words, mpi.debian(space, "shm"), tuned=True)]
+
+
+@dataclass(frozen=True)
+class OnProvider:
+    """One MPI program, under `shfi mpirun` and on the same Open MPI's own shared memory."""
+
+    name: str
+    size: int = 8  # for "hpcc", the log2 of the table's words
+
+    def _on(self, space: Workspace, unit: str, transport: mpi.Mpi) -> Contender:
+        if self.name == "hpcc":
+            return hpcc.random_access(space, self.size, transport, tuned=False)
+        return _mpi_contender(space, unit, transport, self.name, self.size, "--malloc")
+
+    def prepare(self, space: Workspace, unit: str) -> Lineup:
+        return self._on(space, unit, mpi.on_provider(space, OUR_NAME)), [
+            self._on(space, unit, mpi.debian(space, "shm"))]
 
 
 @dataclass(frozen=True)

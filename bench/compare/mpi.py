@@ -3,7 +3,7 @@
 import re
 import shutil
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import cycle
 from pathlib import Path
 
@@ -38,6 +38,7 @@ class Mpi:
     link: str
     parameters: Mapping[str, str]
     variables: Mapping[str, str] = field(default_factory=dict)
+    launcher: Command = ()  # in place of the installation's mpirun
     ranks: int = 2  # more than two share the CPUs, and yield when idle
 
     def run(self, space: Workspace, program: Command) -> str:
@@ -52,7 +53,8 @@ class Mpi:
                        {"FAR_HOST_PID": str(far.pid)})
 
     def _mpirun(self, space: Workspace, program: Command, places: tuple[str, ...]) -> Command:
-        words: list[str | Path] = [self.install.mpirun, "--allow-run-as-root", "--bind-to", "none"]
+        words: list[str | Path] = [*(self.launcher or [self.install.mpirun]),
+                                   "--allow-run-as-root", "--bind-to", "none"]
         yields = str(int(self.ranks > 2))
         for name, value in {"mpi_yield_when_idle": yields, **self.parameters}.items():
             words += ["--mca", name, value]
@@ -76,6 +78,12 @@ def debian(space: Workspace, link: str) -> Mpi:
     version = _version(space, "Open MPI (Debian)", [mpirun, "--version"])
     install = Install("debian", version, Path("mpicc.openmpi"), mpirun)
     return _on_own_transport(install, link)
+
+
+def on_provider(space: Workspace, name: str) -> Mpi:
+    """Debian's, without the one-sided transport, which would sleep for a second at each exit."""
+    return replace(debian(space, "shm"), name=name, parameters={"btl": "self"},
+                   launcher=(space.built("app/shfi"), "mpirun"))
 
 
 def _on_own_transport(install: Install, link: str) -> Mpi:

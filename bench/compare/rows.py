@@ -5,7 +5,7 @@ from functools import partial
 
 from . import limits
 from .cables import MEMIF, SHFI_ZERO_COPY
-from .contenders import Frames, Lossy, Messages, RandomAccess, Rdma, Work
+from .contenders import Frames, Lossy, Messages, OnProvider, RandomAccess, Rdma, Work
 from .traffic import Traffic
 
 
@@ -42,6 +42,7 @@ class Row:
 
 
 COLLECTIVE = Target(2, handoffs=1.1, either=True)
+MPI_COLLECTIVE = Target(1.5, handoffs=1.25, either=True)
 MIB = 1 << 20
 WRITE_ON_MEMIF = Rdma("put", MIB, "memif")
 GUPS_ON_MEMIF = RandomAccess(24, link="memif")
@@ -81,6 +82,15 @@ ROWS = (
     Row(14, "RandomAccess on memif", "GUPS", GUPS_ON_MEMIF, Target(1)),
     Row(15, "RDMA write on memif, 1% lost", "GB/s", Lossy(WRITE_ON_MEMIF, 0.01), Target(0.8)),
     Row(15, "RandomAccess on memif, 1% lost", "GUPS", Lossy(GUPS_ON_MEMIF, 0.01), Target(0.8)),
+    Row(16, "MPI latency, 8 B", "us", OnProvider("latency"), NOT_BEHIND),
+    Row(16, "MPI message rate, 8 B", "Mops", OnProvider("rate"), Target(1.2)),
+    Row(16, "MPI bandwidth, 4 KiB", "GB/s", OnProvider("bandwidth", 4096), Target(2)),
+    Row(16, "MPI bandwidth, 32 KiB", "GB/s", OnProvider("bandwidth", 32768), Target(2)),
+    Row(16, "MPI bandwidth, 1 MiB", "GB/s", OnProvider("bandwidth", MIB), Target(1.2)),
+    Row(16, "Stock hpcc RandomAccess, 2^20 words", "GUPS", OnProvider("hpcc", 20), NOT_BEHIND),
+    Row(17, "MPI_Barrier", "us", OnProvider("barrier"), MPI_COLLECTIVE),
+    Row(17, "MPI_Allreduce, 8 B", "us", OnProvider("allreduce"), MPI_COLLECTIVE),
+    Row(17, "MPI_Allreduce, 1 MiB", "us", OnProvider("allreduce", MIB), Target(1.5)),
     Row(19, "Allreduce, 16 ranks, 8 B", "us", Messages("allreduce", ranks=16), Target(1)),
     Row("udp", "Message rate on UDP, 8 B", "Mops", Messages("rate", link="udp"), Target(50)),
     Row("udp", "Latency on UDP, 8 B", "us", Messages("latency", link="udp"), Target(1)),
@@ -90,8 +100,12 @@ ROWS = (
 MESSAGE_SIZES = (1, 64, 256, 1024, 2024, 2025, 4095, 4096, 16384, 65536, 262144, MIB, 8 * MIB,
                  64 * MIB)
 COLLECTIVE_SIZES = (8, 64, 72, 512, 2048, 8192, 8200, 32768, 262144, MIB, 8 * MIB, 64 * MIB)
+PROVIDER_SIZES = (1, 16, 256, 1024, 2048, 4096, 16384, 65536, 262144, MIB, 4 * MIB, 16 * MIB)
 
 SWEEPS = tuple(
+    Row("provider", f"MPI {name}, {size} B", unit, OnProvider(name, size), NOT_BEHIND)
+    for name, unit in (("latency", "us"), ("bandwidth", "GB/s")) for size in PROVIDER_SIZES
+) + tuple(
     Row("collectives", f"{name.capitalize()}, {size} B", "us", Messages(name, size, options=MALLOC),
         NOT_BEHIND)
     for name in ("allreduce", "bcast", "alltoall") for size in COLLECTIVE_SIZES

@@ -5,7 +5,8 @@
 #include "ofi/transfer.h"
 
 enum {
-    EVENTS_PER_POLL = 64
+    EVENTS_PER_POLL = 64,
+    ISR_BITS = 0x3FFF,
 };
 
 static int by_address(const void *one, const void *other)
@@ -23,6 +24,8 @@ struct link *link_to(struct domain *domain, shfi_address address)
     if (found || !link)
         return link;
     *link = (struct link){.address = address,
+                          .is_remote = (address ^ shfi_window_address(domain->window)) &
+                                       SHFI_ADDRESS(ISR_BITS, 0),
                           .source = ++domain->link_count * OFI_ENDPOINTS,
                           .cleared = STAILQ_HEAD_INITIALIZER(link->cleared)};
     if (tsearch(link, &domain->links, by_address))
@@ -50,6 +53,8 @@ void link_fail(struct domain *domain, struct link *link, int error)
     link->peer = NULL;
     link->error = error;
     link->filling = NULL;
+    if (domain->burst.link == link)
+        domain->burst.count = 0;
     STAILQ_INIT(&link->cleared);
     for (uint32_t number = 0; number < domain->op_count; number++) {
         struct op *op = domain->ops[number];
@@ -65,8 +70,12 @@ void link_fail(struct domain *domain, struct link *link, int error)
 
 void link_tell(struct domain *domain, struct link *link, uint32_t label, struct ofi_heading heading)
 {
-    if (!link->peer || shfi_peer_send(link->peer, label, &heading, sizeof heading) != -EAGAIN)
-        return; /* if it has gone, an event will say so */
+    if (!link->peer)
+        return;
+    if (shfi_peer_send(link->peer, label, &heading, sizeof heading) != -EAGAIN) {
+        shfi_peer_commit(link->peer); /* if it has gone, an event will say so */
+        return;
+    }
     struct op *op = op_new(domain, NULL, 0, 0, NULL);
 
     if (op) {
@@ -118,6 +127,11 @@ static inline bool take_message(struct domain *domain, struct link *link,
 bool domain_progress(struct domain *domain, int timeout_ms)
 {
     struct shfi_event events[EVENTS_PER_POLL];
+
+    if (unlikely(domain->burst.count))
+        send_burst(domain);
+    domain->owes_poll = false;
+    domain->sends = 0;
     const int count = shfi_window_poll(domain->window, events,
                                        domain->was_idle ? 1 : EVENTS_PER_POLL, timeout_ms);
     const shfi_peer *peer = NULL;

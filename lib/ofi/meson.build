@@ -8,5 +8,7 @@ shared_library('shfi-fi', 'av.c', 'domain.c', 'endpoint.c', 'info.c', 'link.c', 
                'op.c', 'provider.c', 'queues.c', 'receive.c', 'rma.c', 'send.c', '../base/patience.c',
                include_directories: core_includes, link_with: libshfi, gnu_symbol_visibility: 'hidden',
                dependencies: [libfabric, dpdk[0].partial_dependency(compile_args: true, includes: true)],
-               link_args: '-Wl,-z,nodelete', install: true, install_dir: plugin_folder,
+               c_args: ['-flto', '-fno-plt'], link_args: ['-flto', '-Wl,-z,nodelete'],
+               install: true, install_dir: plugin_folder,
                install_rpath: '$ORIGIN/..')
+install_man('../../docs/fi_shfi.7')

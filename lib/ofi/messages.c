@@ -1,6 +1,9 @@
 /* The forms of fi_send() and fi_recv(), plain and tagged. Each becomes one call. */
 #include "ofi/transfer.h"
 
+/* MPI's three calls each get a copy of the whole path, fitted to their arguments. */
+#define FOR_MPI __attribute__((flatten))
+
 #define ENDPOINT ((struct endpoint *)ep)
 #define ONE(buffer, length) &(struct iovec){(void *)(buffer), length}, 1
 #define SEND(...) send_start(ENDPOINT, &(struct call){__VA_ARGS__})
@@ -63,8 +66,8 @@ static ssize_t inject_data(struct fid_ep *ep, const void *buffer, size_t length,
 struct fi_ops_msg message_ops = {sizeof message_ops, recv_one, recv_iov, recv_msg,  send_one,
                                  send_iov,           send_msg, inject,   send_data, inject_data};
 
-static ssize_t trecv_one(struct fid_ep *ep, void *buffer, size_t length, void *desc, fi_addr_t from,
-                         uint64_t tag, uint64_t ignore, void *context)
+FOR_MPI static ssize_t trecv_one(struct fid_ep *ep, void *buffer, size_t length, void *desc,
+                                 fi_addr_t from, uint64_t tag, uint64_t ignore, void *context)
 {
     return RECEIVE(ONE(buffer, length), from, FI_TAGGED, ENDPOINT->receiving.flags & ~FI_MULTI_RECV,
                    context, tag, .ignore = ignore);
@@ -107,15 +110,15 @@ static ssize_t tinject(struct fid_ep *ep, const void *buffer, size_t length, fi_
     return SEND(ONE(buffer, length), to, FI_TAGGED, SENDS_AT_ONCE, .tag = tag);
 }
 
-static ssize_t tsend_data(struct fid_ep *ep, const void *buffer, size_t length, void *desc,
-                          uint64_t data, fi_addr_t to, uint64_t tag, void *context)
+FOR_MPI static ssize_t tsend_data(struct fid_ep *ep, const void *buffer, size_t length, void *desc,
+                                  uint64_t data, fi_addr_t to, uint64_t tag, void *context)
 {
     return SEND(ONE(buffer, length), to, FI_TAGGED, ENDPOINT->sending.flags | FI_REMOTE_CQ_DATA,
                 context, tag, .data = data);
 }
 
-static ssize_t tinject_data(struct fid_ep *ep, const void *buffer, size_t length, uint64_t data,
-                            fi_addr_t to, uint64_t tag)
+FOR_MPI static ssize_t tinject_data(struct fid_ep *ep, const void *buffer, size_t length,
+                                    uint64_t data, fi_addr_t to, uint64_t tag)
 {
     return SEND(ONE(buffer, length), to, FI_TAGGED, SENDS_AT_ONCE | FI_REMOTE_CQ_DATA, .tag = tag,
                 .data = data);

@@ -19,6 +19,7 @@
 enum {
     OFI_SEND_IOVS = 4,
     OFI_SMALL_BYTES = 64,
+    OFI_BURST = 16,
 };
 
 enum op_state {
@@ -55,7 +56,7 @@ struct op {
     struct op *whole; /* the multi-receive whose buffer it has a part of */
     unsigned parts;   /* of a multi-receive: those not complete */
     struct ofi_heading heading;
-    uint8_t small[OFI_SMALL_BYTES]; /* straight after the heading */
+    uint8_t small[OFI_SMALL_BYTES];
     STAILQ_ENTRY(op) next;
     struct match_entry entry;
 };
@@ -67,9 +68,18 @@ struct link {
     shfi_address address;
     shfi_peer *peer; /* NULL until it is used, and after it has failed */
     int error;
+    bool is_remote;
     uint64_t source;    /* for matching; an endpoint's number is added */
     struct op *filling; /* by the eager body that is coming */
     struct ops cleared; /* receives whose bodies are to come */
+};
+
+/* Small sends that follow each other leave together: when there are enough, or at the next poll. */
+struct burst {
+    unsigned count;
+    struct link *link;
+    struct op *ops[OFI_BURST];
+    struct shfi_message messages[OFI_BURST];
 };
 
 struct domain {
@@ -77,7 +87,11 @@ struct domain {
     struct fabric *fabric;
     shfi_window *window;
     bool is_threaded;
-    bool was_idle;       /* at the last poll */
+    bool owes_poll;  /* which will send what has been queued, or push it to another host */
+    bool was_idle;   /* at the last poll */
+    bool is_spun_on; /* reads of its queues follow each other within a microsecond */
+    uint64_t timed_at;
+    unsigned sends;      /* since the last poll */
     unsigned idle_polls; /* in a row */
     atomic_bool crowded; /* other threads want this CPU */
     atomic_uint children;
@@ -87,6 +101,7 @@ struct domain {
     void *links; /* a tsearch() tree */
     uint64_t link_count;
     unsigned last_endpoint;
+    struct burst burst;
     pthread_mutex_t lock;
     struct endpoint *endpoints[OFI_ENDPOINTS];
 };

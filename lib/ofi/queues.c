@@ -5,6 +5,8 @@
 
 enum {
     IDLE_POLLS_PER_YIELD = 1024,
+    IDLE_POLLS_TIMED = 16,
+    READS_PER_SPUN_POLL = 4,
     NAP_MS = 1,
 };
 
@@ -20,12 +22,33 @@ static inline void idle(struct domain *domain, bool must_yield)
     }
 }
 
-/* True if it is time to yield. */
+static __rte_noinline void time_idle_polls(struct domain *domain)
+{
+    const uint64_t now = now_ns();
+
+    domain->is_spun_on = domain->idle_polls % IDLE_POLLS_PER_YIELD > IDLE_POLLS_TIMED &&
+                         now - domain->timed_at < IDLE_POLLS_TIMED * MICROSECOND;
+    domain->timed_at = now;
+}
+
+/*
+ * True if it is time to yield. Some programs read between every two steps of their own work. While
+ * those reads are close together and find nothing, most of them need not poll.
+ */
 static inline bool progress(struct domain *domain)
 {
-    domain->idle_polls = domain_progress(domain, 0) ? 0 : domain->idle_polls + 1;
-    return domain->idle_polls && (domain->idle_polls % IDLE_POLLS_PER_YIELD == 0 ||
-                                  atomic_load_explicit(&domain->crowded, memory_order_relaxed));
+    const unsigned polls = ++domain->idle_polls % IDLE_POLLS_PER_YIELD;
+
+    if (domain->is_spun_on && polls % READS_PER_SPUN_POLL && !domain->owes_poll)
+        return false;
+    if (domain_progress(domain, 0)) {
+        domain->idle_polls = 0;
+        domain->is_spun_on = false;
+        return false;
+    }
+    if (unlikely(polls == IDLE_POLLS_TIMED || polls == 2 * IDLE_POLLS_TIMED))
+        time_idle_polls(domain);
+    return !polls || atomic_load_explicit(&domain->crowded, memory_order_relaxed);
 }
 
 /* Sleeps until the window has an event, unless other threads may want it. False once the time is
@@ -58,8 +81,9 @@ static ssize_t cq_read(struct fid_cq *fid, void *entries, size_t most)
     struct op *op;
 
     domain_lock(domain);
-    const bool must_yield =
-        (STAILQ_EMPTY(&cq->completions) || !most) && !cq->just_emptied && progress(domain);
+    const bool polls =
+        domain->owes_poll || ((STAILQ_EMPTY(&cq->completions) || !most) && !cq->just_emptied);
+    const bool must_yield = polls && progress(domain) && STAILQ_EMPTY(&cq->completions);
 
     for (; (op = STAILQ_FIRST(&cq->completions)) && !op->error && count < most; count++) {
         STAILQ_REMOVE_HEAD(&cq->completions, next);

@@ -11,7 +11,9 @@ static inline void enqueue(struct op *op, enum op_state state, struct match_key 
 {
     op->state = state;
     op->is_queued = true;
-    op->entry.key = key;
+    op->entry.key.source = key.source;
+    op->entry.key.tag = key.tag;
+    op->entry.key.ignore = key.ignore;
     match_add(queue_of(op), &op->entry);
 }
 
@@ -64,10 +66,15 @@ void receive_drop_kept(struct domain *domain, struct op *op)
         op_free(domain, op);
 }
 
+/* Field by field here and below: a wide load of what narrow stores have just written would stall.
+ */
 static inline void describe(struct op *op, uint32_t label, const struct ofi_heading *heading)
 {
     op->label = label;
-    op->heading = *heading;
+    op->heading.tag = heading->tag;
+    op->heading.data = heading->data;
+    op->heading.length = heading->length;
+    op->heading.send = heading->send;
     op->result.tag = heading->tag;
     op->result.data = heading->data;
     op->result.flags |= label & OFI_HAS_DATA ? FI_REMOTE_CQ_DATA : 0;
@@ -262,20 +269,28 @@ static bool take_written(struct domain *domain, uint32_t label, const struct ofi
     return true;
 }
 
+/* The sender can still write there, and what is checked must be what gets used. */
+static inline uint64_t read_once(const uint64_t *word)
+{
+    return *(const volatile uint64_t *)word;
+}
+
 bool receive_take(struct domain *domain, struct link *link, const struct shfi_event *event)
 {
     const enum ofi_kind kind = event->tag & OFI_KIND_BITS;
-    struct ofi_heading heading = {.length = event->length - OFI_SHORT_HEADING};
+    const bool is_short = kind == OFI_SHORT;
+    const struct ofi_heading *sent = event->data;
 
     if (kind == OFI_EAGER_BODY || kind == OFI_BODY)
         return take_piece(domain, link, event, kind == OFI_EAGER_BODY);
-    if (likely(kind == OFI_SHORT && event->length >= OFI_SHORT_HEADING &&
-               event->length == event->total))
-        memcpy(&heading, event->data, OFI_SHORT_HEADING);
-    else if (event->total == sizeof heading && event->length == sizeof heading)
-        memcpy(&heading, event->data, sizeof heading);
-    else
+    if (unlikely(event->length != event->total ||
+                 (is_short ? event->length < OFI_SHORT_HEADING : event->length != sizeof *sent)))
         return false;
+    const struct ofi_heading heading = {sent->tag, sent->data,
+                                        is_short ? event->length - OFI_SHORT_HEADING
+                                                 : read_once(&sent->length),
+                                        is_short ? 0 : sent->send};
+
     if (unlikely(kind > OFI_OFFER))
         return kind == OFI_WRITTEN && take_written(domain, event->tag, &heading);
     return likely(!link->filling && (kind != OFI_EAGER || heading.length <= OFI_EAGER_MAX)) &&

@@ -5,22 +5,67 @@
 
 #define WANTS_RECEIPT (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
 
+enum {
+    SENDS_ALONE = 2
+};
+
 static inline void gather(uint8_t *to, const struct call *call)
 {
     for (size_t i = 0; i < call->iov_count; to += call->iov[i++].iov_len)
         copy_bytes(to, call->iov[i].iov_base, call->iov[i].iov_len);
 }
 
+static inline size_t write_short(uint8_t *to, const struct call *call, size_t length)
+{
+    ((loose_uint64 *)to)[0] = call->tag;
+    ((loose_uint64 *)to)[1] = call->data;
+    gather(to + OFI_SHORT_HEADING, call);
+    return OFI_SHORT_HEADING + length;
+}
+
 /* 0, -EAGAIN or the window's error. */
 static inline int send_short(shfi_peer *peer, uint32_t label, const struct call *call,
                              size_t length)
 {
-    _Alignas(CACHE_LINE_BYTES) uint64_t message[SHFI_SHORT_MAX / sizeof(uint64_t)];
+    _Alignas(CACHE_LINE_BYTES) uint8_t message[SHFI_SHORT_MAX];
 
-    message[0] = call->tag;
-    message[1] = call->data;
-    gather((uint8_t *)message + OFI_SHORT_HEADING, call);
-    return shfi_peer_send(peer, label | OFI_SHORT, message, OFI_SHORT_HEADING + length);
+    return shfi_peer_send(peer, label | OFI_SHORT, message, write_short(message, call, length));
+}
+
+/* Those that do not fit in the FIFO are posted. If the peer has gone, an event will fail them. */
+__rte_noinline void send_burst(struct domain *domain)
+{
+    struct burst *burst = &domain->burst;
+    shfi_peer *peer = burst->link->peer;
+    const int count = burst->count;
+    const int sent = shfi_peer_send_burst(peer, burst->messages, count);
+
+    burst->count = 0;
+    for (int i = 0; i < count; i++) {
+        const struct shfi_message *message = &burst->messages[i];
+
+        if (likely(i < sent)) {
+            op_complete(domain, burst->ops[i], 0);
+        } else if (shfi_peer_post(peer, message->tag, message->data, message->length,
+                                  op_cookie(burst->ops[i])) == -ENOMEM) {
+            link_fail(domain, burst->link, -FI_ENOMEM);
+            break;
+        }
+    }
+}
+
+static inline void add_to_burst(struct domain *domain, struct op *op, uint32_t label,
+                                const struct call *call, size_t length)
+{
+    struct burst *burst = &domain->burst;
+    const unsigned count = burst->count++;
+
+    op->state = OP_LEAVING;
+    burst->link = op->link;
+    burst->ops[count] = op;
+    burst->messages[count] =
+        (struct shfi_message){op->small, write_short(op->small, call, length), label | OFI_SHORT};
+    domain->owes_poll = true;
 }
 
 /* A heading that is queued has a body or an answer to follow, and so outlives its post. */
@@ -59,7 +104,7 @@ static __rte_noinline int send_later(struct domain *domain, struct op *op, const
 }
 
 static inline ssize_t send_to(struct endpoint *endpoint, const struct av_entry *to,
-                              const struct call *call, size_t length)
+                              const struct call *call, size_t length, bool joins_burst)
 {
     struct domain *domain = endpoint->domain;
     const uint32_t label = endpoint->number << OFI_FROM_SHIFT | to->endpoint << OFI_TO_SHIFT |
@@ -72,12 +117,24 @@ static inline ssize_t send_to(struct endpoint *endpoint, const struct av_entry *
         unlikely(!(op = op_new(domain, endpoint, FI_SEND | call->kind,
                                call->flags | endpoint->sending.always, call->context))))
         return -FI_ENOMEM;
+    if (op && joins_burst) {
+        op->link = to->link;
+        add_to_burst(domain, op, label, call, length);
+        return 0;
+    }
     int error = length <= OFI_SHORT_MAX && !(label & OFI_WANTS_RECEIPT)
                     ? send_short(to->link->peer, label, call, length)
                     : -EAGAIN;
 
+    if (likely(!error) && op) {
+        domain->owes_poll |= to->link->is_remote;
+        op_complete(domain, op, 0);
+        return 0;
+    }
     if (likely(!error)) {
-        op ? op_complete(domain, op, 0) : endpoint_count(endpoint, FI_SEND, 0);
+        if (to->link->is_remote)
+            shfi_peer_commit(to->link->peer);
+        endpoint_count(endpoint, FI_SEND, 0);
         return 0;
     }
     if (error == -EAGAIN && op) {
@@ -105,9 +162,19 @@ ssize_t send_start(struct endpoint *endpoint, const struct call *call)
         return -FI_EMSGSIZE;
     domain_lock(domain);
     const struct av_entry *to = av_entry_of(endpoint, call->address);
-    ssize_t error = likely(to) ? link_ready(domain, to->link) : -FI_EINVAL;
+    const bool joins_burst = !(call->flags & (SENDS_AT_ONCE | WANTS_RECEIPT)) &&
+                             length <= OFI_SMALL_BYTES - OFI_SHORT_HEADING &&
+                             domain->sends++ >= SENDS_ALONE;
 
-    return domain_unlock(domain, likely(!error) ? send_to(endpoint, to, call, length) : error);
+    if (unlikely(!to))
+        return domain_unlock(domain, -FI_EINVAL);
+    if (domain->burst.count && unlikely(!joins_burst || domain->burst.link != to->link ||
+                                        domain->burst.count == OFI_BURST))
+        send_burst(domain);
+    ssize_t error = link_ready(domain, to->link);
+
+    return domain_unlock(domain,
+                         likely(!error) ? send_to(endpoint, to, call, length, joins_burst) : error);
 }
 
 void send_has_left(struct domain *domain, struct op *op)

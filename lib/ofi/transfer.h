@@ -125,6 +125,7 @@ struct call {
  */
 #define SENDS_AT_ONCE (UINT64_C(1) << 60)
 
+void send_burst(struct domain *domain);
 ssize_t send_start(struct endpoint *endpoint, const struct call *call);
 
 /* These take a window's events. False if the peer has broken the protocol. */

@@ -173,8 +173,9 @@ int shfi_peer_commit(shfi_peer *peer)
     window_enter(peer->window);
     if (unlikely(peer->channel.duties & PEER_ENDED))
         error = channel_failure(&peer->channel);
-    else if (likely(!(peer->channel.duties & PEER_OPENING)))
-        publish(peer, false);
+    else if (likely(!(peer->channel.duties & PEER_OPENING)) &&
+             (record_publish(&peer->writer, 0) || peer->channel.relayed))
+        announce(peer, false);
     window_leave(peer->window);
     return error;
 }

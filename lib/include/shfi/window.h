@@ -109,6 +109,9 @@ SHFI_API int shfi_peer_send_burst(shfi_peer *peer, const struct shfi_message *me
 /*
  * Sends in place: reserve one or more messages, write them at *room (aligned to 8), and commit.
  * Make no other call on the window meanwhile, and commit before waiting for room.
+ *
+ * Immediate sends to another host, after the first since a poll, wait to share a frame: until the
+ * next poll or commit, or for about 20 ms.
  */
 SHFI_API int shfi_peer_reserve(shfi_peer *peer, uint32_t tag, size_t length, void **room);
 SHFI_API int shfi_peer_commit(shfi_peer *peer);
