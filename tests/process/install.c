@@ -56,3 +56,12 @@ Test(install, the_wrapper_finds_the_installed_driver_and_quotes_what_it_prints)
     assert_contains(outcome.out, "/moved/lib");
     assert_contains(outcome.out, "dpdk-testpmd -- 'it'\\''s $HOME'\n");
 }
+
+Test(install, an_mpi_program_runs_on_the_installed_plug_ins)
+{
+    if (sh("ls moved/lib/shfi/mca_coll_shfi.so").status)
+        cr_skip_test("the plug-ins for Open MPI 4 were not built");
+    assert_lines(sh("moved/bin/shfi mpirun --allow-run-as-root --oversubscribe -np 2 mpi-rank late "
+                    "&& ls moved/share/man/man7/fi_shfi.7"),
+                 "passed", 2);
+}

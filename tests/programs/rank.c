@@ -344,6 +344,7 @@ static void loses(void)
 
     CHECK(rank || setrlimit(RLIMIT_DATA, &(struct rlimit){bytes, bytes}) == 0);
     shfi_on_message(job, bounce, NULL);
+    CHECK(shfi_barrier(job) == 0);
     for (int hops = 1; hops < 7; hops++) {
         CHECK((!rank || shfi_send(job, 0, zeros, bytes) == 0) && shfi_barrier(job) == 0);
         CHECK(!rank || shfi_send(job, 0, &hops, sizeof hops) == 0);
