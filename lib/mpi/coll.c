@@ -16,6 +16,10 @@
 #include <opal/runtime/opal_progress.h>
 #include <shfi/window.h>
 
+enum {
+    CALLS_PER_PROGRESS = 16
+};
+
 static int priority = 80; /* above every component that Open MPI uses unasked */
 
 /* The window, and its ids. A thread that waits lets the others have it meanwhile. */
@@ -74,9 +78,10 @@ static int agree_on_id(struct module *module, ompi_communicator_t *comm)
 static int make_group(struct module *module, ompi_communicator_t *comm)
 {
     const shfi_address own = shfi_window_address(window);
+
+    module->has_tried = true; /* first, since what is handed on may call our reduce or broadcast */
     int error = agree_on_id(module, comm);
 
-    module->has_tried = true;
     if (error || !module->id_bit)
         return error;
     shfi_address *members = calloc(ompi_comm_size(comm), sizeof *members);
@@ -102,10 +107,18 @@ static inline bool begin(struct module *module, ompi_communicator_t *comm, int *
     return module->group;
 }
 
+/* A rank that always comes last never waits, but its sends and receives must move too. */
 static inline int end(int status)
 {
+    static unsigned calls;
+    const bool owes_progress = ++calls % CALLS_PER_PROGRESS == 0;
+
     OPAL_THREAD_UNLOCK(&lock);
-    return OPAL_LIKELY(!status) ? OMPI_SUCCESS : failure();
+    if (OPAL_UNLIKELY(status))
+        return failure();
+    if (OPAL_UNLIKELY(owes_progress))
+        opal_progress();
+    return OMPI_SUCCESS;
 }
 
 /* Collectives. */

@@ -107,6 +107,7 @@ static const char *check_domain(const struct fi_domain_attr *hints, uint64_t cap
 {
     REFUSE_IF(hints->name && strcmp(hints->name, NAME) != 0);
     REFUSE_IF(hints->data_progress == FI_PROGRESS_AUTO && caps & (FI_MSG | FI_TAGGED));
+    REFUSE_IF(hints->data_progress == FI_PROGRESS_AUTO && hints->cq_data_size);
     REFUSE_IF(caps & (FI_RMA | FI_ATOMIC) && !(hints->mr_mode & FI_MR_PROV_KEY));
     REFUSE_IF(hints->caps & ~REACH);
     REFUSE_IF(hints->auth_key_size || hints->max_ep_stx_ctx || hints->max_ep_srx_ctx);
@@ -167,6 +168,8 @@ static void follow_hints(struct fi_info *info, const struct fi_info *hints)
         info->domain_attr->threading = hints->domain_attr->threading;
     if (hints->domain_attr->data_progress)
         info->domain_attr->data_progress = hints->domain_attr->data_progress;
+    if (hints->domain_attr->data_progress == FI_PROGRESS_AUTO)
+        info->domain_attr->cq_data_size = 0; /* a write's data is sent when the writer polls */
 }
 
 /* Addresses come from fi_getname(), never from a node and a service. */

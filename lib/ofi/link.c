@@ -89,11 +89,17 @@ void link_tell(struct domain *domain, struct link *link, uint32_t label, struct 
 
 /* Events. */
 
-/* A window that has called us. One that we cannot remember is hung up on, and so gets an error. */
-static __rte_noinline struct link *meet(struct domain *domain, shfi_peer *peer)
+/*
+ * A window that has called us. One that we cannot remember is hung up on, and so gets an error. One
+ * that sent no message is first heard of when it has gone, and is not to be called back.
+ */
+static __rte_noinline struct link *meet(struct domain *domain, const struct shfi_event *event)
 {
+    shfi_peer *peer = event->peer;
     struct link *link = link_to(domain, shfi_peer_address(peer));
 
+    if (link && !link->peer && event->kind == SHFI_EVENT_GONE)
+        return link;
     if (link && !link_ready(domain, link) && link->peer == peer)
         return link;
     shfi_peer_close(peer);
@@ -141,7 +147,7 @@ bool domain_progress(struct domain *domain, int timeout_ms)
         if (event->peer != peer) {
             peer = event->peer;
             link = *shfi_peer_context(event->peer);
-            link = likely(link) ? link : meet(domain, event->peer);
+            link = likely(link) ? link : meet(domain, event);
         }
         if (unlikely(!link || link->error))
             continue;

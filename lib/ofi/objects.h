@@ -129,6 +129,7 @@ struct cq {
     struct domain *domain;
     unsigned users;
     size_t entry_bytes;
+    unsigned unpolled_reads;
     bool just_emptied;
     atomic_bool signalled;
     struct ops completions;

@@ -7,6 +7,7 @@ enum {
     IDLE_POLLS_PER_YIELD = 1024,
     IDLE_POLLS_TIMED = 16,
     READS_PER_SPUN_POLL = 4,
+    MOST_UNPOLLED_READS = 64,
     NAP_MS = 1,
 };
 
@@ -72,7 +73,7 @@ static bool can_wait_by(enum fi_wait_obj object)
 /* Completion queues. Each entry's format is the start of the tagged one's. */
 
 /* A reader goes on until it is told that there is no more, and should not wait for a poll to hear
- * that. */
+ * that. But sends that complete at once must not keep it from ever polling. */
 static ssize_t cq_read(struct fid_cq *fid, void *entries, size_t most)
 {
     struct cq *cq = (struct cq *)fid;
@@ -81,8 +82,9 @@ static ssize_t cq_read(struct fid_cq *fid, void *entries, size_t most)
     struct op *op;
 
     domain_lock(domain);
-    const bool polls =
-        domain->owes_poll || ((STAILQ_EMPTY(&cq->completions) || !most) && !cq->just_emptied);
+    const bool polls = domain->owes_poll ||
+                       ((STAILQ_EMPTY(&cq->completions) || !most) && !cq->just_emptied) ||
+                       ++cq->unpolled_reads % MOST_UNPOLLED_READS == 0;
     const bool must_yield = polls && progress(domain) && STAILQ_EMPTY(&cq->completions);
 
     for (; (op = STAILQ_FIRST(&cq->completions)) && !op->error && count < most; count++) {

@@ -327,6 +327,11 @@ static __rte_noinline void peek(struct domain *domain, struct op *op, struct mat
     op_complete(domain, op, kept ? 0 : -FI_ENOMSG);
 }
 
+static inline bool source_has_failed(const struct op *op)
+{
+    return op->link && op->link->error && op->link->error != -FI_ESHUTDOWN;
+}
+
 static __rte_noinline void post_multi_receive(struct domain *domain, struct op *whole,
                                               struct match_key key)
 {
@@ -341,6 +346,8 @@ static __rte_noinline void post_multi_receive(struct domain *domain, struct op *
         is_queued = whole->is_queued;
         take_kept(domain, part, kept);
     }
+    if (is_queued && source_has_failed(whole))
+        receive_fail(domain, whole, whole->link->error);
 }
 
 static inline void post(struct domain *domain, struct op *op, struct match_key key)
@@ -350,7 +357,7 @@ static inline void post(struct domain *domain, struct op *op, struct match_key k
 
     if (kept)
         take_kept(domain, op, kept);
-    else if (unlikely(op->link && op->link->error && op->link->error != -FI_ESHUTDOWN))
+    else if (unlikely(source_has_failed(op)))
         op_complete(domain, op, op->link->error);
     else
         enqueue(op, OP_POSTED, key);

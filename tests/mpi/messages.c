@@ -189,6 +189,25 @@ Test(ofi_messages, a_peer_that_goes_fails_what_needs_it_and_what_it_sent_is_kept
     cr_assert_eq(fi_tsend(b.ep, out, 1, NULL, A, 0, out), -FI_ESHUTDOWN);
 }
 
+Test(ofi_messages, a_message_arrives_though_every_read_finds_a_completed_send)
+{
+    struct fi_cq_tagged_entry entries[4];
+    bool has_come = false;
+
+    send_text(1, 100);
+    rig_expect(&a, out, 0);
+    assert_zero(fi_trecv(a.ep, in, 1, NULL, B, 2, 0, in) || fi_tinject(b.ep, "x", 1, A, 2));
+    for (int turn = 0; turn < 200 && !has_come; turn++) {
+        send_text(1, 100);
+        for (ssize_t count; (count = fi_cq_read(a.cq, entries, count_of(entries))) > 0;) {
+            while (count--)
+                has_come |= entries[count].op_context == in;
+        }
+        fi_cq_read(b.cq, NULL, 0);
+    }
+    cr_assert(has_come);
+}
+
 enum {
     THREADS = 4,
     EACH = 5000,
@@ -240,6 +259,15 @@ Test(ofi_messages, it_claims_only_what_it_does)
     cr_assert_eq(given->caps, FI_TAGGED | FI_SEND | FI_RECV | FI_LOCAL_COMM | FI_REMOTE_COMM);
     cr_assert_eq(fi_scalable_ep(a.domain, given, &(struct fid_ep *){NULL}, NULL), -FI_ENOSYS);
     fi_freeinfo(given);
+    hints->caps = FI_RMA;
+    hints->domain_attr->mr_mode = FI_MR_PROV_KEY;
+    hints->domain_attr->data_progress = FI_PROGRESS_AUTO;
+    assert_zero(fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, &given));
+    cr_assert_eq(given->domain_attr->cq_data_size, 0);
+    fi_freeinfo(given);
+    hints->domain_attr->cq_data_size = 4;
+    cr_assert_eq(fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, &given), -FI_ENODATA);
+    hints->domain_attr->cq_data_size = 0;
     hints->ep_attr->type = FI_EP_MSG;
     cr_assert_eq(fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, &given), -FI_ENODATA);
     fi_freeinfo(hints);

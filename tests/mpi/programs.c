@@ -53,6 +53,20 @@ Test(mpi, an_mpi4py_program_gets_everything_right)
     assert_lines(run(2, 2, EVERYTHING), "passed", 4);
 }
 
+/* Open MPI chooses that algorithm unasked from 128 ranks. */
+Test(mpi, collectives_work_where_an_allreduce_is_a_reduce_and_a_broadcast)
+{
+    assert_lines(run(1, 2,
+                     "--mca coll_tuned_use_dynamic_rules 1 --mca coll_tuned_allreduce_algorithm 2 "
+                     "mpi-rank splits"),
+                 "passed", 2);
+}
+
+Test(mpi, messages_move_while_a_rank_calls_only_collectives)
+{
+    assert_lines(run(1, 2, "mpi-rank last"), "passed", 2);
+}
+
 Test(mpi, netpipe_finds_every_byte_intact)
 {
     for (int hosts = 1; hosts <= 2; hosts++) {

@@ -103,6 +103,20 @@ Test(ofi_rma, every_atomic_that_it_claims_works_at_every_width)
     assert_zero(fi_close(&region->fid));
 }
 
+Test(ofi_rma, a_peer_that_only_read_and_closed_is_known_to_have_closed)
+{
+    struct fid_mr *region = offer(FI_REMOTE_READ);
+
+    assert_zero(fi_recv(b.ep, remote, 1, NULL, A, remote));
+    assert_zero(fi_read(a.ep, local, 1, NULL, B, 0, fi_mr_key(region), local));
+    rig_expect(&a, local, 0);
+    assert_zero(fi_close(&region->fid));
+    rig_close_side(&a);
+    rig_expect_nothing(&b);
+    assert_zero(fi_cancel(&b.ep->fid, remote));
+    rig_expect(&b, remote, FI_ECANCELED);
+}
+
 struct card {
     char name[FI_NAME_MAX];
     uint64_t key;
@@ -146,5 +160,9 @@ Test(ofi_rma, the_memory_of_a_rank_that_was_killed_is_an_error_and_its_message_i
     assert_zero(fi_recv(a.ep, local, BYTES, NULL, dead, local));
     cr_assert(rig_expect(&a, local, 0).len == 4 && !memcmp(local, "last", 4));
     assert_zero(fi_recv(a.ep, local, BYTES, NULL, dead, local));
+    rig_expect(&a, local, FI_ECONNRESET);
+    assert_zero(fi_recvmsg(a.ep,
+                           &(struct fi_msg){&(struct iovec){local, BYTES}, NULL, 1, dead, local, 0},
+                           FI_MULTI_RECV));
     rig_expect(&a, local, FI_ECONNRESET);
 }
