@@ -25,6 +25,9 @@ static const struct command {
     {"capture", command_capture, "Write a hub's frames to a pcapng file"},
     {"testpmd", command_testpmd, "Run DPDK's own testpmd with the net_shfi driver loaded"},
     {"mpirun", command_mpirun, "Run an unmodified MPI program on SoftHFI"},
+    {"verbs", command_verbs, "Run a libibverbs program on a RoCEv2 device in software"},
+    {"dm", command_dm, "List the RDMA services that listen on a host"},
+    {"fault", command_fault, "Take a verbs device's port down, or break a queue pair"},
     {"decode", command_decode, "Print the packets in a capture, or in hex"},
 };
 

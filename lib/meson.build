@@ -2,7 +2,7 @@
 core_sources = files(
     'base/baton.c', 'base/copy.c', 'base/error.c', 'base/ini.c', 'base/memory.c', 'base/number.c',
     'base/patience.c', 'base/process.c', 'base/standin.c',
-    'wire/wire.c',
+    'wire/roce.c', 'wire/wire.c',
     'fifo/record.c',
     'channel/channel.c', 'channel/endpoint.c', 'channel/folder.c', 'channel/greeting.c',
     'channel/handshake.c', 'channel/inquiry.c', 'channel/lane.c', 'channel/poller.c',
@@ -23,15 +23,23 @@ core_sources = files(
     'control/command.c', 'control/desk.c', 'control/inspect.c', 'control/letter.c',
     'control/mailbox.c', 'control/queues.c', 'control/reports.c', 'control/server.c',
     'control/site.c', 'control/telemetry.c',
+    'roce/commands.c', 'roce/engine.c', 'roce/fpga.c', 'roce/memory.c', 'roce/qp.c', 'roce/queues.c',
+    'roce/requester.c', 'roce/responder.c',
+    'mad/agent.c', 'mad/cm.c', 'mad/messages.c',
+    'device/device.c', 'device/gids.c', 'device/local.c', 'device/qp1.c', 'device/services.c',
+    'device/tap.c', 'device/udp.c',
     'window/collective.c', 'window/engine.c', 'window/group.c', 'window/peer.c', 'window/rdma.c',
     'window/receive.c', 'window/send.c', 'window/stage.c', 'window/update.c', 'window/waiting.c',
     'window/window.c',
     'job/access.c', 'job/array.c', 'job/group.c', 'job/job.c', 'job/launcher.c', 'job/message.c',
     'job/muster.c', 'job/pmix.c', 'job/update.c',
 )
+ibverbs = dependency('libibverbs', include_type: 'system')
+rdmacm = dependency('librdmacm', include_type: 'system')
 core_includes = include_directories('.', 'include')
 core_needs = [dpdk, dependency('libisal'), dependency('inih'), dependency('libsodium'),
-              dependency('pmix', include_type: 'system'), dependency('threads')]
+              dependency('pmix', include_type: 'system'), dependency('threads'),
+              ibverbs.partial_dependency(includes: true)]
 core_archive = static_library('shfi-core', core_sources, include_directories: core_includes,
                               c_args: driver_args, dependencies: core_needs,
                               gnu_symbol_visibility: 'hidden')
@@ -51,7 +59,8 @@ import('pkgconfig').generate(
     name: 'shfi', description: 'SoftHFI, a userspace Host Fabric Interface',
     libraries: ['-L${libdir}', '-lshfi', get_option('prefix') == '/usr' ? [] : '-Wl,-rpath,${libdir}'])
 
-# Plug-ins for other people's programs, which use only the public headers and base/.
+# Plug-ins for other people's programs. Those for MPI use only the public headers and base/.
 plugin_folder = get_option('libdir') / 'shfi'
+subdir('verbs')
 subdir('ofi')
 subdir('mpi')

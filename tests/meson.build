@@ -19,6 +19,7 @@ subdir('driver')
 subdir('control')
 subdir('mpi')
 subdir('outside')
+subdir('roce')
 subdir('wire')
 
 executable('shfi-tests', test_sources, link_whole: driver_archive,
@@ -31,3 +32,5 @@ foreach name : ['member', 'model', 'rank']
 endforeach
 executable('unclosed', 'programs/unclosed.c', link_whole: driver_archive, dependencies: core)
 executable('sender', 'programs/sender.c', link_whole: driver_archive, dependencies: core)
+executable('verbs-cases', 'programs/verbs-cases.c', dependencies: [ibverbs, dependency('threads')])
+executable('cm-cases', 'programs/cm-cases.c', dependencies: [ibverbs, rdmacm])

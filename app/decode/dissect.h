@@ -17,7 +17,13 @@ void dissect_frame(const struct output *out, const struct framing *framing,
                    const struct pcap_pkthdr *captured, const uint8_t *bytes);
 
 /* `size` bytes were captured of the `sent` on the wire. Adds nothing unless it returns true. */
-bool dissect_link_in_ipv4(const struct output *out, const uint8_t *bytes, size_t size, size_t sent);
+bool dissect_ipv4(const struct output *out, const uint8_t *bytes, size_t size, size_t sent);
+
+/* An IP packet that is UDP to RoCEv2's port. */
+void dissect_roce(const struct output *out, const uint8_t *ip, size_t size, size_t sent);
+
+/* A management datagram, of MAD_BYTES. */
+void dissect_mad(const struct output *out, const uint8_t *mad);
 
 /* What follows our EtherType or a UDP header. Returns the bytes sent after the CRC. */
 size_t dissect_link(const struct output *out, const uint8_t *bytes, size_t size, size_t sent);

@@ -1,10 +1,11 @@
-/* Telling link frames in UDP/IPv4 from other IP traffic. */
+/* Telling link frames and RoCEv2 in UDP/IPv4 from other IP traffic. */
 #include <arpa/inet.h>
 #include <netinet/ip.h>
 #include <netinet/udp.h>
 #include <sys/param.h>
 
 #include "dissect.h"
+#include "wire/roce.h"
 #include "wire/wire.h"
 
 struct datagram {
@@ -59,11 +60,18 @@ static void show_endpoints(const struct output *out, const struct datagram *data
     out->close();
 }
 
-bool dissect_link_in_ipv4(const struct output *out, const uint8_t *bytes, size_t size, size_t sent)
+bool dissect_ipv4(const struct output *out, const uint8_t *bytes, size_t size, size_t sent)
 {
     struct datagram datagram;
 
-    if (!find_datagram(&datagram, bytes, size, sent) || !is_ours(&datagram))
+    if (!find_datagram(&datagram, bytes, size, sent))
+        return false;
+    if (ntohs(datagram.udp.dest) == ROCE_UDP_PORT && !is_link_frame(datagram.payload, datagram.size)) {
+        dissect_roce(out, bytes, datagram.payload - bytes + datagram.size, datagram.payload - bytes + datagram.sent);
+        show_endpoints(out, &datagram);
+        return true;
+    }
+    if (!is_ours(&datagram))
         return false;
     size_t after = dissect_link(out, datagram.payload, datagram.size, datagram.sent);
 

@@ -48,23 +48,47 @@ static void judge_link(json_t *status, const json_t *link)
                     text_of(link, "way"));
 }
 
-static int gather_links(json_t *status, json_t *hub, struct mailbox *mailbox)
+/* Adds every report that a paged command lists. */
+static int gather_list(json_t *list, struct mailbox *mailbox, const struct figure *figures,
+                       size_t bytes)
 {
     struct command command = {.opcode = HUB_QUERY_IF_STAT};
     int error;
 
     while (!(error = mailbox_call(mailbox, &command)) && command.out.value > command.in.value) {
-        const struct link_report *reports = (const void *)command.out.box;
-
-        for (size_t i = 0; i < command.out.bytes / sizeof *reports; i++) {
-            json_t *link = report_to_json(link_figures, &reports[i]);
-
-            json_array_append_new(json_object_get(hub, "links"), link);
-            judge_link(status, link);
-        }
+        for (size_t at = 0; at + bytes <= command.out.bytes; at += bytes)
+            json_array_append_new(list, report_to_json(figures, (uint8_t *)command.out.box + at));
         command.in.value = command.out.value;
     }
     return error;
+}
+
+static int gather_links(json_t *status, json_t *hub, struct mailbox *mailbox)
+{
+    int error = gather_list(json_object_get(hub, "links"), mailbox, link_figures,
+                            sizeof(struct link_report));
+    const json_t *link;
+    size_t index;
+
+    json_array_foreach (json_object_get(hub, "links"), index, link)
+        judge_link(status, link);
+    return error;
+}
+
+/* Returns how many verbs devices there are. */
+static size_t gather_qps(json_t *status, struct survey *survey)
+{
+    struct mailbox mailbox;
+    size_t count = 0;
+
+    for (int index = 0; survey_next_device(survey, &index, &mailbox) >= 0;
+         mailbox_close(&mailbox)) {
+        count++;
+        if (gather_list(json_object_get(status, "queue_pairs"), &mailbox, qp_figures,
+                        sizeof(struct qp_report)))
+            ADD_PROBLEM(status, "a verbs device does not list its queue pairs: %s", last_failure());
+    }
+    return count;
 }
 
 static int gather_hub(json_t *status, struct mailbox *mailbox)
@@ -99,8 +123,9 @@ static void gather_window(void *status, unsigned isr, unsigned number, int error
 
 json_t *status_gather(struct survey *survey)
 {
-    json_t *status = json_pack("{ss so* s[] s[] s[]}", "fabric", survey->folder.fabric, "dir",
-                               json_string(survey->folder.path), "hubs", "windows", "problems");
+    json_t *status =
+        json_pack("{ss so* s[] s[] s[] s[]}", "fabric", survey->folder.fabric, "dir",
+                  json_string(survey->folder.path), "hubs", "windows", "queue_pairs", "problems");
     struct mailbox mailbox;
     bool any_hub = false;
 
@@ -112,7 +137,10 @@ json_t *status_gather(struct survey *survey)
         any_hub = true;
     }
     survey_windows(survey, -1, INQUIRY_ANY_PEER, gather_window, status);
-    if (!any_hub && !survey->any_isr && json_array_size(json_object_get(status, "windows")))
+    const size_t devices = gather_qps(status, survey); /* which need no hub */
+
+    if (!any_hub && !survey->any_isr &&
+        json_array_size(json_object_get(status, "windows")) > devices)
         ADD_PROBLEM(status, "no hub runs, so these windows cannot reach other hosts");
     return status;
 }

@@ -60,6 +60,20 @@ int survey_next_hub(struct survey *survey, int *index, struct mailbox *mailbox)
                 survey->folder.fabric, survey->folder.path);
 }
 
+/* Of a window's owners, only a verbs device takes commands. */
+int survey_next_device(struct survey *survey, int *index, struct mailbox *mailbox)
+{
+    while (*index < survey->count) {
+        unsigned seat = turn_to(survey, (*index)++);
+
+        if (seat < FOLDER_HUB && !mailbox_open(mailbox, &survey->folder, seat)) {
+            mailbox->timeout_ms = PROMPT_ANSWER_MS;
+            return seat;
+        }
+    }
+    return -ENOENT;
+}
+
 /* Many are asked before any is awaited, so stopped processes share one time-out. */
 void survey_windows(struct survey *survey, int number, uint64_t peer, window_visitor *visit,
                     void *context)

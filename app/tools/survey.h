@@ -26,6 +26,9 @@ void survey_refresh(struct survey *survey);
 /* Opens the next hub at or after *index, and moves past it. -ENOENT if there are no more. */
 int survey_next_hub(struct survey *survey, int *index, struct mailbox *mailbox);
 
+/* The same for verbs devices. Returns the window's number. */
+int survey_next_device(struct survey *survey, int *index, struct mailbox *mailbox);
+
 typedef void window_visitor(void *context, unsigned isr, unsigned number, int error,
                             const struct window_report *report);
 

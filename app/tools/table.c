@@ -99,6 +99,8 @@ void status_print(const json_t *status)
         json_decref(alone);
     }
     print_table("\nWindows", window_figures, json_object_get(status, "windows"));
+    if (json_array_size(json_object_get(status, "queue_pairs")))
+        print_table("\nQueue pairs", qp_figures, json_object_get(status, "queue_pairs"));
     if (json_array_size(problems))
         printf("\nProblems\n");
     json_array_foreach (problems, index, item)

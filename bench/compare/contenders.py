@@ -132,6 +132,36 @@ class Rdma(Messages):
 
 
 @dataclass(frozen=True)
+class VerbsWrite:
+    """Debian's ib_write_bw under `shfi verbs`, against MPI's messages over loopback TCP."""
+
+    size: int
+
+    def _sample(self, space: Workspace) -> float:
+        script = """ip link set lo up
+            taskset -c "$1" "${@:3}" >/dev/null &
+            until ss -Hltn | grep -q .; do kill -0 $! || exit; sleep 0.01; done
+            taskset -c "$2" "${@:3}" 127.0.0.1 && wait $!"""
+        count = max(int(space.seconds * 8e9 / self.size), 1000)
+        with scratch_folder() as folder:
+            output = run(["unshare", "--user", "--map-root-user", "--net", "bash", "-c", script, "-",
+                          *map(str, space.cpus), space.built("app/shfi"), "verbs", "ib_write_bw",
+                          "--CPU-freq", "--noPeak", "--report_gbits", f"--size={self.size}",
+                          f"--iters={count}"],
+                         RUN_TIMEOUT_S + space.seconds, {"SHFI_DIR": str(folder)})
+        for words in map(str.split, output.splitlines()):
+            if words[:2] == [str(self.size), str(count)]:
+                return float(words[3]) / 8
+        raise Failure(f"ib_write_bw gave no result: {output.strip()}")
+
+    def prepare(self, space: Workspace, unit: str) -> Lineup:
+        space.versions["perftest"] = debian_version("perftest")
+        return Contender(OUR_NAME, partial(self._sample, space)), [
+            _mpi_contender(space, unit, peer, "bandwidth", self.size)
+            for peer in mpi.available(space, "loopback")]
+
+
+@dataclass(frozen=True)
 class RandomAccess:
     log2_words: int
     link: str = "shm"

@@ -5,7 +5,7 @@ from functools import partial
 
 from . import limits
 from .cables import MEMIF, SHFI_ZERO_COPY
-from .contenders import Frames, Lossy, Messages, OnProvider, RandomAccess, Rdma, Work
+from .contenders import Frames, Lossy, Messages, OnProvider, RandomAccess, Rdma, VerbsWrite, Work
 from .traffic import Traffic
 
 
@@ -91,6 +91,7 @@ ROWS = (
     Row(17, "MPI_Barrier", "us", OnProvider("barrier"), MPI_COLLECTIVE),
     Row(17, "MPI_Allreduce, 8 B", "us", OnProvider("allreduce"), MPI_COLLECTIVE),
     Row(17, "MPI_Allreduce, 1 MiB", "us", OnProvider("allreduce", MIB), Target(1.5)),
+    Row(18, "ib_write_bw, 64 KiB", "GB/s", VerbsWrite(65536), Target(1)),
     Row(19, "Allreduce, 16 ranks, 8 B", "us", Messages("allreduce", ranks=16), Target(1)),
     Row("udp", "Message rate on UDP, 8 B", "Mops", Messages("rate", link="udp"), Target(50)),
     Row("udp", "Latency on UDP, 8 B", "us", Messages("latency", link="udp"), Target(1)),

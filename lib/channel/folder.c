@@ -153,6 +153,18 @@ static void admit_writers(const struct folder *folder, const char *name)
         (void)!fchownat(folder->descriptor, name, folder->status.st_uid, -1, AT_SYMLINK_NOFOLLOW);
 }
 
+int folder_open_shared(const struct folder *folder, const char *name, int *descriptor)
+{
+    const int flags = O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
+
+    *descriptor = PRIVATE(openat(folder->descriptor, name, flags | O_CREAT | O_EXCL, 0600));
+    if (*descriptor >= 0)
+        admit_writers(folder, name);
+    else if (errno == EEXIST)
+        *descriptor = PRIVATE(openat(folder->descriptor, name, flags));
+    return *descriptor < 0 ? cannot_write(folder) : 0;
+}
+
 static int in_use(const struct folder *folder, unsigned number)
 {
     return fail(EADDRINUSE,

@@ -38,6 +38,9 @@ bool folder_path(const char *given, char path[PATH_MAX]);
 int folder_open(struct folder *folder, const char *path, const char *fabric, unsigned isr);
 void folder_close(struct folder *folder);
 
+/* Opens a file for reading and writing, which is made if need be for all whom the folder admits. */
+int folder_open_shared(const struct folder *folder, const char *name, int *descriptor);
+
 /* -EADDRINUSE if a live process has the number. */
 int folder_claim(const struct folder *folder, unsigned number, struct seat *seat);
 void folder_vacate(const struct folder *folder, struct seat *seat);

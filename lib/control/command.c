@@ -1,6 +1,7 @@
 #include "control/command.h"
 
 #include <errno.h>
+#include <search.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -10,15 +11,25 @@ enum {
     LONGEST_WAIT_MS = COMMAND_TIMEOUT_MS - 1000
 };
 
+static int by_id(const void *one, const void *other)
+{
+    const struct resource *a = one, *b = other;
+
+    return (a->id > b->id) - (a->id < b->id);
+}
+
 static struct resource *find_resource(const struct command_table *table, uint32_t id)
 {
-    struct resource *resource;
+    struct resource *const *found = tfind(&(struct resource){.id = id}, &table->by_id, by_id);
 
-    LIST_FOREACH (resource, &table->resources, entry) {
-        if (resource->id == id)
-            break;
-    }
-    return resource;
+    return found ? *found : NULL;
+}
+
+void *resource_of(const struct command_table *table, const struct command *command, unsigned kind, uint32_t id)
+{
+    struct resource *resource = find_resource(table, id);
+
+    return resource && resource->kind == kind && (!command->client || resource->owner == command->client) ? resource : NULL;
 }
 
 static enum command_status run_row(struct command_table *table, const struct command_row *row,
@@ -26,9 +37,9 @@ static enum command_status run_row(struct command_table *table, const struct com
 {
     const struct command_client *client = command->client;
 
-    if (row->privileged && client && !client->privileged)
-        return command_refuse(command, COMMAND_WRONG_OWNER,
-                              "only root, or the user who runs the hub, may do that");
+    if (client && client->rights < row->rights)
+        return command_refuse(command, COMMAND_WRONG_OWNER, "only %s may do that",
+                              row->rights == FOR_PRIVILEGED ? "root, or the user who runs the hub," : "the device's own process");
     if (command->in.bytes < row->least_in_bytes)
         return command_refuse(command, COMMAND_BAD_PARAMETER, "the box needs at least %zu bytes",
                               row->least_in_bytes);
@@ -42,14 +53,35 @@ static enum command_status run_row(struct command_table *table, const struct com
     return row->handler(table, command);
 }
 
+void command_prepare(struct command *command, uint16_t opcode, const struct command_client *client)
+{
+    command->opcode = opcode;
+    command->op_modifier = command->in_modifier = command->in.value = command->in.bytes = 0;
+    command->client = client;
+    command->resource = NULL;
+    command->error = command->deadline = command->memo = 0;
+}
+
+static void bracket(const struct command_table *table, void (*side)(void *context))
+{
+    if (side)
+        side(table->context);
+}
+
 enum command_status command_execute(struct command_table *table, struct command *command)
 {
+    const struct command_row *row = table->rows;
+
     command->out.value = command->out.bytes = 0;
-    for (size_t i = 0; i < table->row_count; i++) {
-        if (table->rows[i].opcode == command->opcode)
-            return run_row(table, &table->rows[i], command);
-    }
-    return COMMAND_BAD_OPCODE;
+    while (row < table->rows + table->row_count && row->opcode != command->opcode)
+        row++;
+    if (row == table->rows + table->row_count)
+        return COMMAND_BAD_OPCODE;
+    bracket(table, table->begin);
+    const enum command_status status = run_row(table, row, command);
+
+    bracket(table, table->end);
+    return status;
 }
 
 enum command_status command_refuse(struct command *command, enum command_status status,
@@ -84,17 +116,25 @@ bool command_may_wait(struct command *command, uint64_t ms)
     return now < command->deadline;
 }
 
-void resource_add(struct command_table *table, struct command *command, struct resource *resource)
+enum command_status resource_add(struct command_table *table, struct command *command, struct resource *resource)
 {
     while (!++table->last_id || find_resource(table, table->last_id))
         continue;
-    command->out.value = resource->id = table->last_id;
+    resource->id = table->last_id;
+    if (!tsearch(resource, &table->by_id, by_id)) {
+        resource->release(table->context, resource);
+        return command_refuse(command, COMMAND_INTERNAL_ERROR, "out of memory");
+    }
+    command->out.value = resource->id;
+    command->resource = resource;
     resource->owner = command->client;
     LIST_INSERT_HEAD(&table->resources, resource, entry);
+    return COMMAND_GOOD;
 }
 
 void resource_free(struct command_table *table, struct resource *resource)
 {
+    tdelete(resource, &table->by_id, by_id);
     LIST_REMOVE(resource, entry);
     resource->release(table->context, resource);
 }
@@ -111,12 +151,14 @@ unsigned resource_count(const struct command_table *table, unsigned kind)
 
 void command_forget_client(struct command_table *table, const struct command_client *client)
 {
+    bracket(table, table->begin);
     for (struct resource *resource = LIST_FIRST(&table->resources), *next; resource;
          resource = next) {
         next = LIST_NEXT(resource, entry);
         if (resource->owner == client)
             resource_free(table, resource);
     }
+    bracket(table, table->end);
 }
 
 int command_error(const struct command *command, unsigned status)
@@ -134,6 +176,7 @@ int command_error(const struct command *command, unsigned status)
         [COMMAND_OVER_LIMIT] = {ENOSPC, "over a limit"},
         [COMMAND_WRONG_OWNER] = {EACCES, "wrong owner"},
         [COMMAND_BAD_INDEX] = {ERANGE, "bad index"},
+        [COMMAND_WRONG_QP_STATE] = {EINVAL, "wrong state of the queue pair"},
     };
 
     if (status == COMMAND_GOOD)

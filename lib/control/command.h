@@ -28,6 +28,7 @@ enum command_status {
     COMMAND_OVER_LIMIT = 0x08,
     COMMAND_WRONG_OWNER = 0x09,
     COMMAND_BAD_INDEX = 0x0A,
+    COMMAND_WRONG_QP_STATE = 0x10,
     COMMAND_LATER = 0x100, /* never sent: the handler is to be called again */
 };
 
@@ -38,8 +39,15 @@ struct command_data {
     uint64_t box[COMMAND_BOX_BYTES / sizeof(uint64_t)];
 };
 
+/* Each may do all that those before it may. */
+enum command_rights {
+    FOR_ANYONE,
+    FOR_PRIVILEGED, /* root, or the user who runs the table's process */
+    FOR_OWN_PROCESS,
+};
+
 struct command_client {
-    bool privileged;
+    enum command_rights rights;
 };
 
 /* Something that a client holds. It is the first member of the handlers' own struct. */
@@ -60,7 +68,8 @@ struct command {
 
     /* For the handler. */
     const struct command_client *client; /* NULL in a native call, which may do anything */
-    struct resource *resource;           /* that in_modifier names */
+    struct resource *resource;           /* that in_modifier names, or that it made */
+    int error; /* for a native caller: the negative errno behind a refusal, if there is one */
     uint64_t deadline;                   /* 0 until command_may_wait() */
     uint64_t again_at;                   /* with COMMAND_LATER: at the latest */
     uint64_t memo;                       /* kept from one call to the next */
@@ -72,20 +81,26 @@ typedef enum command_status command_handler(struct command_table *table, struct 
 
 struct command_row {
     uint16_t opcode;
-    bool privileged;
+    enum command_rights rights;
     unsigned resource_kind; /* that in_modifier must name, or 0 */
     size_t least_in_bytes;
     command_handler *handler;
 };
 
-/* One thread at a time may use it. It starts as zeros, but for the first three. */
+/* It starts as zeros, but for the first three. One thread at a time may use it, which `begin` may see to. */
 struct command_table {
     const struct command_row *rows;
     size_t row_count;
     void *context;
+    void (*begin)(void *context); /* optional: these two bracket each use */
+    void (*end)(void *context);
     uint32_t last_id;
+    void *by_id; /* a tsearch() tree */
     LIST_HEAD(, resource) resources;
 };
+
+/* Clears all but the boxes' contents. */
+void command_prepare(struct command *command, uint16_t opcode, const struct command_client *client);
 
 enum command_status command_execute(struct command_table *table, struct command *command);
 
@@ -99,8 +114,11 @@ bool command_append(struct command *command, const void *data, size_t bytes);
 /* True until `ms` have passed since the first call, or the client is about to give up. */
 bool command_may_wait(struct command *command, uint64_t ms);
 
-/* Gives the resource to the command's client, and its id as the out value. */
-void resource_add(struct command_table *table, struct command *command, struct resource *resource);
+/* Gives the resource to the command's client, and its id as the out value; or releases it. */
+enum command_status resource_add(struct command_table *table, struct command *command, struct resource *resource);
+
+/* The client's own of that kind and id, or NULL. */
+void *resource_of(const struct command_table *table, const struct command *command, unsigned kind, uint32_t id);
 void resource_free(struct command_table *table, struct resource *resource);
 unsigned resource_count(const struct command_table *table, unsigned kind);
 

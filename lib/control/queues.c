@@ -162,13 +162,12 @@ static enum command_status open_queue(struct command_table *table, struct comman
                             .words = ring,
                             .events = events,
                             .isr = isr};
-    resource_add(table, command, &queue->resource);
     desk->queue_count++;
     hub_freeze(desk->hub);
     LIST_INSERT_HEAD(&desk->queues, queue, entry);
     set_hooks(desk);
     hub_thaw(desk->hub);
-    return COMMAND_GOOD;
+    return resource_add(table, command, &queue->resource);
 }
 
 enum command_status queue_open_events(struct command_table *table, struct command *command)

@@ -69,6 +69,22 @@ const struct figure link_figures[] = {
     {0},
 };
 
+const struct figure qp_figures[] = {
+    NUMBER(qp_report, window),
+    NUMBER(qp_report, qpn),
+    TEXT(qp_report, type),
+    TEXT(qp_report, state),
+    TEXT(qp_report, far_address),
+    NUMBER(qp_report, far_qpn),
+    NUMBER(qp_report, mtu),
+    NUMBER(qp_report, sends_queued),
+    NUMBER(qp_report, sent),
+    NUMBER(qp_report, received),
+    NUMBER(qp_report, resent),
+    TROUBLE(qp_report, dropped, "out of order, with no receive posted, or not meant for it"),
+    {0},
+};
+
 const struct figure event_figures[] = {
     NUMBER(event_report, time_ns),
     TEXT(event_report, event),

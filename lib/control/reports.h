@@ -35,6 +35,21 @@ struct port_report {
     uint64_t dropped;
 };
 
+struct qp_report {
+    char type[REPORT_WORD_BYTES];
+    char state[REPORT_WORD_BYTES];
+    char far_address[REPORT_WORD_BYTES];
+    uint64_t window;
+    uint64_t qpn;
+    uint64_t far_qpn;
+    uint64_t mtu;
+    uint64_t sends_queued;
+    uint64_t sent;
+    uint64_t received;
+    uint64_t resent;
+    uint64_t dropped;
+};
+
 struct link_report {
     char host[REPORT_NAME_BYTES];
     char state[REPORT_WORD_BYTES];
@@ -67,7 +82,7 @@ struct figure {
     const char *trouble; /* what it means, if anything but 0 is worth a remark */
 };
 
-extern const struct figure hub_figures[], port_figures[], link_figures[], event_figures[],
+extern const struct figure hub_figures[], port_figures[], link_figures[], qp_figures[], event_figures[],
     window_figures[];
 
 static inline uint64_t figure_number(const struct figure *figure, const void *report)

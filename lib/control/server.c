@@ -74,7 +74,7 @@ static bool welcome(struct server *server, int socket)
         free(visitor);
         return false;
     }
-    visitor->client.privileged = privileged;
+    visitor->client.rights = privileged ? FOR_PRIVILEGED : FOR_ANYONE;
     visitor->socket = socket;
     visitor->state = VISITOR_IDLE;
     LIST_INSERT_HEAD(&server->visitors, visitor, entry);

@@ -75,7 +75,7 @@ int shfi_group_new(shfi_job *job, const int *ranks, int count, shfi_group **grou
         error = job_check_rank(job, ranks[i]);
         members[i] = error ? 0 : job->addresses[ranks[i]];
     }
-    if (!error)
+    if (members && !error)
         error = open_group(job, members, count, group);
     free(members);
     return error;

@@ -61,7 +61,7 @@ static int shape_of(struct match_queue *queue, const struct match_key *receive)
             return shape;
     }
     struct match_list *buckets =
-        queue->shapes < MATCH_SHAPES ? malloc(queue->buckets * sizeof *buckets) : NULL;
+        queue->shapes < MATCH_SHAPES ? calloc(queue->buckets, sizeof *buckets) : NULL;
 
     if (!buckets)
         return -1;

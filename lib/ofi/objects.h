@@ -238,7 +238,7 @@ int domain_free_child(struct domain *domain, void *child, unsigned users);
 
 int av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **result,
             void *context);
-int endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **result,
+int endpoint_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **result,
                   void *context);
 
 /* queues.c */

@@ -65,3 +65,8 @@ Test(install, an_mpi_program_runs_on_the_installed_plug_ins)
                     "&& ls moved/share/man/man7/fi_shfi.7"),
                  "passed", 2);
 }
+
+Test(install, a_verbs_program_runs_on_the_installed_library)
+{
+    assert_lines(sh("moved/bin/shfi verbs cm-cases"), "passed", 1);
+}

@@ -109,14 +109,3 @@ Test(decode_captures, other_peoples_frames_are_no_problem)
     assert_prints(decode_frame(&frame, JQ("[.type, .link, .problems]")),
                   "[\"not SoftHFI\",null,[]]");
 }
-
-Test(decode_captures, real_roce_captures_are_read_without_problems)
-{
-    if (sh("test -d \"$SOURCE/../shared/captures\"").status != 0)
-        cr_skip_test("there is no shared/captures folder beside the checkout");
-    assert_prints(sh("for file in \"$SOURCE\"/../shared/captures/*.pcap; do "
-                     "shfi decode \"$file\" --json || echo failed; done | "
-                     "jq -scj 'map([.type, .problems]) | unique'")
-                      .out,
-                  "[[\"not SoftHFI\",[]]]");
-}

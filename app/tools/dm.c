@@ -1,0 +1,166 @@
+/* shfi dm */
+#include <arpa/inet.h>
+#include <ctype.h>
+#include <err.h>
+#include <netdb.h>
+
+#include "../command.h"
+#include "../options.h"
+#include "base/error.h"
+#include "device/device.h"
+#include "survey.h"
+
+struct query {
+    const char *host;
+    bool json;
+    unsigned slot; /* to test, or 0 */
+    struct device *device;
+    uint32_t address;
+    uint8_t mad[MAD_BYTES];
+};
+
+static error_t parse(int key, char *text, struct argp_state *state)
+{
+    struct query *query = state->input;
+
+    if (key == 'j')
+        query->json = true;
+    else if (key == 't')
+        query->slot = whole_option(state, "--test", text, 1, DM_SLOTS);
+    else if (key == ARGP_KEY_ARG && !state->arg_num)
+        query->host = text;
+    else
+        return ARGP_ERR_UNKNOWN;
+    return 0;
+}
+
+/* False if the slot has emptied. Any other failure ends the program. */
+static bool ask(struct query *query, unsigned method, enum mad_attribute attribute,
+                uint32_t modifier)
+{
+    mad_begin(query->mad, CLASS_DM, method, attribute, 0);
+    set_mad_modifier(query->mad, modifier);
+    if (qp1_ask(query->device, query->address, query->mad))
+        errx(EXIT_FAILURE, "%s: %s", query->host, last_failure());
+    if (mad_status(query->mad) & ~(STATUS_EMPTY_SLOT | STATUS_NO_SERVICES))
+        errx(EXIT_FAILURE, "%s answered attribute %#x with status %#lx", query->host, attribute,
+             mad_status(query->mad));
+    return !mad_status(query->mad);
+}
+
+/* Another host wrote it. */
+static json_t *plain_text(const uint8_t *bytes, size_t room)
+{
+    char text[MAD_BYTES] = "";
+
+    for (size_t i = 0; i < room && bytes[i]; i++)
+        text[i] = isprint(bytes[i]) ? bytes[i] : '?';
+    return json_string(text);
+}
+
+static void add_services(struct query *query, unsigned slot, json_t *services)
+{
+    if (!ask(query, METHOD_GET, DM_PROFILE, slot))
+        return;
+    const unsigned count = profile_services(query->mad);
+    json_t *controller = json_pack("{si so sI}", "slot", slot, "program",
+                                   plain_text(query->mad + profile_name_at, profile_name_bytes),
+                                   "pid", (json_int_t)profile_subsystem_id(query->mad));
+
+    for (unsigned i = 0; i < count; i++) {
+        const uint8_t *entry =
+            query->mad + DM_DATA + (size_t)(i % DM_SERVICES_PER_MAD) * DM_SERVICE_BYTES;
+
+        if (i % DM_SERVICES_PER_MAD == 0 &&
+            !ask(query, METHOD_GET, DM_SERVICE_ENTRIES,
+                 slot << 16 | (RTE_MIN(i + DM_SERVICES_PER_MAD, count) - 1) << 8 | i))
+            break;
+        json_t *service =
+            json_pack("{so si}", "name", plain_text(entry + service_name_at, service_name_bytes),
+                      "port", (int)(uint16_t)service_id(entry));
+
+        json_object_update(service, controller);
+        if (service_id(entry))
+            json_array_append(services, service);
+        json_decref(service);
+    }
+    json_decref(controller);
+}
+
+static int list(struct query *query)
+{
+    json_t *services = json_array(), *service;
+    uint8_t unit[MAD_BYTES];
+    size_t index;
+
+    ask(query, METHOD_GET, DM_UNIT_INFO, 0);
+    memcpy(unit, query->mad, sizeof unit);
+    for (unsigned slot = 1; slot <= unit_slots(unit); slot++) {
+        if (bits_get(unit + unit_controllers_at, 4 * (slot - 1), 4) == SLOT_PRESENT)
+            add_services(query, slot, services);
+    }
+    if (!query->json)
+        puts(json_array_size(services) ? "slot  service           pid  program"
+                                       : "No service listens there.");
+    json_array_foreach (services, index, service) {
+        if (query->json)
+            print_json_line(service);
+        else
+            printf("%4lld  %-12s %8lld  %s\n", json_integer_value(json_object_get(service, "slot")),
+                   json_string_value(json_object_get(service, "name")),
+                   json_integer_value(json_object_get(service, "pid")),
+                   json_string_value(json_object_get(service, "program")));
+    }
+    json_decref(services);
+    return EXIT_SUCCESS;
+}
+
+static int test(struct query *query)
+{
+    if (!ask(query, METHOD_SET, DM_TEST_ONCE, query->slot) ||
+        !ask(query, METHOD_GET, DM_DIAG_CODE, query->slot))
+        errx(EXIT_FAILURE, "slot %u of %s is empty", query->slot, query->host);
+    const unsigned code = diag_code(query->mad);
+
+    if (query->json)
+        printf("{\"slot\": %u, \"code\": %u}\n", query->slot, code);
+    else
+        printf("Slot %u %s.%s%s%s\n", query->slot, code ? "failed" : "passed",
+               code & DIAG_BAD_ICRC ? " Packets came damaged." : "",
+               code & DIAG_BAD_PACKET ? " Packets came malformed, or for no queue pair." : "",
+               code & DIAG_QP_IN_ERROR ? " A queue pair is in error." : "");
+    return code ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+int command_dm(int argc, char **argv)
+{
+    static const struct argp_option options[] = {
+        {"json", 'j', NULL, 0, "Print one object a line", 0},
+        {"test", 't', "SLOT", 0, "Run that program's self-test instead", 0},
+        {0},
+    };
+    static const struct argp argp = {
+        .options = options,
+        .parser = parse,
+        .args_doc = "[HOST]",
+        .doc = "List the services that listen under shfi verbs on a host, by default this one. It "
+               "asks the host's Device Management agent.\v"
+               "Example:\n  shfi verbs rping -s & sleep 1; shfi dm",
+    };
+    struct query query = {.host = "127.0.0.1"};
+    struct addrinfo *found;
+
+    if (argp_parse(&argp, argc, argv, 0, NULL, &query))
+        return EXIT_FAILURE;
+    int status = getaddrinfo(query.host, NULL, &(struct addrinfo){.ai_family = AF_INET}, &found);
+
+    if (status)
+        errx(EXIT_FAILURE, "%s: %s", query.host, gai_strerror(status));
+    query.address = ((struct sockaddr_in *)found->ai_addr)->sin_addr.s_addr;
+    freeaddrinfo(found);
+    if (device_open(&query.device))
+        errx(EXIT_FAILURE, "%s", last_failure());
+    status = query.slot ? test(&query) : list(&query);
+    device_close(query.device);
+    return status;
+}

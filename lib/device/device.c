@@ -1,0 +1,352 @@
+/* A device's life, and who runs its engine: the program while it polls, and otherwise a thread. */
+#include "device/device.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <sys/uio.h>
+
+#include "base/error.h"
+#include "base/number.h"
+
+#define SPIN_IN_A_STREAM (50 * MICROSECOND)
+#define LOOK_FOR (30 * MICROSECOND)
+#define WATCH_FOR (100 * MILLISECOND)
+#define LONGEST_SLEEP                                                                              \
+    (50 * MILLISECOND) /* less than any time-out, so a post need not wake the thread for that */
+#define LONGEST_PUSH_BACK (10 * MILLISECOND)
+
+enum {
+    STAND_BY_MS = 1,
+    DEFAULT_PATIENCE_S = 4,
+    STREAM_PACKETS = 4, /* in one pass; fewer are a conversation, which a spin would only hold up */
+};
+
+/* The engine's world. What the program sends to this host's QP1 comes back to us, to be passed on.
+ */
+
+static unsigned window_of(const struct device *device, const struct qp_path *path)
+{
+    return path->qpn == MAD_QPN ? device->engine.window : path->qpn >> ROCE_QPN_SHIFT;
+}
+
+static uint8_t *room(void *owner, const struct qp_path *path)
+{
+    struct device *device = owner;
+
+    if (!engine_is_local(&device->engine, path->to))
+        return udp_room(device);
+    return local_has_room(device, window_of(device, path)) ? device->packet : NULL;
+}
+
+static void send_packet(void *owner, const struct qp_path *path, size_t size)
+{
+    struct device *device = owner;
+    const bool is_local = engine_is_local(&device->engine, path->to);
+
+    if (!tap_leaving(&device->tap, is_local ? device->packet : udp_room(device), size))
+        return;
+    if (is_local)
+        local_send(device, window_of(device, path), device->packet, size);
+    else
+        udp_send(device, path, size);
+}
+
+void readiness_set(int descriptor, bool is_ready)
+{
+    if (is_ready)
+        eventfd_write(descriptor, 1);
+    else
+        preadv2(descriptor, &(struct iovec){&(eventfd_t){0}, sizeof(eventfd_t)}, 1, -1, RWF_NOWAIT);
+}
+
+static void announce(void *owner, struct eq *eq)
+{
+    if (eq->descriptor >= 0)
+        readiness_set(eq->descriptor, eq_has_events(eq));
+    else
+        server_nudge(&((struct device *)owner)->server);
+}
+
+/* Running it. */
+
+static bool send_all(struct device *device)
+{
+    const bool sent = engine_step(&device->engine);
+
+    if (unlikely(device->mad_count || device->engine.now >= qp1_due(device)))
+        qp1_run(device);
+    local_flush(device);
+    if (device->leaving.count)
+        udp_flush(device);
+    return sent;
+}
+
+/* Returns how many packets came, and at least 1 if any went. */
+static unsigned run(struct device *device)
+{
+    device->engine.now = now_ns();
+    const unsigned count = local_receive(device) + (device->socket >= 0 ? udp_receive(device) : 0);
+
+    return count + send_all(device);
+}
+
+static void wake_if_needed(struct device *device)
+{
+    const struct engine *engine = &device->engine;
+    const bool was_needed = atomic_load_explicit(&device->is_needed, memory_order_relaxed);
+    const bool is_needed = engine->armed_cqs > 0 && engine->now >= device->looks_until;
+
+    atomic_store_explicit(&device->is_needed, is_needed, memory_order_relaxed);
+    if (device->sleeps_until ? engine_doorbells(engine) ||
+                                   RTE_MIN(engine->due, qp1_due(device)) < device->sleeps_until
+                             : is_needed && !was_needed) {
+        device->sleeps_until = 0;
+        standin_nudge(&device->standin);
+    }
+}
+
+void device_poll(struct device *device)
+{
+    atomic_store_explicit(&device->polls,
+                          atomic_load_explicit(&device->polls, memory_order_relaxed) + 1,
+                          memory_order_relaxed);
+    if (unlikely(atomic_load_explicit(&device->sockets_due, memory_order_relaxed)) &&
+        atomic_exchange(&device->sockets_due, false))
+        endpoint_service(&device->endpoint, 0);
+    run(device);
+    wake_if_needed(device);
+}
+
+/* An answer that comes soon need not wait for the thread to wake, and then for the thread to wake
+ * us. */
+void device_look_for_event(struct device *device, const struct eq *eq)
+{
+    if (fcntl(eq->descriptor, F_GETFL) & O_NONBLOCK)
+        return;
+    const uint64_t end = now_ns() + LOOK_FOR;
+
+    device_lock(device);
+    device->looks_until = end + STAND_BY_MS * MILLISECOND;
+    while (!eq_has_events(eq) && device->engine.now < end) {
+        device_unlock(device);
+        sched_yield();
+        device_lock(device);
+        device_poll(device);
+    }
+    device->looks_until = eq_has_events(eq) ? device->looks_until : 0;
+    wake_if_needed(device);
+    device_unlock(device);
+}
+
+/* A stopped peer could keep the doorbells full for ever, and a post may not fail for that. */
+void device_push(struct device *device)
+{
+    struct engine *engine = &device->engine;
+
+    engine->now = now_ns();
+    send_all(device);
+    engine->port.push_backs += engine->doorbells.push_back;
+    for (const uint64_t end = engine->now + LONGEST_PUSH_BACK;
+         unlikely(engine->doorbells.push_back) && engine->now < end; sched_yield())
+        device_poll(device);
+    wake_if_needed(device);
+}
+
+/* The thread. */
+
+/* A program that polls for its sends may still wait for writes or events without a call. */
+static bool program_will_do_it(struct device *device)
+{
+    const unsigned polls = atomic_load_explicit(&device->polls, memory_order_relaxed);
+    const bool has_polled = polls != device->polls_seen;
+
+    device->polls_seen = polls;
+    return has_polled && !atomic_load_explicit(&device->is_needed, memory_order_relaxed) &&
+           now_ns() >= device->watchful_until;
+}
+
+static unsigned run_watchfully(struct device *device)
+{
+    const unsigned one_sided = device->engine.one_sided, count = run(device);
+
+    if (device->engine.one_sided != one_sided)
+        device->watchful_until = device->engine.now + WATCH_FOR;
+    return count;
+}
+
+/* True if there was nothing to do even after the other processes were asked to ring. */
+static bool try_to_sleep(struct device *device)
+{
+    struct poller *poller = &device->endpoint.poller;
+    const unsigned wakings = poller_arm(poller, WAKE_ALL);
+
+    if (run_watchfully(device) || poller->wakings != wakings)
+        return false;
+    const uint64_t due = RTE_MIN(device->engine.due, qp1_due(device));
+
+    device->sleeps_until = RTE_MIN(due, device->engine.now + LONGEST_SLEEP);
+    return true;
+}
+
+static struct standin_rest take_turn(void *object, bool readable)
+{
+    struct device *device = object;
+    uint64_t spin_until = 0;
+
+    for (bool is_first = true;
+         !program_will_do_it(device) && !atomic_load(&device->standin.stopping); is_first = false) {
+        device_lock(device);
+        device->sleeps_until = 0;
+        if (is_first || poller_polls(&device->endpoint.poller) % POLLS_PER_CLOCK_READ == 0)
+            endpoint_service(&device->endpoint, 0);
+        const unsigned fetches = device->engine.fetches, count = run_watchfully(device);
+        const uint64_t now = device->engine.now;
+
+        spin_until = count >= STREAM_PACKETS || fetches != device->engine.fetches ||
+                             (count && now < spin_until)
+                         ? now + SPIN_IN_A_STREAM
+                         : spin_until;
+        const uint64_t wake_at =
+            now >= spin_until && try_to_sleep(device) ? device->sleeps_until : 0;
+
+        device_unlock(device);
+        if (wake_at)
+            return (struct standin_rest){
+                wake_at > now ? (int)((wake_at - now - 1) / MILLISECOND) + 1 : 0, true};
+    }
+    atomic_store(&device->sockets_due, true);
+    return (struct standin_rest){STAND_BY_MS, false};
+}
+
+/* Opening and closing. */
+
+static int take_seat(struct device *device)
+{
+    struct endpoint *endpoint = &device->endpoint;
+
+    endpoint->ops = &local_endpoint_ops;
+    endpoint->owner = device;
+    endpoint->folder = &device->folder;
+    endpoint->counters = &device->refusals;
+    int error = endpoint_open(endpoint, ENDPOINT_ANY_NUMBER);
+
+    if (error)
+        return error;
+    device->engine.window = address_window(endpoint->address);
+    device->events = PRIVATE(epoll_create1(EPOLL_CLOEXEC));
+    if (device->events < 0 || epoll_ctl(device->events, EPOLL_CTL_ADD, endpoint->events,
+                                        &(struct epoll_event){.events = EPOLLIN}))
+        error = fail_errno("cannot watch the device's sockets");
+    if (!error && secure_getenv("SHFI_INTERFACE"))
+        error = udp_listen(device);
+    if (!error)
+        error = standin_start(&device->standin, "shfi-verbs", device->events, take_turn, device);
+    if (!error && (error = server_open(&device->server, &device->engine.table, &device->folder,
+                                       device->engine.window)))
+        standin_stop(&device->standin);
+    if (error) {
+        local_close(device);
+        endpoint_close(endpoint);
+    }
+    return error;
+}
+
+static void destroy(struct device *device)
+{
+    qp1_close(device);
+    close_private(&device->tap.file);
+    close_private(&device->socket);
+    close_private(&device->events);
+    folder_close(&device->folder);
+    engine_free(&device->engine);
+    munmap(device, sizeof *device);
+}
+
+/* After each command, which may have left something to send or to time. */
+static void end_command(void *context)
+{
+    struct device *device = ((struct engine *)context)->owner;
+
+    device_push(device);
+    device_unlock(device);
+}
+
+static void begin_command(void *context)
+{
+    struct device *device = ((struct engine *)context)->owner;
+
+    device_lock(device);
+    device->engine.now = now_ns();
+}
+
+/* A process may exit from a signal's handler, with the lock held. */
+static void say_goodbye(void *object)
+{
+    struct device *device = object;
+    const uint64_t end = now_ns() + LONGEST_SLEEP;
+
+    if (pthread_mutex_clocklock(&device->lock, CLOCK_MONOTONIC,
+                                &(struct timespec){end / SECOND, end % SECOND}))
+        return;
+    cm_leave(&device->cm);
+    send_all(device);
+    device_unlock(device);
+}
+
+static int prepare_qp1(struct device *device)
+{
+    const char *timeout = secure_getenv("SHFI_TIMEOUT");
+    double seconds = DEFAULT_PATIENCE_S;
+
+    device->services = (struct services){-1, -1};
+    TAILQ_INIT(&device->mads);
+    if (timeout && !parse_real(timeout, 0.1, 86400, &seconds))
+        return fail(EINVAL, "SHFI_TIMEOUT is '%s', but must be from 0.1 to 86400 seconds", timeout);
+    device->cm = (struct cm){&device->engine, qp1_send, .patience = seconds * SECOND, NEVER};
+    device->agent = (struct agent){&device->engine, qp1_send, &services_agent_ops, .due = NEVER};
+    return 0;
+}
+
+int device_open(struct device **result)
+{
+    static const struct engine_ops ops = {room,     send_packet, udp_listen, udp_set_membership,
+                                          announce, qp1_take};
+    struct device *device =
+        mmap(NULL, sizeof *device, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (device == MAP_FAILED)
+        return fail_no_memory();
+    pthread_mutex_init(&device->lock, NULL);
+    device->socket = device->events = device->folder.descriptor = device->tap.file = -1;
+    device->engine.ops = &ops;
+    device->engine.owner = device;
+    engine_init(&device->engine);
+    device->engine.table.begin = begin_command;
+    device->engine.table.end = end_command;
+    int error = prepare_qp1(device);
+
+    error = error ? error : tap_open(&device->tap);
+    device->engine.loses_locally = device->tap.loss > 0;
+    if (error || (error = gids_read(&device->engine.port)) ||
+        (error = folder_open(&device->folder, NULL, NULL, 0)) || (error = take_seat(device))) {
+        destroy(device);
+        return error;
+    }
+    last_rite_add(&device->goodbye, say_goodbye, device);
+    *result = device;
+    return 0;
+}
+
+void device_close(struct device *device)
+{
+    last_rite_remove(&device->goodbye);
+    standin_stop(&device->standin);
+    device->sleeps_until = 0;
+    server_close(&device->server);
+    local_close(device);
+    endpoint_close(&device->endpoint);
+    destroy(device);
+}

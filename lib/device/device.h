@@ -1,0 +1,214 @@
+/*
+ * A process's verbs device: the engine, its ways to other processes and hosts, and a thread.
+ *
+ * The device takes a window's number, which is also the top of its queue pairs' numbers. So a
+ * packet for this host goes by FIFO to the window that its QPN names. Other packets go by a UDP
+ * socket on port 4791.
+ */
+#pragma once
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include "base/process.h"
+#include "channel/endpoint.h"
+#include "control/server.h"
+#include "fifo/record.h"
+#include "mad/agent.h"
+#include "mad/cm.h"
+
+enum {
+    DEVICE_BATCH = 32,
+    DEVICE_BUFFER_BYTES = RTE_ALIGN_CEIL(ROCE_MOST_BYTES, CACHE_LINE_BYTES) + CACHE_LINE_BYTES,
+};
+
+/* Another process on this host, or this one. */
+struct neighbour {
+    struct channel channel; /* first, so that a device's channel is its neighbour */
+    struct record_writer writer;
+    struct record_reader reader;
+    bool is_written; /* and not yet published */
+    size_t written_bytes;
+    SLIST_ENTRY(neighbour) entry;
+    uint8_t assembly[DEVICE_BUFFER_BYTES];
+};
+
+/* Datagrams, with room before each for its IP and UDP headers. */
+struct batch {
+    unsigned count;
+    struct mmsghdr messages[DEVICE_BATCH];
+    struct datagram {
+        struct iovec data;
+        struct sockaddr_in address;
+        _Alignas(struct cmsghdr)
+            uint8_t control[CMSG_SPACE(sizeof(struct in_pktinfo)) + CMSG_SPACE(sizeof(int))];
+        _Alignas(CACHE_LINE_BYTES) uint8_t packet[DEVICE_BUFFER_BYTES];
+    } datagrams[DEVICE_BATCH];
+};
+
+struct services {
+    int claims; /* two descriptions of one file, or -1 */
+    int questions;
+};
+
+struct tap {
+    double loss;
+    unsigned short seed[3];
+    int file; /* or -1 */
+};
+
+struct device {
+    pthread_mutex_t lock;
+    struct folder folder;
+    struct shfi_counters refusals;
+    struct traffic traffic;
+
+    /* On this host. */
+    struct endpoint endpoint;
+    struct neighbour *neighbours[WINDOWS_PER_ISR];
+    uint64_t absent_until[WINDOWS_PER_ISR];
+    SLIST_HEAD(, neighbour) written;
+    _Alignas(CACHE_LINE_BYTES) uint8_t packet[DEVICE_BUFFER_BYTES];
+    uint8_t stage[PACKET_MAX_BYTES];
+
+    /* Between hosts. */
+    int socket; /* -1 until a path needs it */
+    struct batch leaving;
+    struct batch arriving;
+
+    struct tap tap;
+
+    /* QP1. */
+    struct services services;
+    TAILQ_HEAD(, waiting_mad) mads;
+    unsigned mad_count;
+    uint8_t *answer; /* a question, to be overwritten with its answer; or NULL */
+    struct cm cm;
+    struct agent agent;
+    struct last_rite goodbye;
+
+    /* The thread's. */
+    int events;
+    atomic_uint polls; /* by the program */
+    atomic_bool sockets_due;
+    atomic_bool is_needed; /* for a completion's event */
+    uint64_t looks_until;  /* the program is expected to look for its events itself */
+    unsigned polls_seen;
+    uint64_t sleeps_until; /* 0 unless it is asleep, and waits to be rung */
+    uint64_t watchful_until;
+    struct standin standin;
+    struct server server;
+    struct engine engine;
+};
+
+/* device.c */
+
+int device_open(struct device **result);
+
+/* Every client of this process has been forgotten. */
+void device_close(struct device *device);
+
+static inline void device_lock(struct device *device)
+{
+    pthread_mutex_lock(&device->lock);
+}
+
+static inline void device_unlock(struct device *device)
+{
+    pthread_mutex_unlock(&device->lock);
+}
+
+/* With the lock, for the program. The first sends what was posted; the second also receives. */
+void device_push(struct device *device);
+void device_poll(struct device *device);
+
+/* Without the lock, for a program that is about to sleep on the queue's descriptor. */
+void device_look_for_event(struct device *device, const struct eq *eq);
+
+/* Makes an eventfd readable, or not. */
+void readiness_set(int descriptor, bool is_ready);
+
+/* gids.c */
+
+/* From this host's interfaces, with the loopback's address last. */
+int gids_read(struct port_box *port);
+
+/* The address that the kernel would send from, or 0 if it has no route. */
+uint32_t gids_source_for(uint32_t address);
+
+/* local.c */
+
+extern const struct endpoint_ops local_endpoint_ops;
+
+/* The first is false if a packet for that window has to wait, and the second if no process has it.
+ */
+bool local_has_room(struct device *device, unsigned window);
+bool local_send(struct device *device, unsigned window, const uint8_t *packet, size_t size);
+void local_flush(struct device *device);
+
+/* Returns how many packets came. */
+unsigned local_receive(struct device *device);
+void local_close(struct device *device);
+
+/* udp.c */
+
+int udp_listen(void *owner);
+int udp_set_membership(void *owner, uint32_t group, bool is_member);
+uint8_t *udp_room(struct device *device);
+void udp_send(struct device *device, const struct qp_path *path, size_t size);
+void udp_flush(struct device *device);
+unsigned udp_receive(struct device *device);
+
+/* qp1.c */
+
+mad_sender qp1_send;
+void qp1_take(void *owner, const struct roce_packet *packet);
+
+/* Runs its timers, and passes on the datagrams that wait. */
+void qp1_run(struct device *device);
+void qp1_close(struct device *device);
+
+static inline uint64_t qp1_due(const struct device *device)
+{
+    return device->mad_count ? device->engine.now + MILLISECOND
+                             : RTE_MIN(device->cm.due, device->agent.due);
+}
+
+/* Without the lock. Asks the agent at that address, and overwrites the datagram with its answer. */
+int qp1_ask(struct device *device, uint32_t address, uint8_t *mad);
+
+/* services.c. A service is a port space in its upper half, and a port in its lower. */
+
+extern const struct agent_ops services_agent_ops;
+
+/* -EADDRINUSE if any process of this host has it. */
+int services_claim(struct device *device, uint32_t service);
+int services_listen(struct device *device, uint32_t service);
+void services_release(struct device *device, uint32_t service);
+
+/* Its window, or -1. */
+int services_listener(struct device *device, uint64_t service);
+void services_close(struct device *device);
+
+/* tap.c */
+
+int tap_open(struct tap *tap);
+void tap_record(struct tap *tap, const uint8_t *ip, size_t size);
+
+/* False if the packet is to be lost. */
+static inline bool tap_leaving(struct tap *tap, const uint8_t *ip, size_t size)
+{
+    if (unlikely(tap->loss > 0) && erand48(tap->seed) < tap->loss)
+        return false;
+    if (unlikely(tap->file >= 0))
+        tap_record(tap, ip, size);
+    return true;
+}
+
+/* For each packet that has come for this process. */
+static inline void device_input(struct device *device, const uint8_t *ip, size_t size)
+{
+    if (unlikely(device->tap.file >= 0))
+        tap_record(&device->tap, ip, size);
+    engine_input(&device->engine, ip, size);
+}

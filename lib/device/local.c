@@ -1,0 +1,207 @@
+/* RoCEv2 packets between the processes of a host: each is a record of the HFI's IP packets, in a
+ * FIFO. */
+#include "device/device.h"
+
+#define ABSENCE (10 * MILLISECOND) /* before a process that was not there is called again */
+
+enum {
+    PACKETS_PER_TURN = 64,
+    PART_BYTES = 16 << 10, /* of a burst, published at a time so that the two copies overlap */
+};
+
+static struct neighbour *new_neighbour(struct device *device, uint64_t address)
+{
+    struct neighbour *neighbour = calloc(1, sizeof *neighbour);
+
+    if (!neighbour)
+        return NULL;
+    channel_init(&neighbour->channel, &(struct call){device->endpoint.address,
+                                                     address,
+                                                     JOB_ID_ROCE,
+                                                     {11, FIFO_MIN_LOG2_LINES, FIFO_MIN_LOG2_LINES},
+                                                     false});
+    neighbour->reader = record_reader(&neighbour->channel.in[FIFO_MESSAGES], JOB_ID_ROCE, PACKET_IP,
+                                      &device->refusals);
+    if (device->neighbours[address_window(address)]) /* its number has a new process */
+        cm_forget_window(&device->cm, address_window(address));
+    return device->neighbours[address_window(address)] = neighbour;
+}
+
+static void drop(struct device *device, struct neighbour *neighbour)
+{
+    const unsigned window = address_window(neighbour->channel.call.to);
+
+    if (device->neighbours[window] == neighbour) {
+        device->neighbours[window] = NULL;
+        cm_forget_window(&device->cm, window);
+    }
+    if (neighbour->is_written)
+        SLIST_REMOVE(&device->written, neighbour, neighbour, entry);
+    endpoint_drop(&device->endpoint, &neighbour->channel, VERDICT_LEFT);
+    free(neighbour);
+}
+
+void local_close(struct device *device)
+{
+    while (!LIST_EMPTY(&device->endpoint.channels))
+        drop(device, (struct neighbour *)LIST_FIRST(&device->endpoint.channels));
+}
+
+/* The endpoint's calls. */
+
+static enum verdict called(void *owner, const struct call *call, struct channel **channel)
+{
+    struct device *device = owner;
+    struct channel *existing = endpoint_find(&device->endpoint, call->from, JOB_ID_ROCE);
+    enum verdict verdict = endpoint_judge(&device->endpoint, JOB_ID_ROCE, call, existing);
+
+    if (!verdict)
+        *channel = existing ? existing : (struct channel *)new_neighbour(device, call->from);
+    return verdict || *channel ? verdict : VERDICT_NO_ROOM;
+}
+
+static void opened(void *owner, struct channel *channel)
+{
+    struct device *device = owner;
+
+    ((struct neighbour *)channel)->writer = (struct record_writer){
+        .fifo = &channel->out[FIFO_MESSAGES], .header = channel_header(channel, PACKET_IP)};
+    poller_heat(&device->endpoint.poller, channel);
+}
+
+/* It is dropped once what it sent has been read. */
+static void ended(void *owner, struct channel *channel)
+{
+    struct device *device = owner;
+
+    device->absent_until[address_window(channel->call.to)] = device->engine.now + ABSENCE;
+    channel->duties = true;
+    poller_heat(&device->endpoint.poller, channel);
+}
+
+static void inquired(void *owner, uint64_t peer, struct window_report *report)
+{
+    struct device *device = owner;
+
+    inquiry_describe(&device->endpoint, peer, "verbs", &device->traffic, report);
+    report->job = JOB_ID_ROCE;
+}
+
+const struct endpoint_ops local_endpoint_ops = {called, opened, ended, inquired, NULL};
+
+/* Sending. */
+
+static __rte_noinline struct neighbour *call(struct device *device, unsigned window)
+{
+    struct neighbour *neighbour = device->engine.now < device->absent_until[window]
+                                      ? NULL
+                                      : new_neighbour(device, address_of(0, window));
+
+    if (neighbour && endpoint_call(&device->endpoint, &neighbour->channel, now_ns() + ABSENCE)) {
+        free(neighbour);
+        device->neighbours[window] = NULL;
+    }
+    return device->neighbours[window];
+}
+
+bool local_has_room(struct device *device, unsigned window)
+{
+    struct neighbour *neighbour = device->neighbours[window];
+
+    if (unlikely(!neighbour))
+        neighbour = call(device, window);
+    if (unlikely(!neighbour || neighbour->channel.state != CHANNEL_OPEN))
+        return !neighbour || neighbour->channel.state > CHANNEL_OPEN;
+    return record_has_room(&neighbour->writer, ROCE_MOST_BYTES);
+}
+
+static void publish(struct neighbour *neighbour)
+{
+    if (record_publish(&neighbour->writer, 0))
+        channel_notify(&neighbour->channel, WAKE_MESSAGES);
+    distance_note(&neighbour->channel.distance, neighbour->written_bytes);
+    neighbour->written_bytes = 0;
+}
+
+bool local_send(struct device *device, unsigned window, const uint8_t *packet, size_t size)
+{
+    struct neighbour *neighbour = device->neighbours[window];
+
+    if (unlikely(!neighbour || neighbour->channel.state != CHANNEL_OPEN))
+        return false;
+    if (!neighbour->is_written) {
+        /* There is one stage, so only the first to be written to can have it. A full packet is
+         * seldom alone. */
+        record_begin_long_bursts(&neighbour->writer, size > 1024 ? PART_BYTES : size,
+                                 neighbour->channel.distance.is_far && SLIST_EMPTY(&device->written)
+                                     ? device->stage
+                                     : NULL);
+        neighbour->is_written = true;
+        SLIST_INSERT_HEAD(&device->written, neighbour, entry);
+    }
+    for (size_t offset = 0, length; offset < size; offset += length) {
+        uint8_t *room = record_reserve_piece(&neighbour->writer, 0, offset, size, &length);
+
+        record_fill(&neighbour->writer, room, packet + offset, length);
+    }
+    device->traffic.sent[TRAFFIC_FRAMES]++;
+    if ((neighbour->written_bytes += size) >= PART_BYTES)
+        publish(neighbour);
+    return true;
+}
+
+void local_flush(struct device *device)
+{
+    for (struct neighbour *neighbour; (neighbour = SLIST_FIRST(&device->written));) {
+        SLIST_REMOVE_HEAD(&device->written, entry);
+        publish(neighbour);
+        record_end_long_bursts(&neighbour->writer);
+        neighbour->is_written = false;
+    }
+}
+
+/* Receiving. A FIFO damages nothing, so the ICRC is neither made nor checked. */
+
+static unsigned receive_from(struct device *device, struct neighbour *neighbour)
+{
+    const size_t lead = distance_lead(&neighbour->channel.distance);
+    struct record record;
+    unsigned count = 0;
+
+    while (count < PACKETS_PER_TURN &&
+           record_next(&neighbour->reader, &neighbour->reader.place, 1, &record)) {
+        const bool is_whole = record.length == record.total;
+
+        if (unlikely(record.total > ROCE_MOST_BYTES || record_is_reference(&record)))
+            return record_give_up(&neighbour->reader);
+        for (size_t at = 0; lead && at < record.length; at += CACHE_LINE_BYTES)
+            __builtin_prefetch(record.data + lead + at);
+        if (!is_whole)
+            copy_bytes(neighbour->assembly + record.offset, record.data, record.length);
+        if (record.offset + record.length < record.total)
+            continue;
+        device_input(device, is_whole ? record.data : neighbour->assembly, record.total);
+        channel_release(&neighbour->channel, FIFO_MESSAGES);
+        count++;
+    }
+    channel_release(&neighbour->channel, FIFO_MESSAGES);
+    return count;
+}
+
+unsigned local_receive(struct device *device)
+{
+    struct poller *poller = &device->endpoint.poller;
+    unsigned count = 0;
+
+    poller_poll(poller);
+    for (unsigned i = poller->hot_count; i--;) {
+        struct neighbour *neighbour = (struct neighbour *)poller->hot[i];
+
+        count += receive_from(device, neighbour);
+        if (unlikely(neighbour->reader.broken ||
+                     (neighbour->channel.duties && record_reader_is_drained(&neighbour->reader))))
+            drop(device, neighbour);
+    }
+    device->traffic.received += count;
+    return count;
+}

@@ -1,0 +1,193 @@
+/*
+ * QP1, which a host's processes share. Whichever of them a management datagram comes to passes it
+ * on to the one that it is for. Datagrams wait in one queue, coming and going, so no handler runs
+ * inside another.
+ */
+#include <errno.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "device/device.h"
+
+#define LONGEST_WAIT SECOND /* for room in a stopped process's FIFO */
+
+enum {
+    MOST_WAITING = 4096,
+    ASKING_POLL_US = 100,
+    POLLS_PER_TRY = 256,
+};
+
+struct waiting_mad {
+    TAILQ_ENTRY(waiting_mad) entry;
+    struct mad_route route;
+    uint32_t source_qpn;
+    bool is_ours; /* and has not been sent yet */
+    uint64_t expires_at;
+    uint8_t mad[MAD_BYTES];
+};
+
+static void add(struct device *device, const struct mad_route *route, uint32_t source_qpn,
+                bool is_ours, const uint8_t *mad)
+{
+    struct waiting_mad *waiting = device->mad_count < MOST_WAITING ? malloc(sizeof *waiting) : NULL;
+
+    if (!waiting)
+        return; /* it is lost, and will be sent again */
+    *waiting = (struct waiting_mad){
+        .route = *route, source_qpn, is_ours, device->engine.now + LONGEST_WAIT};
+    memcpy(waiting->mad, mad, MAD_BYTES);
+    TAILQ_INSERT_TAIL(&device->mads, waiting, entry);
+    device->mad_count++;
+}
+
+void qp1_send(void *owner, const struct mad_route *route, const uint8_t *mad)
+{
+    add(owner, route, MAD_QPN, true, mad);
+}
+
+void qp1_take(void *owner, const struct roce_packet *packet)
+{
+    struct device *device = owner;
+
+    if (!(packet->traits & ROCE_HAS_DETH) || packet->length != MAD_BYTES ||
+        packet->payload[0] != MAD_BASE_VERSION)
+        device->engine.port.bad_packets++;
+    else if (packet->qkey != MAD_QKEY)
+        device->engine.port.bad_qkeys++;
+    else
+        add(device, &(struct mad_route){{packet->from, packet->to, MAD_QPN, 0}, MAD_QKEY},
+            packet->source_qpn, false, packet->payload);
+}
+
+/* The window that is to have it, or -1 if any may. */
+static int addressee(struct device *device, const uint8_t *mad)
+{
+    const enum mad_attribute attribute = mad_attribute(mad);
+
+    if (mad_class(mad) != CLASS_CM)
+        return agent_addressee(&device->agent, mad);
+    if (attribute == CM_REQ || attribute == CM_SIDR_REQ)
+        return services_listener(device, req_service(mad));
+    const uint32_t id = attribute == CM_SIDR_REP ? sidr_rep_id(mad) : cm_remote_id(mad);
+
+    return id ? (int)(id >> ID_WINDOW_SHIFT) : -1;
+}
+
+static void handle(struct device *device, const struct waiting_mad *waiting)
+{
+    const struct mad_route back = {
+        {waiting->route.path.to, waiting->route.path.from, waiting->source_qpn, 0}, MAD_QKEY};
+
+    if (mad_class(waiting->mad) == CLASS_CM)
+        cm_input(&device->cm, &back, waiting->mad);
+    else if (device->answer && mad_method(waiting->mad) == METHOD_GET_RESPONSE &&
+             mad_transaction(waiting->mad) == mad_transaction(device->answer))
+        memcpy(device->answer, waiting->mad, MAD_BYTES);
+    else
+        agent_input(&device->agent, &back, waiting->mad);
+}
+
+static size_t build(uint8_t *ip, const struct waiting_mad *waiting)
+{
+    const struct qp_path *path = &waiting->route.path;
+    uint8_t *payload = roce_begin(
+        ip, &(struct roce_packet){path->from, path->to, .opcode = ROCE_UD + ROCE_SEND_ONLY,
+                                  .qpn = path->qpn, .qkey = waiting->route.qkey,
+                                  .source_qpn = waiting->source_qpn, .length = MAD_BYTES});
+
+    memcpy(payload, waiting->mad, MAD_BYTES);
+    return roce_end(ip, payload, MAD_BYTES);
+}
+
+/* False if it has to wait. We answer for a process that has gone. */
+static bool pass_on(struct device *device, const struct waiting_mad *waiting)
+{
+    const struct qp_path *path = &waiting->route.path;
+    const bool is_remote = waiting->is_ours && !engine_is_local(&device->engine, path->to);
+    const int window = is_remote ? -1
+                       : path->qpn == MAD_QPN
+                           ? addressee(device, waiting->mad)
+                           : (int)(path->qpn >> ROCE_QPN_SHIFT) % WINDOWS_PER_ISR;
+    const bool is_for_another =
+        window >= 0 && (path->qpn != MAD_QPN || (unsigned)window != device->engine.window);
+
+    if (is_for_another && !local_has_room(device, window))
+        return false;
+    if (is_remote && udp_listen(device))
+        return true;
+    uint8_t *ip = is_remote ? udp_room(device) : device->packet;
+    const size_t size = build(ip, waiting);
+
+    if (waiting->is_ours && (!device->engine.port.is_up || !tap_leaving(&device->tap, ip, size)))
+        return true;
+    if (is_remote)
+        udp_send(device, &(struct qp_path){path->from, path->to, 0, 0}, size);
+    else if ((!is_for_another || !local_send(device, window, ip, size)) && path->qpn == MAD_QPN)
+        handle(device, waiting);
+    return true;
+}
+
+static void drop(struct device *device, struct waiting_mad *waiting)
+{
+    TAILQ_REMOVE(&device->mads, waiting, entry);
+    device->mad_count--;
+    free(waiting);
+}
+
+void qp1_run(struct device *device)
+{
+    const uint64_t now = device->engine.now;
+
+    if (now >= device->cm.due)
+        cm_run_timers(&device->cm);
+    if (now >= device->agent.due)
+        agent_run_timers(&device->agent);
+    for (struct waiting_mad *waiting = TAILQ_FIRST(&device->mads), *next; waiting; waiting = next) {
+        const bool is_done = now >= waiting->expires_at || pass_on(device, waiting);
+
+        next = TAILQ_NEXT(waiting, entry);
+        if (is_done)
+            drop(device, waiting);
+    }
+}
+
+int qp1_ask(struct device *device, uint32_t address, uint8_t *mad)
+{
+    static atomic_uint questions;
+    const struct mad_route route = {{gids_source_for(address), address, MAD_QPN, 0}, MAD_QKEY};
+    const uint64_t end = now_ns() + device->cm.patience;
+
+    set_mad_transaction(mad, (uint64_t)device->engine.window << TRANSACTION_WINDOW_SHIFT |
+                                 (uint64_t)getpid() << 32 | ++questions);
+    device_lock(device);
+    int error = !route.path.from ? fail(ENETUNREACH, "there is no route to it")
+                : engine_is_local(&device->engine, address) ? 0
+                                                            : udp_listen(device);
+
+    device->answer = mad;
+    for (unsigned polls = 0; !error && mad_method(mad) != METHOD_GET_RESPONSE; polls++) {
+        if (polls % POLLS_PER_TRY == 0)
+            qp1_send(device, &route, mad);
+        device_poll(device);
+        device_unlock(device);
+        usleep(ASKING_POLL_US);
+        device_lock(device);
+        error = device->engine.now < end
+                    ? 0
+                    : fail(ETIMEDOUT, "no agent answers: no program listens or connects there "
+                                      "under shfi verbs, or it is cut off");
+    }
+    device->answer = NULL;
+    device_unlock(device);
+    return error;
+}
+
+void qp1_close(struct device *device)
+{
+    for (struct waiting_mad *waiting = TAILQ_FIRST(&device->mads), *next; waiting; waiting = next) {
+        next = TAILQ_NEXT(waiting, entry);
+        drop(device, waiting);
+    }
+    cm_free(&device->cm);
+    services_close(device);
+}

@@ -1,0 +1,145 @@
+/*
+ * RoCEv2 packets over IPv4:
+ *
+ *   | IP | UDP | BTH | DETH | RETH or AtomicETH | AETH | AtomicAckETH | ImmDt | IETH | payload |
+ * pad | ICRC |
+ *
+ * The opcode says which of the headers after the BTH are there.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    ROCE_UDP_PORT = 4791,
+    ROCE_IP_BYTES = 20,
+    ROCE_OUTER_BYTES = ROCE_IP_BYTES + 8,
+    ROCE_BTH_BYTES = 12,
+    ROCE_ICRC_BYTES = 4,
+    ROCE_MOST_OVERHEAD =
+        ROCE_OUTER_BYTES + ROCE_BTH_BYTES + 16 + 4 + ROCE_ICRC_BYTES, /* with a payload */
+    ROCE_MOST_BYTES = 4096 + ROCE_MOST_OVERHEAD,
+    ROCE_24_BITS = 0xFFFFFF,
+    ROCE_MULTICAST_QPN = ROCE_24_BITS,
+    ROCE_DEFAULT_PKEY = 0xFFFF,
+};
+
+/* An opcode is a service plus an operation. */
+enum {
+    ROCE_RC = 0x00,
+    ROCE_UC = 0x20,
+    ROCE_UD = 0x60,
+    ROCE_SERVICE_BITS = 0xE0,
+    ROCE_CNP = 0x81,
+
+    /* These two are followed by middle, last, last with immediate, only, and only with immediate.
+     */
+    ROCE_SEND_FIRST = 0x00,
+    ROCE_WRITE_FIRST = 0x06,
+    ROCE_SEND_ONLY = ROCE_SEND_FIRST + 4,
+    ROCE_WRITE_ONLY = ROCE_WRITE_FIRST + 4,
+    ROCE_READ_REQUEST = 0x0C,
+    ROCE_READ_RESPONSE_FIRST = 0x0D, /* then middle, last and only */
+    ROCE_ACKNOWLEDGE = 0x11,
+    ROCE_ATOMIC_ACKNOWLEDGE = 0x12,
+    ROCE_COMPARE_SWAP = 0x13,
+    ROCE_FETCH_ADD = 0x14,
+};
+
+enum roce_trait {
+    ROCE_IS_FIRST = 1 << 0,
+    ROCE_IS_LAST = 1 << 1,
+    ROCE_IS_SEND = 1 << 2,
+    ROCE_IS_WRITE = 1 << 3,
+    ROCE_IS_READ = 1 << 4,
+    ROCE_IS_RESPONSE = 1 << 5,
+    ROCE_HAS_DETH = 1 << 6,
+    ROCE_HAS_RETH = 1 << 7,
+    ROCE_HAS_ATOMIC = 1 << 8,
+    ROCE_HAS_AETH = 1 << 9,
+    ROCE_HAS_ORIGINAL = 1 << 10,
+    ROCE_HAS_IMMEDIATE = 1 << 11,
+    ROCE_HAS_IETH = 1 << 12,
+};
+
+/* An AETH's syndrome is one of these kinds, plus five bits of credit, timer or code. */
+enum {
+    SYNDROME_KIND_BITS = 0x60,
+    SYNDROME_ACK = 0x00,
+    SYNDROME_RNR = 0x20,
+    SYNDROME_NAK = 0x60,
+    ACK_WITHOUT_CREDITS = SYNDROME_ACK | 0x1F,
+    NAK_SEQUENCE = SYNDROME_NAK,
+    NAK_INVALID_REQUEST,
+    NAK_ACCESS,
+    NAK_OPERATION,
+};
+
+struct roce_packet {
+    uint32_t from; /* these two addresses, and `immediate`, are in network order */
+    uint32_t to;
+    uint8_t traffic_class;
+    uint8_t opcode;
+    uint8_t pad;
+    bool solicited;
+    bool wants_ack;
+    uint8_t syndrome;
+    uint16_t pkey;
+    uint32_t traits;
+    uint32_t qpn;
+    uint32_t psn;
+    uint32_t qkey;
+    uint32_t source_qpn;
+    uint32_t key;
+    uint32_t dma_length;
+    uint32_t msn;
+    uint32_t immediate;
+    uint64_t address;
+    uint64_t operand; /* to swap in or to add; in an atomic's response, the original value */
+    uint64_t compare;
+    const uint8_t *ip;
+    const uint8_t *payload;
+    size_t length; /* without the pad */
+};
+
+/* 0 for an opcode that is not known. */
+unsigned roce_traits(uint8_t opcode);
+const char *roce_operation_name(uint8_t opcode);
+
+/*
+ * Reads an IP packet that is known to be UDP, and whose own header is within `size`. Each byte of
+ * the headers is read once. Returns NULL, or what is wrong; `ip` is set once the BTH has been read,
+ * and `payload` once the rest has.
+ */
+const char *roce_parse(struct roce_packet *packet, const uint8_t *ip, size_t size);
+
+/* Writes the headers for a payload of packet->length, and returns where that goes. */
+uint8_t *roce_begin(uint8_t *ip, const struct roce_packet *packet);
+
+/* Adds the pad and an ICRC of zeros after the payload, and returns the size of the whole. */
+size_t roce_end(const uint8_t *ip, uint8_t *payload, size_t length);
+
+/* The ICRC that a whole packet should have, in the wire's order. The second writes it. */
+uint32_t roce_icrc(const uint8_t *ip, size_t size);
+void roce_seal(uint8_t *ip, size_t size);
+
+/* Only the IP and UDP headers, for a packet of `size` bytes in all. Its identification is 0. */
+void roce_write_outer(uint8_t *ip, uint32_t from, uint32_t to, uint16_t from_port,
+                      uint8_t traffic_class, size_t size);
+
+/* `size` is at least that of the headers up to the BTH, and the ICRC. */
+bool roce_icrc_is_right(const uint8_t *ip, size_t size);
+
+/*
+ * A socket does not give the IP header, whose identification and flags the ICRC covers. This works
+ * them out from the ICRC, and is false unless the flags come out as those of a whole packet.
+ */
+bool roce_recover_identification(uint8_t *ip, size_t size);
+
+/* How far `a` is after `b`, for counters of that many bits that wrap. */
+static inline int32_t index_distance(uint32_t a, uint32_t b, unsigned bits)
+{
+    return (int32_t)((a - b) << (32 - bits)) >> (32 - bits);
+}

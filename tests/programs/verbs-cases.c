@@ -1,0 +1,275 @@
+/*
+ * Usage: verbs-cases CASE [SERVER]
+ *
+ * A plain libibverbs program. The two ends meet by TCP, and the one that is given SERVER is the
+ * client.
+ */
+#include <arpa/inet.h>
+#include <err.h>
+#include <infiniband/verbs.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "must.h"
+
+#define ACCESS                                                                                     \
+    (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |                   \
+     IBV_ACCESS_REMOTE_ATOMIC)
+
+enum {
+    MEETING_PORT = 18515,
+    FIRST_PSN = 0xFFFFFF,
+    QKEY = 7,
+    LONG = 3000,
+    THREADS = 4,
+    ADDS = 500,
+};
+
+struct card {
+    uint32_t qpn;
+    uint32_t key;
+    uint64_t address;
+};
+
+struct end {
+    struct ibv_cq *cq;
+    struct ibv_qp *qp;
+    struct card far;
+};
+
+static const char *server;
+static int meeting;
+static struct ibv_context *context;
+static struct ibv_pd *pd;
+static struct ibv_mr *mr;
+static struct ibv_ah_attr route = {.is_global = 1, .port_num = 1};
+static uint64_t memory[4][LONG / 8];
+
+static void meet(void)
+{
+    struct sockaddr_in address = {
+        AF_INET, htons(MEETING_PORT), {server ? inet_addr(server) : 0}, {0}};
+
+    meeting = socket(AF_INET, SOCK_STREAM, 0);
+    MUST(server ? !connect(meeting, (void *)&address, sizeof address)
+                : !bind(meeting, (void *)&address, sizeof address) && !listen(meeting, 1) &&
+                      (meeting = accept(meeting, NULL, NULL)) >= 0);
+    MUST(!getpeername(meeting, (void *)&address, &(socklen_t){sizeof address}));
+    memcpy(&route.grh.dgid, (uint32_t[]){0, 0, htonl(UINT16_MAX), address.sin_addr.s_addr},
+           sizeof route.grh.dgid);
+    MUST((context = ibv_open_device(*ibv_get_device_list(NULL))));
+    MUST((pd = ibv_alloc_pd(context)));
+    MUST((mr = ibv_reg_mr(pd, memory, sizeof memory, ACCESS)));
+}
+
+static void wait_for_the_other(void)
+{
+    MUST(write(meeting, "", 1) == 1 && read(meeting, &(char){0}, 1) == 1);
+}
+
+static void receive(const struct end *end)
+{
+    struct ibv_sge sge = {(uintptr_t)memory[3], LONG, mr->lkey};
+
+    MUST(!ibv_post_recv(end->qp, &(struct ibv_recv_wr){.sg_list = &sge, .num_sge = 1},
+                        &(struct ibv_recv_wr *){NULL}));
+}
+
+/* The client is ready to send only once the server is ready to receive. */
+static struct end connect_qp(enum ibv_qp_type type, int receives)
+{
+    const int connected = type == IBV_QPT_UD ? 0 : ~0, reliable = type == IBV_QPT_RC ? ~0 : 0;
+    struct ibv_qp_attr attr = {IBV_QPS_INIT,
+                               .path_mtu = IBV_MTU_1024,
+                               .qkey = QKEY,
+                               .rq_psn = FIRST_PSN,
+                               .sq_psn = FIRST_PSN,
+                               .qp_access_flags = ACCESS,
+                               .ah_attr = route,
+                               .max_rd_atomic = 4,
+                               .max_dest_rd_atomic = 4,
+                               .min_rnr_timer = 12,
+                               .port_num = 1,
+                               .timeout = 14,
+                               .retry_cnt = 7};
+    struct end end = {.cq = ibv_create_cq(context, 64, NULL, NULL, 0)};
+
+    MUST((end.qp = ibv_create_qp(pd, &(struct ibv_qp_init_attr){.send_cq = end.cq,
+                                                                .recv_cq = end.cq,
+                                                                .cap = {8, 8, 1, 1, 64},
+                                                                .qp_type = type,
+                                                                .sq_sig_all = 1})));
+    MUST(!ibv_modify_qp(end.qp, &attr,
+                        IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
+                            (connected ? IBV_QP_ACCESS_FLAGS : IBV_QP_QKEY)));
+    while (receives--)
+        receive(&end);
+    const struct card own = {end.qp->qp_num, mr->rkey, (uintptr_t)memory};
+
+    MUST((!server || write(meeting, &own, sizeof own) == sizeof own) &&
+         recv(meeting, &end.far, sizeof own, MSG_WAITALL) == sizeof own);
+    attr.qp_state = IBV_QPS_RTR;
+    attr.dest_qp_num = end.far.qpn;
+    MUST(!ibv_modify_qp(
+        end.qp, &attr,
+        IBV_QP_STATE |
+            (connected & (IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN)) |
+            (reliable & (IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER))));
+    attr.qp_state = IBV_QPS_RTS;
+    MUST(!ibv_modify_qp(end.qp, &attr,
+                        IBV_QP_STATE | IBV_QP_SQ_PSN |
+                            (reliable & (IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+                                         IBV_QP_MAX_QP_RD_ATOMIC))));
+    MUST(server || write(meeting, &own, sizeof own) == sizeof own);
+    return end;
+}
+
+static struct ibv_wc next_completion(const struct end *end)
+{
+    struct ibv_wc entry;
+
+    while (!ibv_poll_cq(end->cq, 1, &entry))
+        continue;
+    return entry;
+}
+
+/* Atomics are on the far end's first word, and the rest on its second row. */
+static enum ibv_wc_status perform(const struct end *end, enum ibv_wr_opcode opcode, void *local,
+                                  uint32_t length)
+{
+    struct ibv_sge sge = {(uintptr_t)local, length, mr->lkey};
+    struct ibv_send_wr wr = {.sg_list = &sge,
+                             .num_sge = 1,
+                             .opcode = opcode,
+                             .imm_data = htonl(42),
+                             .wr.rdma = {end->far.address + sizeof memory[0], end->far.key}};
+
+    if (opcode >= IBV_WR_ATOMIC_CMP_AND_SWP)
+        wr.wr.atomic = (typeof(wr.wr.atomic)){end->far.address, 1, 99, end->far.key};
+    if (end->qp->qp_type == IBV_QPT_UD)
+        wr.wr.ud = (typeof(wr.wr.ud)){ibv_create_ah(pd, &route), end->far.qpn, QKEY};
+    MUST(!ibv_post_send(end->qp, &wr, &(struct ibv_send_wr *){NULL}));
+    return next_completion(end).status;
+}
+
+/* Cases. */
+
+static void respond(void)
+{
+    connect_qp(IBV_QPT_RC, 0);
+    MUST(!read(meeting, &(char){0}, 1));
+}
+
+static void every_packet(void)
+{
+    const struct end rc = connect_qp(IBV_QPT_RC, 2), uc = connect_qp(IBV_QPT_UC, 1),
+                     ud = connect_qp(IBV_QPT_UD, 1);
+
+    memset(memory[2], 0xA5, LONG);
+    if (server) {
+        MUST(!perform(&rc, IBV_WR_SEND_WITH_IMM, memory[2], LONG - 1) &&
+             !perform(&rc, IBV_WR_RDMA_WRITE_WITH_IMM, memory[2], 5));
+        MUST(!perform(&rc, IBV_WR_RDMA_WRITE, memory[2], LONG) &&
+             !perform(&rc, IBV_WR_RDMA_READ, memory[1], LONG));
+        MUST(!memcmp(memory[1], memory[2], LONG));
+        MUST(!perform(&rc, IBV_WR_ATOMIC_FETCH_AND_ADD, memory, 8) &&
+             !perform(&rc, IBV_WR_ATOMIC_CMP_AND_SWP, memory, 8) && memory[0][0] == 1);
+        MUST(!perform(&uc, IBV_WR_SEND, memory[2], 70) &&
+             !perform(&ud, IBV_WR_SEND, memory[2], 80));
+    } else {
+        MUST(next_completion(&rc).byte_len == LONG - 1);
+        MUST(next_completion(&rc).imm_data == htonl(42));
+        MUST(next_completion(&uc).byte_len == 70 &&
+             next_completion(&ud).byte_len == sizeof(struct ibv_grh) + 80);
+        MUST(memory[0][0] == 99);
+    }
+    wait_for_the_other();
+}
+
+static void scatter(void)
+{
+    const struct end end = connect_qp(IBV_QPT_UD, 0);
+
+    for (int i = 0; server && i < 100; i++)
+        MUST(!perform(&end, IBV_WR_SEND, memory, 8));
+    wait_for_the_other();
+}
+
+static void *add(void *argument)
+{
+    const struct end *end = argument;
+
+    for (int i = 0; i < ADDS; i++)
+        MUST(!perform(end, IBV_WR_ATOMIC_FETCH_AND_ADD, &memory[2][end->qp->qp_num % THREADS], 8));
+    return NULL;
+}
+
+static void threads(void)
+{
+    struct end ends[THREADS];
+    pthread_t ids[THREADS];
+
+    for (int i = 0; i < THREADS; i++) {
+        ends[i] = connect_qp(IBV_QPT_RC, 0);
+        MUST(!pthread_create(&ids[i], NULL, add, &ends[i]));
+    }
+    for (int i = 0; i < THREADS; i++)
+        pthread_join(ids[i], NULL);
+    wait_for_the_other();
+    MUST(memory[0][0] == (uint64_t)THREADS * ADDS);
+}
+
+/* The client writes until that fails, and says all that it sees. Only its queue pair's number is
+ * odd. */
+static void suffer(void)
+{
+    struct ibv_cq *cq = ibv_create_cq(context, 1, NULL, NULL, 0);
+
+    MUST(!server ||
+         !ibv_destroy_qp(ibv_create_qp(
+             pd, &(struct ibv_qp_init_attr){.send_cq = cq, .recv_cq = cq, .qp_type = IBV_QPT_RC})));
+    const struct end end = connect_qp(IBV_QPT_RC, 1);
+    struct ibv_async_event event;
+    enum ibv_wc_status status;
+
+    if (!server) {
+        MUST(!read(meeting, &(char){0}, 1));
+        return;
+    }
+    while (!(status = perform(&end, IBV_WR_RDMA_WRITE, memory[2], LONG)))
+        usleep(1000);
+    printf("first: %s\n", ibv_wc_status_str(status));
+    printf("next: %s\n", ibv_wc_status_str(next_completion(&end).status));
+    while (poll(&(struct pollfd){context->async_fd, POLLIN, 0}, 1, 0)) {
+        MUST(!ibv_get_async_event(context, &event));
+        printf("event: %s\n", ibv_event_type_str(event.event_type));
+        ibv_ack_async_event(&event);
+    }
+    MUST(!ibv_destroy_qp(end.qp));
+}
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        void (*run)(void);
+    } cases[] = {{"respond", respond},
+                 {"scatter", scatter},
+                 {"every-packet", every_packet},
+                 {"threads", threads},
+                 {"suffer", suffer}};
+
+    server = argc > 2 ? argv[2] : NULL;
+    for (size_t i = 0; argc > 1 && i < sizeof cases / sizeof cases[0]; i++) {
+        if (!strcmp(argv[1], cases[i].name)) {
+            meet();
+            cases[i].run();
+            return EXIT_SUCCESS;
+        }
+    }
+    errx(EXIT_FAILURE, "there is no such case");
+}

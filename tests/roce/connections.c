@@ -1,0 +1,68 @@
+/* Programs that connect through librdmacm: on one host, and on two with 2% of frames lost. */
+#include "pairs.h"
+
+SUITE(rdmacm);
+
+Test(rdmacm, rping_ucmatose_and_rdma_client_pass_their_own_checks)
+{
+    for (int hosts = 1; hosts <= 2; hosts++) {
+        assert_lines(pair(hosts, "rping -s -V -C 100", "rping -c -a $SERVER -V -v -C 100"),
+                     "ping data: rdma-ping-", 100);
+        assert_lines(pair(hosts, "ucmatose -c 20", "ucmatose -c 20 -s $SERVER"), "return status 0",
+                     2);
+        assert_lines(pair(hosts, "rdma_server", "rdma_client -s $SERVER"), ": end 0", 2);
+    }
+}
+
+Test(rdmacm, perftest_and_libfabric_connect_by_it)
+{
+    for (int hosts = 1; hosts <= 2; hosts++) {
+        assert_contains(both(hosts, "ib_send_bw -R -F -n 200").out, " 200  ");
+        assert_lines(both(hosts, "fi_pingpong -p verbs -e msg -c -I 20 -S 4096"), "=20 ", 2);
+    }
+}
+
+Test(rdmacm, qperf_runs_its_rc_tests)
+{
+    for (int hosts = 1; hosts <= 2; hosts++) {
+        struct outcome outcome =
+            pair(hosts, "qperf",
+                 text("qperf $SERVER -t 1 -cm1 %s quit",
+                      hosts == 1 ? "rc_bi_bw rc_lat rc_rdma_write_poll_lat ver_rc_fetch_add"
+                                 : "rc_bw rc_rdma_read_bw rc_rdma_write_lat ver_rc_compare_swap"));
+
+        assert_lines(outcome, "  =  ", 4);
+    }
+}
+
+Test(rdmacm, datagram_services_are_looked_up)
+{
+    setenv("LOSS", "", 1);
+    for (int hosts = 1; hosts <= 2; hosts++)
+        assert_lines(pair(hosts, "udaddy", "udaddy -s $SERVER"), "return status 0", 2);
+}
+
+Test(rdmacm, private_data_rejections_and_backlogs_work_on_the_loopback)
+{
+    assert_lines(sh("shfi verbs cm-cases"), "passed", 1);
+}
+
+Test(rdmacm, connections_are_made_with_a_fifth_of_all_packets_lost)
+{
+    assert_lines(pair(1, "--loss 0.2 --seed 5 ucmatose -c 20 -C 0",
+                      "--loss 0.2 ucmatose -c 20 -C 0 -s $SERVER"),
+                 "return status 0", 2);
+}
+
+/* The server only waits for a message, so nothing but connection management can tell it. */
+Test(rdmacm, a_killed_peer_is_a_disconnection)
+{
+    need_namespaces();
+    for (int hosts = 1; hosts <= 2; hosts++) {
+        assert_lines(sh("SHFI_TIMEOUT=1 hosts %d verbs-pair 'bash -c \"rping -s; true\"' "
+                        "'bash -c \"rping -c -v -a $SERVER | { head -n 300 >/dev/null; pkill -9 -g "
+                        "0 -f ^rping.-c; }\"' 2>&1",
+                        hosts),
+                     "server DISCONNECT EVENT", 1);
+    }
+}

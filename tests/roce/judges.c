@@ -1,0 +1,81 @@
+/* Our packets before independent judges, and real cards' packets before ours. */
+#include "pairs.h"
+
+SUITE(roce_judges);
+
+Test(roce_judges, the_icrc_of_every_real_frame_verifies_and_a_changed_one_does_not)
+{
+    if (sh("test -d \"$SOURCE/../shared/captures\"").status)
+        cr_skip_test("there is no shared/captures folder beside the checkout");
+    assert_lines(sh("for file in \"$SOURCE\"/../shared/captures/*.pcap; do shfi decode \"$file\" "
+                    "--json; done | jq -sc 'map([.icrc_ok, .problems]) | unique'"),
+                 "[[true,[]]]", 1);
+    assert_lines(
+        sh("head -c -1 \"$SOURCE\"/../shared/captures/roce-rxe.pcap >changed; echo >>changed; "
+           "shfi decode changed --json"),
+        "\"icrc_ok\": false", 1);
+}
+
+/* Returns tshark's line for each frame. */
+static const char *judge(const char *server, const char *client)
+{
+    setenv("CAPTURE", "wire.pcap", 1);
+    assert_succeeds(sh("rm -f wire.pcap"));
+    pair(2, server, client);
+    assert_lines(sh("scapy-requester --check wire.pcap"), "agrees", 1);
+    assert_lines(sh("shfi decode wire.pcap --json | jq -sc 'map(select(.bth) | [.icrc_ok, "
+                    ".problems]) | unique'"),
+                 "[[true,[]]]", 1);
+    /* Left to itself, it takes any payload for some protocol or other. */
+    struct outcome outcome = sh("tshark -r wire.pcap --disable-protocol rpcordma -Y infiniband");
+
+    assert_lines(outcome, "Malformed", 0);
+    return outcome.out;
+}
+
+Test(roce_judges, tshark_and_scapy_accept_every_kind_of_packet)
+{
+    static const char *const kinds[] = {"RC Send First",        "RC Send Last Immediate",
+                                        "RC RDMA Write Middle", "RC RDMA Write Only Immediate",
+                                        "RC RDMA Read Request", "RC RDMA Read Response Last",
+                                        "RC Compare Swap",      "RC Fetch Add",
+                                        "RC Acknowledge",       "RC Atomic Acknowledge",
+                                        "UC Send Only",         "UD Send Only"};
+
+    setenv("LOSS", "", 1);
+    const char *frames = judge("verbs-cases every-packet", "verbs-cases every-packet $SERVER");
+
+    for (size_t i = 0; i < sizeof kinds / sizeof kinds[0]; i++)
+        assert_contains(frames, kinds[i]);
+}
+
+Test(roce_judges, a_requester_written_with_scapy_writes_and_reads)
+{
+    need_namespaces();
+    assert_lines(
+        sh("hosts 2 bash -c 'ip -n h0 address add 10.9.0.1/24 dev eth0; "
+           "ip -n h1 address add 10.9.0.2/24 dev eth0; on 0 shfi verbs verbs-cases respond & "
+           "until ss -N h0 -Hltn | grep -q .; do sleep 0.02; done; "
+           "on 1 scapy-requester 10.9.0.1 && wait $!'"),
+        "read back", 1);
+}
+
+Test(roce_judges, tshark_reads_connection_set_up_and_management)
+{
+    static const char *const kinds[] = {"ConnectRequest",    "ConnectReply",    "ReadyToUse",
+                                        "DisconnectRequest", "DisconnectReply", "ConnectReject"};
+
+    setenv("LOSS", "", 1);
+    const char *frames = judge(
+        "rping -s -C 2",
+        "bash -c \"shfi dm $SERVER && ! rping -c -p 9 -a $SERVER && rping -c -C 2 -a $SERVER\"");
+
+    for (size_t i = 0; i < sizeof kinds / sizeof kinds[0]; i++)
+        assert_contains(frames, kinds[i]);
+    assert_succeeds(sh("tshark -r wire.pcap -Y 'infiniband.mad.mgmtclass == 6' | grep -q ."));
+    assert_succeeds(
+        sh("tshark -r wire.pcap -Y 'infiniband.cm.req.serviceid.dport == 7174' | grep -q ."));
+    assert_lines(
+        sh("shfi decode wire.pcap --json | jq -sc 'map(.mad.services[0].id // empty) | unique'"),
+        "1061c06", 1);
+}
