@@ -90,6 +90,7 @@ int wrapper_execute(const struct wrapper *wrapper, char **argv, const char *pack
         return EXIT_SUCCESS;
     }
     execvp(argv[0], argv);
-    warn("cannot run %s%s%s", argv[0], package ? ", which is in Debian's package " : "", package ? package : "");
+    warn("cannot run %s%s%s", argv[0], package ? ", which is in Debian's package " : "",
+         package ? package : "");
     return 127;
 }

@@ -114,7 +114,6 @@ void dissect_frame(const struct output *out, const struct framing *framing,
     out->code("ethertype", ethertype);
     if (ethertype == LINK_ETHERTYPE)
         dissect_link(out, bytes + at, size - at, sent - at);
-    else if (ethertype != ETHERTYPE_IP ||
-             !dissect_ipv4(out, bytes + at, size - at, sent - at))
+    else if (ethertype != ETHERTYPE_IP || !dissect_ipv4(out, bytes + at, size - at, sent - at))
         out->type(is_vlan(ethertype) ? "unknown" : "not SoftHFI");
 }

@@ -66,8 +66,10 @@ bool dissect_ipv4(const struct output *out, const uint8_t *bytes, size_t size, s
 
     if (!find_datagram(&datagram, bytes, size, sent))
         return false;
-    if (ntohs(datagram.udp.dest) == ROCE_UDP_PORT && !is_link_frame(datagram.payload, datagram.size)) {
-        dissect_roce(out, bytes, datagram.payload - bytes + datagram.size, datagram.payload - bytes + datagram.sent);
+    if (ntohs(datagram.udp.dest) == ROCE_UDP_PORT &&
+        !is_link_frame(datagram.payload, datagram.size)) {
+        dissect_roce(out, bytes, datagram.payload - bytes + datagram.size,
+                     datagram.payload - bytes + datagram.sent);
         show_endpoints(out, &datagram);
         return true;
     }

@@ -184,7 +184,8 @@ int command_stat(int argc, char **argv)
         .children = site_children,
         .doc =
             "Show this host's hubs, ports, links, windows and queue pairs, what they have refused, "
-            "and what is wrong.\vExamples:\n  shfi stat --dir /run/shfi\n  shfi stat --json | jq .problems",
+            "and what is wrong.\vExamples:\n  shfi stat --dir /run/shfi\n  shfi stat --json | jq "
+            ".problems",
     };
     struct settings settings = {0};
     struct survey survey;

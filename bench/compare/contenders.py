@@ -144,10 +144,10 @@ class VerbsWrite:
             taskset -c "$2" "${@:3}" 127.0.0.1 && wait $!"""
         count = max(int(space.seconds * 8e9 / self.size), 1000)
         with scratch_folder() as folder:
-            output = run(["unshare", "--user", "--map-root-user", "--net", "bash", "-c", script, "-",
-                          *map(str, space.cpus), space.built("app/shfi"), "verbs", "ib_write_bw",
-                          "--CPU-freq", "--noPeak", "--report_gbits", f"--size={self.size}",
-                          f"--iters={count}"],
+            output = run(["unshare", "--user", "--map-root-user", "--net", "bash", "-c", script,
+                          "-", *map(str, space.cpus), space.built("app/shfi"), "verbs",
+                          "ib_write_bw", "--CPU-freq", "--noPeak", "--report_gbits",
+                          f"--size={self.size}", f"--iters={count}"],
                          RUN_TIMEOUT_S + space.seconds, {"SHFI_DIR": str(folder)})
         for words in map(str.split, output.splitlines()):
             if words[:2] == [str(self.size), str(count)]:

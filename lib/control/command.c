@@ -25,11 +25,15 @@ static struct resource *find_resource(const struct command_table *table, uint32_
     return found ? *found : NULL;
 }
 
-void *resource_of(const struct command_table *table, const struct command *command, unsigned kind, uint32_t id)
+void *resource_of(const struct command_table *table, const struct command *command, unsigned kind,
+                  uint32_t id)
 {
     struct resource *resource = find_resource(table, id);
 
-    return resource && resource->kind == kind && (!command->client || resource->owner == command->client) ? resource : NULL;
+    return resource && resource->kind == kind &&
+                   (!command->client || resource->owner == command->client)
+               ? resource
+               : NULL;
 }
 
 static enum command_status run_row(struct command_table *table, const struct command_row *row,
@@ -39,7 +43,8 @@ static enum command_status run_row(struct command_table *table, const struct com
 
     if (client && client->rights < row->rights)
         return command_refuse(command, COMMAND_WRONG_OWNER, "only %s may do that",
-                              row->rights == FOR_PRIVILEGED ? "root, or the user who runs the hub," : "the device's own process");
+                              row->rights == FOR_PRIVILEGED ? "root, or the user who runs the hub,"
+                                                            : "the device's own process");
     if (command->in.bytes < row->least_in_bytes)
         return command_refuse(command, COMMAND_BAD_PARAMETER, "the box needs at least %zu bytes",
                               row->least_in_bytes);
@@ -116,7 +121,8 @@ bool command_may_wait(struct command *command, uint64_t ms)
     return now < command->deadline;
 }
 
-enum command_status resource_add(struct command_table *table, struct command *command, struct resource *resource)
+enum command_status resource_add(struct command_table *table, struct command *command,
+                                 struct resource *resource)
 {
     while (!++table->last_id || find_resource(table, table->last_id))
         continue;

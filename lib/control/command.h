@@ -70,9 +70,9 @@ struct command {
     const struct command_client *client; /* NULL in a native call, which may do anything */
     struct resource *resource;           /* that in_modifier names, or that it made */
     int error; /* for a native caller: the negative errno behind a refusal, if there is one */
-    uint64_t deadline;                   /* 0 until command_may_wait() */
-    uint64_t again_at;                   /* with COMMAND_LATER: at the latest */
-    uint64_t memo;                       /* kept from one call to the next */
+    uint64_t deadline; /* 0 until command_may_wait() */
+    uint64_t again_at; /* with COMMAND_LATER: at the latest */
+    uint64_t memo;     /* kept from one call to the next */
 };
 
 struct command_table;
@@ -87,7 +87,8 @@ struct command_row {
     command_handler *handler;
 };
 
-/* It starts as zeros, but for the first three. One thread at a time may use it, which `begin` may see to. */
+/* It starts as zeros, but for the first three. One thread at a time may use it, which `begin` may
+ * see to. */
 struct command_table {
     const struct command_row *rows;
     size_t row_count;
@@ -115,10 +116,12 @@ bool command_append(struct command *command, const void *data, size_t bytes);
 bool command_may_wait(struct command *command, uint64_t ms);
 
 /* Gives the resource to the command's client, and its id as the out value; or releases it. */
-enum command_status resource_add(struct command_table *table, struct command *command, struct resource *resource);
+enum command_status resource_add(struct command_table *table, struct command *command,
+                                 struct resource *resource);
 
 /* The client's own of that kind and id, or NULL. */
-void *resource_of(const struct command_table *table, const struct command *command, unsigned kind, uint32_t id);
+void *resource_of(const struct command_table *table, const struct command *command, unsigned kind,
+                  uint32_t id);
 void resource_free(struct command_table *table, struct resource *resource);
 unsigned resource_count(const struct command_table *table, unsigned kind);
 

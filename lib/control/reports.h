@@ -82,8 +82,8 @@ struct figure {
     const char *trouble; /* what it means, if anything but 0 is worth a remark */
 };
 
-extern const struct figure hub_figures[], port_figures[], link_figures[], qp_figures[], event_figures[],
-    window_figures[];
+extern const struct figure hub_figures[], port_figures[], link_figures[], qp_figures[],
+    event_figures[], window_figures[];
 
 static inline uint64_t figure_number(const struct figure *figure, const void *report)
 {

@@ -261,5 +261,6 @@ VERBS_API int rdma_getaddrinfo(const char *node, const char *service,
         *result = info;
     else
         rdma_freeaddrinfo(info);
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it does not know rdma_freeaddrinfo()
     return is_whole || status ? status : rdma_result(fail_no_memory());
 }

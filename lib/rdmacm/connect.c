@@ -340,7 +340,8 @@ VERBS_API int rdma_disconnect(struct rdma_cm_id *public)
                     : unconnected();
 
     manager_lock();
-    if (!error && id->connection->state == CM_CLOSED) /* no event is to come, so it must not wait */
+    /* If no event is to come, it must not wait. */
+    if (!error && id->connection && id->connection->state == CM_CLOSED)
         return manager_unlock(0);
     return finish_call(id, error ? error : cm_disconnect(id->connection));
 }

@@ -82,7 +82,7 @@ static enum command_status adopt(struct command_table *table, struct command *co
 {
     struct resource *resource = object;
 
-    if (error) {
+    if (!object || error) {
         free(object);
         return command_status_for(command, error);
     }

@@ -102,9 +102,10 @@ static bool take_data(const struct qp *qp, struct send *send, const struct ibv_s
     for (int i = 0; i < wr->num_sge; send->scatter.length += wr->sg_list[i++].length) {
         if (wr->sg_list[i].length > qp->box.cap.max_inline_data - send->scatter.length)
             return false;
-        copy_bytes((uint8_t *)send->scatter.sges + send->scatter.length,
-                   (const void *)wr->sg_list[i].addr,
-                   wr->sg_list[i].length); // NOLINT(performance-no-int-to-ptr)
+        const void *bytes = (const void *)wr->sg_list[i].addr; // NOLINT(performance-no-int-to-ptr)
+
+        copy_bytes((uint8_t *)send->scatter.sges + send->scatter.length, bytes,
+                   wr->sg_list[i].length);
     }
     return true;
 }
@@ -296,7 +297,7 @@ static inline bool must_wait(const struct qp *qp, const struct send *send)
 
     return requester->waits_for_rnr || requester->sent - requester->acked >= requester->window ||
            (is_new && qp->state == IBV_QPS_SQD) ||
-           (fetches(send->opcode) && requester->reads >= RTE_MAX(qp->attr.max_rd_atomic, 1)) ||
+           (fetches(send->opcode) && requester->reads >= RTE_MAX(qp->attr.max_rd_atomic, 1U)) ||
            (send->flags & IBV_SEND_FENCE && requester->sent == send->first_psn &&
             requester->reads) ||
            (send->status && requester->next != requester->sends.done);

@@ -228,7 +228,7 @@ VERBS_API int ibv_query_port(struct ibv_context *context, uint8_t number,
 VERBS_API int _ibv_query_gid_ex(struct ibv_context *context, uint32_t number, uint32_t index,
                                 struct ibv_gid_entry *entry, uint32_t flags, size_t bytes)
 {
-    struct port_box port;
+    struct port_box port = {0};
 
     if (flags || bytes < sizeof *entry || index >= ROCE_GIDS || read_port(context, number, &port))
         return errno = EINVAL;

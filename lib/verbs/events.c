@@ -17,7 +17,7 @@ int verbs_open_eq(struct ibv_context *context, unsigned mask, struct eq **eq)
                     ? verbs_fail(fail_errno("cannot create an eventfd"))
                     : verbs_order(context, (struct order){ROCE_SW2HW_EQ, IN_BOX(box)}, eq);
 
-    if (error) {
+    if (descriptor < 0 || error) {
         close(descriptor);
         return error;
     }

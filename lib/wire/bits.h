@@ -19,12 +19,12 @@ static inline void bits_set(void *bytes, unsigned first, unsigned count, uint64_
         ((uint8_t *)bytes)[bit / 8] ^= ((value ^ bits_get(bytes, bit, 1)) & 1) << (7 - bit % 8);
 }
 
-#define BIT_FIELD(name, first, count) \
-    static inline uint64_t name(const void *bytes) \
-    { \
-        return bits_get(bytes, first, count); \
-    } \
-    static inline void set_##name(void *bytes, uint64_t value) \
-    { \
-        bits_set(bytes, first, count, value); \
+#define BIT_FIELD(name, first, count)                                                              \
+    static inline uint64_t name(const void *bytes)                                                 \
+    {                                                                                              \
+        return bits_get(bytes, first, count);                                                      \
+    }                                                                                              \
+    static inline void set_##name(void *bytes, uint64_t value)                                     \
+    {                                                                                              \
+        bits_set(bytes, first, count, value);                                                      \
     }

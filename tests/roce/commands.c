@@ -276,5 +276,6 @@ Test(roce_commands, a_completion_queue_that_overflows_says_so)
     cr_assert_eq(order(&near, ROCE_MODIFY_CQ, near.cq, MODIFY_CQ_RESIZE, 2), COMMAND_GOOD);
     write_and_run(3);
     lab_expect_event(near.eq, IBV_EVENT_CQ_ERR);
-    cr_assert(cq_take(near.cq, entries, 4) == 2 && cq_take(near.cq, entries, 4) == -EOVERFLOW);
+    cr_assert_eq(cq_take(near.cq, entries, 4), 2);
+    cr_assert_eq(cq_take(near.cq, entries, 4), -EOVERFLOW);
 }

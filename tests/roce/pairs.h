@@ -7,9 +7,11 @@
 static inline struct outcome pair(int hosts, const char *server, const char *client)
 {
     need_namespaces();
-    struct outcome outcome = sh("LOSS=${LOSS-2} hosts %d verbs-pair '%s' '%s' 2>&1", hosts, server, client);
+    struct outcome outcome =
+        sh("LOSS=${LOSS-2} hosts %d verbs-pair '%s' '%s' 2>&1", hosts, server, client);
 
-    cr_assert_eq(outcome.status, 0, "%s on %d hosts: status %d\n%s", client, hosts, outcome.status, outcome.out);
+    cr_assert_eq(outcome.status, 0, "%s on %d hosts: status %d\n%s", client, hosts, outcome.status,
+                 outcome.out);
     return outcome;
 }
 
@@ -22,9 +24,11 @@ static inline struct outcome both(int hosts, const char *program)
 static inline struct outcome beside(const char *program, const char *command)
 {
     need_namespaces();
-    return sh("hosts 1 verbs-pair '%s' '%s $SERVER' >pair.log 2>&1 & "
-              "until shfi stat --json | jq -e '.queue_pairs | map(select(.sent > 9)) | length == 2' "
-              ">/dev/null; do sleep 0.02; done; %s", program, program, command);
+    return sh(
+        "hosts 1 verbs-pair '%s' '%s $SERVER' >pair.log 2>&1 & "
+        "until shfi stat --json | jq -e '.queue_pairs | map(select(.sent > 9)) | length == 2' "
+        ">/dev/null; do sleep 0.02; done; %s",
+        program, program, command);
 }
 
 static inline void assert_pingpong(struct outcome outcome)

@@ -92,8 +92,8 @@ Test(roce_transport, a_silent_peer_is_an_error_after_the_retries_and_the_rest_is
     lab_receive(&near, 16, 8);
     lab_expect(&near, IBV_WC_RETRY_EXC_ERR);
     cr_assert_eq(near.engine.now, 8 * (UINT64_C(4096) << 14));
-    cr_assert(lab_expect(&near, IBV_WC_WR_FLUSH_ERR).wr_id == 8 &&
-              lab_expect(&near, IBV_WC_WR_FLUSH_ERR).wr_id == 16);
+    cr_assert_eq(lab_expect(&near, IBV_WC_WR_FLUSH_ERR).wr_id, 8);
+    cr_assert_eq(lab_expect(&near, IBV_WC_WR_FLUSH_ERR).wr_id, 16);
     lab_post(&near, IBV_WR_SEND, 0, 8, 0);
     lab_expect(&near, IBV_WC_WR_FLUSH_ERR);
 }
