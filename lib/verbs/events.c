@@ -41,7 +41,7 @@ VERBS_API struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *c
     struct verbs_channel *channel = calloc(1, sizeof *channel);
     int error = channel ? verbs_open_eq(context, 0, &channel->eq) : ENOMEM;
 
-    if (!error)
+    if (!error && channel->eq)
         channel->public = (struct ibv_comp_channel){context, channel->eq->descriptor, 0};
     return verbs_made(channel, error);
 }
