@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 
-from . import budgets, hosts, limits, method, options, report, sweep, tuning
+from . import budgets, hosts, limits, method, options, plots, report, sweep, tuning
 from .process import Failure
 from .rows import ROWS, SWEEPS, Row
 from .workspace import Workspace, progress
@@ -86,6 +86,8 @@ def main() -> int:
     print(report.as_table(space, results))
     if arguments.json:
         arguments.json.write_text(json.dumps(report.as_json(space, results), indent=2) + "\n")
+    if arguments.plots:
+        plots.write(arguments.plots, results.outcomes)
     verdicts = results.verdicts
     if report.FAILED in verdicts:
         return EXIT_FAILED

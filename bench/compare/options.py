@@ -49,6 +49,8 @@ def _add_general(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seconds", type=float, default=0.25, metavar="S",
                         help="the timed part of one run (default: %(default)s)")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every pair here")
+    parser.add_argument("--plots", type=Path, metavar="FOLDER",
+                        help="also draw each sweep there, as SVG")
 
 
 def _add_points(parser: argparse.ArgumentParser) -> None:
@@ -89,6 +91,8 @@ def _check(arguments: argparse.Namespace) -> None:
         raise ValueError(f"{arguments.build} is not a folder: run ./run build")
     if arguments.json and not arguments.json.parent.is_dir():
         raise ValueError(f"{arguments.json.parent} is not a folder")
+    if arguments.plots and not arguments.plots.is_dir():
+        raise ValueError(f"{arguments.plots} is not a folder")
     if arguments.time and (arguments.json or set(arguments.rows) - {sweep.LABEL, *sweep.PARTS}):
         raise ValueError("--time takes no --json, and no rows but the sweep's")
     if len(os.sched_getaffinity(0)) < 2:

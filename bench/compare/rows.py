@@ -1,5 +1,6 @@
 """What is compared, and what each comparison has to reach."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 
@@ -39,6 +40,7 @@ class Row:
     target: Target
     limit: limits.Limit | None = None
     needs_root: bool = False
+    point: tuple[str, int] | None = None  # a curve, and a size on it
 
 
 COLLECTIVE = Target(2, handoffs=1.1, either=True)
@@ -103,15 +105,23 @@ MESSAGE_SIZES = (1, 64, 256, 1024, 2024, 2025, 4095, 4096, 16384, 65536, 262144,
 COLLECTIVE_SIZES = (8, 64, 72, 512, 2048, 8192, 8200, 32768, 262144, MIB, 8 * MIB, 64 * MIB)
 PROVIDER_SIZES = (1, 16, 256, 1024, 2048, 4096, 16384, 65536, 262144, MIB, 4 * MIB, 16 * MIB)
 
-SWEEPS = tuple(
-    Row("provider", f"MPI {name}, {size} B", unit, OnProvider(name, size), NOT_BEHIND)
-    for name, unit in (("latency", "us"), ("bandwidth", "GB/s")) for size in PROVIDER_SIZES
-) + tuple(
-    Row("collectives", f"{name.capitalize()}, {size} B", "us", Messages(name, size, options=MALLOC),
-        NOT_BEHIND)
-    for name in ("allreduce", "bcast", "alltoall") for size in COLLECTIVE_SIZES
-) + tuple(
-    Row("messages", f"{name.capitalize()}, {size} B{', from malloc' if options else ''}", unit,
-        Messages(name, size, options=options), NOT_BEHIND)
-    for name, unit in (("latency", "us"), ("bandwidth", "GB/s"))
-    for size in MESSAGE_SIZES for options in ((), MALLOC) if size >= 4096 or not options)
+
+def _curve(label: str, title: str, unit: str, sizes: Iterable[int],
+           work: Callable[[int], Work]) -> list[Row]:
+    return [Row(label, f"{title}, {size} B", unit, work(size), NOT_BEHIND, point=(title, size))
+            for size in sizes]
+
+
+SWEEPS = (
+    *_curve("provider", "MPI latency", "us", PROVIDER_SIZES, partial(OnProvider, "latency")),
+    *_curve("provider", "MPI bandwidth", "GB/s", PROVIDER_SIZES, partial(OnProvider, "bandwidth")),
+    *(row for name in ("allreduce", "bcast", "alltoall")
+      for row in _curve("collectives", name.capitalize(), "us", COLLECTIVE_SIZES,
+                        partial(Messages, name, options=MALLOC))),
+    *(row for name, unit in (("latency", "us"), ("bandwidth", "GB/s")) for row in (
+        *_curve("messages", name.capitalize(), unit, MESSAGE_SIZES, partial(Messages, name)),
+        *_curve("messages", f"{name.capitalize()} from malloc", unit,
+                [size for size in MESSAGE_SIZES if size >= 4096],
+                partial(Messages, name, options=MALLOC)))),
+    *_curve("messages", "Rate", "Mops", (8, 32, 64, 128, 512, 2048), partial(Messages, "rate")),
+)

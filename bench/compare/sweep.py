@@ -30,8 +30,11 @@ class Match:
     target: Target
 
     def row(self, traffic: Traffic) -> Row:
+        curve = f"{self.title}, {'io loop' if traffic.loop else 'one way'}"
+        is_plotted = self.target.ratio and traffic == Traffic(traffic.frame_bytes, traffic.loop)
         return Row(LABEL, f"{traffic}: {self.title}", "Mpps",
-                   Frames(traffic, self.ours, self.peers), self.target)
+                   Frames(traffic, self.ours, self.peers), self.target,
+                   point=(curve, traffic.frame_bytes) if is_plotted else None)
 
 
 MATCHES = (

@@ -1,5 +1,6 @@
 /* Queues of work, of completions and of events. */
 #include <errno.h>
+#include <rte_bitops.h>
 
 #include "base/error.h"
 #include "roce/engine.h"
