@@ -101,7 +101,7 @@ int av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **
 {
     static struct fi_ops fid_ops = ONLY_CLOSES(av_close);
     static struct fi_ops_av ops = {sizeof ops,     insert,  UNSUPPORTED, UNSUPPORTED,
-                                   remove_entries, look_up, spell,       UNSUPPORTED};
+                                   remove_entries, look_up, spell,       .av_set = UNSUPPORTED};
 
     if (attr->name || attr->flags & ~(FI_SYMMETRIC | FI_UNIVERSE))
         return -FI_ENOSYS;

@@ -2,6 +2,7 @@
 #include "ofi/objects.h"
 
 #define NAME "shfi"
+#define OWN_PROTOCOL (UINT32_C(1) << 31) /* the top bit marks a provider's own */
 #define SENDING_CAPS (FI_SEND | FI_READ | FI_WRITE)
 #define RECEIVING_CAPS                                                                             \
     (FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_DIRECTED_RECV | FI_MULTI_RECV)
@@ -34,7 +35,7 @@ static const struct fi_rx_attr receiving = {
 
 static const struct fi_ep_attr endpoint = {
     .type = FI_EP_RDM,
-    .protocol = FI_PROV_SPECIFIC,
+    .protocol = OWN_PROTOCOL,
     .protocol_version = 1,
     .max_msg_size = INT64_MAX,
     .max_order_raw_size = INT64_MAX,
@@ -95,7 +96,7 @@ static const char *check_receiving(const struct fi_rx_attr *hints)
 static const char *check_endpoint(const struct fi_ep_attr *hints)
 {
     REFUSE_IF(hints->type && hints->type != FI_EP_RDM);
-    REFUSE_IF(hints->protocol && hints->protocol != FI_PROV_SPECIFIC);
+    REFUSE_IF(hints->protocol && hints->protocol != OWN_PROTOCOL);
     REFUSE_IF(hints->auth_key_size);
     REFUSE_OVER(endpoint, max_msg_size);
     REFUSE_OVER(endpoint, tx_ctx_cnt);
