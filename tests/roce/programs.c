@@ -95,6 +95,8 @@ Test(verbs_programs, the_tests_of_pyverbs_pass)
     need_namespaces();
     if (sh("test -f /usr/share/doc/rdma-core/tests/run_tests.py").status)
         cr_skip_test("this system leaves out /usr/share/doc, where Debian puts them");
+    if (!sh("zgrep -q \"'rdma', 'link'\" /usr/share/doc/rdma-core/tests/base.py.gz").status)
+        cr_skip_test("this version of them asks the kernel for the device");
     struct outcome outcome = sh("hosts 1 pyverbs-suite");
 
     assert_lines(outcome, "OK (skipped=", 1);
