@@ -44,6 +44,8 @@ int pmix_exchange(const struct launcher *launcher, const void *mine, size_t byte
             status = PMIX_ERR_TYPE_MISMATCH;
         PMIX_VALUE_RELEASE(theirs);
     }
+    /* A get may have to ask its rank's daemon, and waits for ever if that rank has ended. */
+    status = status ? status : PMIx_Fence(NULL, 0, NULL, 0);
     return status ? pmix_failure("to exchange addresses", status) : 0;
 }
 
