@@ -236,6 +236,10 @@ static int take_seat(struct device *device)
     if (error)
         return error;
     device->engine.window = address_window(endpoint->address);
+    /* Others may still have connections to the last process that had this window. */
+    device->cm.last_id = random_word();
+    device->engine.last_qp = random_word();
+    device->engine.registrations = random_word();
     device->events = PRIVATE(epoll_create1(EPOLL_CLOEXEC));
     if (device->events < 0 || epoll_ctl(device->events, EPOLL_CTL_ADD, endpoint->events,
                                         &(struct epoll_event){.events = EPOLLIN}))

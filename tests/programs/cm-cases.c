@@ -1,10 +1,12 @@
-/* Usage: cm-cases. A plain librdmacm program, which is both ends on 127.0.0.1. */
+/* Usage: cm-cases CASE. A plain librdmacm program, which is both ends on 127.0.0.1. */
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <rdma/rdma_cma.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "must.h"
 
@@ -15,6 +17,7 @@ enum {
 };
 
 static struct rdma_event_channel *servers, *clients;
+static struct rdma_cm_id *listener;
 static struct sockaddr_in address = {.sin_family = AF_INET};
 static struct rdma_cm_event last;
 static char data[256];
@@ -90,17 +93,12 @@ static void accept_and_disconnect(void)
     rdma_destroy_ep(server);
 }
 
-int main(void)
-{
-    struct rdma_cm_id *listener, *rival;
+/* Cases. */
 
-    address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
-    MUST((servers = rdma_create_event_channel()) && (clients = rdma_create_event_channel()));
-    MUST(!fcntl(servers->fd, F_SETFL, O_NONBLOCK) &&
-         rdma_get_cm_event(servers, &(struct rdma_cm_event *){NULL}) && errno == EAGAIN);
-    MUST(!rdma_create_id(servers, &listener, NULL, RDMA_PS_TCP) &&
-         !rdma_bind_addr(listener, (void *)&address) && !rdma_listen(listener, 1));
-    address.sin_port = rdma_get_src_port(listener);
+static void basics(void)
+{
+    struct rdma_cm_id *rival;
+
     MUST(!rdma_create_id(NULL, &rival, NULL, RDMA_PS_TCP) &&
          rdma_bind_addr(rival, (void *)&address) && errno == EADDRINUSE);
     accept_and_disconnect();
@@ -121,5 +119,55 @@ int main(void)
     call();
     expect(clients, RDMA_CM_EVENT_REJECTED, REJECTED_FOR_NO_SERVICE);
     MUST(!rdma_bind_addr(rival, (void *)&address));
-    puts("passed");
+}
+
+/* Each child gets the window of the one before, whose connection the server still has. */
+static void successors(void)
+{
+    uint32_t qpns[3];
+
+    for (int i = 0; i < 3; i++) {
+        if (!fork()) {
+            MUST((clients = rdma_create_event_channel()));
+            call();
+            expect(clients, RDMA_CM_EVENT_ESTABLISHED, 0);
+            exit(EXIT_SUCCESS);
+        }
+        struct rdma_cm_id *server = expect(servers, RDMA_CM_EVENT_CONNECT_REQUEST, 0);
+
+        qpns[i] = last.param.conn.qp_num;
+        make_qp(server);
+        MUST(!rdma_accept(server, NULL));
+        expect(servers, RDMA_CM_EVENT_ESTABLISHED, 0);
+        expect(servers, RDMA_CM_EVENT_DISCONNECTED, 0);
+        MUST(wait(NULL) > 0);
+    }
+    MUST(qpns[0] != qpns[1] || qpns[1] != qpns[2]);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        void (*run)(void);
+    } cases[] = {
+        {"basics", basics},
+        {"successors", successors},
+    };
+
+    address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    MUST((servers = rdma_create_event_channel()) && (clients = rdma_create_event_channel()));
+    MUST(!fcntl(servers->fd, F_SETFL, O_NONBLOCK) &&
+         rdma_get_cm_event(servers, &(struct rdma_cm_event *){NULL}) && errno == EAGAIN);
+    MUST(!rdma_create_id(servers, &listener, NULL, RDMA_PS_TCP) &&
+         !rdma_bind_addr(listener, (void *)&address) && !rdma_listen(listener, 1));
+    address.sin_port = rdma_get_src_port(listener);
+    for (size_t i = 0; argc > 1 && i < sizeof cases / sizeof cases[0]; i++) {
+        if (!strcmp(argv[1], cases[i].name)) {
+            cases[i].run();
+            puts("passed");
+            return EXIT_SUCCESS;
+        }
+    }
+    errx(EXIT_FAILURE, "there is no such case");
 }

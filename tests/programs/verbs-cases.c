@@ -229,9 +229,13 @@ static void suffer(void)
 {
     struct ibv_cq *cq = ibv_create_cq(context, 1, NULL, NULL, 0);
 
-    MUST(!server ||
-         !ibv_destroy_qp(ibv_create_qp(
-             pd, &(struct ibv_qp_init_attr){.send_cq = cq, .recv_cq = cq, .qp_type = IBV_QPT_RC})));
+    for (bool is_next = false; !is_next;) {
+        struct ibv_qp *qp = ibv_create_qp(
+            pd, &(struct ibv_qp_init_attr){.send_cq = cq, .recv_cq = cq, .qp_type = IBV_QPT_RC});
+
+        is_next = qp->qp_num % 2 == !server;
+        MUST(!ibv_destroy_qp(qp));
+    }
     const struct end end = connect_qp(IBV_QPT_RC, 1);
     struct ibv_async_event event;
     enum ibv_wc_status status;

@@ -44,7 +44,7 @@ Test(rdmacm, datagram_services_are_looked_up)
 
 Test(rdmacm, private_data_rejections_and_backlogs_work_on_the_loopback)
 {
-    assert_lines(sh("shfi verbs cm-cases"), "passed", 1);
+    assert_lines(sh("shfi verbs cm-cases basics"), "passed", 1);
 }
 
 Test(rdmacm, connections_are_made_with_a_fifth_of_all_packets_lost)
@@ -65,4 +65,9 @@ Test(rdmacm, a_killed_peer_is_a_disconnection)
                         hosts),
                      "server DISCONNECT EVENT", 1);
     }
+}
+
+Test(rdmacm, a_new_process_is_not_taken_for_the_last_that_had_its_window)
+{
+    assert_lines(sh("shfi verbs cm-cases successors"), "passed", 1);
 }
