@@ -33,4 +33,4 @@ endforeach
 executable('unclosed', 'programs/unclosed.c', link_whole: driver_archive, dependencies: core)
 executable('sender', 'programs/sender.c', link_whole: driver_archive, dependencies: core)
 executable('verbs-cases', 'programs/verbs-cases.c', dependencies: [ibverbs, dependency('threads')])
-executable('cm-cases', 'programs/cm-cases.c', dependencies: [ibverbs, rdmacm])
+executable('cm-cases', 'programs/cm-cases.c', dependencies: [ibverbs, rdmacm, dependency('threads')])

@@ -297,7 +297,7 @@ static void say_goodbye(void *object)
         return;
     cm_leave(&device->cm);
     send_all(device);
-    device_unlock(device);
+    pthread_mutex_unlock(&device->lock);
 }
 
 static int prepare_qp1(struct device *device)

@@ -59,6 +59,7 @@ struct tap {
 
 struct device {
     pthread_mutex_t lock;
+    int cancel_state; /* that its holder had */
     struct folder folder;
     struct shfi_counters refusals;
     struct traffic traffic;
@@ -108,14 +109,31 @@ int device_open(struct device **result);
 /* Every client of this process has been forgotten. */
 void device_close(struct device *device);
 
+/* Programs cancel their threads, and many system calls that are made with the lock would let them.
+ */
 static inline void device_lock(struct device *device)
 {
+    int state;
+
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
     pthread_mutex_lock(&device->lock);
+    device->cancel_state = state;
 }
 
 static inline void device_unlock(struct device *device)
 {
+    const int state = device->cancel_state;
+
     pthread_mutex_unlock(&device->lock);
+    pthread_setcancelstate(state, NULL);
+}
+
+static inline void device_wait(struct device *device, pthread_cond_t *cond)
+{
+    const int state = device->cancel_state;
+
+    pthread_cond_wait(cond, &device->lock);
+    device->cancel_state = state;
 }
 
 /* With the lock, for the program. The first sends what was posted; the second also receives. */

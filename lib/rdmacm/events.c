@@ -98,7 +98,7 @@ VERBS_API int rdma_migrate_id(struct rdma_cm_id *public, struct rdma_event_chann
     public->event = NULL;
     manager_lock();
     while (id->unacknowledged)
-        pthread_cond_wait(&manager.acknowledged, &manager.device->lock);
+        device_wait(manager.device, &manager.acknowledged);
     extract(id, &moving);
     if (id->is_synchronous)
         rdma_destroy_event_channel(public->channel);

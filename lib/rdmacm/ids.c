@@ -101,7 +101,7 @@ VERBS_API int rdma_destroy_id(struct rdma_cm_id *public)
         rdma_ack_cm_event(public->event);
     manager_lock();
     while (ID(public)->unacknowledged)
-        pthread_cond_wait(&manager.acknowledged, &manager.device->lock);
+        device_wait(manager.device, &manager.acknowledged);
     events_forget(ID(public));
     id_free(ID(public));
     return manager_unlock(0);

@@ -2,6 +2,7 @@
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <pthread.h>
 #include <rdma/rdma_cma.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -145,6 +146,26 @@ static void successors(void)
     MUST(qpns[0] != qpns[1] || qpns[1] != qpns[2]);
 }
 
+static void *resolve_and_wait(void *id)
+{
+    pthread_cancel(pthread_self());
+    rdma_resolve_addr(id, NULL, (void *)&address, 1000);
+    rdma_get_cm_event(clients, &(struct rdma_cm_event *){NULL});
+    return NULL;
+}
+
+static void cancellation(void)
+{
+    struct rdma_cm_id *id;
+    pthread_t thread;
+    void *result;
+
+    MUST(!rdma_create_id(clients, &id, NULL, RDMA_PS_TCP) &&
+         !pthread_create(&thread, NULL, resolve_and_wait, id));
+    MUST(!pthread_join(thread, &result) && result == PTHREAD_CANCELED && !rdma_destroy_id(id));
+    accept_and_disconnect();
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -152,6 +173,7 @@ int main(int argc, char **argv)
         void (*run)(void);
     } cases[] = {
         {"basics", basics},
+        {"cancellation", cancellation},
         {"successors", successors},
     };
 

@@ -71,3 +71,8 @@ Test(rdmacm, a_new_process_is_not_taken_for_the_last_that_had_its_window)
 {
     assert_lines(sh("shfi verbs cm-cases successors"), "passed", 1);
 }
+
+Test(rdmacm, a_cancelled_thread_leaves_the_device_usable)
+{
+    assert_lines(sh("shfi verbs cm-cases cancellation"), "passed", 1);
+}
