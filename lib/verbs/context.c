@@ -44,6 +44,8 @@ int verbs_order(struct ibv_context *context, struct order order, void *made)
 {
     struct command command;
 
+    if (context_of(context)->pid != getpid())
+        return verbs_fail(fail(EPERM, "after a fork, the child must open the device for itself"));
     command_prepare(&command, order.opcode, &context_of(context)->client);
     command.in_modifier = order.id;
     command.op_modifier = order.op_modifier;
@@ -114,6 +116,11 @@ VERBS_API int ibv_close_device(struct ibv_context *public)
 {
     struct context *context = context_of(public);
 
+    if (context->pid != getpid()) {
+        close(public->async_fd);
+        free(context);
+        return 0;
+    }
     if (context->async)
         verbs_close_eq(public, context->async);
     command_forget_client(&context->device->engine.table, &context->client);
@@ -150,6 +157,7 @@ VERBS_API struct ibv_context *ibv_open_device(struct ibv_device *device)
         return verbs_made(context, verbs_fail(error));
     struct ibv_context *public = &context->verbs.context;
 
+    context->pid = getpid();
     context->client = (struct command_client){FOR_OWN_PROCESS};
     context->verbs.sz = sizeof context->verbs;
     context->verbs.query_device_ex = query_device_ex;

@@ -12,6 +12,7 @@
 
 struct context {
     struct device *device;
+    pid_t pid; /* in a forked child the device is a copy, which shares the parent's FIFOs */
     struct command_client client;
     struct eq *async;
     struct verbs_context verbs; /* last, since it grows downwards from its `context` */

@@ -166,6 +166,25 @@ static void cancellation(void)
     accept_and_disconnect();
 }
 
+/* The child closes what it inherited, with and without a device of its own. */
+static void inheritance(void)
+{
+    struct ibv_device *device = *ibv_get_device_list(NULL);
+    struct ibv_context *one = ibv_open_device(device), *other = ibv_open_device(device);
+    struct ibv_pd *pd = ibv_alloc_pd(one);
+    int status;
+
+    if (!fork()) {
+        MUST(ibv_dealloc_pd(pd) == EPERM && !ibv_close_device(one));
+        rdma_destroy_event_channel(servers);
+        MUST((one = ibv_open_device(device)) && !ibv_close_device(other));
+        MUST(ibv_alloc_pd(one) && !ibv_close_device(one));
+        exit(EXIT_SUCCESS);
+    }
+    MUST(wait(&status) > 0 && !status && !ibv_dealloc_pd(pd));
+    accept_and_disconnect();
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -173,6 +192,7 @@ int main(int argc, char **argv)
         void (*run)(void);
     } cases[] = {
         {"basics", basics},
+        {"inheritance", inheritance},
         {"cancellation", cancellation},
         {"successors", successors},
     };

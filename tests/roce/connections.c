@@ -76,3 +76,8 @@ Test(rdmacm, a_cancelled_thread_leaves_the_device_usable)
 {
     assert_lines(sh("shfi verbs cm-cases cancellation"), "passed", 1);
 }
+
+Test(rdmacm, a_forked_child_can_close_what_it_inherited)
+{
+    assert_lines(sh("shfi verbs cm-cases inheritance"), "passed", 1);
+}
