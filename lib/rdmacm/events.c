@@ -23,10 +23,31 @@ VERBS_API struct rdma_event_channel *rdma_create_event_channel(void)
     return rdma_result(manager_start()) ? NULL : event_channel_new();
 }
 
-VERBS_API void rdma_destroy_event_channel(struct rdma_event_channel *channel)
+void event_channel_free(struct rdma_event_channel *channel)
 {
     close(channel->fd);
     free(channel);
+}
+
+/* As in Linux, the identifiers that are still on it end too. They can only be destroyed. */
+VERBS_API void rdma_destroy_event_channel(struct rdma_event_channel *channel)
+{
+    static struct event_channel closed = {{-1}, TAILQ_HEAD_INITIALIZER(closed.events)};
+    struct id *id;
+
+    if (manager.pid == getpid()) {
+        manager_lock();
+        LIST_FOREACH (id, &manager.ids, among_all) {
+            if (id->public.channel != channel || id->listener)
+                continue;
+            events_forget(id);
+            id_shut(id);
+            id->public.channel = &closed.public;
+            id->is_synchronous = false;
+        }
+        manager_unlock(0);
+    }
+    event_channel_free(channel);
 }
 
 static void enqueue(struct cm_event *event)
@@ -101,7 +122,7 @@ VERBS_API int rdma_migrate_id(struct rdma_cm_id *public, struct rdma_event_chann
         device_wait(manager.device, &manager.acknowledged);
     extract(id, &moving);
     if (id->is_synchronous)
-        rdma_destroy_event_channel(public->channel);
+        event_channel_free(public->channel);
     id->is_synchronous = !channel;
     public->channel = to;
     for (struct cm_event *event = TAILQ_FIRST(&moving.events), *next; event; event = next) {

@@ -45,6 +45,7 @@ struct id {
     bool makes_qps;
     struct ibv_qp_init_attr qp_attr;
     LIST_ENTRY(id) entry; /* among those that listen */
+    LIST_ENTRY(id) among_all;
 };
 
 /* One for the process, which lasts as long as it does. */
@@ -55,6 +56,7 @@ extern struct manager {
     struct device *device;
     pthread_cond_t acknowledged;
     LIST_HEAD(, id) listeners;
+    LIST_HEAD(, id) ids;
 } manager;
 
 #define ID(public_id) ((struct id *)(public_id))
@@ -82,8 +84,11 @@ static inline int manager_unlock(int error)
 
 int manager_start(void);
 
-/* With no channel it is synchronous. NULL if there is no memory or descriptor. */
+/* With the lock. With no channel it is synchronous. NULL if there is no memory or descriptor. */
 struct id *id_new(struct rdma_event_channel *channel, void *context, enum rdma_port_space space);
+
+/* With the lock. Gives up its connection and its port, so that no more events come. */
+void id_shut(struct id *id);
 
 /* With the lock, once the program has no event of it. */
 void id_free(struct id *id);
@@ -100,6 +105,7 @@ struct ibv_ah_attr id_way_to(const struct id *id, uint32_t address);
 
 /* NULL if it cannot. */
 struct rdma_event_channel *event_channel_new(void);
+void event_channel_free(struct rdma_event_channel *channel);
 
 /* With the lock. The caller may fill in the rest. NULL if there is no memory. */
 struct cm_event *event_post(struct id *id, enum rdma_cm_event_type type, int status);

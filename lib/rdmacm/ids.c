@@ -23,8 +23,8 @@ int manager_start(void)
 
         error = pd ? 0 : -errno;
         if (pd) {
-            manager = (struct manager){
-                getpid(), context, pd, device_of(context), PTHREAD_COND_INITIALIZER, {NULL}};
+            manager = (struct manager){getpid(), context, pd, device_of(context),
+                                       .acknowledged = PTHREAD_COND_INITIALIZER};
             manager_lock();
             manager.device->cm.user = &rdma_cm_user;
             manager_unlock(0);
@@ -65,6 +65,7 @@ struct id *id_new(struct rdma_event_channel *channel, void *context, enum rdma_p
     id->public.context = context;
     id->public.ps = space;
     id->public.qp_type = space == RDMA_PS_UDP || space == RDMA_PS_IPOIB ? IBV_QPT_UD : IBV_QPT_RC;
+    LIST_INSERT_HEAD(&manager.ids, id, among_all);
     return id;
 }
 
@@ -75,14 +76,16 @@ VERBS_API int rdma_create_id(struct rdma_event_channel *channel, struct rdma_cm_
                         ? manager_start()
                         : fail(EINVAL, "there is no port space %#x", space)))
         return -1;
+    device_lock(manager.device);
     struct id *id = id_new(channel, context, space);
 
+    device_unlock(manager.device);
     if (id)
         *result = &id->public;
     return id ? 0 : -1;
 }
 
-void id_free(struct id *id)
+void id_shut(struct id *id)
 {
     if (id->connection)
         cm_release(id->connection);
@@ -90,8 +93,17 @@ void id_free(struct id *id)
         services_release(manager.device, id->service);
     if (id->stage == ID_LISTENING)
         LIST_REMOVE(id, entry);
+    id->connection = NULL;
+    id->service = 0;
+    id->stage = ID_NEW;
+}
+
+void id_free(struct id *id)
+{
+    id_shut(id);
+    LIST_REMOVE(id, among_all);
     if (id->is_synchronous)
-        rdma_destroy_event_channel(id->public.channel);
+        event_channel_free(id->public.channel);
     free(id);
 }
 

@@ -185,15 +185,35 @@ static void inheritance(void)
     accept_and_disconnect();
 }
 
+/* A channel is destroyed with a listener, a connection and a request on it. */
+static void abandonment(void)
+{
+    struct rdma_cm_id *rival, *server;
+
+    call();
+    make_qp(server = expect(servers, RDMA_CM_EVENT_CONNECT_REQUEST, 0));
+    MUST(!rdma_accept(server, NULL));
+    expect(clients, RDMA_CM_EVENT_ESTABLISHED, 0);
+    expect(servers, RDMA_CM_EVENT_ESTABLISHED, 0);
+    call();
+    MUST(is_readable(servers, 20000));
+    rdma_destroy_event_channel(servers);
+    expect(clients, RDMA_CM_EVENT_DISCONNECTED, 0);
+    expect(clients, RDMA_CM_EVENT_REJECTED, REJECTED_BY_CONSUMER);
+    MUST(!rdma_create_id(NULL, &rival, NULL, RDMA_PS_TCP) &&
+         !rdma_bind_addr(rival, (void *)&address));
+    rdma_destroy_ep(server);
+    MUST(!rdma_destroy_id(listener));
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
         const char *name;
         void (*run)(void);
     } cases[] = {
-        {"basics", basics},
-        {"inheritance", inheritance},
-        {"cancellation", cancellation},
+        {"basics", basics},           {"abandonment", abandonment},
+        {"inheritance", inheritance}, {"cancellation", cancellation},
         {"successors", successors},
     };
 

@@ -81,3 +81,8 @@ Test(rdmacm, a_forked_child_can_close_what_it_inherited)
 {
     assert_lines(sh("shfi verbs cm-cases inheritance"), "passed", 1);
 }
+
+Test(rdmacm, a_channel_takes_its_ports_and_connections_with_it)
+{
+    assert_lines(sh("shfi verbs cm-cases abandonment"), "passed", 1);
+}
