@@ -104,34 +104,39 @@ void events_forget(struct id *id) // NOLINT(misc-no-recursion): a request has no
     }
 }
 
-VERBS_API int rdma_migrate_id(struct rdma_cm_id *public, struct rdma_event_channel *channel)
+/* The requests that it has not reported go with it. */
+static int move(struct id *id, struct rdma_event_channel *channel) // NOLINT(misc-no-recursion)
 {
-    struct id *id = ID(public);
-    struct rdma_event_channel *to = channel              ? channel
-                                    : id->is_synchronous ? NULL
-                                                         : event_channel_new();
+    struct rdma_event_channel *to = channel ? channel : event_channel_new();
     struct event_channel moving;
 
     if (!to)
-        return id->is_synchronous ? rdma_result(fail(EINVAL, "it is synchronous already")) : -1;
+        return fail_errno("cannot create an event channel");
+    extract(id, &moving);
+    if (id->is_synchronous)
+        event_channel_free(id->public.channel);
+    id->is_synchronous = !channel;
+    id->public.channel = to;
+    for (struct cm_event *event = TAILQ_FIRST(&moving.events), *next; event; event = next) {
+        next = TAILQ_NEXT(event, entry);
+        enqueue(event);
+        if (event->public.listen_id && event->owner == id && move(ID(event->public.id), channel))
+            move(ID(event->public.id), to);
+    }
+    return 0;
+}
+
+VERBS_API int rdma_migrate_id(struct rdma_cm_id *public, struct rdma_event_channel *channel)
+{
+    if (!channel && ID(public)->is_synchronous)
+        return rdma_result(fail(EINVAL, "it is synchronous already"));
     if (public->event)
         rdma_ack_cm_event(public->event);
     public->event = NULL;
     manager_lock();
-    while (id->unacknowledged)
+    while (ID(public)->unacknowledged)
         device_wait(manager.device, &manager.acknowledged);
-    extract(id, &moving);
-    if (id->is_synchronous)
-        event_channel_free(public->channel);
-    id->is_synchronous = !channel;
-    public->channel = to;
-    for (struct cm_event *event = TAILQ_FIRST(&moving.events), *next; event; event = next) {
-        next = TAILQ_NEXT(event, entry);
-        if (!ID(event->public.id)->is_synchronous)
-            event->public.id->channel = to;
-        enqueue(event);
-    }
-    return manager_unlock(0);
+    return rdma_result(manager_unlock(move(ID(public), channel)));
 }
 
 static struct cm_event *dequeue(struct event_channel *channel)

@@ -206,15 +206,29 @@ static void abandonment(void)
     MUST(!rdma_destroy_id(listener));
 }
 
+/* A request that waits goes with its listener, to and from being synchronous. */
+static void migration(void)
+{
+    struct rdma_cm_id *server;
+
+    call();
+    MUST(is_readable(servers, 20000) && !rdma_migrate_id(listener, NULL) &&
+         !rdma_get_request(listener, &server) && server->channel != listener->channel);
+    rdma_destroy_ep(server);
+    expect(clients, RDMA_CM_EVENT_REJECTED, REJECTED_BY_CONSUMER);
+    call();
+    MUST(is_readable(listener->channel, 20000) && !rdma_migrate_id(listener, servers));
+    MUST(expect(servers, RDMA_CM_EVENT_CONNECT_REQUEST, 0)->channel == servers);
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
         const char *name;
         void (*run)(void);
     } cases[] = {
-        {"basics", basics},           {"abandonment", abandonment},
-        {"inheritance", inheritance}, {"cancellation", cancellation},
-        {"successors", successors},
+        {"basics", basics},           {"migration", migration},       {"abandonment", abandonment},
+        {"inheritance", inheritance}, {"cancellation", cancellation}, {"successors", successors},
     };
 
     address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);

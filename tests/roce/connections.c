@@ -86,3 +86,8 @@ Test(rdmacm, a_channel_takes_its_ports_and_connections_with_it)
 {
     assert_lines(sh("shfi verbs cm-cases abandonment"), "passed", 1);
 }
+
+Test(rdmacm, a_request_migrates_with_its_listener)
+{
+    assert_lines(sh("shfi verbs cm-cases migration"), "passed", 1);
+}
