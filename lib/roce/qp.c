@@ -11,7 +11,7 @@ enum {
 
 int qp_open(struct engine *engine, struct qp *qp)
 {
-    const struct ibv_qp_cap *cap = &qp->box.cap;
+    struct ibv_qp_cap *cap = &qp->box.cap;
     uint32_t index = 0;
 
     if (qp->box.type != IBV_QPT_RC && qp->box.type != IBV_QPT_UC && qp->box.type != IBV_QPT_UD)
@@ -31,6 +31,9 @@ int qp_open(struct engine *engine, struct qp *qp)
         free(qp->requester.sends.slots);
         return error;
     }
+    /* As cards do, it gives all the room that there is. Some programs count on that. */
+    cap->max_inline_data =
+        RTE_MAX(cap->max_inline_data, cap->max_send_sge * sizeof(struct ibv_sge));
     qp->engine = engine;
     qp->number = engine->window << ROCE_QPN_SHIFT | index;
     qp->due = NEVER;

@@ -246,18 +246,20 @@ VERBS_API struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_att
                          &qp->own)
            : ENOMEM;
 
-    if (!error)
-        qp->public = (struct ibv_qp){pd->context,
-                                     attr->qp_context,
-                                     pd,
-                                     attr->send_cq,
-                                     attr->recv_cq,
-                                     attr->srq,
-                                     qp->own->resource.id,
-                                     qp->own->number,
-                                     IBV_QPS_RESET,
-                                     .qp_type = attr->qp_type};
-    return verbs_made(qp, error);
+    if (error)
+        return verbs_made(qp, error);
+    attr->cap = qp->own->box.cap;
+    qp->public = (struct ibv_qp){pd->context,
+                                 attr->qp_context,
+                                 pd,
+                                 attr->send_cq,
+                                 attr->recv_cq,
+                                 attr->srq,
+                                 qp->own->resource.id,
+                                 qp->own->number,
+                                 IBV_QPS_RESET,
+                                 .qp_type = attr->qp_type};
+    return &qp->public;
 }
 
 VERBS_API int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,

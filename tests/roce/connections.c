@@ -11,6 +11,7 @@ Test(rdmacm, rping_ucmatose_and_rdma_client_pass_their_own_checks)
         assert_lines(pair(hosts, "ucmatose -c 20", "ucmatose -c 20 -s $SERVER"), "return status 0",
                      2);
         assert_lines(pair(hosts, "rdma_server", "rdma_client -s $SERVER"), ": end 0", 2);
+        assert_lines(pair(hosts, "rdma_xserver", "rdma_xclient -s $SERVER"), ": end 0", 2);
     }
 }
 
