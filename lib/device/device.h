@@ -19,6 +19,7 @@
 
 enum {
     DEVICE_BATCH = 32,
+    DEVICE_EARLY_PACKETS = 128,
     DEVICE_BUFFER_BYTES = RTE_ALIGN_CEIL(ROCE_MOST_BYTES, CACHE_LINE_BYTES) + CACHE_LINE_BYTES,
 };
 
@@ -30,6 +31,8 @@ struct neighbour {
     bool is_written; /* and not yet published */
     size_t written_bytes;
     SLIST_ENTRY(neighbour) entry;
+    unsigned early_count; /* of packets to pass on, that came before it had answered our call */
+    struct iovec early[DEVICE_EARLY_PACKETS];
     uint8_t assembly[DEVICE_BUFFER_BYTES];
 };
 
@@ -163,6 +166,9 @@ extern const struct endpoint_ops local_endpoint_ops;
 bool local_has_room(struct device *device, unsigned window);
 bool local_send(struct device *device, unsigned window, const uint8_t *packet, size_t size);
 void local_flush(struct device *device);
+
+/* For a packet from another host, whose sender cannot be made to wait. */
+void local_pass_on(struct device *device, unsigned window, const uint8_t *packet, size_t size);
 
 /* Returns how many packets came. */
 unsigned local_receive(struct device *device);

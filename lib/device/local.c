@@ -38,6 +38,8 @@ static void drop(struct device *device, struct neighbour *neighbour)
     if (neighbour->is_written)
         SLIST_REMOVE(&device->written, neighbour, neighbour, entry);
     endpoint_drop(&device->endpoint, &neighbour->channel, VERDICT_LEFT);
+    while (neighbour->early_count)
+        free(neighbour->early[--neighbour->early_count].iov_base);
     free(neighbour);
 }
 
@@ -63,10 +65,18 @@ static enum verdict called(void *owner, const struct call *call, struct channel 
 static void opened(void *owner, struct channel *channel)
 {
     struct device *device = owner;
+    struct neighbour *neighbour = (struct neighbour *)channel;
+    const unsigned window = address_window(channel->call.to);
 
-    ((struct neighbour *)channel)->writer = (struct record_writer){
-        .fifo = &channel->out[FIFO_MESSAGES], .header = channel_header(channel, PACKET_IP)};
+    neighbour->writer = (struct record_writer){.fifo = &channel->out[FIFO_MESSAGES],
+                                               .header = channel_header(channel, PACKET_IP)};
     poller_heat(&device->endpoint.poller, channel);
+    for (const struct iovec *one = neighbour->early; neighbour->early_count;
+         neighbour->early_count--) {
+        if (device->neighbours[window] == neighbour && local_has_room(device, window))
+            local_send(device, window, one->iov_base, one->iov_len);
+        free(one++->iov_base);
+    }
 }
 
 /* It is dropped once what it sent has been read. */
@@ -148,6 +158,23 @@ bool local_send(struct device *device, unsigned window, const uint8_t *packet, s
     if ((neighbour->written_bytes += size) >= PART_BYTES)
         publish(neighbour);
     return true;
+}
+
+void local_pass_on(struct device *device, unsigned window, const uint8_t *packet, size_t size)
+{
+    if (local_has_room(device, window)) {
+        local_send(device, window, packet, size);
+        return;
+    }
+    struct neighbour *neighbour = device->neighbours[window];
+    void *copy =
+        neighbour->channel.state < CHANNEL_OPEN && neighbour->early_count < DEVICE_EARLY_PACKETS
+            ? malloc(size)
+            : NULL;
+
+    if (copy)
+        neighbour->early[neighbour->early_count++] =
+            (struct iovec){memcpy(copy, packet, size), size};
 }
 
 void local_flush(struct device *device)

@@ -150,8 +150,8 @@ static void take(struct device *device, struct datagram *datagram, struct msghdr
     else if (packet.qpn >> ROCE_QPN_SHIFT == device->engine.window ||
              packet.qpn == ROCE_MULTICAST_QPN || packet.qpn == MAD_QPN)
         device_input(device, datagram->packet, size);
-    else if (local_has_room(device, packet.qpn >> ROCE_QPN_SHIFT))
-        local_send(device, packet.qpn >> ROCE_QPN_SHIFT, datagram->packet, size);
+    else
+        local_pass_on(device, packet.qpn >> ROCE_QPN_SHIFT, datagram->packet, size);
 }
 
 unsigned udp_receive(struct device *device)

@@ -41,6 +41,16 @@ Test(verbs_programs, the_unreliable_pingpongs_do_too_on_a_sound_wire)
     }
 }
 
+/* The kernel gives the flow to one of eight processes, so seldom to the one that it is for. */
+Test(verbs_programs, the_first_datagram_is_not_lost_when_others_share_the_udp_port)
+{
+    setenv("LOSS", "", 1);
+    assert_pingpong(pair(2,
+                         "bash -c \"for port in 1 2 3 4 5 6 7; do rping -s -p 900\\$port & done; "
+                         "ibv_ud_pingpong -g 0 -n 9; jobs -p | xargs kill\"",
+                         "bash -c \"sleep 0.3; ibv_ud_pingpong -g 0 -n 9 $SERVER\""));
+}
+
 Test(verbs_programs, perftest_sends_writes_reads_and_adds)
 {
     static const char *const operations[] = {"send", "write", "read", "atomic"};
