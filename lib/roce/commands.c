@@ -153,8 +153,12 @@ HANDLER(make_mr)
 
     if (!pd || (command->op_modifier == MPT_CHANGE && !mr))
         return COMMAND_BAD_RESOURCE;
-    if (command->op_modifier == MPT_CHANGE)
+    if (command->op_modifier == MPT_CHANGE) {
+        /* A client's resources are freed newest first, and this must go before its new domain. */
+        LIST_REMOVE(&mr->resource, entry);
+        LIST_INSERT_HEAD(&table->resources, &mr->resource, entry);
         return command_status_for(command, mr_change(mr, pd, IN(struct mr_box)));
+    }
     mr = calloc(1, sizeof *mr);
     return adopt(table, command, mr, RESOURCE_MR,
                  mr ? mr_open(ENGINE, mr, pd, IN(struct mr_box)) : fail_no_memory());

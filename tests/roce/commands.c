@@ -279,3 +279,13 @@ Test(roce_commands, a_completion_queue_that_overflows_says_so)
     cr_assert_eq(cq_take(near.cq, entries, 4), 2);
     cr_assert_eq(cq_take(near.cq, entries, 4), -EOVERFLOW);
 }
+
+Test(roce_commands, a_region_that_moves_to_a_newer_domain_is_freed_before_it)
+{
+    struct mr_box box = near.mr->box;
+
+    box.pd = ((struct pd *)lab_make(&near, ROCE_ALLOC_RES, RESOURCE_PD, NULL, 0))->resource.id;
+    cr_assert_eq(lab_command(&near, ROCE_SW2HW_MPT, near.mr->resource.id, MPT_CHANGE, 0, BOX(box)),
+                 COMMAND_GOOD);
+    cr_assert_eq(LIST_FIRST(&near.engine.table.resources), &near.mr->resource);
+}
