@@ -15,6 +15,7 @@ struct rdma_event_channel *event_channel_new(void)
         return NULL;
     }
     TAILQ_INIT(&channel->events);
+    atomic_init(&channel->users, 1);
     return &channel->public;
 }
 
@@ -23,16 +24,18 @@ VERBS_API struct rdma_event_channel *rdma_create_event_channel(void)
     return rdma_result(manager_start()) ? NULL : event_channel_new();
 }
 
-void event_channel_free(struct rdma_event_channel *channel)
+void event_channel_release(void *channel)
 {
-    close(channel->fd);
+    if (--CHANNEL(channel)->users)
+        return;
+    close(CHANNEL(channel)->public.fd);
     free(channel);
 }
 
 /* As in Linux, the identifiers that are still on it end too. They can only be destroyed. */
 VERBS_API void rdma_destroy_event_channel(struct rdma_event_channel *channel)
 {
-    static struct event_channel closed = {{-1}, TAILQ_HEAD_INITIALIZER(closed.events)};
+    static struct event_channel closed = {{-1}, TAILQ_HEAD_INITIALIZER(closed.events), 1};
     struct id *id;
 
     if (manager.pid == getpid()) {
@@ -47,7 +50,7 @@ VERBS_API void rdma_destroy_event_channel(struct rdma_event_channel *channel)
         }
         manager_unlock(0);
     }
-    event_channel_free(channel);
+    event_channel_release(channel);
 }
 
 static void enqueue(struct cm_event *event)
@@ -114,7 +117,7 @@ static int move(struct id *id, struct rdma_event_channel *channel) // NOLINT(mis
         return fail_errno("cannot create an event channel");
     extract(id, &moving);
     if (id->is_synchronous)
-        event_channel_free(id->public.channel);
+        event_channel_release(id->public.channel);
     id->is_synchronous = !channel;
     id->public.channel = to;
     for (struct cm_event *event = TAILQ_FIRST(&moving.events), *next; event; event = next) {
@@ -176,13 +179,15 @@ static void act_on(struct cm_event *queued)
 
 VERBS_API int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **result)
 {
-    struct cm_event *event = NULL;
+    struct cm_event *event;
 
-    while (!event) {
-        if (eventfd_read(channel->fd, &(eventfd_t){0}))
-            return -1;
+    CHANNEL(channel)->users++;
+    pthread_cleanup_push(event_channel_release, channel);
+    for (event = NULL; !event && !eventfd_read(channel->fd, &(eventfd_t){0});)
         event = dequeue(CHANNEL(channel));
-    }
+    pthread_cleanup_pop(true);
+    if (!event)
+        return -1;
     if (event->public.id->qp)
         act_on(event);
     *result = &event->public;

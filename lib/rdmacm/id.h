@@ -19,6 +19,7 @@ struct cm_event {
 struct event_channel {
     struct rdma_event_channel public;
     TAILQ_HEAD(, cm_event) events;
+    atomic_uint users; /* its owner, and the threads that wait on it */
 };
 
 enum id_stage {
@@ -105,7 +106,7 @@ struct ibv_ah_attr id_way_to(const struct id *id, uint32_t address);
 
 /* NULL if it cannot. */
 struct rdma_event_channel *event_channel_new(void);
-void event_channel_free(struct rdma_event_channel *channel);
+void event_channel_release(void *channel);
 
 /* With the lock. The caller may fill in the rest. NULL if there is no memory. */
 struct cm_event *event_post(struct id *id, enum rdma_cm_event_type type, int status);

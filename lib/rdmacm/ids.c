@@ -103,7 +103,7 @@ void id_free(struct id *id)
     id_shut(id);
     LIST_REMOVE(id, among_all);
     if (id->is_synchronous)
-        event_channel_free(id->public.channel);
+        event_channel_release(id->public.channel);
     free(id);
 }
 

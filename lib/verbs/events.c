@@ -9,46 +9,65 @@ enum {
     EQ_DEPTH = 1024
 };
 
-int verbs_open_eq(struct ibv_context *context, unsigned mask, struct eq **eq)
+static void release(void *argument)
+{
+    struct event_source *source = argument;
+
+    if (--source->users)
+        return;
+    close(source->descriptor);
+    free(source);
+}
+
+int verbs_open_eq(struct ibv_context *context, unsigned mask, struct event_source **result)
 {
     const struct eq_box box = {.depth = EQ_DEPTH};
-    const int descriptor = eventfd(0, EFD_CLOEXEC);
-    int error = descriptor < 0
-                    ? verbs_fail(fail_errno("cannot create an eventfd"))
-                    : verbs_order(context, (struct order){ROCE_SW2HW_EQ, IN_BOX(box)}, eq);
+    struct event_source *source = malloc(sizeof *source);
 
-    if (descriptor < 0 || error) {
-        close(descriptor);
+    if (!source)
+        return ENOMEM;
+    *source = (struct event_source){device_of(context), NULL, PTHREAD_MUTEX_INITIALIZER,
+                                    eventfd(0, EFD_CLOEXEC), 1};
+    int error = source->descriptor < 0
+                    ? verbs_fail(fail_errno("cannot create an eventfd"))
+                    : verbs_order(context, (struct order){ROCE_SW2HW_EQ, IN_BOX(box)}, &source->eq);
+
+    if (error) {
+        release(source);
         return error;
     }
-    (*eq)->descriptor = descriptor; /* nothing is sent to it yet */
-    return verbs_order(context, (struct order){ROCE_MAP_EQ, (*eq)->resource.id, .value = mask},
+    source->eq->descriptor = source->descriptor; /* nothing is sent to it yet */
+    *result = source;
+    return verbs_order(context, (struct order){ROCE_MAP_EQ, source->eq->resource.id, .value = mask},
                        NULL);
 }
 
-int verbs_close_eq(struct ibv_context *context, struct eq *eq)
+int verbs_close_eq(struct ibv_context *context, struct event_source *source)
 {
-    const int descriptor = eq->descriptor;
-    int error = verbs_order(context, (struct order){ROCE_HW2SW_EQ, .id = eq->resource.id}, NULL);
+    pthread_mutex_lock(&source->lock);
+    int error =
+        verbs_order(context, (struct order){ROCE_HW2SW_EQ, .id = source->eq->resource.id}, NULL);
 
+    source->eq = error ? source->eq : NULL;
+    pthread_mutex_unlock(&source->lock);
     if (!error)
-        close(descriptor);
+        release(source);
     return error;
 }
 
 VERBS_API struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
 {
     struct verbs_channel *channel = calloc(1, sizeof *channel);
-    int error = channel ? verbs_open_eq(context, 0, &channel->eq) : ENOMEM;
+    int error = channel ? verbs_open_eq(context, 0, &channel->source) : ENOMEM;
 
-    if (!error && channel->eq)
-        channel->public = (struct ibv_comp_channel){context, channel->eq->descriptor, 0};
+    if (!error)
+        channel->public = (struct ibv_comp_channel){context, channel->source->descriptor, 0};
     return verbs_made(channel, error);
 }
 
 VERBS_API int ibv_destroy_comp_channel(struct ibv_comp_channel *channel)
 {
-    int error = verbs_close_eq(channel->context, ((struct verbs_channel *)channel)->eq);
+    int error = verbs_close_eq(channel->context, ((struct verbs_channel *)channel)->source);
 
     if (!error)
         free(channel);
@@ -86,20 +105,44 @@ static struct tally tally_for(unsigned type, void *object)
                                                : TALLY(qp, events, events_completed);
 }
 
-static int next_event(struct ibv_context *context, struct eq *eq, struct roce_event *event)
+static void look(struct event_source *source)
 {
-    for (bool has_one = false; !has_one;) {
-        if (eventfd_read(eq->descriptor, &(eventfd_t){0}))
-            return -1;
-        device_lock(device_of(context));
-        has_one = eq_take(eq, event);
-        if (eq_has_events(eq))
-            readiness_set(eq->descriptor, true);
+    pthread_mutex_lock(&source->lock);
+    if (source->eq)
+        device_look_for_event(source->device, source->eq);
+    pthread_mutex_unlock(&source->lock);
+}
+
+static bool take(struct event_source *source, struct roce_event *event)
+{
+    bool has_one = false;
+
+    pthread_mutex_lock(&source->lock);
+    if (source->eq) {
+        device_lock(source->device);
+        has_one = eq_take(source->eq, event);
+        if (eq_has_events(source->eq))
+            readiness_set(source->descriptor, true);
         if (has_one && event->cookie)
             ++*tally_for(event->type, event->cookie).given;
-        device_unlock(device_of(context));
+        device_unlock(source->device);
     }
-    return 0;
+    pthread_mutex_unlock(&source->lock);
+    return has_one;
+}
+
+static int next_event(struct event_source *source, bool may_come_soon, struct roce_event *event)
+{
+    int result;
+
+    source->users++;
+    pthread_cleanup_push(release, source);
+    if (may_come_soon)
+        look(source);
+    while (!(result = eventfd_read(source->descriptor, &(eventfd_t){0})) && !take(source, event))
+        continue;
+    pthread_cleanup_pop(true);
+    return result;
 }
 
 static void acknowledge(struct tally tally, unsigned count)
@@ -112,11 +155,9 @@ static void acknowledge(struct tally tally, unsigned count)
 
 VERBS_API int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void **context)
 {
-    struct eq *eq = ((struct verbs_channel *)channel)->eq;
     struct roce_event event;
 
-    device_look_for_event(device_of(channel->context), eq);
-    if (next_event(channel->context, eq, &event))
+    if (next_event(((struct verbs_channel *)channel)->source, true, &event))
         return -1;
     *cq = event.cookie;
     *context = (*cq)->cq_context;
@@ -132,7 +173,7 @@ VERBS_API int ibv_get_async_event(struct ibv_context *context, struct ibv_async_
 {
     struct roce_event event;
 
-    if (next_event(context, context_of(context)->async, &event))
+    if (next_event(context_of(context)->async, false, &event))
         return -1;
     *result = (struct ibv_async_event){.element.qp = event.cookie, .event_type = event.type};
     if (is_about_the_port(event.type))

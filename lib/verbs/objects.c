@@ -133,8 +133,8 @@ VERBS_API struct ibv_cq *ibv_create_cq(struct ibv_context *context, int depth, v
                                        struct ibv_comp_channel *channel, int vector)
 {
     struct verbs_cq *cq = calloc(1, sizeof *cq);
-    const struct cq_box box = {channel ? ((struct verbs_channel *)channel)->eq->resource.id : 0,
-                               depth, cq};
+    const struct cq_box box = {
+        channel ? ((struct verbs_channel *)channel)->source->eq->resource.id : 0, depth, cq};
     int error = !cq ? ENOMEM
                 : vector
                     ? EINVAL

@@ -10,17 +10,27 @@
 
 #define VERBS_API __attribute__((visibility("default")))
 
+/* An event queue with a descriptor that is readable while it has events. Like a kernel's file, it
+ * lasts while a thread waits on it. */
+struct event_source {
+    struct device *device;
+    struct eq *eq;        /* NULL once it is closed */
+    pthread_mutex_t lock; /* of `eq`; taken before the device's */
+    int descriptor;
+    atomic_uint users;
+};
+
 struct context {
     struct device *device;
     pid_t pid; /* in a forked child the device is a copy, which shares the parent's FIFOs */
     struct command_client client;
-    struct eq *async;
+    struct event_source *async;
     struct verbs_context verbs; /* last, since it grows downwards from its `context` */
 };
 
 struct verbs_channel {
     struct ibv_comp_channel public;
-    struct eq *eq;
+    struct event_source *source;
 };
 
 /* Each counts the events that the program has got, and a destroy waits until it has acknowledged as
@@ -119,9 +129,9 @@ void *verbs_made(void *object, int error);
 
 /* events.c */
 
-/* An event queue with a descriptor that is readable while it has events. Both are 0 or an errno. */
-int verbs_open_eq(struct ibv_context *context, unsigned mask, struct eq **eq);
-int verbs_close_eq(struct ibv_context *context, struct eq *eq);
+/* Both are 0 or an errno. */
+int verbs_open_eq(struct ibv_context *context, unsigned mask, struct event_source **result);
+int verbs_close_eq(struct ibv_context *context, struct event_source *source);
 
 /* The context's operations. */
 

@@ -92,3 +92,8 @@ Test(rdmacm, a_request_migrates_with_its_listener)
 {
     assert_lines(sh("shfi verbs cm-cases migration"), "passed", 1);
 }
+
+Test(rdmacm, a_channel_can_be_destroyed_while_a_thread_waits_on_it)
+{
+    assert_lines(sh("shfi verbs cm-cases waiters"), "passed", 1);
+}
