@@ -17,6 +17,8 @@
 #include "mad/agent.h"
 #include "mad/cm.h"
 
+#define ABSENCE (10 * MILLISECOND) /* before a process that was not there is called again */
+
 enum {
     DEVICE_BATCH = 32,
     DEVICE_EARLY_PACKETS = 128,
@@ -160,6 +162,11 @@ uint32_t gids_source_for(uint32_t address);
 /* local.c */
 
 extern const struct endpoint_ops local_endpoint_ops;
+
+static inline bool local_is_open(const struct device *device, unsigned window)
+{
+    return device->neighbours[window] && device->neighbours[window]->channel.state == CHANNEL_OPEN;
+}
 
 /* The first is false if a packet for that window has to wait, and the second if no process has it.
  */

@@ -2,8 +2,6 @@
  * FIFO. */
 #include "device/device.h"
 
-#define ABSENCE (10 * MILLISECOND) /* before a process that was not there is called again */
-
 enum {
     PACKETS_PER_TURN = 64,
     PART_BYTES = 16 << 10, /* of a burst, published at a time so that the two copies overlap */
@@ -137,7 +135,7 @@ bool local_send(struct device *device, unsigned window, const uint8_t *packet, s
 {
     struct neighbour *neighbour = device->neighbours[window];
 
-    if (unlikely(!neighbour || neighbour->channel.state != CHANNEL_OPEN))
+    if (unlikely(!local_is_open(device, window)))
         return false;
     if (!neighbour->is_written) {
         /* There is one stage, so only the first to be written to can have it. A full packet is

@@ -22,7 +22,7 @@ struct waiting_mad {
     struct mad_route route;
     uint32_t source_qpn;
     bool is_ours; /* and has not been sent yet */
-    uint64_t expires_at;
+    uint64_t came_at;
     uint8_t mad[MAD_BYTES];
 };
 
@@ -33,8 +33,7 @@ static void add(struct device *device, const struct mad_route *route, uint32_t s
 
     if (!waiting)
         return; /* it is lost, and will be sent again */
-    *waiting = (struct waiting_mad){
-        .route = *route, source_qpn, is_ours, device->engine.now + LONGEST_WAIT};
+    *waiting = (struct waiting_mad){.route = *route, source_qpn, is_ours, device->engine.now};
     memcpy(waiting->mad, mad, MAD_BYTES);
     TAILQ_INSERT_TAIL(&device->mads, waiting, entry);
     device->mad_count++;
@@ -99,7 +98,8 @@ static size_t build(uint8_t *ip, const struct waiting_mad *waiting)
     return roce_end(ip, payload, MAD_BYTES);
 }
 
-/* False if it has to wait. We answer for a process that has gone. */
+/* False if it has to wait. We answer for a process that has gone, once its window has been called
+ * again, since another may have taken it. */
 static bool pass_on(struct device *device, const struct waiting_mad *waiting)
 {
     const struct qp_path *path = &waiting->route.path;
@@ -111,7 +111,9 @@ static bool pass_on(struct device *device, const struct waiting_mad *waiting)
     const bool is_for_another =
         window >= 0 && (path->qpn != MAD_QPN || (unsigned)window != device->engine.window);
 
-    if (is_for_another && !local_has_room(device, window))
+    if (is_for_another &&
+        (!local_has_room(device, window) ||
+         (!local_is_open(device, window) && device->engine.now < waiting->came_at + 2 * ABSENCE)))
         return false;
     if (is_remote && udp_listen(device))
         return true;
@@ -143,7 +145,7 @@ void qp1_run(struct device *device)
     if (now >= device->agent.due)
         agent_run_timers(&device->agent);
     for (struct waiting_mad *waiting = TAILQ_FIRST(&device->mads), *next; waiting; waiting = next) {
-        const bool is_done = now >= waiting->expires_at || pass_on(device, waiting);
+        const bool is_done = now >= waiting->came_at + LONGEST_WAIT || pass_on(device, waiting);
 
         next = TAILQ_NEXT(waiting, entry);
         if (is_done)

@@ -97,3 +97,15 @@ Test(rdmacm, a_channel_can_be_destroyed_while_a_thread_waits_on_it)
 {
     assert_lines(sh("shfi verbs cm-cases waiters"), "passed", 1);
 }
+
+/* The reply mostly comes to another process, which has just seen that window's last owner end. */
+Test(rdmacm, a_process_that_shares_the_udp_port_does_not_answer_for_a_newcomer)
+{
+    setenv("LOSS", "", 1);
+    setenv("SERVE", "rping -s -P -C 1 & until [ -e done ]; do sleep 0.05; done; kill $!", 1);
+    setenv("CALL",
+           "trap 'touch done; kill $(jobs -p)' EXIT; for i in {1..7}; do rping -s -p 900$i & done; "
+           "sleep 0.3; for i in {1..20}; do timeout 5 rping -c -a $SERVER -C 1 || exit; done",
+           1);
+    pair(2, "bash -c \"$SERVE\"", "bash -c \"$CALL\"");
+}
