@@ -33,9 +33,11 @@ int verbs_open_eq(struct ibv_context *context, unsigned mask, struct event_sourc
                     : verbs_order(context, (struct order){ROCE_SW2HW_EQ, IN_BOX(box)}, &source->eq);
 
     if (error) {
-        release(source);
+        close(source->descriptor);
+        free(source);
         return error;
     }
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): verbs_fail() is never 0
     source->eq->descriptor = source->descriptor; /* nothing is sent to it yet */
     *result = source;
     return verbs_order(context, (struct order){ROCE_MAP_EQ, source->eq->resource.id, .value = mask},
