@@ -195,6 +195,9 @@ unsigned udp_receive(struct device *device);
 mad_sender qp1_send;
 void qp1_take(void *owner, const struct roce_packet *packet);
 
+/* The process with that window has ended. What it sent is still heard first. */
+void qp1_forget_window(struct device *device, unsigned window);
+
 /* Runs its timers, and passes on the datagrams that wait. */
 void qp1_run(struct device *device);
 void qp1_close(struct device *device);

@@ -20,8 +20,6 @@ static struct neighbour *new_neighbour(struct device *device, uint64_t address)
                                                      false});
     neighbour->reader = record_reader(&neighbour->channel.in[FIFO_MESSAGES], JOB_ID_ROCE, PACKET_IP,
                                       &device->refusals);
-    if (device->neighbours[address_window(address)]) /* its number has a new process */
-        cm_forget_window(&device->cm, address_window(address));
     return device->neighbours[address_window(address)] = neighbour;
 }
 
@@ -31,7 +29,7 @@ static void drop(struct device *device, struct neighbour *neighbour)
 
     if (device->neighbours[window] == neighbour) {
         device->neighbours[window] = NULL;
-        cm_forget_window(&device->cm, window);
+        qp1_forget_window(device, window);
     }
     if (neighbour->is_written)
         SLIST_REMOVE(&device->written, neighbour, neighbour, entry);
@@ -49,12 +47,24 @@ void local_close(struct device *device)
 
 /* The endpoint's calls. */
 
+static unsigned receive_from(struct device *device, struct neighbour *neighbour);
+
+/* The window has a new process, and the last has not been dropped yet. */
+static void succeed(struct device *device, unsigned window)
+{
+    while (receive_from(device, device->neighbours[window]))
+        continue;
+    qp1_forget_window(device, window);
+}
+
 static enum verdict called(void *owner, const struct call *call, struct channel **channel)
 {
     struct device *device = owner;
     struct channel *existing = endpoint_find(&device->endpoint, call->from, JOB_ID_ROCE);
     enum verdict verdict = endpoint_judge(&device->endpoint, JOB_ID_ROCE, call, existing);
 
+    if (!verdict && !existing && device->neighbours[address_window(call->from)])
+        succeed(device, address_window(call->from));
     if (!verdict)
         *channel = existing ? existing : (struct channel *)new_neighbour(device, call->from);
     return verdict || *channel ? verdict : VERDICT_NO_ROOM;

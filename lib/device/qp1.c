@@ -23,20 +23,33 @@ struct waiting_mad {
     uint32_t source_qpn;
     bool is_ours; /* and has not been sent yet */
     uint64_t came_at;
+    int ended; /* a window, if this only stands for the end of its process; or -1 */
     uint8_t mad[MAD_BYTES];
 };
 
-static void add(struct device *device, const struct mad_route *route, uint32_t source_qpn,
-                bool is_ours, const uint8_t *mad)
+static struct waiting_mad *add(struct device *device, const struct mad_route *route,
+                               uint32_t source_qpn, bool is_ours, const uint8_t *mad)
 {
     struct waiting_mad *waiting = device->mad_count < MOST_WAITING ? malloc(sizeof *waiting) : NULL;
 
     if (!waiting)
-        return; /* it is lost, and will be sent again */
-    *waiting = (struct waiting_mad){.route = *route, source_qpn, is_ours, device->engine.now};
+        return NULL; /* it is lost, and will be sent again */
+    *waiting = (struct waiting_mad){.route = *route, source_qpn, is_ours, device->engine.now, -1};
     memcpy(waiting->mad, mad, MAD_BYTES);
     TAILQ_INSERT_TAIL(&device->mads, waiting, entry);
     device->mad_count++;
+    return waiting;
+}
+
+void qp1_forget_window(struct device *device, unsigned window)
+{
+    struct waiting_mad *mark =
+        add(device, &(struct mad_route){0}, 0, false, (uint8_t[MAD_BYTES]){0});
+
+    if (mark)
+        mark->ended = window;
+    else
+        cm_forget_window(&device->cm, window);
 }
 
 void qp1_send(void *owner, const struct mad_route *route, const uint8_t *mad)
@@ -145,7 +158,10 @@ void qp1_run(struct device *device)
     if (now >= device->agent.due)
         agent_run_timers(&device->agent);
     for (struct waiting_mad *waiting = TAILQ_FIRST(&device->mads), *next; waiting; waiting = next) {
-        const bool is_done = now >= waiting->came_at + LONGEST_WAIT || pass_on(device, waiting);
+        if (waiting->ended >= 0)
+            cm_forget_window(&device->cm, waiting->ended);
+        const bool is_done = waiting->ended >= 0 || now >= waiting->came_at + LONGEST_WAIT ||
+                             pass_on(device, waiting);
 
         next = TAILQ_NEXT(waiting, entry);
         if (is_done)

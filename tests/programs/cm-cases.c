@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <rdma/rdma_cma.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <sys/wait.h>
@@ -276,14 +277,41 @@ static void waiters(void)
     }
 }
 
+/* The server is stopped while its client finishes connecting and exits. */
+static void brevity(void)
+{
+    const pid_t parent = getpid();
+
+    if (!fork()) {
+        MUST((clients = rdma_create_event_channel()));
+        call();
+        MUST(is_readable(clients, 20000) && !kill(parent, SIGSTOP) && !usleep(20000));
+        expect(clients, RDMA_CM_EVENT_ESTABLISHED, 0);
+        if (!fork())
+            MUST(!usleep(100000) && !kill(parent, SIGCONT));
+        exit(EXIT_SUCCESS);
+    }
+    struct rdma_cm_id *server = expect(servers, RDMA_CM_EVENT_CONNECT_REQUEST, 0);
+
+    make_qp(server);
+    MUST(!rdma_accept(server, NULL));
+    expect(servers, RDMA_CM_EVENT_ESTABLISHED, 0);
+    expect(servers, RDMA_CM_EVENT_DISCONNECTED, 0);
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
         const char *name;
         void (*run)(void);
     } cases[] = {
-        {"basics", basics},           {"waiters", waiters},         {"migration", migration},
-        {"abandonment", abandonment}, {"inheritance", inheritance}, {"cancellation", cancellation},
+        {"basics", basics},
+        {"brevity", brevity},
+        {"waiters", waiters},
+        {"migration", migration},
+        {"abandonment", abandonment},
+        {"inheritance", inheritance},
+        {"cancellation", cancellation},
         {"successors", successors},
     };
 

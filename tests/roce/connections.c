@@ -109,3 +109,8 @@ Test(rdmacm, a_process_that_shares_the_udp_port_does_not_answer_for_a_newcomer)
            1);
     pair(2, "bash -c \"$SERVE\"", "bash -c \"$CALL\"");
 }
+
+Test(rdmacm, a_peers_last_messages_are_heard_before_its_death)
+{
+    assert_lines(sh("shfi verbs cm-cases brevity"), "passed", 1);
+}
