@@ -206,7 +206,8 @@ static void assert_nobody_is_held_up(void)
     send_to_both(2000);
     uint64_t full = xstat(ports[0], "tx_peer_full_drops");
 
-    cr_assert(full > 1000 && full < 2000);
+    /* A lane holds up to 700 as descriptors, and as many again as copies. */
+    cr_assert(full >= 600 && full < 2000, "%lu were dropped", full);
     AWAIT(stats_of(ports[2]).imissed == full);
     AWAIT(drain(ports[2]) == 2000 - full);
 

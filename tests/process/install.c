@@ -68,5 +68,5 @@ Test(install, an_mpi_program_runs_on_the_installed_plug_ins)
 
 Test(install, a_verbs_program_runs_on_the_installed_library)
 {
-    assert_lines(sh("moved/bin/shfi verbs cm-cases"), "passed", 1);
+    assert_lines(sh("moved/bin/shfi verbs cm-cases basics"), "passed", 1);
 }
