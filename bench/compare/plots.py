@@ -6,9 +6,8 @@ from pathlib import Path
 from statistics import median
 
 from .contenders import OUR_NAME
-from .process import run
+from .process import started
 from .report import Outcome
-from .workspace import scratch_folder
 
 COLUMNS = 2
 FAR_HANDOFF_US = 0.12
@@ -38,24 +37,21 @@ def _plot(title: str, panel: Panel) -> list[str]:
         for is_far in (False, True):
             chosen = sorted(point for point in points if (point[2] > FAR_HANDOFF_US) == is_far)
             if chosen:
-                styles.append(f"'-' linecolor {colour} " + (
-                    "with points pointtype 6 notitle" if is_far else
-                    f"with linespoints pointtype 7 pointsize 0.4 title '{name}'"))
+                styles.append(f"'-' with points pointtype 6 linecolor {colour} notitle" if is_far
+                              else f"'-' with linespoints pointtype 7 pointsize 0.4"
+                              f" linecolor {colour} title '{name}'")
                 data += [*(f"{size} {value}" for size, value, _ in chosen), "e"]
-    falls = title.endswith(("Mops", "Mpps"))
-    return [f"set title '{title}'", f"set key {'bottom' if falls else 'top'} left Left reverse",
-            f"plot {', '.join(styles)}", *data]
+    return [f"set title '{title}'", f"plot {', '.join(styles)}", *data]
 
 
 def write(folder: Path, outcomes: Iterable[Outcome]) -> None:
     for name, panels in _panels(outcomes).items():
         rows = -(-len(panels) // COLUMNS)
-        script = [f"set terminal svg size 1000,{340 * rows} noenhanced background 'white'",
-                  "set logscale x 2", "set logscale y", "set format x '%.0b %BB'", "unset mytics",
+        script = [f"set terminal svg size 1000,{380 * rows} noenhanced background 'white'",
+                  f"set output '{name}.svg'", "set logscale x 2", "set logscale y",
+                  "set format x '%.0b %BB'", "unset mytics", "set key below",
                   f"set multiplot layout {rows},{COLUMNS}",
                   *(line for title, panel in panels.items() for line in _plot(title, panel))]
-        with scratch_folder() as scratch:
-            script_file = Path(scratch, "script")
-            script_file.write_text("\n".join(script) + "\n")
-            drawing = run(["gnuplot", script_file])
-        (folder / f"{name}.svg").write_text(drawing)
+        with started(["env", "--chdir", folder, "gnuplot", "/dev/stdin"]) as gnuplot:
+            gnuplot.send("\n".join([*script, "unset multiplot", "quit"]))
+            gnuplot.finish()
