@@ -8,9 +8,7 @@
 #include <rte_ether.h>
 
 #include "base/error.h"
-#include "roce/engine.h"
-
-#define ENGINE ((struct engine *)table->context)
+#include "roce/handlers.h"
 
 enum {
     BUFFERS = 16,
