@@ -64,15 +64,19 @@ static void choose_collectives(const struct wrapper *wrapper, const char *versio
     free(folder);
 }
 
+static const char *const variables[] = {"FI_PROVIDER_PATH", "FI_PROVIDER",   "FI_LOG_LEVEL",
+                                        "FI_LOG_PROV",      "FI_LOG_SUBSYS", "FI_SHFI_JOIN",
+                                        "FI_SHFI_PEERS",    "SHFI_CONFIG",   "SHFI_FABRIC",
+                                        "SHFI_DIR",         "SHFI_VECTOR"};
+
+enum {
+    VARIABLES = sizeof variables / sizeof variables[0]
+};
+
 /* mpirun passes its own variables to other hosts. Each program must be told to take the rest. */
 static char **add_exports(char **word)
 {
-    static const char *const variables[] = {"FI_PROVIDER_PATH", "FI_PROVIDER",   "FI_LOG_LEVEL",
-                                            "FI_LOG_PROV",      "FI_LOG_SUBSYS", "FI_SHFI_JOIN",
-                                            "FI_SHFI_PEERS",    "SHFI_CONFIG",   "SHFI_FABRIC",
-                                            "SHFI_DIR",         "SHFI_VECTOR"};
-
-    for (size_t i = 0; i < sizeof variables / sizeof variables[0]; i++) {
+    for (size_t i = 0; i < VARIABLES; i++) {
         if (getenv(variables[i])) {
             *word++ = (char *)"-x";
             *word++ = (char *)variables[i];
@@ -81,16 +85,11 @@ static char **add_exports(char **word)
     return word;
 }
 
-enum {
-    MOST_EXPORT_WORDS = 22
-};
-
 int command_mpirun(int argc, char **argv)
 {
     struct wrapper wrapper = wrapper_begin(argc, argv, help);
     const char *version = version_of_mpirun();
-    char **words = calloc((size_t)argc * (1 + MOST_EXPORT_WORDS) + 1, sizeof *words),
-         **word = words;
+    char **words = calloc((size_t)argc * (1 + 2 * VARIABLES) + 1, sizeof *words), **word = words;
 
     if (!words)
         err(EXIT_FAILURE, NULL);

@@ -93,6 +93,13 @@ static unsigned run(struct device *device)
     return count + send_all(device);
 }
 
+static uint64_t next_due(const struct device *device)
+{
+    const uint64_t due = qp1_due(device);
+
+    return RTE_MIN(device->engine.due, due);
+}
+
 static void wake_if_needed(struct device *device)
 {
     const struct engine *engine = &device->engine;
@@ -100,8 +107,7 @@ static void wake_if_needed(struct device *device)
     const bool is_needed = engine->armed_cqs > 0 && engine->now >= device->looks_until;
 
     atomic_store_explicit(&device->is_needed, is_needed, memory_order_relaxed);
-    if (device->sleeps_until ? engine_doorbells(engine) ||
-                                   RTE_MIN(engine->due, qp1_due(device)) < device->sleeps_until
+    if (device->sleeps_until ? engine_doorbells(engine) || next_due(device) < device->sleeps_until
                              : is_needed && !was_needed) {
         device->sleeps_until = 0;
         standin_nudge(&device->standin);
@@ -185,9 +191,7 @@ static bool try_to_sleep(struct device *device)
 
     if (run_watchfully(device) || poller->wakings != wakings)
         return false;
-    const uint64_t due = RTE_MIN(device->engine.due, qp1_due(device));
-
-    device->sleeps_until = RTE_MIN(due, device->engine.now + LONGEST_SLEEP);
+    device->sleeps_until = RTE_MIN(next_due(device), device->engine.now + LONGEST_SLEEP);
     return true;
 }
 

@@ -34,7 +34,8 @@ int gids_read(struct port_box *port)
         port->vlans[i] = port->gids[i].vlan;
     }
     port->gids[count] = (struct gid_entry){htonl(INADDR_LOOPBACK), if_nametoindex("lo"), 0};
-    while (count && port->mtu > IBV_MTU_256 && (128U << port->mtu) + ROCE_MOST_OVERHEAD > offer.mtu)
+    while (count && port->mtu > IBV_MTU_256 &&
+           mtu_bytes(port->mtu) + ROCE_MOST_OVERHEAD > offer.mtu)
         port->mtu--;
     return error == -ENETDOWN ? 0 : error;
 }

@@ -11,7 +11,6 @@ enum {
     SERVICE_TIMEOUT = 22,
     CM_RETRIES = 15,
 
-    HOP_LIMIT = 64,
     TRANSPORT_UC = 1,
 };
 
@@ -98,7 +97,7 @@ static void write_path(uint8_t *mad, const struct connection *connection)
     memcpy(mad + req_local_gid_at, &own, sizeof own);
     memcpy(mad + req_remote_gid_at, &far, sizeof far);
     set_req_traffic_class(mad, path->traffic_class);
-    set_req_hop_limit(mad, HOP_LIMIT);
+    set_req_hop_limit(mad, ROCE_HOP_LIMIT);
     set_req_ack_timeout(mad, connection->ack_timeout);
 }
 

@@ -7,17 +7,12 @@
 enum {
     FIRST_EPHEMERAL_PORT = 32768,
     EPHEMERAL_PORTS = 28232,
-    HOP_LIMIT = 64,
     EXACTLY = 2, /* a path record's selector */
 };
 
 static int gid_index(uint32_t address)
 {
-    for (int i = 0; address && i < ROCE_GIDS; i++) {
-        if (manager.device->engine.port.gids[i].address == address)
-            return i;
-    }
-    return -1;
+    return address ? engine_gid_index(&manager.device->engine, address) : -1;
 }
 
 struct ibv_ah_attr id_way_to(const struct id *id, uint32_t address)
@@ -25,7 +20,7 @@ struct ibv_ah_attr id_way_to(const struct id *id, uint32_t address)
     const int index = gid_index(id->public.route.addr.src_sin.sin_addr.s_addr);
 
     return (struct ibv_ah_attr){
-        .grh = {gid_of(address), 0, RTE_MAX(index, 0), HOP_LIMIT, id->traffic_class},
+        .grh = {gid_of(address), 0, RTE_MAX(index, 0), ROCE_HOP_LIMIT, id->traffic_class},
         .is_global = 1,
         .port_num = 1};
 }
@@ -48,7 +43,7 @@ void id_set_route(struct id *id, enum ibv_mtu mtu)
 
     id->path = (struct ibv_sa_path_rec){.dgid = gids->dgid,
                                         .sgid = gids->sgid,
-                                        .hop_limit = HOP_LIMIT,
+                                        .hop_limit = ROCE_HOP_LIMIT,
                                         .traffic_class = id->traffic_class,
                                         .reversible = 1,
                                         .numb_path = 1,

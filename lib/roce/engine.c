@@ -42,13 +42,19 @@ union ibv_gid gid_of(uint32_t address)
     return gid;
 }
 
-bool engine_is_local(const struct engine *engine, uint32_t address)
+int engine_gid_index(const struct engine *engine, uint32_t address)
 {
     for (int i = 0; i < ROCE_GIDS; i++) {
         if (engine->port.gids[i].address == address)
-            return true;
+            return i;
     }
-    return ntohl(address) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+    return -1;
+}
+
+bool engine_is_local(const struct engine *engine, uint32_t address)
+{
+    return engine_gid_index(engine, address) >= 0 ||
+           ntohl(address) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
 }
 
 int engine_find_path(struct engine *engine, const struct ibv_ah_attr *attr, struct qp_path *path)
@@ -179,9 +185,7 @@ bool engine_step(struct engine *engine)
 
 static void deliver(struct qp *qp, const struct roce_packet *packet)
 {
-    const unsigned service = qp->box.type == IBV_QPT_RC   ? ROCE_RC
-                             : qp->box.type == IBV_QPT_UC ? ROCE_UC
-                                                          : ROCE_UD;
+    const unsigned service = qp_service(qp);
 
     if (unlikely(qp->state < IBV_QPS_RTR || qp->state == IBV_QPS_ERR ||
                  (packet->opcode & ROCE_SERVICE_BITS) != service ||

@@ -34,6 +34,8 @@ static inline struct qp *engine_qp(const struct engine *engine, uint32_t number)
     return index < ROCE_QPS ? engine->qps[index] : NULL;
 }
 
+/* Of the port's GID with that address, or -1. */
+int engine_gid_index(const struct engine *engine, uint32_t address);
 bool engine_is_local(const struct engine *engine, uint32_t address);
 
 static inline enum ibv_mtu engine_mtu_to(const struct engine *engine, uint32_t address)
@@ -47,6 +49,22 @@ int engine_find_path(struct engine *engine, const struct ibv_ah_attr *attr, stru
 /* 0 unless the GID is an IPv4 address. */
 uint32_t gid_address(const union ibv_gid *gid);
 union ibv_gid gid_of(uint32_t address);
+
+static inline uint32_t mtu_bytes(enum ibv_mtu mtu)
+{
+    return 128U << mtu;
+}
+
+/* As it is in an opcode. */
+static inline unsigned qp_service(const struct qp *qp)
+{
+    return qp->box.type == IBV_QPT_RC ? ROCE_RC : qp->box.type == IBV_QPT_UC ? ROCE_UC : ROCE_UD;
+}
+
+static inline uint32_t psns_for(const struct qp *qp, uint64_t length)
+{
+    return length ? (length - 1) / qp->mtu + 1 : 1;
+}
 
 enum sending {
     SENT_ONE,

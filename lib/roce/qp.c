@@ -210,7 +210,7 @@ static void enter(struct qp *qp, enum ibv_qp_state to)
     }
     qp->state = to;
     if (to == IBV_QPS_RTR) {
-        qp->mtu = 128U << (qp->box.type == IBV_QPT_UD ? qp->engine->port.mtu : qp->attr.path_mtu);
+        qp->mtu = mtu_bytes(qp->box.type == IBV_QPT_UD ? qp->engine->port.mtu : qp->attr.path_mtu);
         qp->responder.expected = qp->attr.rq_psn & ROCE_24_BITS;
     }
     if (from == IBV_QPS_RTR && to == IBV_QPS_RTS)
@@ -247,7 +247,7 @@ int qp_modify(struct qp *qp, enum ibv_qp_state to, const struct ibv_qp_attr *att
 
     if (is_remote && kept.path_mtu > qp->engine->port.mtu)
         return fail(EINVAL, "the path's MTU is more than the port's %u bytes",
-                    128U << qp->engine->port.mtu);
+                    mtu_bytes(qp->engine->port.mtu));
     path.qpn = kept.dest_qp_num;
     qp->attr = kept;
     qp->path = path;

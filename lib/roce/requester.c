@@ -175,8 +175,7 @@ int requester_commit(struct qp *qp)
         return 0;
     }
     send->status = judge(qp, send);
-    send->packets =
-        send->status || !send->scatter.length ? 1 : (send->scatter.length - 1) / qp->mtu + 1;
+    send->packets = send->status ? 1 : psns_for(qp, send->scatter.length);
     send->first_psn = requester->assigned;
     requester->assigned += send->packets;
     engine_ring(qp);
@@ -280,10 +279,7 @@ static inline uint32_t describe(const struct qp *qp, const struct send *send, ui
         packet->dma_length = RTE_MIN(left, (uint64_t)count * qp->mtu);
         return count;
     }
-    packet->opcode = (qp->box.type == IBV_QPT_RC   ? ROCE_RC
-                      : qp->box.type == IBV_QPT_UC ? ROCE_UC
-                                                   : ROCE_UD) +
-                     (is_write ? ROCE_WRITE_FIRST : ROCE_SEND_FIRST) +
+    packet->opcode = qp_service(qp) + (is_write ? ROCE_WRITE_FIRST : ROCE_SEND_FIRST) +
                      (is_last ? (index ? 2 : 4) + has_immediate : index > 0);
     packet->dma_length = left;
     packet->length = RTE_MIN(left, (uint64_t)qp->mtu);

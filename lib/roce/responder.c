@@ -139,11 +139,6 @@ static unsigned take_write(struct qp *qp, const struct roce_packet *packet)
     return ACCEPTED;
 }
 
-static inline uint32_t psns_for(const struct qp *qp, uint32_t length)
-{
-    return length ? (length - 1) / qp->mtu + 1 : 1;
-}
-
 /* A request that comes again means that the requester has gone back: what follows it will come
  * again too. */
 static void owe_reply(struct qp *qp, struct reply reply)

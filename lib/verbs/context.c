@@ -166,7 +166,6 @@ VERBS_API struct ibv_context *ibv_open_device(struct ibv_device *device)
     context->verbs.create_qp_ex = verbs_create_qp_ex;
     *public = (struct ibv_context){
         .device = device,
-
         .num_comp_vectors = 1,
         .mutex = PTHREAD_MUTEX_INITIALIZER,
         .abi_compat = __VERBS_ABI_IS_EXTENDED}; // NOLINT(performance-no-int-to-ptr)

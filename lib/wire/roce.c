@@ -9,7 +9,6 @@
 
 enum {
     ONLY = ROCE_IS_FIRST | ROCE_IS_LAST,
-    TIME_TO_LIVE = 64,
     MIGRATED = 0x40,
     MOST_IP_BYTES = 60,
     LRH_BYTES = 8, /* of InfiniBand's, in whose place the ICRC takes ones */
@@ -174,7 +173,7 @@ void roce_write_outer(uint8_t *ip, uint32_t from, uint32_t to, uint16_t from_por
                       uint8_t traffic_class, size_t size)
 {
     const uint32_t words[] = {RTE_IPV4_VHL_DEF << 24 | traffic_class << 16 | size, DONT_FRAGMENT,
-                              TIME_TO_LIVE << 24 | IPPROTO_UDP << 16, be32toh(from), be32toh(to)};
+                              ROCE_HOP_LIMIT << 24 | IPPROTO_UDP << 16, be32toh(from), be32toh(to)};
     uint64_t sum = (uint64_t)words[0] + words[1] + words[2] + words[3] + words[4];
 
     for (size_t i = 0; i < RTE_DIM(words); i++)
