@@ -146,7 +146,6 @@ static void depart(struct nic_core *core, struct peer *peer)
     TAILQ_REMOVE(&core->members, peer, entry);
     TAILQ_INSERT_TAIL(&core->departed, peer, entry);
     core->departed_count++;
-    core->nic->counters.peer_departures++;
     for (int queue = 0; queue < NIC_QUEUES; queue++)
         tx_queue_recall(&core->nic->tx[queue]);
     if (core->macs)
@@ -160,6 +159,8 @@ static void depart(struct nic_core *core, struct peer *peer)
     SLIST_FOREACH (feed, &peer->feeds, entry)
         feed->finished = inlet_is_empty(&feed->inlet);
     queues_release(core);
+    /* Last, so that whoever sees the count also sees what it did to the link. */
+    core->nic->counters.peer_departures++;
 }
 
 /* True if the peer may still be there, though the channel is not. */

@@ -20,7 +20,9 @@ static void receive_from(uint16_t port, pid_t sender, int signal)
     UNTIL (rte_eth_rx_queue_count(port, 0) == 0)
         received += receive_numbered(port, received, 32);
     cr_assert_eq(waitpid(sender, NULL, 0), sender);
-    cr_assert(!is_up(port) && !stats_of(port).ierrors && !stats_of(port).imissed);
+    cr_assert_not(is_up(port));
+    cr_assert_eq(stats_of(port).ierrors, 0);
+    cr_assert_eq(stats_of(port).imissed, 0);
 }
 
 Test(failures, a_peer_may_leave_under_load_and_the_sides_may_quit_and_return_in_turn)
