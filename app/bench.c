@@ -9,7 +9,7 @@
 #include "options.h"
 
 static const struct benchmark *const benchmarks[] = {
-    &bench_latency, &bench_rate,      &bench_bandwidth, &bench_loopback, &bench_fwd,
+    &bench_latency, &bench_rate,      &bench_bandwidth, &bench_duplex, &bench_incast, &bench_loopback, &bench_fwd,
     &bench_put,     &bench_get,       &bench_atomic,    &bench_overtake, &bench_gups,
     &bench_barrier, &bench_allreduce, &bench_bcast,     &bench_alltoall};
 
@@ -23,6 +23,9 @@ enum {
     OPTION_LOG2_TABLE,
     OPTION_API,
     OPTION_MALLOC,
+    OPTION_COLD,
+    OPTION_OFFSET,
+    OPTION_IDLE,
     OPTION_JSON,
 };
 
@@ -75,6 +78,10 @@ static void finish(struct argp_state *state, struct settings *settings)
                    NETWORK_MAX_HOSTS);
     if (settings->link == BENCH_SHM && faults_any(&settings->faults))
         argp_error(state, "shared memory has no frames to lose: add --link memif or --link veth");
+    if ((settings->cold || settings->offset || settings->idle_peers) && !benchmark->in_pairs)
+        argp_error(state, "--cold, --offset and --idle are for messages and RDMA between pairs");
+    if (settings->idle_peers && settings->simple_api)
+        argp_error(state, "--idle needs --api window");
     choose_sizes(state, settings, settings->context);
 }
 
@@ -137,6 +144,15 @@ static error_t parse(int key, char *text, struct argp_state *state)
     case OPTION_MALLOC:
         settings->plain_memory = true;
         return 0;
+    case OPTION_COLD:
+        settings->cold = true;
+        return 0;
+    case OPTION_OFFSET:
+        settings->offset = whole_option(state, "--offset", text, 0, 4095);
+        return 0;
+    case OPTION_IDLE:
+        settings->idle_peers = whole_option(state, "--idle", text, 0, 500);
+        return 0;
     case OPTION_JSON:
         settings->report = report_json;
         return 0;
@@ -170,6 +186,9 @@ int command_bench(int argc, char **argv)
         {"api", OPTION_API, "window|job", 0,
          "For messages and RDMA: through shfi/window.h (the default) or shfi.h", 0},
         {"malloc", OPTION_MALLOC, NULL, 0, "Use memory from malloc(), not from shfi_alloc()", 0},
+        {"cold", OPTION_COLD, NULL, 0, "Move on through 256 MiB of buffers, which no cache holds", 0},
+        {"offset", OPTION_OFFSET, "BYTES", 0, "Send from that far into a page, and receive at twice that", 0},
+        {"idle", OPTION_IDLE, "N", 0, "Give the first pair that many more peers, which stay idle", 0},
         {"json", OPTION_JSON, NULL, 0, "Print one object a line", 0},
         {.doc = "Benchmarks:", .group = 1},
     };

@@ -7,8 +7,10 @@
 
 struct access {
     struct pair pair;
+    struct walk walk;
+    uint64_t transfers;
     shfi_array *array; /* in place of `in`, with the job's calls */
-    shfi_key key;
+    shfi_key key; /* or where in the array */
     uint64_t checks;
     uint64_t added;
     unsigned outstanding;
@@ -66,25 +68,25 @@ static void finish(struct access *access)
 
 static uint8_t *target_bytes(const struct access *access)
 {
-    return access->array ? shfi_local(access->array) : access->pair.in;
+    return access->array ? (uint8_t *)shfi_local(access->array) + access->key : access->pair.in;
 }
 
 static inline void start_put(struct access *access, unsigned number)
 {
-    struct pair *pair = &access->pair;
+    const struct pair *pair = &access->pair;
+    const size_t at = walk_to(access->walk, access->transfers++), size = pair->trial->size;
 
-    must(access->array
-             ? shfi_put(access->array, pair->partner, 0, pair->out, pair->trial->size)
-             : shfi_peer_put(pair->peer, access->key, pair->out, pair->trial->size, 0, number));
+    must(access->array ? shfi_put(access->array, pair->partner, access->key + at, pair->out + at, size)
+             : shfi_peer_put(pair->peer, access->key + at, pair->out + at, size, 0, number));
 }
 
 static inline void start_get(struct access *access, unsigned number)
 {
-    struct pair *pair = &access->pair;
+    const struct pair *pair = &access->pair;
+    const size_t at = walk_to(access->walk, access->transfers++), size = pair->trial->size;
 
-    must(access->array
-             ? shfi_get(access->array, pair->partner, 0, pair->out, pair->trial->size)
-             : shfi_peer_get(pair->peer, access->key, pair->out, pair->trial->size, 0, number));
+    must(access->array ? shfi_get(access->array, pair->partner, access->key + at, pair->out + at, size)
+             : shfi_peer_get(pair->peer, access->key + at, pair->out + at, size, 0, number));
 }
 
 static inline void start_add(struct access *access, unsigned number)
@@ -118,6 +120,7 @@ static __rte_always_inline uint64_t transfer(struct trial *trial, uint64_t round
     const bool sends = access->pair.leads == (start == start_put);
     uint8_t *bytes = access->pair.leads ? access->pair.out : target_bytes(access);
 
+    access->walk = trial->checking ? (struct walk){0} : pair_walk(&access->pair);
     if (!trial->checking)
         return repeat(access, rounds, IN_FLIGHT, start);
     for (uint64_t round = 0; round < rounds; round++, access->checks++) {
@@ -180,10 +183,13 @@ static void open_access(struct trial *trial)
     const size_t element = trial->settings->benchmark == &bench_atomic ? sizeof(uint64_t) : 1;
 
     pair_open(&access->pair, trial, sizeof(uint64_t));
-    if (access->pair.window)
+    if (access->pair.window) {
         access->key = pair_exchange(&access->pair, access->pair.in_key);
-    else
-        must(shfi_array_new(trial->job, access->pair.bytes / element, element, &access->array));
+        return;
+    }
+    access->key = 2 * trial->settings->offset;
+    must(shfi_array_new(trial->job, (access->key + access->pair.bytes) / element, element,
+                        &access->array));
 }
 
 static void close_access(struct trial *trial)
@@ -194,7 +200,7 @@ static void close_access(struct trial *trial)
 
 #define PAIRS                                                                                      \
     .least_ranks = 2, .most_ranks = LAUNCH_MAX_RANKS, .open = open_access, .close = close_access
-#define ANY_SIZE .most_size = (size_t)1 << 36
+#define ANY_SIZE .most_size = (size_t)1 << 36, .in_pairs = true
 
 const struct benchmark bench_put = {"put",    "RDMA writes, 64 in flight",   UNIT_GIGABYTES, PAIRS,
                                     ANY_SIZE, .default_sizes = {8, 1 << 20}, .run = put};

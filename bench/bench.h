@@ -47,6 +47,9 @@ struct settings {
     unsigned log2_table;
     bool simple_api;   /* shfi.h, where shfi/window.h would be the default */
     bool plain_memory; /* from malloc(), where shfi_alloc() would be the default */
+    bool cold;         /* each operation has new buffers, out of more than the caches hold */
+    size_t offset;     /* of what is sent, into its page; what is received has twice that */
+    int idle_peers;
     bool launched;     /* the ranks are a launcher's */
     size_t size_count;
     size_t sizes[64];
@@ -90,7 +93,8 @@ struct benchmark {
     size_t most_size;
     size_t default_sizes[2]; /* the first and last, doubling; zeros for frames and the sizeless */
     bool frames;
-    bool once; /* has a fixed amount of work */
+    bool once;     /* has a fixed amount of work */
+    bool in_pairs; /* moves buffers in pairs, so it heeds `cold`, `offset` and `idle_peers` */
 
     void (*open)(struct trial *trial);
     /* Does the work `rounds` times, and returns the operations that count as this rank's. */
@@ -100,7 +104,7 @@ struct benchmark {
     void (*close)(struct trial *trial);
 };
 
-extern const struct benchmark bench_latency, bench_rate, bench_bandwidth, bench_loopback, bench_fwd,
+extern const struct benchmark bench_latency, bench_rate, bench_bandwidth, bench_duplex, bench_incast, bench_loopback, bench_fwd,
     bench_put, bench_get, bench_atomic, bench_overtake, bench_gups, bench_barrier, bench_allreduce,
     bench_bcast, bench_alltoall;
 

@@ -11,25 +11,28 @@ enum {
 
 struct talk {
     struct pair pair;
+    struct walk walk;
     uint64_t sent;
     uint64_t completed;
     uint64_t received;
     uint64_t awaited;
 };
 
-static __rte_noinline void check(struct talk *talk, size_t length, uint64_t number)
+static __rte_noinline void check(struct talk *talk, const uint8_t *in, size_t length,
+                                 uint64_t number)
 {
-    talk->pair.trial->errors += !pattern_holds(talk->pair.in, length, number) ||
+    talk->pair.trial->errors += !pattern_holds(in, length, number) ||
                                 (length != talk->pair.trial->size && length != REPLY_BYTES);
 }
 
 static void handle(void *context, int rank, const void *message, size_t length)
 {
     struct talk *talk = context;
+    uint8_t *in = talk->pair.in + walk_to(talk->walk, talk->received);
 
-    copy_bytes(talk->pair.in, message, length);
+    copy_bytes(in, message, length);
     if (unlikely(talk->pair.trial->checking))
-        check(talk, length, talk->received);
+        check(talk, in, length, talk->received);
     talk->received++;
 }
 
@@ -39,7 +42,8 @@ static inline void poll_window(struct talk *talk)
     int count = must(shfi_window_poll(talk->pair.window, events, IN_FLIGHT, -1));
     const bool checking = talk->pair.trial->checking;
     uint64_t received = talk->received;
-    uint8_t *in = talk->pair.in;
+    const struct walk walk = talk->walk;
+    uint8_t *buffer = talk->pair.in;
 
     for (const struct shfi_event *event = events; event < events + count; event++) {
         if (unlikely(event->kind != SHFI_EVENT_MESSAGE)) {
@@ -48,12 +52,13 @@ static inline void poll_window(struct talk *talk)
             continue;
         }
         bool whole = event->offset + event->length == event->total;
+        uint8_t *in = buffer + walk_to(walk, received);
 
         copy_bytes(in + event->offset, event->data, event->length);
         if (unlikely(event->length > SHFI_SHORT_MAX))
             shfi_peer_give_back(event->peer);
         if (unlikely(checking) && whole)
-            check(talk, event->total, received);
+            check(talk, in, event->total, received);
         received += whole;
     }
     talk->received = received;
@@ -69,31 +74,38 @@ static inline void receive(struct talk *talk, unsigned count)
     }
 }
 
+static inline uint8_t *out_of(const struct talk *talk, uint64_t number)
+{
+    return talk->pair.out + walk_to(talk->walk, number);
+}
+
 static void post(struct talk *talk, size_t length, unsigned count)
 {
     talk->completed = 0;
     for (unsigned i = 0; i < count; i++)
-        must(shfi_peer_post(talk->pair.peer, 0, talk->pair.out, length, i));
+        must(shfi_peer_post(talk->pair.peer, 0, out_of(talk, talk->sent++), length, i));
     while (talk->completed < count)
         poll_window(talk);
 }
 
 static inline void send_one(struct talk *talk, size_t length)
 {
+    uint8_t *out = out_of(talk, talk->sent);
     int status;
 
     if (unlikely(talk->pair.trial->checking))
-        pattern_fill(talk->pair.out, length, talk->sent);
-    talk->sent++;
+        pattern_fill(out, length, talk->sent);
     if (!talk->pair.window) {
-        must(shfi_send(talk->pair.trial->job, talk->pair.partner, talk->pair.out, length));
+        status = shfi_send(talk->pair.trial->job, talk->pair.partner, out, length);
     } else if (length > SHFI_SHORT_MAX) {
         post(talk, length, 1);
+        return;
     } else {
-        while ((status = shfi_peer_send(talk->pair.peer, 0, talk->pair.out, length)) == -EAGAIN)
+        while ((status = shfi_peer_send(talk->pair.peer, 0, out, length)) == -EAGAIN)
             poll_window(talk);
-        must(status);
     }
+    must(status);
+    talk->sent++;
 }
 
 static void send_burst(struct talk *talk, size_t length)
@@ -101,7 +113,7 @@ static void send_burst(struct talk *talk, size_t length)
     struct shfi_message burst[IN_FLIGHT];
 
     for (int i = 0; i < IN_FLIGHT; i++)
-        burst[i] = (struct shfi_message){talk->pair.out, length, 0};
+        burst[i] = (struct shfi_message){out_of(talk, talk->sent + i), length, 0};
     for (int i = 0; talk->pair.trial->checking && i < IN_FLIGHT; i++) {
         burst[i].data = talk->pair.out + i * length;
         pattern_fill(talk->pair.out + i * length, length, talk->sent + i);
@@ -123,16 +135,23 @@ static void send_many(struct talk *talk, size_t length)
         send_burst(talk, length);
     } else if (talk->pair.window && !talk->pair.trial->checking) {
         post(talk, length, IN_FLIGHT);
-        talk->sent += IN_FLIGHT;
     } else {
         for (int i = 0; i < IN_FLIGHT; i++)
             send_one(talk, length);
     }
 }
 
-static uint64_t ping_pong(struct trial *trial, uint64_t rounds)
+static struct talk *begin(struct trial *trial)
 {
     struct talk *talk = trial->state;
+
+    talk->walk = pair_walk(&talk->pair);
+    return talk;
+}
+
+static uint64_t ping_pong(struct trial *trial, uint64_t rounds)
+{
+    struct talk *talk = begin(trial);
 
     for (uint64_t round = 0; talk->pair.partner >= 0 && round < rounds; round++) {
         if (talk->pair.leads)
@@ -146,7 +165,7 @@ static uint64_t ping_pong(struct trial *trial, uint64_t rounds)
 
 static uint64_t stream(struct trial *trial, uint64_t rounds)
 {
-    struct talk *talk = trial->state;
+    struct talk *talk = begin(trial);
 
     for (uint64_t round = 0; talk->pair.partner >= 0 && round < rounds; round++) {
         if (talk->pair.leads) {
@@ -158,6 +177,17 @@ static uint64_t stream(struct trial *trial, uint64_t rounds)
         }
     }
     return talk->pair.leads ? IN_FLIGHT * rounds : 0;
+}
+
+static uint64_t stream_both_ways(struct trial *trial, uint64_t rounds)
+{
+    struct talk *talk = begin(trial);
+
+    for (uint64_t round = 0; talk->pair.partner >= 0 && round < rounds; round++) {
+        send_many(talk, trial->size);
+        receive(talk, IN_FLIGHT);
+    }
+    return talk->pair.partner >= 0 ? IN_FLIGHT * rounds : 0;
 }
 
 static void open_talk(struct trial *trial)
@@ -177,7 +207,7 @@ static void close_talk(struct trial *trial)
 
 #define PAIRS                                                                                      \
     .least_ranks = 2, .most_ranks = LAUNCH_MAX_RANKS, .most_size = 1 << 30, .open = open_talk,     \
-    .close = close_talk
+    .close = close_talk, .in_pairs = true
 
 const struct benchmark bench_latency = {"latency", "Ping-pong, one way",       UNIT_MICROSECONDS,
                                         PAIRS,     .default_sizes = {8, 4096}, .run = ping_pong};
@@ -186,3 +216,6 @@ const struct benchmark bench_rate = {"rate", "One-way messages, 64 in flight", U
 const struct benchmark bench_bandwidth = {
     "bandwidth", "One-way messages, 64 in flight", UNIT_GIGABYTES,
     PAIRS,       .default_sizes = {1024, 1 << 20}, .run = stream};
+const struct benchmark bench_duplex = {
+    "duplex", "Messages both ways at once, 64 in flight each", UNIT_GIGABYTES,
+    PAIRS,       .default_sizes = {8, 1 << 20}, .run = stream_both_ways};

@@ -14,6 +14,7 @@ struct pair {
     bool leads;
     shfi_window *window; /* NULL if the job's own calls are used */
     shfi_peer *peer;
+    shfi_window **idlers;
     size_t bytes; /* of each buffer */
     uint8_t *out;
     uint8_t *in;
@@ -23,6 +24,19 @@ struct pair {
 /* The buffers hold the largest size, and at least `least_bytes`. */
 void pair_open(struct pair *pair, struct trial *trial, size_t least_bytes);
 void pair_close(struct pair *pair);
+
+/* Operation number N has its bytes at N & `mask` strides into each buffer. */
+struct walk {
+    size_t stride;
+    uint64_t mask;
+};
+
+struct walk pair_walk(const struct pair *pair);
+
+static inline size_t walk_to(struct walk walk, uint64_t number)
+{
+    return (number & walk.mask) * walk.stride;
+}
 
 /* Collective. Returns the partner's. */
 uint64_t pair_exchange(const struct pair *pair, uint64_t own);
