@@ -9,8 +9,9 @@
 #include "options.h"
 
 static const struct benchmark *const benchmarks[] = {
-    &bench_latency, &bench_rate,      &bench_bandwidth, &bench_duplex, &bench_incast, &bench_loopback, &bench_fwd,
-    &bench_put,     &bench_get,       &bench_atomic,    &bench_overtake, &bench_gups,
+    &bench_latency, &bench_rate,      &bench_bandwidth, &bench_duplex,
+    &bench_incast,  &bench_loopback,  &bench_fwd,       &bench_put,
+    &bench_get,     &bench_atomic,    &bench_overtake,  &bench_gups,
     &bench_barrier, &bench_allreduce, &bench_bcast,     &bench_alltoall};
 
 enum {
@@ -186,9 +187,12 @@ int command_bench(int argc, char **argv)
         {"api", OPTION_API, "window|job", 0,
          "For messages and RDMA: through shfi/window.h (the default) or shfi.h", 0},
         {"malloc", OPTION_MALLOC, NULL, 0, "Use memory from malloc(), not from shfi_alloc()", 0},
-        {"cold", OPTION_COLD, NULL, 0, "Move on through 256 MiB of buffers, which no cache holds", 0},
-        {"offset", OPTION_OFFSET, "BYTES", 0, "Send from that far into a page, and receive at twice that", 0},
-        {"idle", OPTION_IDLE, "N", 0, "Give the first pair that many more peers, which stay idle", 0},
+        {"cold", OPTION_COLD, NULL, 0, "Move on through 256 MiB of buffers, which no cache holds",
+         0},
+        {"offset", OPTION_OFFSET, "BYTES", 0,
+         "Send from that far into a page, and receive at twice that", 0},
+        {"idle", OPTION_IDLE, "N", 0, "Give the first pair that many more peers, which stay idle",
+         0},
         {"json", OPTION_JSON, NULL, 0, "Print one object a line", 0},
         {.doc = "Benchmarks:", .group = 1},
     };

@@ -10,7 +10,7 @@ struct access {
     struct walk walk;
     uint64_t transfers;
     shfi_array *array; /* in place of `in`, with the job's calls */
-    shfi_key key; /* or where in the array */
+    shfi_key key;      /* or where in the array */
     uint64_t checks;
     uint64_t added;
     unsigned outstanding;
@@ -76,7 +76,8 @@ static inline void start_put(struct access *access, unsigned number)
     const struct pair *pair = &access->pair;
     const size_t at = walk_to(access->walk, access->transfers++), size = pair->trial->size;
 
-    must(access->array ? shfi_put(access->array, pair->partner, access->key + at, pair->out + at, size)
+    must(access->array
+             ? shfi_put(access->array, pair->partner, access->key + at, pair->out + at, size)
              : shfi_peer_put(pair->peer, access->key + at, pair->out + at, size, 0, number));
 }
 
@@ -85,7 +86,8 @@ static inline void start_get(struct access *access, unsigned number)
     const struct pair *pair = &access->pair;
     const size_t at = walk_to(access->walk, access->transfers++), size = pair->trial->size;
 
-    must(access->array ? shfi_get(access->array, pair->partner, access->key + at, pair->out + at, size)
+    must(access->array
+             ? shfi_get(access->array, pair->partner, access->key + at, pair->out + at, size)
              : shfi_peer_get(pair->peer, access->key + at, pair->out + at, size, 0, number));
 }
 

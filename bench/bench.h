@@ -50,7 +50,7 @@ struct settings {
     bool cold;         /* each operation has new buffers, out of more than the caches hold */
     size_t offset;     /* of what is sent, into its page; what is received has twice that */
     int idle_peers;
-    bool launched;     /* the ranks are a launcher's */
+    bool launched; /* the ranks are a launcher's */
     size_t size_count;
     size_t sizes[64];
     const char *port; /* the DPDK driver that is the wire */
@@ -104,9 +104,9 @@ struct benchmark {
     void (*close)(struct trial *trial);
 };
 
-extern const struct benchmark bench_latency, bench_rate, bench_bandwidth, bench_duplex, bench_incast, bench_loopback, bench_fwd,
-    bench_put, bench_get, bench_atomic, bench_overtake, bench_gups, bench_barrier, bench_allreduce,
-    bench_bcast, bench_alltoall;
+extern const struct benchmark bench_latency, bench_rate, bench_bandwidth, bench_duplex,
+    bench_incast, bench_loopback, bench_fwd, bench_put, bench_get, bench_atomic, bench_overtake,
+    bench_gups, bench_barrier, bench_allreduce, bench_bcast, bench_alltoall;
 
 /*
  * Starts the ranks in a fabric of their own, or is one of a launcher's. Returns an exit status,

@@ -21,8 +21,9 @@ static void handle(void *context, int rank, const void *message, size_t length)
 
     if (trial->rank == 0) {
         copy_bytes(incast->in, message, length);
-        trial->errors += trial->checking && (length != trial->size ||
-                         !pattern_holds(incast->in, length, incast->received[rank] + rank));
+        trial->errors +=
+            trial->checking && (length != trial->size ||
+                                !pattern_holds(incast->in, length, incast->received[rank] + rank));
         if (++incast->received[rank] % IN_FLIGHT)
             return;
         must(shfi_send(trial->job, rank, NULL, 0));
@@ -80,13 +81,14 @@ static void close_incast(struct trial *trial)
     free(incast);
 }
 
-const struct benchmark bench_incast = {"incast",
-                                       "Messages from every other rank to rank 0, 64 in flight each",
-                                       UNIT_GIGABYTES,
-                                       .least_ranks = 2,
-                                       .most_ranks = LAUNCH_MAX_RANKS,
-                                       .most_size = 1 << 30,
-                                       .default_sizes = {8, 1 << 20},
-                                       .open = open_incast,
-                                       .run = converge,
-                                       .close = close_incast};
+const struct benchmark bench_incast = {
+    "incast",
+    "Messages from every other rank to rank 0, 64 in flight each",
+    UNIT_GIGABYTES,
+    .least_ranks = 2,
+    .most_ranks = LAUNCH_MAX_RANKS,
+    .most_size = 1 << 30,
+    .default_sizes = {8, 1 << 20},
+    .open = open_incast,
+    .run = converge,
+    .close = close_incast};

@@ -216,6 +216,9 @@ const struct benchmark bench_rate = {"rate", "One-way messages, 64 in flight", U
 const struct benchmark bench_bandwidth = {
     "bandwidth", "One-way messages, 64 in flight", UNIT_GIGABYTES,
     PAIRS,       .default_sizes = {1024, 1 << 20}, .run = stream};
-const struct benchmark bench_duplex = {
-    "duplex", "Messages both ways at once, 64 in flight each", UNIT_GIGABYTES,
-    PAIRS,       .default_sizes = {8, 1 << 20}, .run = stream_both_ways};
+const struct benchmark bench_duplex = {"duplex",
+                                       "Messages both ways at once, 64 in flight each",
+                                       UNIT_GIGABYTES,
+                                       PAIRS,
+                                       .default_sizes = {8, 1 << 20},
+                                       .run = stream_both_ways};

@@ -6,6 +6,10 @@
 
 #define COLD_BYTES ((size_t)256 << 20)
 
+enum {
+    SETTLE_MS = 100 /* a peer counts as active for a while after its last message */
+};
+
 struct walk pair_walk(const struct pair *pair)
 {
     const size_t stride = RTE_ALIGN_CEIL(pair->trial->size + 1, CACHE_LINE_BYTES);
@@ -75,8 +79,11 @@ static void gather_idlers(struct pair *pair)
         }
         await(pair->idlers[i], SHFI_EVENT_SENT, RTE_DIM(ends));
     }
-    if (pair->trial->rank == 0 || pair->partner == 0)
-        await(pair->window, SHFI_EVENT_MESSAGE, count);
+    if (pair->trial->rank != 0 && pair->partner != 0)
+        return;
+    await(pair->window, SHFI_EVENT_MESSAGE, count);
+    for (uint64_t end = now_ns() + SETTLE_MS * MILLISECOND; now_ns() < end;)
+        must(shfi_window_poll(pair->window, &(struct shfi_event){0}, 1, 0));
 }
 
 void pair_open(struct pair *pair, struct trial *trial, size_t least_bytes)

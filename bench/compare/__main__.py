@@ -7,9 +7,10 @@ import os
 import signal
 import sys
 
-from . import budgets, hosts, limits, method, options, plots, report, sweep, tuning
+from . import budgets, hosts, limits, method, options, plots, ports, report, tuning
 from .process import Failure
-from .rows import ROWS, SWEEPS, Row
+from .rows import ROWS, Row
+from .sweeps import SWEEPS
 from .workspace import Workspace, progress
 
 EXIT_FAILED = 1
@@ -51,7 +52,7 @@ def _compare_all(space: Workspace, arguments: argparse.Namespace) -> report.Resu
     return report.Results(
         [_compare(row, space, pairs) for row in (*ROWS, *SWEEPS)
          if str(row.label) in arguments.rows and _possible(row, space)],
-        {traffic: [_compare(match.row(traffic), space, pairs) for match in sweep.MATCHES]
+        {traffic: [_compare(match.row(traffic), space, pairs) for match in ports.MATCHES]
          for traffic in arguments.points},
         budgets.measure(space) if budgets.LABEL in arguments.rows else [])
 

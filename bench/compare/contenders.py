@@ -1,16 +1,20 @@
 """The kinds of work that rows compare. Each prepares our side and the peers'."""
 
 import json
+import os
+import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
+from unittest.mock import patch
 
-from . import cables, forwarding, hpcc, mpi
+from . import cables, forwarding, hpcc, hugepages, mpi
 from .method import Contender, Unsupported
 from .process import RUN_TIMEOUT_S, Command, Failure, run
 from .testpmd import Bench
 from .traffic import Traffic
-from .workspace import Workspace, debian_version, scratch_folder
+from .workspace import Workspace, debian_version
 
 OUR_NAME = "SoftHFI"
 
@@ -33,17 +37,10 @@ def _value(output: str, **expected: object) -> float:
     raise Failure(f"expected one result with {json.dumps(expected)}, but got: {output.strip()}")
 
 
-def _launch_on_two_hosts(space: Workspace, launcher: mpi.Mpi, command: Command) -> str:
-    """With no fabric file, the ranks meet over UDP sockets."""
-    # In a user namespace we pass for root, whose default folder may be the real root's.
-    with scratch_folder() as folder:
-        return launcher.run(space, ["env", "-u", "SHFI_CONFIG", f"SHFI_DIR={folder}", *command])
-
-
 def _shfi_bench(space: Workspace, unit: str, link: str, *arguments: str) -> Contender:
     command = [str(space.built("app/shfi")), "bench", *arguments, "--json"]
     if link == "udp":
-        launch = partial(_launch_on_two_hosts, space, mpi.debian(space, "veth"), command)
+        launch = partial(mpi.debian(space, "veth").run, space, command)
     else:
         launch = partial(run, [*command, "--link", link], RUN_TIMEOUT_S + space.seconds)
     return Contender(OUR_NAME, lambda: _value(launch(), unit=unit, link=link))
@@ -84,11 +81,15 @@ class Frames:
         return port_contender(space, self.ours, self.traffic), peers
 
 
-def _mpi_contender(space: Workspace, unit: str, peer: mpi.Mpi, name: str, size: int,
-                   *options: str) -> Contender:
+def mpi_contender(space: Workspace, unit: str, peer: mpi.Mpi, name: str, size: int,
+                  *options: str) -> Contender:
     program = peer.install.compile(space, "mpi_peer", "mpi_peer.c")
     command: Command = [program, name, str(size), str(space.seconds), *options]
     return Contender(peer.name, lambda: _value(peer.run(space, command), unit=unit))
+
+
+def over_tcp(space: Workspace, unit: str, link: str, name: str, size: int) -> list[Contender]:
+    return [mpi_contender(space, unit, peer, name, size) for peer in mpi.available(space, link)]
 
 
 @dataclass(frozen=True)
@@ -100,18 +101,19 @@ class Messages:
     link: str = "shm"
     options: tuple[str, ...] = ()
     ranks: int = 2
+    api: str = "window"
 
     def ours(self, space: Workspace, unit: str, *options: str) -> Contender:
         return _shfi_bench(space, unit, self.link, self.name, "--size", str(self.size),
                            "--seconds", str(space.seconds), "--ranks", str(self.ranks),
-                           *self.options, *options)
+                           "--api", self.api, *self.options, *options)
 
     def prepare(self, space: Workspace, unit: str) -> Lineup:
         peers = ([mpi.debian(space, "veth")] if self.link == "udp"
-                 else mpi.available(space, self.link))
+                 else mpi.available(space, "loopback" if self.link == "memif" else self.link))
         return self.ours(space, unit), [
-            _mpi_contender(space, unit, replace(peer, ranks=self.ranks), self.name, self.size,
-                           *self.options)
+            mpi_contender(space, unit, replace(peer, ranks=self.ranks), self.name, self.size,
+                          *self.options)
             for peer in peers]
 
 
@@ -121,44 +123,12 @@ class Rdma(Messages):
 
     def prepare(self, space: Workspace, unit: str) -> Lineup:
         if self.link != "shm":
-            return self.ours(space, unit), [
-                _mpi_contender(space, unit, peer, "bandwidth", self.size)
-                for peer in mpi.available(space, "loopback")]
+            return self.ours(space, unit), over_tcp(space, unit, "loopback", "bandwidth", self.size)
         command: Command = ["taskset", "-c", str(space.cpus[0]),
                             space.compile("bare_copy", "bare_copy.c", ["cc"]),
                             str(self.size), str(space.seconds)]
         return self.ours(space, unit), [
             Contender("memcpy", lambda: float(run(command, RUN_TIMEOUT_S + space.seconds)))]
-
-
-@dataclass(frozen=True)
-class VerbsWrite:
-    """Debian's ib_write_bw under `shfi verbs`, against MPI's messages over loopback TCP."""
-
-    size: int
-
-    def _sample(self, space: Workspace) -> float:
-        script = """ip link set lo up
-            taskset -c "$1" "${@:3}" >/dev/null &
-            until ss -Hltn | grep -q .; do kill -0 $! || exit; sleep 0.01; done
-            taskset -c "$2" "${@:3}" 127.0.0.1 && wait $!"""
-        count = max(int(space.seconds * 8e9 / self.size), 1000)
-        with scratch_folder() as folder:
-            output = run(["unshare", "--user", "--map-root-user", "--net", "bash", "-c", script,
-                          "-", *map(str, space.cpus), space.built("app/shfi"), "verbs",
-                          "ib_write_bw", "--CPU-freq", "--noPeak", "--report_gbits",
-                          f"--size={self.size}", f"--iters={count}"],
-                         RUN_TIMEOUT_S + space.seconds, {"SHFI_DIR": str(folder)})
-        for words in map(str.split, output.splitlines()):
-            if words[:2] == [str(self.size), str(count)]:
-                return float(words[3]) / 8
-        raise Failure(f"ib_write_bw gave no result: {output.strip()}")
-
-    def prepare(self, space: Workspace, unit: str) -> Lineup:
-        space.versions["perftest"] = debian_version("perftest")
-        return Contender(OUR_NAME, partial(self._sample, space)), [
-            _mpi_contender(space, unit, peer, "bandwidth", self.size)
-            for peer in mpi.available(space, "loopback")]
 
 
 @dataclass(frozen=True)
@@ -177,28 +147,83 @@ class RandomAccess:
 
 @dataclass(frozen=True)
 class OnProvider:
-    """One MPI program, under `shfi mpirun` and on the same Open MPI's own shared memory."""
+    """One MPI program, under `shfi mpirun` and on the same Open MPI's own shared memory or TCP."""
 
     name: str
     size: int = 8  # for "hpcc", the log2 of the table's words
+    options: tuple[str, ...] = ()
+    ranks: int = 2
+    link: str = "shm"
 
     def _on(self, space: Workspace, unit: str, transport: mpi.Mpi) -> Contender:
         if self.name == "hpcc":
             return hpcc.random_access(space, self.size, transport, tuned=False)
-        return _mpi_contender(space, unit, transport, self.name, self.size, "--malloc")
+        return mpi_contender(space, unit, replace(transport, ranks=self.ranks), self.name,
+                             self.size, "--malloc", *self.options)
 
     def prepare(self, space: Workspace, unit: str) -> Lineup:
-        return self._on(space, unit, mpi.on_provider(space, OUR_NAME)), [
-            self._on(space, unit, mpi.debian(space, "shm"))]
+        return self._on(space, unit, mpi.on_provider(space, OUR_NAME, self.link)), [
+            self._on(space, unit, mpi.debian(space, self.link))]
 
 
 @dataclass(frozen=True)
-class Lossy:
-    """Our own work with a share of its frames dropped, against the same with none."""
+class Burdened:
+    """Our own work with more options of `shfi bench`, against the same without them."""
 
     work: RandomAccess | Messages
-    loss: float
+    options: tuple[str, ...]
 
     def prepare(self, space: Workspace, unit: str) -> Lineup:
-        lossless = replace(self.work.ours(space, unit), name=f"{OUR_NAME}, no loss")
-        return self.work.ours(space, unit, "--loss", str(self.loss)), [lossless]
+        plain = replace(self.work.ours(space, unit), name=f"{OUR_NAME}, no {self.options[0]}")
+        return self.work.ours(space, unit, *self.options), [plain]
+
+
+def _each(lineup: Lineup, change: Callable[[Contender], float]) -> Lineup:
+    ours, *peers = (replace(one, sample=partial(change, one)) for one in (lineup[0], *lineup[1]))
+    return ours, peers
+
+
+@dataclass(frozen=True)
+class Portable:
+    """The work with our portable C in place of vector code. The peers keep theirs."""
+
+    work: Work
+
+    @staticmethod
+    def _sample(contender: Contender) -> float:
+        with patch.dict(os.environ, SHFI_VECTOR="portable"):
+            return contender.sample()
+
+    def prepare(self, space: Workspace, unit: str) -> Lineup:
+        return _each(self.work.prepare(space, unit), self._sample)
+
+
+@dataclass(frozen=True)
+class OnSmallPages:
+    """The work where neither side can have hugepages of any kind."""
+
+    work: Work
+
+    @staticmethod
+    def _sample(contender: Contender) -> float:
+        with hugepages.withheld():
+            return contender.sample()
+
+    def prepare(self, space: Workspace, unit: str) -> Lineup:
+        return _each(self.work.prepare(replace(space, wants_hugepages=False), unit), self._sample)
+
+
+@dataclass(frozen=True)
+class WholeRun:
+    """From launch to exit, of a work in microseconds that is given almost no time of its own."""
+
+    work: Work
+
+    @staticmethod
+    def _sample(contender: Contender) -> float:
+        start = time.monotonic()
+        contender.sample()
+        return (time.monotonic() - start) * 1e6
+
+    def prepare(self, space: Workspace, unit: str) -> Lineup:
+        return _each(self.work.prepare(replace(space, seconds=0.001), unit), self._sample)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from . import hosts
 from .process import RUN_TIMEOUT_S, Command, Failure, run
-from .workspace import SOURCES, Workspace
+from .workspace import SOURCES, Workspace, scratch_folder
 
 UCX = {"pml": "ucx", "pml_ucx_tls": "any", "pml_ucx_devices": "any"}
 TCP = {"pml": "ob1", "btl": "self,tcp"}
@@ -46,11 +46,14 @@ class Mpi:
         if self.link != "veth":
             places = (f"localhost:{self.ranks}",) * self.ranks
             return run(self._mpirun(space, program, places), timeout)
-        with hosts.joined_by_veth() as (near, far):
-            launcher, *rest = self._mpirun(space, program, (hosts.address(0), hosts.address(1)))
-            agent: Command = ["--mca", "plm_rsh_agent", SOURCES / "enter-host"]
-            return run([*near.enter, launcher, *agent, *rest], timeout,
-                       {"FAR_HOST_PID": str(far.pid)})
+        # With no fabric file, our ranks meet over UDP sockets. In a user namespace we pass for
+        # root, whose default folder may be the real root's.
+        with hosts.joined_by_veth() as (near, far), scratch_folder() as folder:
+            remote = replace(self, parameters={**self.parameters,
+                                               "plm_rsh_agent": str(SOURCES / "enter-host")})
+            program = ["env", "-u", "SHFI_CONFIG", f"SHFI_DIR={folder}", *program]
+            command = remote._mpirun(space, program, (hosts.address(0), hosts.address(1)))
+            return run([*near.enter, *command], timeout, {"FAR_HOST_PID": str(far.pid)})
 
     def _mpirun(self, space: Workspace, program: Command, places: tuple[str, ...]) -> Command:
         words: list[str | Path] = [*(self.launcher or [self.install.mpirun]),
@@ -80,9 +83,9 @@ def debian(space: Workspace, link: str) -> Mpi:
     return _on_own_transport(install, link)
 
 
-def on_provider(space: Workspace, name: str) -> Mpi:
+def on_provider(space: Workspace, name: str, link: str) -> Mpi:
     """Debian's, without the one-sided transport, which would sleep for a second at each exit."""
-    return replace(debian(space, "shm"), name=name, parameters={"btl": "self"},
+    return replace(debian(space, link), name=name, parameters={"btl": "self"},
                    launcher=(space.built("app/shfi"), "mpirun"))
 
 

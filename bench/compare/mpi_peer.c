@@ -72,13 +72,15 @@ static void receive_from(struct work *work, int rank, int bytes)
 static void start_sends(struct work *work, int rank, MPI_Request *requests)
 {
     for (int i = 0; i < IN_FLIGHT; i++)
-        MPI_Isend(use(work, &work->out), work->bytes, MPI_BYTE, rank, 0, MPI_COMM_WORLD, &requests[i]);
+        MPI_Isend(use(work, &work->out), work->bytes, MPI_BYTE, rank, 0, MPI_COMM_WORLD,
+                  &requests[i]);
 }
 
 static void start_receives(struct work *work, int rank, MPI_Request *requests)
 {
     for (int i = 0; i < IN_FLIGHT; i++)
-        MPI_Irecv(use(work, &work->in), work->bytes, MPI_BYTE, rank, 0, MPI_COMM_WORLD, &requests[i]);
+        MPI_Irecv(use(work, &work->in), work->bytes, MPI_BYTE, rank, 0, MPI_COMM_WORLD,
+                  &requests[i]);
 }
 
 static int ping_pong(struct work *work)
@@ -130,8 +132,8 @@ static int barrier(struct work *work)
 
 static int allreduce(struct work *work)
 {
-    MPI_Allreduce(work->out.start, work->in.start, work->bytes / (int)sizeof(double), MPI_DOUBLE, MPI_SUM,
-                  MPI_COMM_WORLD);
+    MPI_Allreduce(work->out.start, work->in.start, work->bytes / (int)sizeof(double), MPI_DOUBLE,
+                  MPI_SUM, MPI_COMM_WORLD);
     return 1;
 }
 
@@ -139,14 +141,15 @@ static int allreduce(struct work *work)
 static int bcast(struct work *work)
 {
     for (int root = work->ranks - 1; root >= 0; root--)
-        MPI_Bcast(work->rank == root ? work->out.start : work->in.start, work->bytes, MPI_BYTE, root,
-                  MPI_COMM_WORLD);
+        MPI_Bcast(work->rank == root ? work->out.start : work->in.start, work->bytes, MPI_BYTE,
+                  root, MPI_COMM_WORLD);
     return work->ranks;
 }
 
 static int alltoall(struct work *work)
 {
-    MPI_Alltoall(work->out.start, work->bytes, MPI_BYTE, work->in.start, work->bytes, MPI_BYTE, MPI_COMM_WORLD);
+    MPI_Alltoall(work->out.start, work->bytes, MPI_BYTE, work->in.start, work->bytes, MPI_BYTE,
+                 MPI_COMM_WORLD);
     return 1;
 }
 
@@ -269,12 +272,14 @@ int main(int argc, char **argv)
         read_options(argc, argv, &options) ? find_benchmark(argv[optind]) : NULL;
 
     work.bytes = benchmark ? (int)strtol(argv[optind + 1], NULL, 10) : 0;
-    bool usable = work.bytes > 0 && (work.ranks == 2 || (work.ranks > 2 && !benchmark->is_for_pairs));
+    bool usable =
+        work.bytes > 0 && (work.ranks == 2 || (work.ranks > 2 && !benchmark->is_for_pairs));
 
     if (usable)
         measure(benchmark, &work, strtod(argv[optind + 2], NULL), options);
     else if (work.rank == 0)
-        fprintf(stderr, "Usage: mpi_peer NAME BYTES SECONDS [--malloc] [--cold] [--offset BYTES]\n");
+        fprintf(stderr,
+                "Usage: mpi_peer NAME BYTES SECONDS [--malloc] [--cold] [--offset BYTES]\n");
     MPI_Finalize();
     return usable ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -7,14 +7,15 @@ from collections.abc import Callable, Sequence
 from itertools import product
 from pathlib import Path
 
-from . import budgets, sweep
+from . import budgets, ports
 from .cables import PORTS
-from .rows import ROWS, SWEEPS
+from .rows import ROWS
+from .sweeps import SWEEPS
 from .traffic import Traffic
 
 DEFAULT_LABELS = list(dict.fromkeys([*(str(row.label) for row in ROWS), budgets.LABEL]))
 SWEEP_LABELS = list(dict.fromkeys(str(row.label) for row in SWEEPS))
-LABELS = [*DEFAULT_LABELS, *SWEEP_LABELS, sweep.LABEL, *sweep.PARTS]
+LABELS = [*DEFAULT_LABELS, *SWEEP_LABELS, ports.LABEL, *ports.PARTS]
 WAYS = ("one", "loop")
 FLOWS = ("one", "many")
 
@@ -41,9 +42,9 @@ def _add_general(parser: argparse.ArgumentParser) -> None:
                         help="the build folder; peers are cached in DIR/peers")
     parser.add_argument("--rows", type=_some_of(LABELS), default=[], metavar="1,2,...",
                         help=f"the rows to run (default: {', '.join(DEFAULT_LABELS)}); also"
-                        f" the sweeps against MPI, {', '.join(SWEEP_LABELS)}; and"
-                        f" {sweep.LABEL}, the sweep of net_shfi, or its parts:"
-                        f" {', '.join(sweep.PARTS)}")
+                        f" the sweeps {', '.join(SWEEP_LABELS)}; and"
+                        f" {ports.LABEL}, the sweep of net_shfi, or its parts:"
+                        f" {', '.join(ports.PARTS)}")
     parser.add_argument("--pairs", type=int, default=5, metavar="N",
                         help="pairs of runs to keep for each peer (default: %(default)s)")
     parser.add_argument("--seconds", type=float, default=0.25, metavar="S",
@@ -72,8 +73,8 @@ def _add_points(parser: argparse.ArgumentParser) -> None:
 
 def _points(arguments: argparse.Namespace) -> list[Traffic]:
     loops = [way == "loop" for way in arguments.way]
-    points = sweep.points(
-        [part for part in sweep.PARTS if {part, sweep.LABEL} & set(arguments.rows)], loops)
+    points = ports.points(
+        [part for part in ports.PARTS if {part, ports.LABEL} & set(arguments.rows)], loops)
     if (arguments.size or arguments.burst or arguments.queues or arguments.flows
             or arguments.time and not points):
         points += [Traffic(size, loop, burst, queues, flows == "many")
@@ -93,7 +94,7 @@ def _check(arguments: argparse.Namespace) -> None:
         raise ValueError(f"{arguments.json.parent} is not a folder")
     if arguments.plots and not arguments.plots.is_dir():
         raise ValueError(f"{arguments.plots} is not a folder")
-    if arguments.time and (arguments.json or set(arguments.rows) - {sweep.LABEL, *sweep.PARTS}):
+    if arguments.time and (arguments.json or set(arguments.rows) - {ports.LABEL, *ports.PARTS}):
         raise ValueError("--time takes no --json, and no rows but the sweep's")
     if len(os.sched_getaffinity(0)) < 2:
         raise ValueError("the comparison needs two CPUs")

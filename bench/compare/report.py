@@ -12,7 +12,7 @@ from statistics import median
 from .budgets import Cost
 from .method import Series
 from .rows import NOT_BEHIND, Row
-from .sweep import MATCHES
+from .ports import MATCHES
 from .traffic import Traffic
 from .workspace import Workspace
 

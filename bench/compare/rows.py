@@ -1,13 +1,13 @@
 """What is compared, and what each comparison has to reach."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 
 from . import limits
 from .cables import MEMIF, SHFI_ZERO_COPY
-from .contenders import Frames, Lossy, Messages, OnProvider, RandomAccess, Rdma, VerbsWrite, Work
+from .contenders import Burdened, Frames, Messages, OnProvider, RandomAccess, Rdma, Work
 from .traffic import Traffic
+from .verbs import Perftest
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,7 @@ WRITE_ON_MEMIF = Rdma("put", MIB, "memif")
 GUPS_ON_MEMIF = RandomAccess(24, link="memif")
 NOT_BEHIND = Target(0.95)
 MALLOC = ("--malloc",)
+LOSS = ("--loss", "0.01")
 
 ROWS = (
     Row(1, "testpmd one way, 64 B", "Mpps", Frames(Traffic(64)), Target(2),
@@ -82,8 +83,8 @@ ROWS = (
         needs_root=True),
     Row(13, "RDMA write on memif, 1 MiB", "GB/s", WRITE_ON_MEMIF, Target(2)),
     Row(14, "RandomAccess on memif", "GUPS", GUPS_ON_MEMIF, Target(1)),
-    Row(15, "RDMA write on memif, 1% lost", "GB/s", Lossy(WRITE_ON_MEMIF, 0.01), Target(0.8)),
-    Row(15, "RandomAccess on memif, 1% lost", "GUPS", Lossy(GUPS_ON_MEMIF, 0.01), Target(0.8)),
+    Row(15, "RDMA write on memif, 1% lost", "GB/s", Burdened(WRITE_ON_MEMIF, LOSS), Target(0.8)),
+    Row(15, "RandomAccess on memif, 1% lost", "GUPS", Burdened(GUPS_ON_MEMIF, LOSS), Target(0.8)),
     Row(16, "MPI latency, 8 B", "us", OnProvider("latency"), NOT_BEHIND),
     Row(16, "MPI message rate, 8 B", "Mops", OnProvider("rate"), Target(1.2)),
     Row(16, "MPI bandwidth, 4 KiB", "GB/s", OnProvider("bandwidth", 4096), Target(2)),
@@ -93,35 +94,8 @@ ROWS = (
     Row(17, "MPI_Barrier", "us", OnProvider("barrier"), MPI_COLLECTIVE),
     Row(17, "MPI_Allreduce, 8 B", "us", OnProvider("allreduce"), MPI_COLLECTIVE),
     Row(17, "MPI_Allreduce, 1 MiB", "us", OnProvider("allreduce", MIB), Target(1.5)),
-    Row(18, "ib_write_bw, 64 KiB", "GB/s", VerbsWrite(65536), Target(1)),
+    Row(18, "ib_write_bw, 64 KiB", "GB/s", Perftest("write_bw", 65536), Target(1)),
     Row(19, "Allreduce, 16 ranks, 8 B", "us", Messages("allreduce", ranks=16), Target(1)),
     Row("udp", "Message rate on UDP, 8 B", "Mops", Messages("rate", link="udp"), Target(50)),
     Row("udp", "Latency on UDP, 8 B", "us", Messages("latency", link="udp"), Target(1)),
-)
-
-# Sweeps, which run only when they are named. Some sizes lie on each side of a change of method.
-MESSAGE_SIZES = (1, 64, 256, 1024, 2024, 2025, 4095, 4096, 16384, 65536, 262144, MIB, 8 * MIB,
-                 64 * MIB)
-COLLECTIVE_SIZES = (8, 64, 72, 512, 2048, 8192, 8200, 32768, 262144, MIB, 8 * MIB, 64 * MIB)
-PROVIDER_SIZES = (1, 16, 256, 1024, 2048, 4096, 16384, 65536, 262144, MIB, 4 * MIB, 16 * MIB)
-
-
-def _curve(label: str, title: str, unit: str, sizes: Iterable[int],
-           work: Callable[[int], Work]) -> list[Row]:
-    return [Row(label, f"{title}, {size} B", unit, work(size), NOT_BEHIND, point=(title, size))
-            for size in sizes]
-
-
-SWEEPS = (
-    *_curve("provider", "MPI latency", "us", PROVIDER_SIZES, partial(OnProvider, "latency")),
-    *_curve("provider", "MPI bandwidth", "GB/s", PROVIDER_SIZES, partial(OnProvider, "bandwidth")),
-    *(row for name in ("allreduce", "bcast", "alltoall")
-      for row in _curve("collectives", name.capitalize(), "us", COLLECTIVE_SIZES,
-                        partial(Messages, name, options=MALLOC))),
-    *(row for name, unit in (("latency", "us"), ("bandwidth", "GB/s")) for row in (
-        *_curve("messages", name.capitalize(), unit, MESSAGE_SIZES, partial(Messages, name)),
-        *_curve("messages", f"{name.capitalize()} from malloc", unit,
-                [size for size in MESSAGE_SIZES if size >= 4096],
-                partial(Messages, name, options=MALLOC)))),
-    *_curve("messages", "Rate", "Mops", (8, 32, 64, 128, 512, 2048), partial(Messages, "rate")),
 )

@@ -34,6 +34,7 @@ class Workspace:
     cleanup: contextlib.ExitStack
     versions: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    wants_hugepages: bool = True
 
     @cached_property
     def peers(self) -> Path:
@@ -50,7 +51,8 @@ class Workspace:
 
     def reserve_hugepages(self) -> bool:
         """Says whether there are enough. Those that it adds stay until the comparison ends."""
-        return self.cleanup.enter_context(hugepages.reserved(HUGEPAGES_MIB))
+        return self.wants_hugepages and self.cleanup.enter_context(
+            hugepages.reserved(HUGEPAGES_MIB))
 
     def note(self, message: str) -> None:
         if message not in self.notes:

@@ -61,8 +61,11 @@ Test(bench, every_benchmark_checks_its_bytes_on_every_link)
                                        "atomic --ranks 4",
                                        "atomic --api job",
                                        "overtake --size 3000000",
-"duplex --size 9 --idle 3", "duplex --size 70001 --api job --offset 3", "incast --ranks 4 --size 2000:4000",
-"bandwidth --size 5000 --malloc --cold --offset 1", "put --size 5000 --api job --offset 5",
+                                       "duplex --size 9 --idle 3",
+                                       "duplex --size 70001 --api job --offset 3",
+                                       "incast --ranks 4 --size 2000:4000",
+                                       "bandwidth --size 5000 --malloc --cold --offset 1",
+                                       "put --size 5000 --api job --offset 5",
                                        "bandwidth --size 70000 --malloc --api job"};
 
     for (size_t link = 0; link < 3; link++) {
@@ -87,7 +90,8 @@ Test(bench, a_bad_option_is_named)
                                            {"rate --size 64:8", "the end of --size"},
                                            {"rate --link wifi", "shm, memif or veth"},
                                            {"rate --loss 0.1", "add --link"},
-                                           {"barrier --cold", "between pairs"}, {"fwd --ranks 1", "fwd runs on"},
+                                           {"barrier --cold", "between pairs"},
+                                           {"fwd --ranks 1", "fwd runs on"},
                                            {"rate --seconds 0", "--seconds must be"}};
 
     for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
