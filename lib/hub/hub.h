@@ -10,6 +10,11 @@
 
 struct hub;
 
+/* Of one FIFO, so that none starves the rest. It is about a PORT_BURST of ordinary frames. */
+enum {
+    HUB_TURN_LINES = 464
+};
+
 enum hub_role {
     HUB_EMBEDDED,
     HUB_DAEMON, /* pins its threads, spins for longer, and starts DPDK's telemetry */

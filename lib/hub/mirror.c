@@ -1,9 +1,9 @@
 /* The data path of one mirror: FIFOs to parcels, and back. */
+#include "hub/hub.h"
 #include "hub/parts.h"
 
 enum {
     SMALLEST_PIECE = 64, /* a first piece must hold the header, and a shorter one is all overhead */
-    LINES_PER_TURN = 256, /* of one FIFO, so that none starves the rest */
 };
 
 unsigned pump_credit(struct mirror *mirror, unsigned index, const struct producer *fifo,
@@ -70,7 +70,7 @@ unsigned pump_packets(struct mirror *mirror, unsigned index, struct consumer *fi
     struct header header;
     const uint8_t *packet;
 
-    while ((packet = consumer_peek(fifo, &header)) && fifo->tail - start < LINES_PER_TURN) {
+    while ((packet = consumer_peek(fifo, &header)) && fifo->tail - start < HUB_TURN_LINES) {
         if (!crossing->done) {
             consumer_prefetch(fifo, &header);
             crossing->header = without_fifo_fields(header);

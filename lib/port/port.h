@@ -14,7 +14,7 @@
 enum {
     PORTS_MAX = RTE_MAX_ETHPORTS,
     PORT_USERS_MAX = 16,
-    PORT_BURST = 32,
+    PORT_BURST = 44,         /* as many ordinary frames as a socket takes in one call */
     UDP_OVERHEAD_BYTES = 28, /* with the IP header */
 };
 

@@ -19,7 +19,7 @@ enum {
     DATAGRAMS = 8,
     DATAGRAM_BYTES = 65536,
     MOST_SEGMENTS = 64,
-    MOST_SEGMENTED_BYTES = 60000,
+    MOST_SEGMENTED_BYTES = UINT16_MAX - sizeof(struct rte_ipv4_hdr) - sizeof(struct rte_udp_hdr),
     MOST_PADDING = 128, /* to make a frame as long as its neighbours, so that they go as one */
 };
 
@@ -139,7 +139,8 @@ static unsigned run_length(const struct udp_port *port, struct rte_mbuf **frames
         size_t longest = RTE_MAX(*segment, (size_t)frames[run]->data_len);
 
         shortest = RTE_MIN(shortest, (size_t)frames[run - 1]->data_len);
-        if (longest - shortest > MOST_PADDING || (run + 1) * longest > MOST_SEGMENTED_BYTES ||
+        if (longest - shortest > MOST_PADDING ||
+            (run + 1) * (longest - sizeof(struct headers)) > MOST_SEGMENTED_BYTES ||
             run == MOST_SEGMENTS)
             break;
         *segment = longest;

@@ -260,6 +260,8 @@ int window_poll(struct shfi_window *window, struct shfi_event *into, int most, b
     window_enter(window);
     if (unlikely(window->has_dead))
         window_free_dead_peers(window);
+    const unsigned work = window->work;
+
     window->pushed = false;
     window_run_hub(window);
     engine_run(window);
@@ -291,7 +293,7 @@ int window_poll(struct shfi_window *window, struct shfi_event *into, int most, b
     }
     int count = events.next - into;
 
-    if (!count && will_wait && window->talker && !window->crowded)
+    if (!count && will_wait && window->talker && !window->crowded && window->work == work)
         count = linger(window->talker, events);
     window_leave(window);
     return count;

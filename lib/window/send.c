@@ -218,6 +218,19 @@ static bool lend_post(struct shfi_peer *peer, struct post *post, uint64_t addres
     return true;
 }
 
+/* A hub of our own runs after each part, and may pay for a system call, so long posts get long
+ * parts. */
+static inline bool post_has_part(const struct shfi_peer *peer)
+{
+    const struct producer *fifo = peer->writer.fifo;
+
+    if (!peer->channel.relayed)
+        return has_part(&peer->writer);
+    return fifo->head - fifo->published >=
+           RTE_MIN(RTE_MAX(peer->unsent_bytes / LINE_BYTES / 4, (size_t)HUB_TURN_LINES / 2),
+                   (size_t)HUB_TURN_LINES - PACKET_MAX_LINES);
+}
+
 static bool copy_post(struct shfi_peer *peer, struct post *post, size_t *copied)
 {
     uint8_t *room;
@@ -233,7 +246,7 @@ static bool copy_post(struct shfi_peer *peer, struct post *post, size_t *copied)
         *copied += length;
         post->done = post->sent == post->length;
         peer->window->work++;
-        if (has_part(&peer->writer))
+        if (post_has_part(peer))
             publish(peer, false);
     }
     return post->done;
