@@ -14,6 +14,7 @@ enum {
     OPTION_LOSS,
     OPTION_SEED,
     OPTION_PCAP,
+    OPTION_OFFLOAD,
 };
 
 struct settings {
@@ -21,6 +22,7 @@ struct settings {
     const char *loss;
     const char *seed;
     const char *pcap;
+    bool offloads;
     char **program;
 };
 
@@ -36,6 +38,8 @@ static error_t parse(int key, char *text, struct argp_state *state)
         whole_option(state, "--seed", settings->seed = text, 0, UINT32_MAX);
     else if (key == OPTION_PCAP)
         settings->pcap = text;
+    else if (key == OPTION_OFFLOAD)
+        settings->offloads = true;
     else if (key == ARGP_KEY_ARGS)
         settings->program = state->argv + state->next;
     else if (key == ARGP_KEY_NO_ARGS)
@@ -67,6 +71,8 @@ int command_verbs(int argc, char **argv)
         {"loss", OPTION_LOSS, "P", 0, "Lose that share of the packets that it sends", 0},
         {"seed", OPTION_SEED, "N", 0, "Which are lost (default: 1)", 0},
         {"pcap", OPTION_PCAP, "FILE", 0, "Record the packets that it sends and receives", 0},
+        {"offload", OPTION_OFFLOAD, NULL, 0,
+         "Send to other hosts in trains, which a virtual wire does not cut into packets", 0},
         {"print", OPTION_PRINT, NULL, 0, "Show the command instead of running it", 0},
         {0},
     };
@@ -94,6 +100,8 @@ int command_verbs(int argc, char **argv)
         wrapper_set(wrapper, "SHFI_LOSS", settings.loss);
     if (settings.seed)
         wrapper_set(wrapper, "SHFI_SEED", settings.seed);
+    if (settings.offloads)
+        wrapper_set(wrapper, "SHFI_OFFLOAD", "1");
     /* By name, since LD_PRELOAD cannot hold a path with a space in it. */
     wrapper_prepend(wrapper, "LD_LIBRARY_PATH", folder);
     wrapper_prepend(wrapper, "LD_PRELOAD", LIBRARY);

@@ -102,10 +102,12 @@ def _links() -> Iterable[Row]:
 
 
 def _verbs() -> Iterable[Row]:
-    for link, where in (("loopback", "one host"), ("veth", "two hosts")):
+    for where, link, options in (("one host", "loopback", ()), ("two hosts", "veth", ()),
+                                 ("two hosts, offload", "veth", ("--offload",))):
         for name in ("send_lat", "write_bw", "read_bw"):
             yield from _curve("verbs", f"ib_{name}, {where}", "us" if "lat" in name else "GB/s",
-                              (64, 4096, 262144), partial(Perftest, name, link=link))
+                              (64, 4096, 262144),
+                              partial(Perftest, name, link=link, options=options))
 
 
 def _tables() -> Iterable[Row]:

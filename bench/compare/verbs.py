@@ -17,7 +17,8 @@ class Perftest:
     name: str  # as in ib_NAME
     size: int
     link: str = "loopback"  # or "veth"
-    client_options: tuple[str, ...] = ()  # of `shfi verbs`
+    options: tuple[str, ...] = ()  # of `shfi verbs`
+    client_options: tuple[str, ...] = ()
 
     def run(self, space: Workspace, count: int) -> str:
         """Returns what the client printed."""
@@ -27,7 +28,8 @@ class Perftest:
         with hosts.joined_by_veth() as (near, far), scratch_folder() as folder:
             def end(host: hosts.Host, cpu: int, *options: str) -> Command:
                 return [*host.enter, "env", f"SHFI_DIR={folder}/{host.pid}", "taskset", "-c",
-                        str(cpu), space.built("app/shfi"), "verbs", *options, *program]
+                        str(cpu), space.built("app/shfi"), "verbs", *self.options, *options,
+                        *program]
 
             with started(end(near, space.cpus[0]), timeout) as server:
                 run([*near.enter, "sh", "-c", LISTENING])
@@ -38,7 +40,7 @@ class Perftest:
         return output
 
     def _sample(self, space: Workspace, unit: str) -> float:
-        guess_s = max(self.size / 8e9, 3e-7) if self.link == "loopback" else self.size / 2e8 + 5e-6
+        guess_s = self.size / 8e9 + 3e-7 if self.link == "loopback" else self.size / 5e8 + 5e-6
         count = max(int(space.seconds / (guess_s + (1e-5 if unit == TIME_UNIT else 0))), 20)
         output = self.run(space, count)
         for words in map(str.split, output.splitlines()):

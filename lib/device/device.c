@@ -79,7 +79,7 @@ static bool send_all(struct device *device)
     if (unlikely(device->mad_count || device->engine.now >= qp1_due(device)))
         qp1_run(device);
     local_flush(device);
-    if (device->leaving.count)
+    if (device->leaving.packet_count)
         udp_flush(device);
     return sent;
 }
@@ -239,6 +239,7 @@ static int take_seat(struct device *device)
 
     if (error)
         return error;
+    device->leaving.offloads = secure_getenv("SHFI_OFFLOAD");
     device->engine.window = address_window(endpoint->address);
     /* Others may still have connections to the last process that had this window. */
     device->cm.last_id = random_word();

@@ -38,17 +38,31 @@ struct neighbour {
     uint8_t assembly[DEVICE_BUFFER_BYTES];
 };
 
-/* Datagrams, with room before each for its IP and UDP headers. */
+/* Datagrams, for one system call. */
 struct batch {
     unsigned count;
     struct mmsghdr messages[DEVICE_BATCH];
-    struct datagram {
-        struct iovec data;
+    struct iovec parts[DEVICE_BATCH];
+    struct envelope {
         struct sockaddr_in address;
         _Alignas(struct cmsghdr)
-            uint8_t control[CMSG_SPACE(sizeof(struct in_pktinfo)) + CMSG_SPACE(sizeof(int))];
-        _Alignas(CACHE_LINE_BYTES) uint8_t packet[DEVICE_BUFFER_BYTES];
-    } datagrams[DEVICE_BATCH];
+            uint8_t control[CMSG_SPACE(sizeof(struct in_pktinfo)) + 2 * CMSG_SPACE(sizeof(int))];
+    } envelopes[DEVICE_BATCH];
+};
+
+/* With offload, a datagram is a train of packets, which the kernel or the NIC cuts apart. */
+struct outbox {
+    struct batch batch;
+    bool offloads;
+    unsigned packet_count;
+    struct qp_path path; /* of the last datagram */
+    _Alignas(CACHE_LINE_BYTES) uint8_t packets[DEVICE_BATCH][DEVICE_BUFFER_BYTES];
+};
+
+/* A datagram may be a train too. There is room before it for IP and UDP headers. */
+struct inbox {
+    struct batch batch; /* its count is of those that are ready to be filled, from the end */
+    _Alignas(CACHE_LINE_BYTES) uint8_t datagrams[DEVICE_BATCH][UINT16_MAX + 1 + CACHE_LINE_BYTES];
 };
 
 struct services {
@@ -79,8 +93,8 @@ struct device {
 
     /* Between hosts. */
     int socket; /* -1 until a path needs it */
-    struct batch leaving;
-    struct batch arriving;
+    struct outbox leaving;
+    struct inbox arriving;
 
     struct tap tap;
 

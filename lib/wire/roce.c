@@ -282,18 +282,31 @@ static uint32_t times(uint32_t a, uint32_t b)
     return product;
 }
 
+/* It remembers the last, since the packets of a stream are of one size. */
+static uint32_t x_to_the_minus(size_t exponent)
+{
+    static _Thread_local size_t last_exponent;
+    static _Thread_local uint32_t result = X_TO_THE_0;
+    uint32_t power = X_TO_THE_MINUS_1;
+
+    if (exponent == last_exponent)
+        return result;
+    last_exponent = exponent;
+    for (result = X_TO_THE_0; exponent; exponent >>= 1, power = times(power, power))
+        result = exponent & 1 ? times(result, power) : result;
+    return result;
+}
+
 /* A CRC is linear: the error is what those four bytes lack, times x for each bit from them to the
  * end. */
 bool roce_recover_identification(uint8_t *ip, size_t size)
 {
-    uint32_t error = icrc_error(ip, size), power = X_TO_THE_MINUS_1;
+    uint32_t error = icrc_error(ip, size);
     struct rte_ipv4_hdr *header = (struct rte_ipv4_hdr *)ip;
 
     if (likely(!error))
         return true;
-    for (size_t bits = 8 * (size - ROCE_ICRC_BYTES - IDENTIFICATION_OFFSET); bits;
-         bits >>= 1, power = times(power, power))
-        error = bits & 1 ? times(error, power) : error;
+    error = times(error, x_to_the_minus(8 * (size - ROCE_ICRC_BYTES - IDENTIFICATION_OFFSET)));
     *(loose_uint32 *)(ip + IDENTIFICATION_OFFSET) ^= htole32(error);
     header->hdr_checksum = 0;
     header->hdr_checksum = rte_ipv4_cksum(header);

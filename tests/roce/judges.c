@@ -49,6 +49,17 @@ Test(roce_judges, tshark_and_scapy_accept_every_kind_of_packet)
         assert_contains(frames, kinds[i]);
 }
 
+Test(roce_judges, offloaded_trains_arrive_whole_and_are_standard_packets_once_cut_apart)
+{
+    static const char program[] = "--offload ibv_rc_pingpong -g 0 -c -s 70001 -n 5";
+
+    assert_pingpong(both(2, program));
+    setenv("LOSS", "", 1);
+    setenv("SEGMENTED", "1", 1);
+    assert_contains(judge(program, text("%s $SERVER", program)), "RC Send Middle");
+    assert_succeeds(sh("tshark -r wire.pcap -Y 'infiniband && ip.id == 20' | grep -q ."));
+}
+
 Test(roce_judges, a_requester_written_with_scapy_writes_and_reads)
 {
     need_namespaces();
