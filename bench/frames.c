@@ -31,7 +31,7 @@ struct rig {
     uint64_t received;
     struct patience patience;
     uint64_t idle_since;
-    bool crowded;
+    uint8_t crowded;
 };
 
 static uint32_t frame_bytes(const struct trial *trial, uint64_t number)

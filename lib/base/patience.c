@@ -7,7 +7,12 @@
 /* A yield that finds nobody to yield to returns well within this. */
 #define LONE_YIELD (3 * MICROSECOND / 2)
 
-bool patience_yield(struct patience *patience, bool *crowded)
+/* The scheduler may refuse a yield, if it holds that the other threads have had their share. */
+enum {
+    LONE_YIELDS_TO_BE_SURE = 8
+};
+
+bool patience_yield(struct patience *patience, uint8_t *crowded)
 {
     uint64_t before = now_ns();
 
@@ -16,7 +21,7 @@ bool patience_yield(struct patience *patience, bool *crowded)
     if (before - patience->yielding_since > YIELD_FOR)
         return true;
     sched_yield();
-    *crowded = now_ns() - before > LONE_YIELD;
+    *crowded = now_ns() - before > LONE_YIELD ? LONE_YIELDS_TO_BE_SURE : *crowded - (*crowded > 0);
     patience->spins = 0;
     return false;
 }

@@ -4,7 +4,7 @@
 
 enum {
     HALF_BYTES = 1 << 20,
-    LEAST_CHUNK_BYTES = 16 << 10,
+    LEAST_CHUNK_BYTES = 8 << 10, /* for each member, since a round costs more the more there are */
     LEAST_CELL_BYTES = 2048,
     LEAST_STREAMED_BYTES = 8 << 20, /* an output so long would only empty the caches */
     SLICE_BYTES = 4096,             /* of a cell, combined at a time */
@@ -165,7 +165,8 @@ static size_t choose_chunk(const struct cau_vector *vector)
 
     /* The root works while the others wait, and the reverse, unless there are several chunks. */
     if (kind_has_root(vector->call->kind) && placement->host_count == 1)
-        bytes = RTE_MIN(bytes, RTE_MAX(vector->bytes / 4, (size_t)LEAST_CHUNK_BYTES));
+        bytes = RTE_MIN(bytes,
+                        RTE_MAX(vector->bytes / 4, (size_t)LEAST_CHUNK_BYTES * placement->count));
     return RTE_ALIGN_FLOOR(bytes, CACHE_LINE_BYTES);
 }
 

@@ -27,7 +27,7 @@ struct shard {
     struct standin standin;
     unsigned polls_seen;
     uint64_t worked_at;
-    bool crowded;
+    uint8_t crowded;
 };
 
 typedef void hub_watcher(void *context, const struct hub_event *event);

@@ -38,8 +38,18 @@ struct module {
 #define OTHER(module, name) (module)->others.coll_##name
 #define HAND_ON(module, name, ...) OTHER(module, name)(__VA_ARGS__, OTHER(module, name##_module))
 
+/* Progress is made only now and then, since it may yield the CPU, as the window's own wait does. */
+static inline bool owes_progress(void)
+{
+    static unsigned calls;
+
+    return ++calls % CALLS_PER_PROGRESS == 0;
+}
+
 static void keep_mpi_going(void *context)
 {
+    if (!owes_progress())
+        return;
     OPAL_THREAD_UNLOCK(&lock);
     opal_progress();
     OPAL_THREAD_LOCK(&lock);
@@ -110,13 +120,12 @@ static inline bool begin(struct module *module, ompi_communicator_t *comm, int *
 /* A rank that always comes last never waits, but its sends and receives must move too. */
 static inline int end(int status)
 {
-    static unsigned calls;
-    const bool owes_progress = ++calls % CALLS_PER_PROGRESS == 0;
+    const bool progresses = owes_progress();
 
     OPAL_THREAD_UNLOCK(&lock);
     if (OPAL_UNLIKELY(status))
         return failure();
-    if (OPAL_UNLIKELY(owes_progress))
+    if (OPAL_UNLIKELY(progresses))
         opal_progress();
     return OMPI_SUCCESS;
 }

@@ -20,6 +20,7 @@ enum {
     OFI_SEND_IOVS = 4,
     OFI_SMALL_BYTES = 64,
     OFI_BURST = 16,
+    OFI_BURST_BYTES = 16 << 10,
 };
 
 enum op_state {
@@ -74,12 +75,14 @@ struct link {
     struct ops cleared; /* receives whose bodies are to come */
 };
 
-/* Small sends that follow each other leave together: when there are enough, or at the next poll. */
+/* Short sends that follow each other leave together: when there are enough, or at the next poll. */
 struct burst {
     unsigned count;
+    size_t used;
     struct link *link;
     struct op *ops[OFI_BURST];
     struct shfi_message messages[OFI_BURST];
+    uint64_t words[(OFI_BURST_BYTES + SHFI_SHORT_MAX) / sizeof(uint64_t)];
 };
 
 struct domain {
@@ -91,9 +94,9 @@ struct domain {
     bool was_idle;   /* at the last poll */
     bool is_spun_on; /* reads of its queues follow each other within a microsecond */
     uint64_t timed_at;
-    unsigned sends;      /* since the last poll */
-    unsigned idle_polls; /* in a row */
-    atomic_bool crowded; /* other threads want this CPU */
+    unsigned sends;          /* since the last poll */
+    unsigned idle_polls;     /* in a row */
+    _Atomic uint8_t crowded; /* other threads want this CPU */
     atomic_uint children;
     struct ops spare;
     struct op **ops; /* by number */

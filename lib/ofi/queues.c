@@ -1,4 +1,5 @@
 /* Completion queues and counters. Reading either is what makes progress. */
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "ofi/transfer.h"
@@ -11,16 +12,35 @@ enum {
     NAP_MS = 1,
 };
 
+static long switches_so_far(void)
+{
+    struct rusage usage;
+
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_nivcsw;
+}
+
+/* A caller's wait may yield for itself, and a second yield would double the length of a turn. */
+static __rte_noinline void yield_unless_others_have(struct domain *domain)
+{
+    static _Thread_local long switches;
+    uint8_t crowded = atomic_load_explicit(&domain->crowded, memory_order_relaxed);
+    const long before = switches;
+
+    switches = switches_so_far();
+    if (crowded && switches != before)
+        return;
+    patience_yield(&(struct patience){0}, &crowded);
+    switches = switches_so_far();
+    atomic_store_explicit(&domain->crowded, crowded, memory_order_relaxed);
+}
+
 /* Open MPI's blocking send never yields, so when ranks outnumber cores we must. From outside the
  * lock. */
 static inline void idle(struct domain *domain, bool must_yield)
 {
-    if (unlikely(must_yield)) {
-        bool crowded = false;
-
-        patience_yield(&(struct patience){0}, &crowded);
-        atomic_store_explicit(&domain->crowded, crowded, memory_order_relaxed);
-    }
+    if (unlikely(must_yield))
+        yield_unless_others_have(domain);
 }
 
 static __rte_noinline void time_idle_polls(struct domain *domain)

@@ -32,22 +32,26 @@ static inline int send_short(shfi_peer *peer, uint32_t label, const struct call 
     return shfi_peer_send(peer, label | OFI_SHORT, message, write_short(message, call, length));
 }
 
+static __rte_noinline bool post_copy(struct op *op, const struct shfi_message *message)
+{
+    return op_allocate(op, message->length) &&
+           shfi_peer_post(op->link->peer, message->tag,
+                          memcpy(op->buffer, message->data, message->length), message->length,
+                          op_cookie(op)) != -ENOMEM;
+}
+
 /* Those that do not fit in the FIFO are posted. If the peer has gone, an event will fail them. */
 __rte_noinline void send_burst(struct domain *domain)
 {
     struct burst *burst = &domain->burst;
-    shfi_peer *peer = burst->link->peer;
     const int count = burst->count;
-    const int sent = shfi_peer_send_burst(peer, burst->messages, count);
+    const int sent = shfi_peer_send_burst(burst->link->peer, burst->messages, count);
 
     burst->count = 0;
     for (int i = 0; i < count; i++) {
-        const struct shfi_message *message = &burst->messages[i];
-
         if (likely(i < sent)) {
             op_complete(domain, burst->ops[i], 0);
-        } else if (shfi_peer_post(peer, message->tag, message->data, message->length,
-                                  op_cookie(burst->ops[i])) == -ENOMEM) {
+        } else if (!post_copy(burst->ops[i], &burst->messages[i])) {
             link_fail(domain, burst->link, -FI_ENOMEM);
             break;
         }
@@ -59,12 +63,15 @@ static inline void add_to_burst(struct domain *domain, struct op *op, uint32_t l
 {
     struct burst *burst = &domain->burst;
     const unsigned count = burst->count++;
+    const size_t used = count ? burst->used : 0;
+    uint8_t *message = (uint8_t *)burst->words + used;
 
     op->state = OP_LEAVING;
     burst->link = op->link;
     burst->ops[count] = op;
     burst->messages[count] =
-        (struct shfi_message){op->small, write_short(op->small, call, length), label | OFI_SHORT};
+        (struct shfi_message){message, write_short(message, call, length), label | OFI_SHORT};
+    burst->used = used + RTE_ALIGN_CEIL(OFI_SHORT_HEADING + length, sizeof(uint64_t));
     domain->owes_poll = true;
 }
 
@@ -163,13 +170,13 @@ ssize_t send_start(struct endpoint *endpoint, const struct call *call)
     domain_lock(domain);
     const struct av_entry *to = av_entry_of(endpoint, call->address);
     const bool joins_burst = !(call->flags & (SENDS_AT_ONCE | WANTS_RECEIPT)) &&
-                             length <= OFI_SMALL_BYTES - OFI_SHORT_HEADING &&
-                             domain->sends++ >= SENDS_ALONE;
+                             length <= OFI_SHORT_MAX && domain->sends++ >= SENDS_ALONE;
 
     if (unlikely(!to))
         return domain_unlock(domain, -FI_EINVAL);
-    if (domain->burst.count && unlikely(!joins_burst || domain->burst.link != to->link ||
-                                        domain->burst.count == OFI_BURST))
+    if (domain->burst.count &&
+        unlikely(!joins_burst || domain->burst.link != to->link ||
+                 domain->burst.count == OFI_BURST || domain->burst.used >= OFI_BURST_BYTES))
         send_burst(domain);
     ssize_t error = link_ready(domain, to->link);
 

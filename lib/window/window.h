@@ -110,7 +110,7 @@ struct keeper {
 
 struct shfi_window {
     struct baton baton;
-    bool crowded;
+    uint8_t crowded;
     bool pushed; /* a send has run the hub since the last poll */
     bool parked; /* the stand-in sleeps with no time limit */
     bool armed;  /* the program sleeps on `wakeup` */
