@@ -175,11 +175,11 @@ static __rte_always_inline uint8_t *record_reserve_repeat(struct record_writer *
     return at;
 }
 
-/* Copies into reserved room. */
+/* Copies into reserved room. For longer ones, the processor's own prefetcher does better. */
 static __rte_always_inline void record_fill(const struct record_writer *writer, uint8_t *room,
                                             const void *bytes, size_t length)
 {
-    if (length <= CACHE_LINE_BYTES || writer->stage)
+    if (length <= CACHE_LINE_BYTES || length >= 8 * CACHE_LINE_BYTES || writer->stage)
         copy_bytes(room, bytes, length);
     else
         copy_ahead(room, bytes, length, writer->lead, 0);
