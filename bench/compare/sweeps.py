@@ -93,6 +93,7 @@ def _ranks() -> Iterable[Row]:
 
 
 def _links() -> Iterable[Row]:
+    yield _row("links", "Launch to exit on udp", "us", WholeRun(Messages("barrier", link="udp")))
     for name, unit in (*UNITS.items(), ("allreduce", "us")):
         for link in ("memif", "veth", "udp"):
             yield from _curve("links", f"{name.capitalize()} on {link}", unit, FEW_SIZES,
