@@ -157,11 +157,8 @@ bool local_send(struct device *device, unsigned window, const uint8_t *packet, s
         neighbour->is_written = true;
         SLIST_INSERT_HEAD(&device->written, neighbour, entry);
     }
-    for (size_t offset = 0, length; offset < size; offset += length) {
-        uint8_t *room = record_reserve_piece(&neighbour->writer, 0, offset, size, &length);
-
-        record_fill(&neighbour->writer, room, packet + offset, length);
-    }
+    for (size_t offset = 0, length; offset < size; offset += length)
+        record_add_piece(&neighbour->writer, 0, packet, offset, size, &length);
     device->traffic.sent[TRAFFIC_FRAMES]++;
     if ((neighbour->written_bytes += size) >= PART_BYTES)
         publish(neighbour);

@@ -16,6 +16,45 @@ uint8_t *record_reserve_piece(struct record_writer *writer, uint32_t tag, uint64
     return room + RECORD_TOTAL_BYTES;
 }
 
+/* A next piece that fills a packet needs no stage, unless it would be the first of its burst. */
+static bool stream_piece(struct record_writer *writer, uint32_t tag, const uint8_t *bytes)
+{
+    struct producer *fifo = writer->fifo;
+
+    record_close_packet(writer, 0);
+    if (record_writer_is_idle(writer) || producer_room(fifo, PACKET_MAX_LINES) < PACKET_MAX_LINES)
+        return false;
+    const struct {
+        struct header header;
+        uint64_t record[2];
+    } start = {
+        {{writer->header.word[0], writer->header.word[1] | fifo_polarity(fifo->lines, fifo->head)}},
+        {bits_record_tag(tag) | bits_record_kind(RECORD_NEXT) |
+             bits_record_length(RECORD_MAX_BYTES) | bits_record_packet_bytes(PACKET_MAX_BYTES),
+         *(const loose_uint64 *)bytes}};
+
+    stream_lines(producer_next(fifo), (const uint8_t *)&start, sizeof start);
+    stream_lines(producer_next(fifo) + sizeof start, bytes + sizeof(uint64_t),
+                 PACKET_MAX_BYTES - sizeof start);
+    producer_skip(fifo, PACKET_MAX_LINES);
+    writer->packets++;
+    return true;
+}
+
+bool record_add_piece(struct record_writer *writer, uint32_t tag, const uint8_t *message,
+                      uint64_t offset, uint64_t total, size_t *length)
+{
+    *length = RECORD_MAX_BYTES;
+    if (writer->stage && offset && total - offset >= *length &&
+        stream_piece(writer, tag, message + offset))
+        return true;
+    uint8_t *room = record_reserve_piece(writer, tag, offset, total, length);
+
+    if (room)
+        record_fill(writer, room, message + offset, *length);
+    return room;
+}
+
 bool record_has_room(struct record_writer *writer, size_t total)
 {
     /* A packet for each whole piece, one for the rest, and the one that may be open. */

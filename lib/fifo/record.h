@@ -236,6 +236,10 @@ static __rte_always_inline bool record_send_tiny(struct record_writer *writer, u
 uint8_t *record_reserve_piece(struct record_writer *writer, uint32_t tag, uint64_t offset,
                               uint64_t total, size_t *length);
 
+/* Reserves that piece, and fills it from the message. False if the FIFO is full. */
+bool record_add_piece(struct record_writer *writer, uint32_t tag, const uint8_t *message,
+                      uint64_t offset, uint64_t total, size_t *length);
+
 /* True if every piece of `total` bytes could be reserved now. */
 bool record_has_room(struct record_writer *writer, size_t total);
 

@@ -72,7 +72,7 @@ size_t rdma_send_stream(const struct rdma_wire *wire, enum fifo_role role,
     struct channel *channel = wire->channel;
     struct producer *fifo = &channel->out[role];
     const bool streams = channel->distance.is_far;
-    const uint32_t part_lines = streams ? fifo->lines / 4 : 4 * PACKET_MAX_LINES;
+    const uint32_t part_lines = streams ? fifo->lines / 2 - PACKET_MAX_LINES : 4 * PACKET_MAX_LINES;
     size_t sent = 0;
 
     for (size_t length;

@@ -218,30 +218,32 @@ static bool lend_post(struct shfi_peer *peer, struct post *post, uint64_t addres
     return true;
 }
 
-/* A hub of our own runs after each part, and may pay for a system call, so long posts get long
- * parts. */
+/*
+ * Each part costs a wait for memory if it is streamed, and perhaps a system call if it is for a hub
+ * of our own. So there the parts grow with what is left to send.
+ */
 static inline bool post_has_part(const struct shfi_peer *peer)
 {
     const struct producer *fifo = peer->writer.fifo;
 
-    if (!peer->channel.relayed)
+    if (!peer->channel.relayed && !peer->writer.stage)
         return has_part(&peer->writer);
+    const size_t most =
+        (peer->channel.relayed ? HUB_TURN_LINES : fifo->lines / 2) - PACKET_MAX_LINES;
+
     return fifo->head - fifo->published >=
-           RTE_MIN(RTE_MAX(peer->unsent_bytes / LINE_BYTES / 4, (size_t)HUB_TURN_LINES / 2),
-                   (size_t)HUB_TURN_LINES - PACKET_MAX_LINES);
+           RTE_MIN(RTE_MAX(peer->unsent_bytes / LINE_BYTES / 4, (size_t)STREAMED_PART_LINES), most);
 }
 
 static bool copy_post(struct shfi_peer *peer, struct post *post, size_t *copied)
 {
-    uint8_t *room;
     size_t length;
 
     if (!*copied)
         begin_copying(peer, peer->unsent_bytes);
-    while (!post->done && *copied < RDMA_TURN_BYTES &&
-           (room = record_reserve_piece(&peer->writer, post->tag, post->sent, post->length,
-                                        &length))) {
-        record_fill(&peer->writer, room, post->data + post->sent, length);
+    while (
+        !post->done && *copied < RDMA_TURN_BYTES &&
+        record_add_piece(&peer->writer, post->tag, post->data, post->sent, post->length, &length)) {
         post->sent += length;
         *copied += length;
         post->done = post->sent == post->length;

@@ -100,6 +100,35 @@ Test(fifo, a_full_fifo_pushes_back_whatever_the_consumer_claims)
     cr_assert_eq(producer_room(&producer, 1), 2);
 }
 
+Test(fifo, streamed_messages_arrive_intact_however_they_are_cut_into_bursts)
+{
+    static _Alignas(CACHE_LINE_BYTES) uint8_t stage[PACKET_MAX_BYTES], message[20000];
+    uint64_t seed = 3;
+    struct record record;
+
+    record_begin_long_bursts(&writer, sizeof message, stage);
+    for (uint32_t name = 0; name < 500; name++) {
+        const size_t total =
+            name % 2 ? 1 + random_below(&seed, sizeof message) : 2016 + name % 8 * RECORD_MAX_BYTES;
+        size_t sent = 0, received = 0, length;
+
+        text_fill(message, name, 0, total);
+        while (received < total) {
+            for (int i = random_below(&seed, 12);
+                 i > 0 && sent < total &&
+                 record_add_piece(&writer, name, message, sent, total, &length);
+                 i--)
+                sent += length;
+            record_publish(&writer, 0);
+            for (; next(&record); received += record.length)
+                cr_assert(record.tag == name && record.offset == received &&
+                          record.total == total &&
+                          text_matches(record.data, name, received, record.length));
+            cr_assert_eq(received, sent);
+        }
+    }
+}
+
 Test(fifo, messages_of_any_length_arrive_in_order_and_intact)
 {
     uint64_t sending = 0, receiving = 0, seed = 2;
