@@ -175,11 +175,19 @@ static __rte_always_inline uint8_t *record_reserve_repeat(struct record_writer *
     return at;
 }
 
-/* Copies into reserved room. For longer ones, the processor's own prefetcher does better. */
+/* In a ring so long that its lines have left the consumer's cache, long copies need no prefetching.
+ */
+enum {
+    RECORD_COLD_RING_LINES = 8192,
+    RECORD_LEAST_PLAIN_COPY = 512,
+};
+
+/* Copies into reserved room. */
 static __rte_always_inline void record_fill(const struct record_writer *writer, uint8_t *room,
                                             const void *bytes, size_t length)
 {
-    if (length <= CACHE_LINE_BYTES || length >= 8 * CACHE_LINE_BYTES || writer->stage)
+    if (length <= CACHE_LINE_BYTES || writer->stage ||
+        (length >= RECORD_LEAST_PLAIN_COPY && writer->fifo->lines >= RECORD_COLD_RING_LINES))
         copy_bytes(room, bytes, length);
     else
         copy_ahead(room, bytes, length, writer->lead, 0);
