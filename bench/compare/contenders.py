@@ -184,14 +184,14 @@ def _each(lineup: Lineup, change: Callable[[Contender], float]) -> Lineup:
 
 
 @dataclass(frozen=True)
-class Portable:
-    """The work with our portable C in place of vector code. The peers keep theirs."""
+class Narrowed:
+    """The work with our vector code held to AVX2 or portable C. The peers keep theirs."""
 
     work: Work
+    vector: str
 
-    @staticmethod
-    def _sample(contender: Contender) -> float:
-        with patch.dict(os.environ, SHFI_VECTOR="portable"):
+    def _sample(self, contender: Contender) -> float:
+        with patch.dict(os.environ, SHFI_VECTOR=self.vector):
             return contender.sample()
 
     def prepare(self, space: Workspace, unit: str) -> Lineup:

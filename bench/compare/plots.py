@@ -34,13 +34,14 @@ def _plot(title: str, panel: Panel) -> list[str]:
     """Figures at the longer hand-off are not on the same curve, so they stand apart as rings."""
     styles, data = [], []
     for colour, (name, points) in enumerate(panel.items(), 1):
+        key = f"title '{name}'"
         for is_far in (False, True):
             chosen = sorted(point for point in points if (point[2] > FAR_HANDOFF_US) == is_far)
             if chosen:
-                styles.append(f"'-' with points pointtype 6 linecolor {colour} notitle" if is_far
-                              else f"'-' with linespoints pointtype 7 pointsize 0.4"
-                              f" linecolor {colour} title '{name}'")
+                style = "points pointtype 6" if is_far else "linespoints pointtype 7 pointsize 0.4"
+                styles.append(f"'-' with {style} linecolor {colour} {key}")
                 data += [*(f"{size} {value}" for size, value, _ in chosen), "e"]
+                key = "notitle"
     return [f"set title '{title}'", f"plot {', '.join(styles)}", *data]
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from .cables import MEMIF
-from .contenders import (Burdened, Frames, Messages, OnProvider, OnSmallPages, Portable,
+from .contenders import (Burdened, Frames, Messages, Narrowed, OnProvider, OnSmallPages,
                          RandomAccess, Rdma, WholeRun, Work)
 from .decode import Decode
 from .rows import MALLOC, MIB, NOT_BEHIND, Row
@@ -127,9 +127,10 @@ def _plain() -> Iterable[Row]:
         ("Allreduce, 1 MiB", "us", allreduce))
     for title, unit, work in works:
         yield _row("plain", f"{title}, no hugepages", unit, OnSmallPages(work))
-    for size in (4096, MIB):
-        yield _row("plain", f"Allreduce, {size} B, portable C", "us",
-                   Portable(replace(allreduce, size=size)))
+    for vector in ("avx2", "portable"):
+        for size in (4096, MIB):
+            yield _row("plain", f"Allreduce, {size} B, {vector}", "us",
+                       Narrowed(replace(allreduce, size=size), vector))
 
 
 SWEEPS = (
