@@ -143,6 +143,7 @@ static int meet(shfi_job *job)
         return error;
     job->keeper = (struct keeper){.step = step_for_window, .wait = wait_for_window};
     job->window->keeper = &job->keeper;
+    job->window->most_copied_bytes = JOB_MOST_COPIED_BYTES;
     job->everyone->is_kept = true;
     return shfi_barrier(job);
 }

@@ -12,6 +12,11 @@ enum {
     JOB_MEETING_ID,
 };
 
+/* More than a window's own, since shfi_send() has to wait until a lent message has been read. */
+enum {
+    JOB_MOST_COPIED_BYTES = 4095
+};
+
 struct rank {
     shfi_peer *peer;   /* NULL until one of us has called the other */
     uint8_t *assembly; /* where a message that comes in pieces is put together */

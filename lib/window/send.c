@@ -183,7 +183,6 @@ int shfi_peer_commit(shfi_peer *peer)
 /* Posts. */
 
 enum {
-    LEAST_LENT_BYTES = 4096,
     POSTS_ALONE = 4,
     POST_BATCH_BYTES = 32 << 10,
 };
@@ -192,7 +191,8 @@ enum {
 static uint64_t address_to_lend(struct shfi_peer *peer, const struct post *post)
 {
     const struct region *region =
-        post->length >= LEAST_LENT_BYTES && (uintptr_t)post->data % sizeof(uint64_t) == 0
+        post->length > peer->window->most_copied_bytes &&
+                (uintptr_t)post->data % sizeof(uint64_t) == 0
             ? region_holding(&peer->window->regions, post->data, post->length)
             : NULL;
 

@@ -86,6 +86,7 @@ int shfi_window_open(const struct shfi_window_options *options, shfi_window **re
     STAILQ_INIT(&window->spare_posts);
     window->call.job = options->job ? options->job : DEFAULT_JOB;
     window->borrows = options->borrows;
+    window->most_copied_bytes = SHFI_SHORT_MAX;
     size_fifos(&window->call, options->peers);
     window->patience =
         (options->patience_ms ? options->patience_ms : DEFAULT_PATIENCE_MS) * MILLISECOND;

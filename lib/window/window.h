@@ -138,6 +138,7 @@ struct shfi_window {
 
     struct call call; /* as we make them */
     uint64_t patience;
+    size_t most_copied_bytes; /* of a post that could be lent */
     struct shfi_group *groups[CHANNEL_TREES];
     void (*busy)(void *context); /* or NULL */
     void *busy_context;
