@@ -189,7 +189,7 @@ static int start_watching(struct endpoint *endpoint)
     endpoint->events = PRIVATE(epoll_create1(EPOLL_CLOEXEC));
     if (endpoint->events >= 0)
         endpoint->timer = PRIVATE(timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC));
-    if (endpoint->timer < 0 ||
+    if (endpoint->timer < 0 || !handshake_keep_spare(endpoint) ||
         !endpoint_watch(endpoint, EPOLL_CTL_ADD, endpoint->timer, EPOLLIN, &endpoint->timer) ||
         !endpoint_watch(endpoint, EPOLL_CTL_ADD, endpoint->seat.listener, EPOLLIN | EPOLLET,
                         &endpoint->seat))
@@ -199,7 +199,8 @@ static int start_watching(struct endpoint *endpoint)
 
 int endpoint_open(struct endpoint *endpoint, int number)
 {
-    endpoint->events = endpoint->timer = endpoint->seat.lock = endpoint->seat.listener = -1;
+    endpoint->events = endpoint->timer = endpoint->spare = endpoint->seat.lock =
+        endpoint->seat.listener = -1;
     int error = fences_enable();
 
     if (!error)
@@ -232,6 +233,7 @@ void endpoint_vacate(struct endpoint *endpoint)
 void endpoint_close(struct endpoint *endpoint)
 {
     endpoint_vacate(endpoint);
+    close_private(&endpoint->spare);
     close_private(&endpoint->timer);
     close_private(&endpoint->events);
     poller_close(&endpoint->poller);

@@ -48,6 +48,7 @@ struct endpoint {
     struct seat seat;
     int events; /* readable when endpoint_service() has work */
     int timer;
+    int spare; /* a descriptor to give up, so as to tell a caller that there is no other */
     LIST_HEAD(, channel) channels; /* the owner's */
     LIST_HEAD(, channel) callers;  /* ours: sockets whose call has not come yet */
     struct poller poller;

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -154,6 +155,7 @@ int endpoint_call(struct endpoint *endpoint, struct channel *channel, uint64_t g
     return 0;
 }
 
+/* A roll call may only be referred or refused: its channel has nothing behind it. */
 void handshake_hear_answer(struct endpoint *endpoint, struct channel *channel)
 {
     struct enclosures enclosures;
@@ -161,7 +163,8 @@ void handshake_hear_answer(struct endpoint *endpoint, struct channel *channel)
     int error = greeting_receive(channel->socket, &answer, &enclosures);
 
     if (!error && !answer.verdict)
-        error = address_matches(channel->call.to, answer.call.from)
+        error = address_matches(channel->call.to, answer.call.from) &&
+                        channel->call.job != JOB_ID_ROLL_CALL
                     ? learn(channel, &answer, enclosures.first)
                     : -EPROTO;
     enclosures_close(&enclosures);
@@ -177,15 +180,45 @@ void handshake_hear_answer(struct endpoint *endpoint, struct channel *channel)
 
 /* Answering. */
 
+bool handshake_keep_spare(struct endpoint *endpoint)
+{
+    if (endpoint->spare < 0)
+        endpoint->spare = PRIVATE(eventfd(0, EFD_CLOEXEC));
+    return endpoint->spare >= 0;
+}
+
+/* A socket, or a negative errno. */
+static int next_caller(const struct endpoint *endpoint)
+{
+    const int socket =
+        PRIVATE(accept4(endpoint->seat.listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
+
+    return socket < 0 ? -errno : socket;
+}
+
+/* Another thread may take the spare's place first, and then the callers stay in the queue. */
+static void refuse_all(struct endpoint *endpoint)
+{
+    int socket;
+
+    close_private(&endpoint->spare);
+    while ((socket = next_caller(endpoint)) >= 0) {
+        refuse(socket, VERDICT_NO_ROOM, 0);
+        close_private(&socket);
+    }
+    if (!handshake_keep_spare(endpoint) || socket != -EAGAIN)
+        endpoint_wake_by(endpoint, now_ns() + LONGEST_DIAL_GAP);
+}
+
 void handshake_accept(struct endpoint *endpoint)
 {
+    handshake_keep_spare(endpoint);
     for (;;) {
-        int socket =
-            PRIVATE(accept4(endpoint->seat.listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
+        int socket = next_caller(endpoint);
 
         if (socket < 0) {
-            if (errno != EAGAIN) /* short of descriptors: the caller stays in the queue */
-                endpoint_wake_by(endpoint, now_ns() + LONGEST_DIAL_GAP);
+            if (socket != -EAGAIN)
+                refuse_all(endpoint);
             return;
         }
         struct channel *caller = malloc(sizeof *caller);

@@ -17,3 +17,6 @@ void handshake_dial(struct endpoint *endpoint, struct channel *channel);
 void handshake_hear_answer(struct endpoint *endpoint, struct channel *channel);
 void handshake_accept(struct endpoint *endpoint);
 void handshake_hear_call(struct endpoint *endpoint, struct channel *caller);
+
+/* False if the endpoint has no spare descriptor, and can get none. */
+bool handshake_keep_spare(struct endpoint *endpoint);
