@@ -14,7 +14,8 @@
 typedef struct shfi_job shfi_job;
 typedef struct shfi_array shfi_array;
 
-/* Collective. Joins the ranks that `shfi run` started, or else makes a job of one. */
+/* Collective. Joins the ranks that `shfi run`, mpirun or srun started, or else makes a job of one.
+ */
 SHFI_API int shfi_join(shfi_job **job);
 
 /* Collective. Does shfi_sync(), and frees the job and its arrays even if that fails. */

@@ -49,12 +49,10 @@ static bool widen_notices(struct rdma_target *target)
 }
 
 /* Unread notices push back, unless that would be for ever, or would hide that the peer has gone. */
-static bool has_room_for_notice(struct rdma_target *target)
+static bool has_room_for_notice(const struct rdma_target *target)
 {
-    const uint32_t unread = target->notices_made - target->notices_taken;
-
-    return (unread < RDMA_NOTICES || target->muted || *target->blocked_calls) &&
-           (unread < target->notice_room || widen_notices(target));
+    return target->notices_made - target->notices_taken < RDMA_NOTICES || target->muted ||
+           *target->blocked_calls;
 }
 
 static inline bool can_finish(struct rdma_target *target, const struct rdma_header *request,
@@ -75,18 +73,23 @@ struct outcome {
     size_t payload_bytes;
 };
 
-static __rte_noinline void add_notice(struct rdma_target *target, const struct rdma_header *request,
-                                      uint64_t address, uint64_t length)
+static __rte_noinline unsigned add_notice(struct rdma_target *target,
+                                          const struct rdma_header *request, uint64_t address,
+                                          uint64_t length)
 {
+    if (target->notices_made - target->notices_taken == target->notice_room &&
+        !widen_notices(target))
+        return RDMA_NO_NOTICE;
     target->notices[target->notices_made++ % target->notice_room] =
         (struct rdma_notice){address, length, rdma_cookie(request), rdma_read_indicator(request)};
+    return RDMA_GOOD;
 }
 
 static __rte_always_inline bool finish(struct rdma_target *target,
                                        const struct rdma_header *request, struct outcome outcome)
 {
     if (unlikely(rdma_dst_completion_notify(request)) && !outcome.status && !target->deaf)
-        add_notice(target, request, outcome.address, outcome.length);
+        outcome.status = add_notice(target, request, outcome.address, outcome.length);
     if (!rdma_src_completion(request)) {
         target->refused = target->refused ? target->refused : outcome.status;
     } else if (!target->muted) {

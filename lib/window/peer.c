@@ -255,6 +255,12 @@ int peer_refuse(struct shfi_peer *peer, enum fifo_role role)
     return -EAGAIN;
 }
 
+int peer_explain_refusal(uint64_t address, int status)
+{
+    return fail(-status, "window %u:%u refused an operation: %s", address_isr(address),
+                address_window(address), rdma_reason(status));
+}
+
 int shfi_peer_open(shfi_window *window, shfi_address address, shfi_peer **peer)
 {
     window_enter(window);

@@ -131,9 +131,7 @@ static int explained(const struct shfi_peer *peer, int status)
 {
     if (likely(!status))
         return 0;
-    return rdma_reason(status) ? fail(-status, "window %u:%u refused an operation: %s",
-                                      address_isr(peer->channel.call.to),
-                                      address_window(peer->channel.call.to), rdma_reason(status))
+    return rdma_reason(status)                 ? peer_explain_refusal(peer->channel.call.to, status)
            : peer->channel.duties & PEER_ENDED ? channel_failure(&peer->channel)
                                                : status;
 }

@@ -116,8 +116,7 @@ int window_flush_test(void *argument)
     if (!status || status == -EAGAIN)
         return status;
     if (rdma_reason(status))
-        return fail(-status, "window %u:%u refused an operation: %s", address_isr(culprit),
-                    address_window(culprit), rdma_reason(status));
+        return peer_explain_refusal(culprit, status);
     return fail(-status,
                 "window %u:%u went away before it was known to have applied every operation",
                 address_isr(culprit), address_window(culprit));

@@ -256,6 +256,9 @@ bool peer_has_forerunner(const struct shfi_peer *peer);
 /* Why that FIFO takes nothing now: the peer's failure, or -EAGAIN with SHFI_EVENT_WRITABLE owed. */
 int peer_refuse(struct shfi_peer *peer, enum fifo_role role) __attribute__((cold));
 
+/* Leaves the message for a status that has an rdma_reason(), and returns it. */
+int peer_explain_refusal(uint64_t address, int status) __attribute__((cold));
+
 static inline void peer_add_duty(struct shfi_peer *peer, unsigned duty)
 {
     peer->channel.duties |= duty;

@@ -227,6 +227,8 @@ SHFI_API int shfi_region_deregister(shfi_window *window, shfi_key key);
  *   -EFAULT   no region has that key                -EPERM    its rights do not allow it
  *   -ERANGE   it goes past the region's end         -EINVAL   the word is not aligned to its size
  *
+ * With -ENOMEM it took effect, but the target had no memory for the event of SHFI_TELL_TARGET.
+ *
  * Until then, leave a put's memory as it is, and do not use that of a get or of an old value.
  */
 
