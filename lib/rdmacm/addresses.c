@@ -106,6 +106,8 @@ int id_bind(struct id *id, const struct sockaddr *given)
 
 VERBS_API int rdma_bind_addr(struct rdma_cm_id *id, struct sockaddr *address)
 {
+    if (is_inherited(id->channel))
+        return -1;
     manager_lock();
     return rdma_result(manager_unlock(id_bind(ID(id), address)));
 }
@@ -116,6 +118,8 @@ VERBS_API int rdma_resolve_addr(struct rdma_cm_id *public, struct sockaddr *from
     struct id *id = ID(public);
     struct sockaddr_in far;
 
+    if (is_inherited(public->channel))
+        return -1;
     manager_lock();
     int error = read_address(to, &far);
 
@@ -146,6 +150,8 @@ VERBS_API int rdma_resolve_route(struct rdma_cm_id *public, int timeout_ms)
 {
     struct id *id = ID(public);
 
+    if (is_inherited(public->channel))
+        return -1;
     manager_lock();
     if (id->stage != ID_ADDRESSED)
         return finish_call(id, fail(EINVAL, "a route is resolved once, after the address"));
@@ -164,6 +170,8 @@ VERBS_API int rdma_join_multicast_ex(struct rdma_cm_id *public,
                                : RDMA_MC_JOIN_FLAG_RESERVED;
     struct sockaddr_in group;
 
+    if (is_inherited(public->channel))
+        return -1;
     manager_lock();
     int error =
         read_address(attr->comp_mask & RDMA_CM_JOIN_MC_ATTR_ADDRESS ? attr->addr : NULL, &group);

@@ -148,6 +148,8 @@ VERBS_API int rdma_init_qp_attr(struct rdma_cm_id *id, struct ibv_qp_attr *attr,
                                             IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY,
                                         [IBV_QPS_RTS] = IBV_QP_SQ_PSN};
 
+    if (is_inherited(id->channel))
+        return -1;
     if (!id->verbs || attr->qp_state < IBV_QPS_INIT || attr->qp_state > IBV_QPS_RTS)
         return rdma_result(fail(EINVAL, "it needs an address, and the state INIT, RTR or RTS"));
     *attr = (struct ibv_qp_attr){.qp_state = attr->qp_state, .qkey = RDMA_UDP_QKEY, .port_num = 1};
@@ -191,6 +193,8 @@ VERBS_API int rdma_listen(struct rdma_cm_id *public, int backlog)
 {
     struct id *id = ID(public);
 
+    if (is_inherited(public->channel))
+        return -1;
     manager_lock();
     int error = id->stage == ID_NEW     ? id_bind(id, &(struct sockaddr){.sa_family = AF_INET})
                 : id->stage == ID_BOUND ? 0
@@ -248,6 +252,8 @@ VERBS_API int rdma_connect(struct rdma_cm_id *public, struct rdma_conn_param *pa
     const struct rdma_addr *addresses = &public->route.addr;
     struct id *id = ID(public);
 
+    if (is_inherited(public->channel))
+        return -1;
     manager_lock();
     if (id->stage != ID_ROUTED || id->connection)
         return finish_call(id, fail(EINVAL, "it connects once, after its route is resolved"));
@@ -292,6 +298,8 @@ int id_establish(struct id *id)
 
 VERBS_API int rdma_establish(struct rdma_cm_id *id)
 {
+    if (is_inherited(id->channel))
+        return -1;
     return rdma_result(
         id->qp ? fail(EINVAL, "an identifier with a queue pair is established by itself")
                : id_establish(ID(id)));
@@ -301,6 +309,8 @@ VERBS_API int rdma_accept(struct rdma_cm_id *public, struct rdma_conn_param *par
 {
     struct id *id = ID(public);
 
+    if (is_inherited(public->channel))
+        return -1;
     manager_lock();
     int error = manager_unlock(id->connection && id->connection->state == CM_ASKED
                                    ? take_terms(public, param, &id->connection->ours)
@@ -316,6 +326,8 @@ VERBS_API int rdma_accept(struct rdma_cm_id *public, struct rdma_conn_param *par
 
 VERBS_API int rdma_reject(struct rdma_cm_id *id, const void *data, uint8_t length)
 {
+    if (is_inherited(id->channel))
+        return -1;
     manager_lock();
     return rdma_result(manager_unlock(ID(id)->connection
                                           ? cm_reject(ID(id)->connection, REJECT_BY_CONSUMER,
@@ -325,6 +337,8 @@ VERBS_API int rdma_reject(struct rdma_cm_id *id, const void *data, uint8_t lengt
 
 VERBS_API int rdma_notify(struct rdma_cm_id *id, enum ibv_event_type event)
 {
+    if (is_inherited(id->channel))
+        return -1;
     if (!ID(id)->connection || event != IBV_EVENT_COMM_EST)
         return rdma_result(fail(EINVAL, "it takes only IBV_EVENT_COMM_EST, for a connection"));
     manager_lock();
@@ -335,6 +349,9 @@ VERBS_API int rdma_notify(struct rdma_cm_id *id, enum ibv_event_type event)
 VERBS_API int rdma_disconnect(struct rdma_cm_id *public)
 {
     struct id *id = ID(public);
+
+    if (is_inherited(public->channel))
+        return -1;
     int error = id->connection && public->qp_type != IBV_QPT_UD
                     ? id_move_qp(id, public->qp, IBV_QPS_ERR)
                     : unconnected();

@@ -15,6 +15,7 @@ struct rdma_event_channel *event_channel_new(void)
         return NULL;
     }
     TAILQ_INIT(&channel->events);
+    channel->pid = getpid();
     atomic_init(&channel->users, 1);
     return &channel->public;
 }
@@ -35,11 +36,13 @@ void event_channel_release(void *channel)
 /* As in Linux, the identifiers that are still on it end too. They can only be destroyed. */
 VERBS_API void rdma_destroy_event_channel(struct rdma_event_channel *channel)
 {
-    static struct event_channel closed = {{-1}, TAILQ_HEAD_INITIALIZER(closed.events), 1};
+    static struct event_channel closed = {{-1}, TAILQ_HEAD_INITIALIZER(closed.events), 0, 1};
+    static struct rdma_event_channel *_Atomic lingering;
     struct id *id;
 
-    if (manager.pid == getpid()) {
+    if (CHANNEL(channel)->pid == getpid()) {
         manager_lock();
+        closed.pid = getpid();
         LIST_FOREACH (id, &manager.ids, among_all) {
             if (id->public.channel != channel || id->listener)
                 continue;
@@ -50,7 +53,9 @@ VERBS_API void rdma_destroy_event_channel(struct rdma_event_channel *channel)
         }
         manager_unlock(0);
     }
-    event_channel_release(channel);
+    /* The newest lingers, since a thread of rping's may be just about to wait on it again. */
+    if ((channel = atomic_exchange(&lingering, channel)))
+        event_channel_release(channel);
 }
 
 static void enqueue(struct cm_event *event)
@@ -131,6 +136,8 @@ static int move(struct id *id, struct rdma_event_channel *channel) // NOLINT(mis
 
 VERBS_API int rdma_migrate_id(struct rdma_cm_id *public, struct rdma_event_channel *channel)
 {
+    if (is_inherited(public->channel))
+        return -1;
     if (!channel && ID(public)->is_synchronous)
         return rdma_result(fail(EINVAL, "it is synchronous already"));
     if (public->event)
@@ -164,15 +171,18 @@ static struct cm_event *dequeue(struct event_channel *channel)
 static void act_on(struct cm_event *queued)
 {
     struct rdma_cm_event *event = &queued->public;
-    struct ibv_qp *qp = event->id->qp;
+    const bool matters = event->event == RDMA_CM_EVENT_CONNECT_RESPONSE ||
+                         event->event == RDMA_CM_EVENT_REJECTED || queued->joins;
+    struct ibv_qp *qp = matters ? event->id->qp : NULL; /* another thread may be destroying it */
 
+    if (!qp)
+        return;
     if (event->event == RDMA_CM_EVENT_CONNECT_RESPONSE) {
         event->status = id_establish(ID(event->id));
         event->event = event->status ? RDMA_CM_EVENT_CONNECT_ERROR : RDMA_CM_EVENT_ESTABLISHED;
     } else if (event->event == RDMA_CM_EVENT_REJECTED) {
         id_move_qp(ID(event->id), qp, IBV_QPS_ERR);
-    } else if (queued->joins &&
-               (event->status = -ibv_attach_mcast(qp, &event->param.ud.ah_attr.grh.dgid, 0))) {
+    } else if ((event->status = -ibv_attach_mcast(qp, &event->param.ud.ah_attr.grh.dgid, 0))) {
         event->event = RDMA_CM_EVENT_MULTICAST_ERROR;
     }
 }
@@ -181,6 +191,8 @@ VERBS_API int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_
 {
     struct cm_event *event;
 
+    if (is_inherited(channel))
+        return -1;
     CHANNEL(channel)->users++;
     pthread_cleanup_push(event_channel_release, channel);
     for (event = NULL; !event && !eventfd_read(channel->fd, &(eventfd_t){0});)
@@ -188,8 +200,7 @@ VERBS_API int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_
     pthread_cleanup_pop(true);
     if (!event)
         return -1;
-    if (event->public.id->qp)
-        act_on(event);
+    act_on(event);
     *result = &event->public;
     return 0;
 }
@@ -198,6 +209,8 @@ VERBS_API int rdma_ack_cm_event(struct rdma_cm_event *event)
 {
     if (!event)
         return rdma_result(fail(EINVAL, "there is no event to acknowledge"));
+    if (is_inherited(event->id->channel))
+        return -1;
     device_lock(manager.device);
     ((struct cm_event *)event)->owner->unacknowledged--;
     pthread_cond_broadcast(&manager.acknowledged);

@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <unistd.h>
+
 #include "base/error.h"
 #include "verbs/verbs.h"
 
@@ -19,6 +21,7 @@ struct cm_event {
 struct event_channel {
     struct rdma_event_channel public;
     TAILQ_HEAD(, cm_event) events;
+    pid_t pid;
     atomic_uint users; /* its owner, and the threads that wait on it */
 };
 
@@ -65,6 +68,13 @@ extern struct manager {
 static inline int rdma_result(int error)
 {
     return error ? (verbs_fail(error), -1) : 0;
+}
+
+/* As in Linux, a forked child cannot use its parent's channels or their identifiers. Sets errno. */
+static inline bool is_inherited(const struct rdma_event_channel *channel)
+{
+    return ((const struct event_channel *)channel)->pid != getpid() &&
+           verbs_fail(fail(EACCES, "after a fork, the child must make a channel of its own"));
 }
 
 static inline void manager_lock(void)

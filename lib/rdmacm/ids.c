@@ -23,8 +23,8 @@ int manager_start(void)
 
         error = pd ? 0 : -errno;
         if (pd) {
-            manager = (struct manager){getpid(), context, pd, device_of(context),
-                                       .acknowledged = PTHREAD_COND_INITIALIZER};
+            manager = (struct manager){getpid(), context, .pd = pd, .device = device_of(context)};
+            pthread_cond_init(&manager.acknowledged, NULL);
             manager_lock();
             manager.device->cm.user = &rdma_cm_user;
             manager_unlock(0);
@@ -72,7 +72,8 @@ struct id *id_new(struct rdma_event_channel *channel, void *context, enum rdma_p
 VERBS_API int rdma_create_id(struct rdma_event_channel *channel, struct rdma_cm_id **result,
                              void *context, enum rdma_port_space space)
 {
-    if (rdma_result(port_space_name((uint64_t)space << 16)
+    if ((channel && is_inherited(channel)) ||
+        rdma_result(port_space_name((uint64_t)space << 16)
                         ? manager_start()
                         : fail(EINVAL, "there is no port space %#x", space)))
         return -1;
@@ -109,6 +110,8 @@ void id_free(struct id *id)
 
 VERBS_API int rdma_destroy_id(struct rdma_cm_id *public)
 {
+    if (is_inherited(public->channel))
+        return -1;
     if (public->event)
         rdma_ack_cm_event(public->event);
     manager_lock();
