@@ -64,10 +64,10 @@ static void choose_collectives(const struct wrapper *wrapper, const char *versio
     free(folder);
 }
 
-static const char *const variables[] = {"FI_PROVIDER_PATH", "FI_PROVIDER",   "FI_LOG_LEVEL",
-                                        "FI_LOG_PROV",      "FI_LOG_SUBSYS", "FI_SHFI_JOIN",
-                                        "FI_SHFI_PEERS",    "SHFI_CONFIG",   "SHFI_FABRIC",
-                                        "SHFI_DIR",         "SHFI_VECTOR"};
+static const char *const variables[] = {
+    "FI_PROVIDER_PATH", "FI_PROVIDER",    "FI_LOG_LEVEL", "FI_LOG_PROV", "FI_LOG_SUBSYS",
+    "FI_SHFI_JOIN",     "FI_SHFI_PEERS",  "SHFI_CONFIG",  "SHFI_FABRIC", "SHFI_DIR",
+    "SHFI_VECTOR",      "SHFI_INTERFACE", "SHFI_MTU"};
 
 enum {
     VARIABLES = sizeof variables / sizeof variables[0]

@@ -146,6 +146,7 @@ static int reap(struct supervisor *supervisor)
             rank++;
         if (rank == supervisor->launch->ranks)
             continue;
+        supervisor->pids[rank] = 0;
         supervisor->running--;
         end_exchanges(supervisor);
         if (WIFSIGNALED(status))
@@ -231,6 +232,12 @@ static int supervise(struct supervisor *supervisor, const sigset_t *signals)
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     supervisor->waits[launch->ranks] =
         (struct pollfd){signalfd(-1, signals, SFD_CLOEXEC), POLLIN, 0};
+    if (supervisor->waits[launch->ranks].fd < 0) {
+        warn("cannot watch for signals");
+        status = EXIT_FAILURE;
+    }
+    for (int rank = 0; rank < launch->ranks; rank++)
+        supervisor->waits[rank].fd = -1;
     for (int rank = 0; rank < launch->ranks && !status; rank++) {
         if (!start_rank(supervisor, rank)) {
             warn("cannot start rank %d", rank);
@@ -239,6 +246,7 @@ static int supervise(struct supervisor *supervisor, const sigset_t *signals)
     }
     if (!status)
         status = watch_ranks(supervisor);
+    end_exchanges(supervisor); /* which also leaves descriptors with which to read /proc */
     if (status)
         end_descendants();
     if (launch->after)

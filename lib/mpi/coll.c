@@ -65,14 +65,14 @@ static int failure(void)
 
 /* Another thread may be choosing for another communicator, so the id is taken first and agreed
  * after. */
-static int agree_on_id(struct module *module, ompi_communicator_t *comm)
+static int agree_on_id(struct module *module, ompi_communicator_t *comm, bool is_able)
 {
     uint64_t in_use = ids_in_use;
     int error = HAND_ON(module, allreduce, MPI_IN_PLACE, &in_use, 1, MPI_UINT64_T, MPI_BOR, comm);
 
     OPAL_THREAD_LOCK(&lock);
     const uint64_t bit = ~in_use & (in_use + 1) & ~ids_in_use;
-    int all_have_it = bit != 0;
+    int all_have_it = bit && is_able;
 
     ids_in_use |= bit;
     OPAL_THREAD_UNLOCK(&lock);
@@ -85,25 +85,32 @@ static int agree_on_id(struct module *module, ompi_communicator_t *comm)
     return error;
 }
 
+/* If any rank lacks the memory for it, none has a group, and all hand their calls on. */
 static int make_group(struct module *module, ompi_communicator_t *comm)
 {
     const shfi_address own = shfi_window_address(window);
+    shfi_address *members = calloc(ompi_comm_size(comm), sizeof *members);
+    shfi_group *group = NULL;
 
     module->has_tried = true; /* first, since what is handed on may call our reduce or broadcast */
-    int error = agree_on_id(module, comm);
+    int error = agree_on_id(module, comm, members != NULL);
 
-    if (error || !module->id_bit)
-        return error;
-    shfi_address *members = calloc(ompi_comm_size(comm), sizeof *members);
+    if (!error && module->id_bit)
+        error = HAND_ON(module, allgather, &own, 1, MPI_UINT64_T, members, 1, MPI_UINT64_T, comm);
+    if (!error && module->id_bit) {
+        OPAL_THREAD_LOCK(&lock);
+        int all_opened = !shfi_group_open(window, __builtin_ctzll(module->id_bit), members,
+                                          ompi_comm_size(comm), &group);
 
-    error = members
-                ? HAND_ON(module, allgather, &own, 1, MPI_UINT64_T, members, 1, MPI_UINT64_T, comm)
-                : OMPI_ERR_OUT_OF_RESOURCE;
-    OPAL_THREAD_LOCK(&lock);
-    if (!error && shfi_group_open(window, __builtin_ctzll(module->id_bit), members,
-                                  ompi_comm_size(comm), &module->group))
-        error = failure();
-    OPAL_THREAD_UNLOCK(&lock);
+        OPAL_THREAD_UNLOCK(&lock);
+        error = HAND_ON(module, allreduce, MPI_IN_PLACE, &all_opened, 1, MPI_INT, MPI_MIN, comm);
+        OPAL_THREAD_LOCK(&lock);
+        if (!error && all_opened)
+            module->group = group;
+        else
+            shfi_group_close(group);
+        OPAL_THREAD_UNLOCK(&lock);
+    }
     free(members);
     return error;
 }

@@ -66,12 +66,14 @@ static void free_peer(struct nic_core *core, struct peer *peer)
 
 void peers_call(struct nic_core *core, uint64_t address, uint64_t give_up_at)
 {
-    struct peer *peer =
-        endpoint_find(&core->endpoint, address, job_of(core)) ? NULL : new_peer(core, address);
+    if (endpoint_find(&core->endpoint, address, job_of(core)))
+        return;
+    struct peer *peer = new_peer(core, address);
 
-    if (peer && endpoint_call(&core->endpoint, &peer->channel, give_up_at)) {
+    if (peer ? endpoint_call(&core->endpoint, &peer->channel, give_up_at) : fail_no_memory()) {
         core->plan.complain(core->plan.owner);
         free(peer);
+        roll_again(core, address_isr(address));
     }
 }
 

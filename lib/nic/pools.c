@@ -97,7 +97,9 @@ void pools_tend(struct nic_core *core)
         struct lent_pool lent = survey(pool);
 
         if (!lent.usable) {
-            fail(ENOTSUP, "pool %s is not in memory that DPDK can share, so its frames are copied",
+            fail(ENOTSUP,
+                 "pool %s is not in memory that DPDK can share, or there is no memory to list its "
+                 "pages, so its frames are copied",
                  pool->name);
             core->plan.complain(core->plan.owner);
         }
