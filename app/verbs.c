@@ -57,11 +57,12 @@ static void begin_capture(const struct wrapper *wrapper, const char *name)
     pcap_t *source = pcap_open_dead(DLT_EN10MB, UINT16_MAX);
     pcap_dumper_t *dumper = path && source ? pcap_dump_fopen(source, file) : NULL;
 
+    if (source)
+        pcap_close(source);
     if (!dumper || pcap_dump_flush(dumper))
         err(EXIT_FAILURE, "cannot write %s", name);
     wrapper_set(wrapper, "SHFI_PCAP", path);
     pcap_dump_close(dumper);
-    pcap_close(source);
     free(path);
 }
 

@@ -33,7 +33,7 @@ const char *pages_of(const struct shfi_window *window, const void *memory)
 
 static inline uint64_t pattern_word(size_t position, uint64_t seed)
 {
-    uint64_t mixed = (seed * 0x100000001 + position + 1) * UINT64_C(0x9E3779B97F4A7C15);
+    uint64_t mixed = scatter(seed * 0x100000001 + position + 1);
 
     return mixed ^ mixed >> 29;
 }
@@ -175,17 +175,18 @@ static struct result measure(struct trial *trial)
 /* Under a launcher, the settings are whatever the job turns out to be. */
 static void describe_job(struct settings *settings, const shfi_job *job)
 {
+    static char driver[32];
     const struct site *site = &job->window->site;
 
     settings->ranks = shfi_ranks(job);
     settings->link = job->site.hub ? BENCH_UDP : site->seats.count ? BENCH_FABRIC : BENCH_SHM;
-    settings->port = site->hub           ? strndup(hub_config(site->hub)->ports.port[0].device,
-                                                   strcspn(hub_config(site->hub)->ports.port[0].device, ","))
-                     : site->seats.count ? "the hub's"
-                                         : "none";
-    if (settings->ranks < settings->benchmark->least_ranks || settings->ranks > LAUNCH_MAX_RANKS)
+    settings->port = site->hub ? driver : site->seats.count ? "the hub's" : "none";
+    if (site->hub)
+        sscanf(hub_config(site->hub)->ports.port[0].device, "%31[^,]", driver);
+    if (settings->ranks < settings->benchmark->least_ranks ||
+        settings->ranks > settings->benchmark->most_ranks)
         errx(EXIT_FAILURE, "%s runs on %d to %d ranks", settings->benchmark->name,
-             settings->benchmark->least_ranks, LAUNCH_MAX_RANKS);
+             settings->benchmark->least_ranks, settings->benchmark->most_ranks);
 }
 
 static int be_rank(struct settings *settings)

@@ -13,6 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/process.h"
 #include "port/port.h"
 
 __attribute__((format(printf, 2, 3))) static bool write_file(const char *path, const char *format,
@@ -68,18 +69,6 @@ static bool become_namespace_root(void)
     return unshare(CLONE_NEWUSER) == 0 && write_file("/proc/self/uid_map", "0 %u 1", user) &&
            write_file("/proc/self/setgroups", "deny") &&
            write_file("/proc/self/gid_map", "0 %u 1", group);
-}
-
-/* Only the first user namespace maps every id, and only its root may load an XDP program. */
-static bool is_real_root(void)
-{
-    char map[64] = "";
-    FILE *file = fopen("/proc/self/uid_map", "re");
-    bool whole = file && fgets(map, sizeof map, file) && strstr(map, "4294967295");
-
-    if (file)
-        fclose(file);
-    return whole && geteuid() == 0;
 }
 
 /* Two hosts are joined directly, and more by a bridge. */

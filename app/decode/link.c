@@ -1,9 +1,9 @@
 /* What hubs send each other: the link header, its payload, and the CRC. */
-#include <isa-l/crc.h>
 #include <sys/param.h>
 
 #include "dissect.h"
 #include "header.h"
+#include "link/link.h"
 
 /* A parcel's body or a frame's payload that is just one header. It claims `length` bytes. */
 static void show_sole_header(const struct output *out, enum header_id id, const char *kind,
@@ -144,7 +144,7 @@ static size_t covered_bytes(const uint8_t *link)
 
 static uint32_t computed_crc(const uint8_t *link)
 {
-    return ~crc32_iscsi((uint8_t *)link, (int)covered_bytes(link), UINT32_MAX);
+    return link_crc(link, covered_bytes(link));
 }
 
 static uint32_t carried_crc(const uint8_t *link)

@@ -1,2 +1,3 @@
-decode_sources = files('capture.c', 'checks.c', 'command.c', 'frame.c', 'header.c', 'hex.c',
-                       'json.c', 'link.c', 'mad.c', 'packet.c', 'roce.c', 'text.c', 'udp.c')
+dissector_sources = files('checks.c', 'frame.c', 'header.c', 'hex.c', 'link.c', 'mad.c', 'packet.c',
+                          'roce.c', 'udp.c')
+decode_sources = [dissector_sources, files('capture.c', 'command.c', 'json.c', 'text.c')]

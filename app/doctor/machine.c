@@ -8,6 +8,7 @@
 
 #include "base/baton.h"
 #include "base/error.h"
+#include "base/process.h"
 #include "doctor.h"
 #include "system.h"
 

@@ -29,12 +29,3 @@ long read_number(const char *path_format, ...)
     va_end(arguments);
     return read_line(path, line, sizeof line) ? strtol(line, NULL, 0) : -1;
 }
-
-/* Only the first user namespace maps every id. A kernel without namespaces has no map. */
-bool is_real_root(void)
-{
-    char map[64];
-
-    return geteuid() == 0 &&
-           (!read_line("/proc/self/uid_map", map, sizeof map) || strstr(map, " 4294967295"));
-}

@@ -6,6 +6,7 @@
 #include "../options.h"
 #include "../site_options.h"
 #include "base/error.h"
+#include "interrupt.h"
 #include "pcapng.h"
 #include "survey.h"
 

@@ -1,6 +1,5 @@
 /* shfi dm */
 #include <arpa/inet.h>
-#include <ctype.h>
 #include <err.h>
 #include <netdb.h>
 
@@ -8,6 +7,7 @@
 #include "../options.h"
 #include "base/error.h"
 #include "device/device.h"
+#include "json.h"
 #include "survey.h"
 
 struct query {
@@ -48,24 +48,15 @@ static bool ask(struct query *query, unsigned method, enum mad_attribute attribu
     return !mad_status(query->mad);
 }
 
-/* Another host wrote it. */
-static json_t *plain_text(const uint8_t *bytes, size_t room)
-{
-    char text[MAD_BYTES] = "";
-
-    for (size_t i = 0; i < room && bytes[i]; i++)
-        text[i] = isprint(bytes[i]) ? bytes[i] : '?';
-    return json_string(text);
-}
-
 static void add_services(struct query *query, unsigned slot, json_t *services)
 {
     if (!ask(query, METHOD_GET, DM_PROFILE, slot))
         return;
     const unsigned count = profile_services(query->mad);
-    json_t *controller = json_pack("{si so sI}", "slot", slot, "program",
-                                   plain_text(query->mad + profile_name_at, profile_name_bytes),
-                                   "pid", (json_int_t)profile_subsystem_id(query->mad));
+    json_t *controller =
+        json_pack("{si so sI}", "slot", slot, "program",
+                  printable((const char *)query->mad + profile_name_at, profile_name_bytes), "pid",
+                  (json_int_t)profile_subsystem_id(query->mad));
 
     for (unsigned i = 0; i < count; i++) {
         const uint8_t *entry =
@@ -75,9 +66,9 @@ static void add_services(struct query *query, unsigned slot, json_t *services)
             !ask(query, METHOD_GET, DM_SERVICE_ENTRIES,
                  slot << 16 | (RTE_MIN(i + DM_SERVICES_PER_MAD, count) - 1) << 8 | i))
             break;
-        json_t *service =
-            json_pack("{so si}", "name", plain_text(entry + service_name_at, service_name_bytes),
-                      "port", (int)(uint16_t)service_id(entry));
+        json_t *service = json_pack(
+            "{so si}", "name", printable((const char *)entry + service_name_at, service_name_bytes),
+            "port", (int)(uint16_t)service_id(entry));
 
         json_object_update(service, controller);
         if (service_id(entry))

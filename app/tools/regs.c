@@ -4,6 +4,7 @@
 #include "../command.h"
 #include "../options.h"
 #include "../site_options.h"
+#include "json.h"
 #include "registers.h"
 #include "survey.h"
 

@@ -8,6 +8,8 @@
 #include "../options.h"
 #include "../site_options.h"
 #include "base/error.h"
+#include "interrupt.h"
+#include "json.h"
 #include "status.h"
 
 #define CLEAR_SCREEN "\033[H\033[J"
@@ -140,6 +142,7 @@ static int follow_events(struct survey *survey, bool as_json)
             if (!waits[i].revents || !print_events(&followers[i], as_json))
                 continue;
             warnx("%s: %s", json_string_value(followers[i].hub), last_failure());
+            json_decref(followers[i].hub);
             waits[i].fd = -1;
             left--;
         }

@@ -1,6 +1,5 @@
 #include "survey.h"
 
-#include <ctype.h>
 #include <err.h>
 #include <errno.h>
 
@@ -9,8 +8,6 @@
 enum {
     INQUIRIES_AT_ONCE = 128
 };
-
-volatile sig_atomic_t interrupted;
 
 void survey_open(struct survey *survey, struct site_names names)
 {
@@ -125,55 +122,4 @@ void name_host(struct command *command, const char *host)
 {
     command->in.bytes = strnlen(host, COMMAND_BOX_BYTES);
     memcpy(command->in.box, host, command->in.bytes);
-}
-
-/* Another process wrote it, and it may be bound for a terminal. */
-static json_t *printable(const char *text, size_t most)
-{
-    char copy[COMMAND_BOX_BYTES];
-    size_t length = strnlen(text, most);
-
-    for (size_t i = 0; i < length; i++)
-        copy[i] = isprint((unsigned char)text[i]) ? text[i] : '?';
-    return json_stringn(copy, length);
-}
-
-json_t *report_to_json(const struct figure *figures, const void *report)
-{
-    json_t *object = json_object();
-
-    for (const struct figure *figure = figures; figure->name; figure++)
-        json_object_set_new(object, figure->name,
-                            figure->text_bytes
-                                ? printable(figure_text(figure, report), figure->text_bytes)
-                                : json_integer(figure_number(figure, report)));
-    return object;
-}
-
-void print_json_line(const json_t *value)
-{
-    json_dumpf(value, stdout, JSON_COMPACT);
-    putchar('\n');
-}
-
-static void note_interrupt(int signal)
-{
-    interrupted = true;
-}
-
-void catch_interrupts(void)
-{
-    /* A second one ends the program, in case it is stuck behind a reader. */
-    struct sigaction action = {.sa_handler = note_interrupt, .sa_flags = SA_RESETHAND | SA_RESTART};
-
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
-}
-
-void pause_for(double seconds)
-{
-    uint64_t ns = seconds * SECOND;
-
-    if (!interrupted)
-        nanosleep(&(struct timespec){ns / SECOND, ns % SECOND}, NULL);
 }

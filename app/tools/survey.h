@@ -1,9 +1,6 @@
 /* Finding a fabric's hubs and windows on this host, without opening any. */
 #pragma once
 
-#include <jansson.h>
-#include <signal.h>
-
 #include "control/mailbox.h"
 #include "control/opcodes.h"
 #include "control/site.h"
@@ -44,11 +41,3 @@ int ask_for_report(struct mailbox *mailbox, struct command *command, void *repor
 
 /* Puts a host's name in the in box. */
 void name_host(struct command *command, const char *host);
-
-json_t *report_to_json(const struct figure *figures, const void *report);
-void print_json_line(const json_t *value);
-
-/* Set by SIGINT and SIGTERM, once catch_interrupts() has been called. */
-extern volatile sig_atomic_t interrupted;
-void catch_interrupts(void);
-void pause_for(double seconds);

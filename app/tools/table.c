@@ -1,4 +1,5 @@
 /* shfi stat's text: a table for each kind of report, with its troubles beneath. */
+#include "json.h"
 #include "status.h"
 
 enum {

@@ -2,6 +2,10 @@
 
 #ifdef __x86_64__
 #include <emmintrin.h>
+#endif
+
+/* ThreadSanitizer would watch the choice of a clone, which is made before it has started. */
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
 #define FOR_EACH_VECTOR_SIZE __attribute__((target_clones("avx2", "default")))
 #else
 #define FOR_EACH_VECTOR_SIZE

@@ -39,6 +39,12 @@ static inline uint64_t random_word(void)
     return word;
 }
 
+/* Spreads near numbers far apart, most of all in the high bits: 2^64 over the golden ratio. */
+static inline uint64_t scatter(uint64_t number)
+{
+    return number * UINT64_C(0x9E3779B97F4A7C15);
+}
+
 static inline void prefetch_for_write(const void *address)
 {
 #ifdef __x86_64__

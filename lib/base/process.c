@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -111,6 +112,18 @@ int thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
 
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return error ? fail(error, "cannot start a thread: %s", strerror(error)) : 0;
+}
+
+/* Only the first user namespace maps every id. A kernel without namespaces has no map. */
+bool is_real_root(void)
+{
+    FILE *file = fopen("/proc/self/uid_map", "re");
+    char map[64];
+    const bool is_first = !file || (fgets(map, sizeof map, file) && strstr(map, " 4294967295"));
+
+    if (file)
+        fclose(file);
+    return is_first && geteuid() == 0;
 }
 
 void last_rite_add(struct last_rite *rite, void (*perform)(void *), void *object)

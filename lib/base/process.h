@@ -1,7 +1,8 @@
-/* What signals, fork() and exit() must do to the library's objects. */
+/* The process: who runs it, and what signals, fork() and exit() must do to our objects. */
 #pragma once
 
 #include <pthread.h>
+#include <stdbool.h>
 #include <sys/queue.h>
 
 /*
@@ -17,6 +18,9 @@ void close_private(int *descriptor);
 
 /* Starts a thread that takes no signals: the program's are for the program's threads. */
 int thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
+
+/* False for the root of a user namespace, who cannot use devices or load an XDP program. */
+bool is_real_root(void);
 
 /* Work that exit() does for an object that is still open, newest first. A forked child does none.
  */

@@ -295,11 +295,12 @@ static void begin_command(void *context)
 static void say_goodbye(void *object)
 {
     struct device *device = object;
-    const uint64_t end = now_ns() + LONGEST_SLEEP;
 
-    if (pthread_mutex_clocklock(&device->lock, CLOCK_MONOTONIC,
-                                &(struct timespec){end / SECOND, end % SECOND}))
-        return;
+    for (const uint64_t end = now_ns() + LONGEST_SLEEP; pthread_mutex_trylock(&device->lock);
+         sched_yield()) {
+        if (now_ns() >= end)
+            return;
+    }
     cm_leave(&device->cm);
     send_all(device);
     pthread_mutex_unlock(&device->lock);

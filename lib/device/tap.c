@@ -19,7 +19,7 @@ int tap_open(struct tap *tap)
         return fail(EINVAL, "SHFI_LOSS is '%s', but must be a number from 0 to 1", loss);
     if (seed && !parse_whole(seed, 0, UINT32_MAX, &number))
         return fail(EINVAL, "SHFI_SEED is '%s', but must be a whole number below 2^32", seed);
-    number *= UINT64_C(0x9E3779B97F4A7C15);
+    number = scatter(number);
     memcpy(tap->seed, &number, sizeof tap->seed);
     if (file && (tap->file = PRIVATE(open(file, O_WRONLY | O_APPEND | O_CLOEXEC))) < 0)
         return fail_errno("cannot add to %s, which shfi verbs --pcap begins", file);

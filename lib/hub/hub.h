@@ -6,7 +6,7 @@
 #pragma once
 
 #include "channel/endpoint.h"
-#include "hub/config.h"
+#include "config/config.h"
 
 struct hub;
 

@@ -9,7 +9,7 @@
 #pragma once
 
 #include "channel/channel.h"
-#include "hub/config.h"
+#include "config/config.h"
 
 enum {
     RELAY_MIRRORS = 4096,

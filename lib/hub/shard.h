@@ -12,8 +12,8 @@ struct shard {
     atomic_uint visitors; /* who wait for the lock, and to whom a busy thread must give way */
     atomic_bool handed_over;
     atomic_bool sockets_due;
+    atomic_bool stopped;
     bool armed;
-    bool stopped;
     bool faulty;
     uint64_t tend_ports_at;
     struct hub *hub;

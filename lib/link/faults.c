@@ -9,7 +9,7 @@ enum {
 void faults_init(struct faults *faults, struct fault_rates rates, uint64_t seed,
                  frame_sink *deliver, void *sink)
 {
-    seed = (seed + 1) * UINT64_C(0x9E3779B97F4A7C15); /* so that near seeds share nothing */
+    seed = scatter(seed + 1);
     *faults = (struct faults){.rates = rates,
                               .deliver = deliver,
                               .sink = sink,

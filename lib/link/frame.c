@@ -3,9 +3,9 @@
 
 #include "link/parts.h"
 
-static uint32_t checksum(const uint8_t *frame, size_t length)
+uint32_t link_crc(const uint8_t *frame, size_t length)
 {
-    return htobe32(~crc32_iscsi((uint8_t *)frame, length, UINT32_MAX));
+    return ~crc32_iscsi((uint8_t *)frame, length, UINT32_MAX);
 }
 
 bool link_frame_is_sound(const uint8_t *frame, size_t length)
@@ -13,7 +13,7 @@ bool link_frame_is_sound(const uint8_t *frame, size_t length)
     if (length < LINK_OVERHEAD_BYTES || link_length(frame) > length - LINK_OVERHEAD_BYTES)
         return false;
     size_t covered = WIRE_END_link + link_length(frame);
-    uint32_t crc = checksum(frame, covered);
+    uint32_t crc = htobe32(link_crc(frame, covered));
 
     return memcmp(&crc, frame + covered, sizeof crc) == 0 && link_version(frame) == LINK_VERSION &&
            link_kind_name(link_kind(frame));
@@ -21,7 +21,7 @@ bool link_frame_is_sound(const uint8_t *frame, size_t length)
 
 static void seal_and_send(struct link_host *host, struct path path, uint8_t *frame, size_t length)
 {
-    uint32_t crc = checksum(frame, WIRE_END_link + length);
+    uint32_t crc = htobe32(link_crc(frame, WIRE_END_link + length));
 
     memcpy(frame + WIRE_END_link + length, &crc, sizeof crc);
     host->wire_ops->send(host->wire, path, frame, length + LINK_OVERHEAD_BYTES);

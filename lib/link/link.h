@@ -170,6 +170,9 @@ static inline uint32_t link_next_hub(const uint8_t *frame)
                               : hub_id(link_dst_isr(frame), link_dst_hub(frame));
 }
 
+/* Of a header and its payload. It follows them, big-endian. */
+uint32_t link_crc(const uint8_t *frame, size_t length);
+
 /* True if the frame is whole, undamaged and of this version. Padding may follow it. */
 bool link_frame_is_sound(const uint8_t *frame, size_t length);
 

@@ -1,5 +1,7 @@
 #include "ofi/match.h"
 
+#include "base/machine.h"
+
 #include <stdlib.h>
 
 enum {
@@ -24,11 +26,10 @@ void match_drop_tables(struct match_queue *queue)
 static struct match_list *bucket_for(const struct match_queue *queue, unsigned shape,
                                      const struct match_key *key)
 {
-    const uint64_t golden = UINT64_C(0x9E3779B97F4A7C15);
     const struct match_table *table = &queue->tables[shape];
-    uint64_t hash = (key->tag & ~table->ignore) + (table->any_source ? 0 : key->source * golden);
+    uint64_t hash = (key->tag & ~table->ignore) + (table->any_source ? 0 : scatter(key->source));
 
-    hash = (hash ^ hash >> 32) * golden;
+    hash = scatter(hash ^ hash >> 32);
     return &table->buckets[hash >> (64 - __builtin_ctzll(queue->buckets))];
 }
 

@@ -1,6 +1,6 @@
 /*
  * The libfabric provider's objects. A domain is a window, which its endpoints share. The provider
- * uses only <shfi/window.h>, so that it and the program share one libshfi.
+ * reaches it only through <shfi/window.h>, so that it and the program share one libshfi.
  */
 #pragma once
 

@@ -136,7 +136,7 @@ int eal_start(const struct ports_plan *plan)
 }
 
 struct errand {
-    void (*work)(void *);
+    void (*_Atomic work)(void *); /* stored last, to hand over all that came before */
     void *argument;
     sem_t done;
 };
@@ -144,16 +144,18 @@ struct errand {
 static void run_errand(void *argument)
 {
     struct errand *errand = argument;
+    void (*work)(void *) = errand->work;
 
-    errand->work(errand->argument);
+    work(errand->argument);
     sem_post(&errand->done);
 }
 
 void eal_between_interrupts(void (*work)(void *), void *argument)
 {
-    struct errand errand = {.work = work, .argument = argument};
+    struct errand errand = {.argument = argument};
 
     sem_init(&errand.done, 0, 0);
+    errand.work = work;
     if (rte_thread_is_intr() || rte_eal_alarm_set(1, run_errand, &errand))
         run_errand(&errand);
     TEMP_FAILURE_RETRY(sem_wait(&errand.done));

@@ -15,15 +15,13 @@ static uint32_t ipv4(const struct sockaddr *address)
     return ((const struct sockaddr_in *)address)->sin_addr.s_addr;
 }
 
-static void add(struct offer *offer, const struct ifaddrs *interface)
+static void add(struct offer *offer, const struct ifaddrs *interface, int asking)
 {
     struct offered *offered = &offer->addresses[offer->count++];
-    int asking = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     struct ifreq request = {0};
 
     snprintf(request.ifr_name, sizeof request.ifr_name, "%s", interface->ifa_name);
     ioctl(asking, SIOCGIFMTU, &request);
-    close(asking);
     *offered = (struct offered){ipv4(interface->ifa_addr), ipv4(interface->ifa_netmask),
                                 request.ifr_mtu, ""};
     memcpy(offered->interface, request.ifr_name, sizeof offered->interface);
@@ -43,13 +41,20 @@ int offer_make(struct offer *offer)
                     SMALLEST_MTU, LINK_MAX_MTU);
     if (getifaddrs(&all))
         return fail_errno("cannot list the network interfaces");
+    const int asking = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+    if (asking < 0) {
+        freeifaddrs(all);
+        return fail_errno("cannot ask about the network interfaces");
+    }
     *offer = (struct offer){.mtu = mtu};
     for (const struct ifaddrs *one = all; one && offer->count < OFFER_ADDRESSES;
          one = one->ifa_next) {
         if (one->ifa_addr && one->ifa_addr->sa_family == AF_INET && one->ifa_flags & IFF_UP &&
             (wanted ? strcmp(wanted, one->ifa_name) == 0 : !(one->ifa_flags & IFF_LOOPBACK)))
-            add(offer, one);
+            add(offer, one, asking);
     }
+    close(asking);
     freeifaddrs(all);
     if (offer->count)
         return 0;

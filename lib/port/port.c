@@ -143,7 +143,7 @@ static bool find_next_hop(struct port_user *user, unsigned index, uint32_t addre
 static void add_udp_headers(struct port_user *user, struct path path, struct rte_mbuf *mbuf)
 {
     uint16_t length = mbuf->data_len + sizeof(struct udp_headers);
-    uint16_t flow = (path.place + user->number) * UINT64_C(0x9E3779B97F4A7C15) >> 50;
+    uint16_t flow = scatter(path.place + user->number) >> 50;
     struct udp_headers *headers = (struct udp_headers *)rte_pktmbuf_prepend(mbuf, sizeof *headers);
 
     headers->ip = (struct rte_ipv4_hdr){.version_ihl = RTE_IPV4_VHL_DEF,

@@ -8,6 +8,7 @@
 #include <netinet/udp.h>
 #include <rte_ip.h>
 #include <rte_udp.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/error.h"

@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 #include "channel/address.h"
-#include "hub/config.h"
+#include "config/config.h"
 
 enum {
     SHORTEST_KEY_BYTES = 16,

@@ -2,7 +2,7 @@
 #include <libgen.h>
 #include <limits.h>
 
-#include "hub/reading.h"
+#include "config/reading.h"
 
 static bool parse_route(const char *text, enum route *route)
 {

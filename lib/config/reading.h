@@ -8,7 +8,7 @@
 
 #include "base/ini.h"
 #include "base/number.h"
-#include "hub/config.h"
+#include "config/config.h"
 
 enum {
     MOST_ROUTES = 1024
@@ -80,7 +80,7 @@ static inline bool whole(struct reading *reading, const char *key, const char *v
                        least, most);
 }
 
-/* config.c: adds a word to one of the trees, where it must be new whatever its case. */
+/* reading.c: adds a word to one of the trees, where it must be new whatever its case. */
 bool claim_once(struct reading *reading, void **tree, int line, const char *kind, const char *word);
 
 /* settings.c */

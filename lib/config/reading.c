@@ -1,5 +1,5 @@
 /* Reading the fabric file: which section a line belongs to, and the file as a whole. */
-#include "hub/config.h"
+#include "config/config.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "hub/reading.h"
+#include "config/reading.h"
 
 static int by_name(const void *one, const void *other)
 {

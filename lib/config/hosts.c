@@ -4,7 +4,7 @@
 #include <rte_pci.h>
 #include <sched.h>
 
-#include "hub/reading.h"
+#include "config/reading.h"
 #include "port/eal.h"
 
 bool end_host(struct reading *reading)

@@ -1,0 +1,34 @@
+#include "json.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "control/command.h"
+
+json_t *printable(const char *text, size_t most)
+{
+    char copy[COMMAND_BOX_BYTES];
+    size_t length = strnlen(text, most);
+
+    for (size_t i = 0; i < length; i++)
+        copy[i] = isprint((unsigned char)text[i]) ? text[i] : '?';
+    return json_stringn(copy, length);
+}
+
+json_t *report_to_json(const struct figure *figures, const void *report)
+{
+    json_t *object = json_object();
+
+    for (const struct figure *figure = figures; figure->name; figure++)
+        json_object_set_new(object, figure->name,
+                            figure->text_bytes
+                                ? printable(figure_text(figure, report), figure->text_bytes)
+                                : json_integer(figure_number(figure, report)));
+    return object;
+}
+
+void print_json_line(const json_t *value)
+{
+    json_dumpf(value, stdout, JSON_COMPACT);
+    putchar('\n');
+}
