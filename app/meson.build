@@ -15,3 +15,12 @@ shfi = executable('shfi', 'bench.c', 'demo.c', 'hub.c', 'main.c', 'mpirun.c', 'r
                            '-DOPEN_MPI_COMPONENTS="@0@"'.format(open_mpi_components)],
                   link_whole: driver_archive,
                   dependencies: [core, launch, jansson, numa, pcap, cc.find_library('m')], install: true)
+
+if find_program('help2man', required: get_option('manual')).found()
+    foreach command : ['', 'bench', 'capture', 'decode', 'demo', 'dm', 'doctor', 'fault', 'hub', 'mpirun',
+                       'ping', 'regs', 'run', 'stat', 'testpmd', 'verbs']
+        custom_target(output: (command == '' ? 'shfi' : 'shfi-' + command) + '.1', capture: true,
+                      command: [files('../scripts/manual-page'), shfi, meson.project_version(), command],
+                      install: true, install_dir: get_option('mandir') / 'man1')
+    endforeach
+endif
