@@ -76,7 +76,7 @@ Test(registers, a_cable_answers_too)
     assert_succeeds(sh(
         "sleep 100 | shfi testpmd --no-huge -m 128 --no-pci --no-shconf --lcores 0@%d,1@%d "
         "--vdev net_shfi0,win=7,peer=7 -- --tx-first "
-        "--total-num-mbufs 2048 >log 2>&1 & "
+        "--no-mlockall --total-num-mbufs 2048 >log 2>&1 & "
         "until shfi regs --json | jq -se '.[] | select(.name == \"AGGR_IP_CNT_REG\").value > 0'; "
         "do kill -0 $! || { cat log; exit 1; }; sleep 0.1; done; "
         "shfi stat --json | jq -e '.windows[0] | .kind == \"cable\" and .number == 7'",

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <rte_ethdev.h>
+#include <stdlib.h>
 
 #include "support/random.h"
 

@@ -88,6 +88,7 @@ Test(dpdk_examples, l2fwd_forwards_every_frame)
 
 Test(dpdk_examples, l2fwd_forwards_every_frame_when_linked_statically)
 {
+    need_no_sanitiser("an outside program is not linked with its library");
     build("l2fwd", "static LDFLAGS=\"$(pkg-config --libs net_shfi)\"");
     struct outcome outcome = sh("readelf --dynamic l2fwd/build/l2fwd");
 

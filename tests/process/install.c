@@ -70,3 +70,35 @@ Test(install, a_verbs_program_runs_on_the_installed_library)
 {
     assert_lines(sh("moved/bin/shfi verbs cm-cases basics"), "passed", 1);
 }
+
+#define COMMANDS "$(shfi --help | grep -oP '^  \\K[a-z]+(?=  )')"
+
+Test(install, every_command_has_an_example_and_a_manual_page_that_holds_it)
+{
+    if (sh("ls moved/share/man/man1/shfi.1").status)
+        cr_skip_test("the manual pages were not built");
+    assert_lines(
+        sh("cd moved/share/man/man1; for c in " COMMANDS "; do "
+           "shfi $c --help | sed -n '/^Example/,$p' | grep -q \"shfi $c\" && "
+           "grep -qi example shfi-$c.1 && grep -q \"shfi.-$c \" shfi.1 && echo good || exit; done"),
+        "good", 15);
+}
+
+Test(install, bash_completes_commands_benchmarks_and_options)
+{
+    static const char *const cases[][2] = {{"d", "decode demo dm doctor\n"},
+                                           {"bench all", "allreduce alltoall\n"},
+                                           {"bench rate --l", "--link --log2-table --loss\n"},
+                                           {"decode --j", "--json\n"},
+                                           {"decode a", "\n"}};
+
+    for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
+        struct outcome outcome =
+            sh(". moved/share/bash-completion/completions/shfi; COMP_WORDS=(shfi %s); "
+               "COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); "
+               "_shfi shfi '' ${COMP_WORDS[-2]}; echo ${COMPREPLY[*]}",
+               cases[i][0]);
+
+        cr_assert_str_eq(outcome.out, cases[i][1], "%s gave %s", cases[i][0], outcome.out);
+    }
+}

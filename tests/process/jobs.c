@@ -61,6 +61,7 @@ Test(jobs, a_killed_rank_is_an_error_for_every_other_and_the_next_run_works)
 
 Test(jobs, a_lost_message_fails_one_sync_and_hangs_no_later_one)
 {
+    need_no_sanitiser("its allocator cannot be capped or counted");
     assert_lines(sh("shfi run -n 2 rank loses"), "passed", 2);
 }
 

@@ -177,6 +177,8 @@ static void inheritance(void)
 
     if (!fork()) {
         MUST(ibv_dealloc_pd(pd) == EPERM && !ibv_close_device(one));
+        MUST(rdma_destroy_id(listener) && errno == EACCES);
+        MUST(rdma_get_cm_event(servers, &(struct rdma_cm_event *){NULL}) && errno == EACCES);
         rdma_destroy_event_channel(servers);
         MUST((one = ibv_open_device(device)) && !ibv_close_device(other));
         MUST(ibv_alloc_pd(one) && !ibv_close_device(one));

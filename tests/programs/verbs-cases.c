@@ -220,7 +220,7 @@ static void threads(void)
     for (int i = 0; i < THREADS; i++)
         pthread_join(ids[i], NULL);
     wait_for_the_other();
-    MUST(memory[0][0] == (uint64_t)THREADS * ADDS);
+    MUST(__atomic_load_n(&memory[0][0], __ATOMIC_ACQUIRE) == (uint64_t)THREADS * ADDS);
 }
 
 /* The client writes until that fails, and says all that it sees. Only its queue pair's number is

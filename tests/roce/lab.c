@@ -92,6 +92,7 @@ static void open_side(struct side *side, unsigned number)
     static const struct engine_ops ops = {room,           send_packet, agree,
                                           agree_to_group, announce,    ignore};
 
+    memset(side, 0, offsetof(struct side, memory));
     side->address = htonl(0x0A000000 + number);
     side->engine.ops = &ops;
     side->engine.owner = side;
@@ -99,7 +100,6 @@ static void open_side(struct side *side, unsigned number)
     side->engine.port =
         (struct port_box){.is_up = true, .mtu = IBV_MTU_1024, .gids = {{.address = side->address}}};
     engine_init(&side->engine);
-    text_fill(side->memory, number, 0, LAB_BYTES);
     side->pd = lab_make(side, ROCE_ALLOC_RES, RESOURCE_PD, NULL, 0);
     side->eq = lab_make(side, ROCE_SW2HW_EQ, 0, BOX((struct eq_box){.depth = LAB_DEPTH}));
     lab_command(side, ROCE_MAP_EQ, side->eq->resource.id, 0, EQ_OWN_EVENTS, NULL, 0);
@@ -110,10 +110,19 @@ static void open_side(struct side *side, unsigned number)
                                              .length = LAB_BYTES})));
 }
 
-void lab_open(void)
+void lab_reset(void)
 {
+    lab_close();
+    landed = flown;
     open_side(&near, 1);
     open_side(&far, 2);
+}
+
+void lab_open(void)
+{
+    lab_reset();
+    text_fill(near.memory, 1, 0, LAB_BYTES);
+    text_fill(far.memory, 2, 0, LAB_BYTES);
 }
 
 void lab_close(void)
@@ -121,6 +130,7 @@ void lab_close(void)
     for (struct side *side = &near; side; side = side == &near ? &far : NULL) {
         command_forget_client(&side->engine.table, NULL);
         engine_free(&side->engine);
+        side->engine.mrs = NULL;
     }
 }
 

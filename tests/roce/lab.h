@@ -43,6 +43,9 @@ extern bool lab_is_blocked; /* the wire has no room */
 void lab_open(void);
 void lab_close(void);
 
+/* Opens it anew, but leaves the memory as it is. */
+void lab_reset(void);
+
 #define ROCE_SUITE(name) TestSuite(name, .init = lab_open, .fini = lab_close)
 
 enum command_status lab_command(struct side *side, uint16_t opcode, uint32_t id,

@@ -38,6 +38,13 @@ void need_namespaces(void)
         cr_skip_test("this system does not allow user namespaces");
 }
 
+void need_no_sanitiser(const char *why)
+{
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    cr_skip_test("under a sanitiser, %s", why);
+#endif
+}
+
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
 {
     return remove(path);

@@ -28,6 +28,9 @@ void scratch_leave(void);
 /* Skips the rest of the test where network namespaces cannot be made. */
 void need_namespaces(void);
 
+/* Skips the test under a sanitiser. */
+void need_no_sanitiser(const char *why);
+
 /* fabric.ini, for hosts h0 and h1 on a memif with BAD_NETWORK. */
 void write_memif_fabric(void);
 
@@ -41,8 +44,15 @@ int sh_wait(pid_t child);
 /* The command succeeded, and its output has `text` that many times. */
 void assert_lines(struct outcome outcome, const char *text, int wanted);
 
-#define assert_succeeds(outcome)                                                                   \
-    cr_assert_eq((outcome).status, 0, "status %d\n%s%s", (outcome).status, (outcome).out,          \
-                 (outcome).err)
+/* Criterion hangs on a very long message. */
+#define assert_succeeds(command)                                                                   \
+    do {                                                                                           \
+        const struct outcome seen = (command);                                                     \
+        cr_assert_eq(seen.status, 0, "status %d\n%.20000s%.20000s", seen.status, seen.out,         \
+                     seen.err);                                                                    \
+    } while (0)
 #define assert_contains(text, part)                                                                \
-    cr_assert_not_null(strstr(text, part), "'%s' is not in:\n%s", part, text)
+    do {                                                                                           \
+        const char *whole = (text);                                                                \
+        cr_assert_not_null(strstr(whole, part), "'%s' is not in:\n%.20000s", part, whole);         \
+    } while (0)

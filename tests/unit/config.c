@@ -1,4 +1,4 @@
-#include "hub/config.h"
+#include "config/config.h"
 
 #include <arpa/inet.h>
 #include <errno.h>

@@ -1,0 +1,170 @@
+/* Frames between three hubs, one of them a go-between, and damaged copies with a right CRC. */
+#include <unistd.h>
+
+#include "channel/lane.h"
+#include "fuzz/fuzz.h"
+#include "sim/world.h"
+
+enum {
+    HOSTS = 3,
+    MTU = 1500,
+    MOST_FORGERIES = 64,
+    MOST_STEPS = 200,
+};
+
+static struct tape *choices;
+static unsigned forgery_count;
+static struct forgery {
+    unsigned to;
+    uint8_t *frame;
+    size_t size;
+} forgeries[MOST_FORGERIES];
+
+static void forge(struct world *world, unsigned to, const uint8_t *frame, size_t size)
+{
+    if (tape_below(choices, 4) != 1 || forgery_count == MOST_FORGERIES)
+        return;
+    uint8_t *copy = tape_damaged_copy(choices, frame, &size, MTU);
+
+    if (size >= LINK_OVERHEAD_BYTES) {
+        const size_t length = RTE_MIN((size_t)link_length(copy), size - LINK_OVERHEAD_BYTES);
+
+        tape_damage(choices, copy + WIRE_END_link, length);
+        set_link_length(copy, length);
+        *(loose_uint32 *)(copy + WIRE_END_link + length) =
+            htobe32(link_crc(copy, WIRE_END_link + length));
+    }
+    decode_link_frame(copy, size);
+    forgeries[forgery_count++] = (struct forgery){to, copy, size};
+}
+
+/* Windows that take any call, drop what they are sent, and send what the tape says. */
+
+static void attach(struct mirror *mirror)
+{
+    struct channel *channel = &mirror->channel;
+    const int file =
+        memory_create_sparse(&channel->memory, "fuzz", channel_footprint(&channel->call),
+                             lanes_footprint(&channel->call));
+
+    REQUIRE(file >= 0 && !channel_keep_file(channel, file));
+    close(file);
+    channel_attach(channel, channel->memory.base, 1, 0);
+    channel->state = CHANNEL_OPEN;
+}
+
+static void call_window(void *owner, struct mirror *mirror)
+{
+    attach(mirror);
+    relay_opened(mirror);
+}
+
+static void answer_window(void *owner, struct mirror *mirror, enum verdict verdict)
+{
+    if (!verdict)
+        attach(mirror);
+}
+
+static void release_window(void *owner, struct mirror *mirror, enum verdict verdict)
+{
+    channel_unmap(&mirror->channel);
+}
+
+static void ignore_event(void *owner, struct hub_event event)
+{
+}
+
+/* The window's end of a FIFO is where the hub's has got to. */
+static void act_as_window(struct mirror *mirror)
+{
+    struct channel *channel = &mirror->channel;
+    const enum fifo_role role = tape_below(choices, CHANNEL_FIFOS);
+    const struct consumer *in = &channel->in[role];
+    struct producer out = fifo_producer((void *)in->ring, in->lines, in->consumed);
+    struct record_writer writer = {.fifo = &out,
+                                   .header = channel_header(channel, PACKET_SEND_RECEIVE)};
+
+    out.head = out.published = out.payload_end = out.limit = in->tail;
+    atomic_store(channel->out[role].consumed, channel->out[role].published);
+    if (consumer_is_empty(in) &&
+        record_reserve(&writer, RECORD_WHOLE, 0, tape_length(choices, RECORD_MAX_BYTES + 1)))
+        record_publish(&writer, 0);
+    if (tape_below(choices, 64) == 1) {
+        channel->state = CHANNEL_ENDED;
+        channel->verdict = VERDICT_LEFT;
+        relay_ended(mirror);
+    }
+}
+
+static void take_turn(struct host *host)
+{
+    struct relay *relay = host->relay;
+
+    for (unsigned id = 0, left = relay->mirror_count; left; id++) {
+        struct mirror *mirror = relay->by_id[id];
+
+        if (!mirror)
+            continue;
+        left--;
+        if (mirror->state == MIRROR_OPEN && mirror->channel.state == CHANNEL_OPEN)
+            act_as_window(mirror);
+        relay_pump(mirror);
+    }
+}
+
+static void place_call(struct world *world)
+{
+    const unsigned from = tape_below(choices, HOSTS), to = (from + 1) % HOSTS;
+    const uint64_t incarnation = UINT64_C(1) << ADDRESS_NUMBER_BITS;
+    const struct call call = {incarnation | address_of(from, 0),
+                              incarnation | address_of(to, 0),
+                              1,
+                              {7, 7, 7},
+                              tape_below(choices, 2)};
+    struct mirror *mirror;
+
+    world->hosts[from].relay->now = world->now;
+    relay_call(world->hosts[from].relay, &call, &mirror);
+}
+
+/* They overtake the frames that they were made from. */
+static void deliver_forgeries(struct world *world)
+{
+    while (forgery_count) {
+        const struct forgery forgery = forgeries[--forgery_count];
+
+        relay_input(world->hosts[forgery.to].relay, forgery.frame, forgery.size,
+                    (struct path){1 + tape_below(choices, HOSTS), 0});
+        free(forgery.frame);
+    }
+}
+
+void fuzz_frames(struct tape *tape)
+{
+    static const struct relay_ops ops = {call_window, answer_window, release_window, ignore_event};
+    struct world *world = world_new((struct world_rules){.hosts = HOSTS,
+                                                         .mtu = MTU,
+                                                         .route = tape_below(tape, 4),
+                                                         .more_ports = 1,
+                                                         .frames_per_tick = 64,
+                                                         .switch_buffer = 256});
+
+    choices = tape;
+    world->tap = forge;
+    world->take_turn = take_turn;
+    for (unsigned host = 0; host < HOSTS; host++)
+        world->hosts[host].relay->ops = &ops;
+    place_call(world);
+    for (int step = 0; tape->left && step < MOST_STEPS; step++) {
+        const size_t choice = tape_below(tape, 32);
+
+        if (choice == 1)
+            place_call(world);
+        if (choice == 2)
+            world->now += tape_length(tape, WORLD_DEAD_AFTER / WORLD_TICK) * WORLD_TICK;
+        world_settle(world, WORLD_TICK);
+        deliver_forgeries(world);
+    }
+    world->tap = NULL;
+    world_free(world);
+}
