@@ -72,6 +72,7 @@ int shfi_sync(shfi_job *job)
         SENT,
         RECEIVED,
         FAILED,
+        CUT_OFF,
         COUNTS
     };
     uint64_t received_before = 0;
@@ -81,15 +82,17 @@ int shfi_sync(shfi_job *job)
         return error;
     job_step(job); /* for the messages that were kept */
     for (;;) {
-        int own_error = shfi_flush(job);
-        uint64_t counts[COUNTS] = {job->sent, job->received, own_error != 0};
+        const int own_error = shfi_flush(job);
+        /* A message that found no memory has still been counted, so the waves can go on. */
+        uint64_t counts[COUNTS] = {job->sent, job->received, own_error != 0,
+                                   own_error && own_error != -ENOMEM};
+        const int wave_error = shfi_allreduce(job, counts, COUNTS, SHFI_UINT64, SHFI_SUM);
 
-        error = shfi_allreduce(job, counts, COUNTS, SHFI_UINT64, SHFI_SUM);
-        if (error)
-            return error; /* other ranks may not have called this at all, so the epoch goes on */
+        if (wave_error) /* other ranks may not have called this at all, so the epoch goes on */
+            return wave_error;
         if (counts[FAILED])
             error = own_error ? own_error : fail(EIO, "another rank lost an update or a message");
-        if (error || counts[SENT] == received_before)
+        if (counts[CUT_OFF] || counts[SENT] == received_before)
             break;
         received_before = counts[RECEIVED];
     }

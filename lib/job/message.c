@@ -54,18 +54,15 @@ static __rte_noinline void keep(shfi_job *job, int rank, uint32_t epoch, const v
 }
 
 /* The whole message, once this piece is its last; NULL until then, or if there was no memory. */
-static __rte_noinline const void *assemble(shfi_job *job, struct rank *rank,
-                                           const struct shfi_event *piece)
+static __rte_noinline const void *assemble(struct rank *rank, const struct shfi_event *piece)
 {
     if (piece->offset == 0 && piece->total > rank->assembly_bytes) {
         free(rank->assembly);
         rank->assembly = malloc(piece->total);
         rank->assembly_bytes = rank->assembly ? piece->total : 0;
     }
-    if (!rank->assembly) {
-        job->lost_message = -ENOMEM;
+    if (!rank->assembly)
         return NULL;
-    }
     copy_from_ring(rank->assembly + piece->offset, piece->data, piece->length,
                    distance_lead(&piece->peer->channel.distance));
     return piece->offset + piece->length == piece->total ? rank->assembly : NULL;
@@ -74,13 +71,15 @@ static __rte_noinline const void *assemble(shfi_job *job, struct rank *rank,
 static inline void take_message(shfi_job *job, struct rank *rank, const struct shfi_event *event)
 {
     const void *message =
-        likely(event->length == event->total) ? event->data : assemble(job, rank, event);
+        likely(event->length == event->total) ? event->data : assemble(rank, event);
 
-    if (unlikely(!message))
+    if (unlikely(!message) && event->offset + event->length < event->total)
         return;
     job->received += event->tag == job->epoch; /* an older one outlived a sync that failed */
     job->early += event->tag == job->epoch + 1;
-    if (likely(is_due(job, event->tag)))
+    if (unlikely(!message))
+        job->lost_message = -ENOMEM;
+    else if (likely(is_due(job, event->tag)))
         handle(job, rank - job->ranks, message, event->total);
     else
         keep(job, rank - job->ranks, event->tag, message, event->total);

@@ -348,9 +348,8 @@ static void loses(void)
     for (int hops = 1; hops < 7; hops++) {
         CHECK((!rank || shfi_send(job, 0, zeros, bytes) == 0) && shfi_barrier(job) == 0);
         CHECK(!rank || shfi_send(job, 0, &hops, sizeof hops) == 0);
-        int first = shfi_sync(job), second = shfi_sync(job);
-
-        CHECK((first == 0) != (second == 0) && shfi_sync(job) == 0);
+        CHECK(shfi_sync(job) == (rank ? -EIO : -ENOMEM));
+        CHECK(shfi_sync(job) == 0);
     }
     free(zeros);
 }
