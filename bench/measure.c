@@ -176,6 +176,9 @@ static struct result measure(struct trial *trial)
 static void describe_job(struct settings *settings, const shfi_job *job)
 {
     static char driver[32];
+    /* What is for one rank, each does by itself. */
+    const int most_ranks =
+        settings->benchmark->most_ranks > 1 ? settings->benchmark->most_ranks : LAUNCH_MAX_RANKS;
     const struct site *site = &job->window->site;
 
     settings->ranks = shfi_ranks(job);
@@ -183,10 +186,9 @@ static void describe_job(struct settings *settings, const shfi_job *job)
     settings->port = site->hub ? driver : site->seats.count ? "the hub's" : "none";
     if (site->hub)
         sscanf(hub_config(site->hub)->ports.port[0].device, "%31[^,]", driver);
-    if (settings->ranks < settings->benchmark->least_ranks ||
-        settings->ranks > settings->benchmark->most_ranks)
+    if (settings->ranks < settings->benchmark->least_ranks || settings->ranks > most_ranks)
         errx(EXIT_FAILURE, "%s runs on %d to %d ranks", settings->benchmark->name,
-             settings->benchmark->least_ranks, settings->benchmark->most_ranks);
+             settings->benchmark->least_ranks, most_ranks);
 }
 
 static int be_rank(struct settings *settings)

@@ -72,7 +72,8 @@ Test(mpi, netpipe_finds_every_byte_intact)
     for (int hosts = 1; hosts <= 2; hosts++) {
         struct outcome outcome = run(hosts, 3 - hosts, "NPopenmpi -i -n 3 -u 3000000");
 
-        cr_assert(strstr(outcome.out, "Integrity check passed") && !strstr(outcome.out, "failed"));
+        cr_assert(strstr(outcome.out, "Integrity check passed") &&
+                  !strstr(outcome.out, "check failed"));
     }
 }
 

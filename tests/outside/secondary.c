@@ -15,6 +15,7 @@ static const char *place;
 
 static void start_pair(void)
 {
+    need_no_sanitiser("DPDK cannot map its memory at the same place in two processes");
     struct outcome outcome = sh(HUGEPAGES " true");
 
     if (outcome.status)
