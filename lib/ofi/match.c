@@ -1,8 +1,8 @@
 #include "ofi/match.h"
 
-#include "base/machine.h"
-
 #include <stdlib.h>
+
+#include "base/machine.h"
 
 enum {
     MOST_SCANNED = 8 /* a queue so short needs no tables */

@@ -171,18 +171,16 @@ static struct cm_event *dequeue(struct event_channel *channel)
 static void act_on(struct cm_event *queued)
 {
     struct rdma_cm_event *event = &queued->public;
-    const bool matters = event->event == RDMA_CM_EVENT_CONNECT_RESPONSE ||
-                         event->event == RDMA_CM_EVENT_REJECTED || queued->joins;
-    struct ibv_qp *qp = matters ? event->id->qp : NULL; /* another thread may be destroying it */
 
-    if (!qp)
-        return;
-    if (event->event == RDMA_CM_EVENT_CONNECT_RESPONSE) {
+    /* Other events leave `qp` unread, since another thread may be destroying it. */
+    if (event->event == RDMA_CM_EVENT_CONNECT_RESPONSE && event->id->qp) {
         event->status = id_establish(ID(event->id));
         event->event = event->status ? RDMA_CM_EVENT_CONNECT_ERROR : RDMA_CM_EVENT_ESTABLISHED;
     } else if (event->event == RDMA_CM_EVENT_REJECTED) {
-        id_move_qp(ID(event->id), qp, IBV_QPS_ERR);
-    } else if ((event->status = -ibv_attach_mcast(qp, &event->param.ud.ah_attr.grh.dgid, 0))) {
+        id_move_qp(ID(event->id), event->id->qp, IBV_QPS_ERR);
+    } else if (queued->joins && event->id->qp &&
+               (event->status =
+                    -ibv_attach_mcast(event->id->qp, &event->param.ud.ah_attr.grh.dgid, 0))) {
         event->event = RDMA_CM_EVENT_MULTICAST_ERROR;
     }
 }
@@ -209,10 +207,12 @@ VERBS_API int rdma_ack_cm_event(struct rdma_cm_event *event)
 {
     if (!event)
         return rdma_result(fail(EINVAL, "there is no event to acknowledge"));
-    if (is_inherited(event->id->channel))
+    struct id *owner = ((struct cm_event *)event)->owner; /* a request's own id may be gone */
+
+    if (is_inherited(owner->public.channel))
         return -1;
     device_lock(manager.device);
-    ((struct cm_event *)event)->owner->unacknowledged--;
+    owner->unacknowledged--;
     pthread_cond_broadcast(&manager.acknowledged);
     device_unlock(manager.device);
     free(event);

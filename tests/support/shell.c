@@ -40,7 +40,7 @@ void need_namespaces(void)
 
 void need_no_sanitiser(const char *why)
 {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#ifdef __SANITIZE_ADDRESS__
     cr_skip_test("under a sanitiser, %s", why);
 #endif
 }
