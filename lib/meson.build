@@ -1,15 +1,10 @@
-# Each folder uses only those before it.
 core_sources = files(
-    'base/baton.c', 'base/copy.c', 'base/error.c', 'base/ini.c', 'base/memory.c', 'base/number.c',
-    'base/patience.c', 'base/process.c', 'base/standin.c',
+    'base/baton.c', 'base/copy.c', 'base/crc.c', 'base/error.c', 'base/ini.c', 'base/memory.c',
+    'base/number.c', 'base/patience.c', 'base/process.c', 'base/standin.c',
     'wire/roce.c', 'wire/wire.c',
     'fifo/record.c',
     'channel/channel.c', 'channel/endpoint.c', 'channel/folder.c', 'channel/greeting.c',
     'channel/handshake.c', 'channel/inquiry.c', 'channel/lane.c', 'channel/poller.c',
-    'frame/inlet.c', 'frame/layers.c', 'frame/loans.c', 'frame/offload.c', 'frame/outlet.c',
-    'frame/rss.c',
-    'nic/macs.c', 'nic/nic.c', 'nic/peers.c', 'nic/piles.c', 'nic/pools.c', 'nic/profile.c', 'nic/receive.c',
-    'nic/roll.c', 'nic/transmit.c', 'nic/wakeups.c',
     'region/region.c',
     'rdma/packet.c', 'rdma/share.c', 'rdma/source.c', 'rdma/target.c',
     'gups/gups.c',
@@ -23,17 +18,14 @@ core_sources = files(
     'control/command.c', 'control/desk.c', 'control/inspect.c', 'control/letter.c',
     'control/mailbox.c', 'control/queues.c', 'control/reports.c', 'control/server.c',
     'control/site.c', 'control/telemetry.c',
-    'roce/adapter.c', 'roce/commands.c', 'roce/engine.c', 'roce/fpga.c', 'roce/groups.c',
-    'roce/memory.c', 'roce/qp.c', 'roce/queues.c', 'roce/requester.c', 'roce/responder.c',
-    'mad/agent.c', 'mad/cm.c', 'mad/messages.c',
-    'device/device.c', 'device/gids.c', 'device/local.c', 'device/qp1.c', 'device/services.c',
-    'device/tap.c', 'device/udp.c',
     'window/collective.c', 'window/engine.c', 'window/group.c', 'window/peer.c', 'window/rdma.c',
     'window/receive.c', 'window/send.c', 'window/stage.c', 'window/update.c', 'window/waiting.c',
     'window/window.c',
     'job/access.c', 'job/array.c', 'job/group.c', 'job/job.c', 'job/launcher.c', 'job/message.c',
     'job/muster.c', 'job/pmix.c', 'job/update.c',
 )
+subdir('nic')
+subdir('device')
 ibverbs = dependency('libibverbs', include_type: 'system')
 rdmacm = dependency('librdmacm', include_type: 'system')
 core_includes = include_directories('.', 'include')

@@ -1,6 +1,7 @@
 /* What hubs send each other: the link header, its payload, and the CRC. */
 #include <sys/param.h>
 
+#include "base/crc.h"
 #include "dissect.h"
 #include "header.h"
 #include "link/link.h"
@@ -144,7 +145,7 @@ static size_t covered_bytes(const uint8_t *link)
 
 static uint32_t computed_crc(const uint8_t *link)
 {
-    return link_crc(link, covered_bytes(link));
+    return checksum_crc32c(link, covered_bytes(link));
 }
 
 static uint32_t carried_crc(const uint8_t *link)

@@ -1,6 +1,5 @@
 /* A job's groups, and the shorthands for the one of all its ranks. */
-#include <isa-l/crc64.h>
-
+#include "base/crc.h"
 #include "base/error.h"
 #include "job/job.h"
 
@@ -36,7 +35,7 @@ static int ascending(const void *one, const void *other)
  */
 static int open_group(shfi_job *job, shfi_address *members, int count, shfi_group **group)
 {
-    const uint64_t order = crc64_ecma_refl(0, (const uint8_t *)members, count * sizeof *members);
+    const uint64_t order = checksum_crc64(members, count * sizeof *members);
     struct {
         uint64_t in_use, ones, zeros;
     } any = {0, order, ~order};

@@ -1,19 +1,13 @@
 /* A link's frames: sealing, checking, sending and forwarding them. */
-#include <isa-l/crc.h>
-
+#include "base/crc.h"
 #include "link/parts.h"
-
-uint32_t link_crc(const uint8_t *frame, size_t length)
-{
-    return ~crc32_iscsi((uint8_t *)frame, length, UINT32_MAX);
-}
 
 bool link_frame_is_sound(const uint8_t *frame, size_t length)
 {
     if (length < LINK_OVERHEAD_BYTES || link_length(frame) > length - LINK_OVERHEAD_BYTES)
         return false;
     size_t covered = WIRE_END_link + link_length(frame);
-    uint32_t crc = htobe32(link_crc(frame, covered));
+    uint32_t crc = htobe32(checksum_crc32c(frame, covered));
 
     return memcmp(&crc, frame + covered, sizeof crc) == 0 && link_version(frame) == LINK_VERSION &&
            link_kind_name(link_kind(frame));
@@ -21,7 +15,7 @@ bool link_frame_is_sound(const uint8_t *frame, size_t length)
 
 static void seal_and_send(struct link_host *host, struct path path, uint8_t *frame, size_t length)
 {
-    uint32_t crc = htobe32(link_crc(frame, WIRE_END_link + length));
+    uint32_t crc = htobe32(checksum_crc32c(frame, WIRE_END_link + length));
 
     memcpy(frame + WIRE_END_link + length, &crc, sizeof crc);
     host->wire_ops->send(host->wire, path, frame, length + LINK_OVERHEAD_BYTES);

@@ -170,10 +170,10 @@ static inline uint32_t link_next_hub(const uint8_t *frame)
                               : hub_id(link_dst_isr(frame), link_dst_hub(frame));
 }
 
-/* Of a header and its payload. It follows them, big-endian. */
-uint32_t link_crc(const uint8_t *frame, size_t length);
-
-/* True if the frame is whole, undamaged and of this version. Padding may follow it. */
+/*
+ * True if the frame is whole, undamaged and of this version. The CRC-32C of its header and payload
+ * follows them, big-endian, and padding may follow that.
+ */
 bool link_frame_is_sound(const uint8_t *frame, size_t length);
 
 /* True for a hello or a welcome that was made with our key. */

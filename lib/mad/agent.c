@@ -1,6 +1,6 @@
 #include "mad/agent.h"
+#include "base/crc.h"
 
-#include <isa-l/crc.h>
 #include <rdma/rdma_cma.h>
 #include <stdio.h>
 
@@ -92,8 +92,8 @@ static unsigned notice(struct exchange *exchange)
 
 static unsigned unit_info(struct exchange *exchange)
 {
-    const uint32_t checksum = crc32_gzip_refl(0, (const uint8_t *)exchange->windows,
-                                              exchange->count * sizeof *exchange->windows);
+    const uint32_t checksum =
+        checksum_crc32(0, exchange->windows, exchange->count * sizeof *exchange->windows);
 
     exchange->unit.change_id += checksum != exchange->unit.checksum;
     exchange->unit.checksum = checksum;

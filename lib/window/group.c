@@ -1,8 +1,7 @@
 /* A group's life: opening it, seeing that a member has gone, and closing it. */
 #include "window/group.h"
 
-#include <isa-l/crc.h>
-
+#include "base/crc.h"
 #include "base/error.h"
 
 int shfi_group_members(const shfi_group *group)
@@ -106,7 +105,7 @@ static int place(struct shfi_group *group, unsigned id, const shfi_address *memb
     }
     if (me == count)
         return fail(EINVAL, "the list of a group's members must include this window");
-    const uint32_t signature = crc32_iscsi((uint8_t *)numbers, count * sizeof *numbers, ~0U);
+    const uint32_t signature = checksum_crc32c(numbers, count * sizeof *numbers);
     int error = check_members(numbers, count);
 
     for (size_t i = 0; i < count; i++)

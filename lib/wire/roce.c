@@ -1,10 +1,10 @@
 #include "wire/roce.h"
 
-#include <isa-l/crc.h>
 #include <netinet/in.h>
 #include <rte_ip.h>
 #include <rte_udp.h>
 
+#include "base/crc.h"
 #include "base/machine.h"
 
 enum {
@@ -244,7 +244,7 @@ static uint32_t icrc_of(const uint8_t *ip, size_t covered)
     uint8_t masked[LRH_BYTES + MOST_IP_BYTES + sizeof(struct rte_udp_hdr) + ROCE_BTH_BYTES];
     const size_t bytes = mask_headers(masked, ip), headers = bytes - LRH_BYTES;
 
-    return crc32_gzip_refl(crc32_gzip_refl(0, masked, bytes), ip + headers, covered - headers);
+    return checksum_crc32(checksum_crc32(0, masked, bytes), ip + headers, covered - headers);
 }
 
 uint32_t roce_icrc(const uint8_t *ip, size_t size)

@@ -1,6 +1,7 @@
 /* Frames between three hubs, one of them a go-between, and damaged copies with a right CRC. */
 #include <unistd.h>
 
+#include "base/crc.h"
 #include "channel/lane.h"
 #include "fuzz/fuzz.h"
 #include "sim/world.h"
@@ -32,7 +33,7 @@ static void forge(struct world *world, unsigned to, const uint8_t *frame, size_t
         tape_damage(choices, copy + WIRE_END_link, length);
         set_link_length(copy, length);
         *(loose_uint32 *)(copy + WIRE_END_link + length) =
-            htobe32(link_crc(copy, WIRE_END_link + length));
+            htobe32(checksum_crc32c(copy, WIRE_END_link + length));
     }
     decode_link_frame(copy, size);
     forgeries[forgery_count++] = (struct forgery){to, copy, size};
