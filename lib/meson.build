@@ -1,6 +1,4 @@
 core_sources = files(
-    'base/baton.c', 'base/copy.c', 'base/crc.c', 'base/error.c', 'base/ini.c', 'base/memory.c',
-    'base/number.c', 'base/patience.c', 'base/process.c', 'base/standin.c',
     'wire/roce.c', 'wire/wire.c',
     'fifo/record.c',
     'channel/channel.c', 'channel/endpoint.c', 'channel/folder.c', 'channel/greeting.c',
@@ -24,6 +22,7 @@ core_sources = files(
     'job/access.c', 'job/array.c', 'job/group.c', 'job/job.c', 'job/launcher.c', 'job/message.c',
     'job/muster.c', 'job/pmix.c', 'job/update.c',
 )
+subdir('base')
 subdir('nic')
 subdir('device')
 ibverbs = dependency('libibverbs', include_type: 'system')
