@@ -202,8 +202,9 @@ Test(commands, no_bytes_from_a_client_harm_the_hub)
 
 #define AS_STRANGER "setpriv --reuid 4242 --regid 4242 "
 
-Test(commands, the_folder_decides_who_is_admitted_and_the_rest_are_counted)
+Test(commands, as_root_the_folder_decides_who_is_admitted_and_the_rest_are_counted)
 {
+    need_root("run programs as another user");
     if (sh(AS_STRANGER "--clear-groups shfi --version").status)
         cr_skip_test("cannot run shfi as another user");
     start_hub();

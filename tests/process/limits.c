@@ -11,23 +11,70 @@ static void assert_refused(int status, int error, const char *cause)
     assert_contains(shfi_why(), cause);
 }
 
+Test(limits, tests_and_their_programs_run_as_an_ordinary_user_with_stock_limits)
+{
+    const char *user = getenv("TEST_USER");
+
+    if (geteuid() == 0 && user && strcmp(user, "0") == 0)
+        cr_skip_test("TEST_USER=0 keeps the tests as root");
+    cr_assert_neq(geteuid(), 0, "start the tests with scripts/test, which gives up root");
+    struct outcome outcome = sh(
+        "for pid in %d $$; do "
+        "grep -cP '^Uid:(\\t%u){4}$|^Gid:(\\t[1-9]\\d*){4}$|^Cap(Inh|Prm|Eff|Amb):\\t0+$' "
+        "/proc/$pid/status; "
+        "prlimit --pid $pid --nofile --raw --noheadings --output SOFT,HARD; "
+        "[ $(prlimit --pid $pid --memlock --noheadings --output HARD) -le 8388608 ] || exit; done; "
+        "[ -r \"$SOURCE/README.md\" ] && [ ! -w /etc/passwd ] && ! ulimit -n 1025",
+        getpid(), geteuid());
+
+    assert_succeeds(outcome);
+    cr_assert_str_eq(outcome.out, "6\n1024 1024\n6\n1024 1024\n");
+}
+
+Test(limits, as_root_a_test_that_asks_for_root_keeps_it)
+{
+    need_root("show that it stays root");
+    assert_lines(sh("echo user $(id -u) has $(ulimit -Hn)"), "user 0 has 1024\n", 1);
+}
+
+enum {
+    WINDOWS_PER_PROCESS = 32 /* their descriptors fit in the stock limit */
+};
+
+/* Has one window already. Stops when it has them all. */
+static int hold_windows(shfi_window *window)
+{
+    const unsigned first = shfi_window_address(window) % WINDOWS_PER_ISR;
+
+    for (unsigned number = first + 1; number < first + WINDOWS_PER_PROCESS; number++) {
+        if (shfi_window_open(&(struct shfi_window_options){.fixed = 1, .number = number}, &window))
+            return 1;
+    }
+    raise(SIGSTOP);
+    return 0;
+}
+
 Test(limits, the_window_after_a_hosts_last_is_refused_until_one_closes)
 {
-    static shfi_window *windows[WINDOWS_PER_ISR + 1];
-    struct rlimit files;
+    pid_t holders[WINDOWS_PER_ISR / WINDOWS_PER_PROCESS - 1];
+    shfi_window *windows[WINDOWS_PER_PROCESS], *extra;
+    int status;
 
-    getrlimit(RLIMIT_NOFILE, &files);
-    if (files.rlim_max < 16 * WINDOWS_PER_ISR)
-        cr_skip_test("the hard limit on descriptors is too low");
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
-    for (int i = 0; i < WINDOWS_PER_ISR; i++)
+    for (size_t i = 0; i < RTE_DIM(holders); i++) {
+        holders[i] = spawn_window((i + 1) * WINDOWS_PER_PROCESS, hold_windows);
+        cr_assert(waitpid(holders[i], &status, WUNTRACED) == holders[i] && WIFSTOPPED(status));
+    }
+    for (int i = 0; i < WINDOWS_PER_PROCESS; i++)
         assert_ok(shfi_window_open(NULL, &windows[i]));
-    assert_refused(shfi_window_open(NULL, &windows[WINDOWS_PER_ISR]), EADDRINUSE,
-                   "all 512 windows");
+    assert_refused(shfi_window_open(NULL, &extra), EADDRINUSE, "all 512 windows");
     shfi_window_close(windows[0]);
     assert_ok(shfi_window_open(NULL, &windows[0]));
-    for (int i = 0; i < WINDOWS_PER_ISR; i++)
+    for (int i = 0; i < WINDOWS_PER_PROCESS; i++)
         shfi_window_close(windows[i]);
+    for (size_t i = 0; i < RTE_DIM(holders); i++) {
+        kill(holders[i], SIGKILL);
+        exit_status(holders[i]);
+    }
 }
 
 Test(limits, the_peer_after_a_windows_last_is_refused)

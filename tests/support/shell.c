@@ -1,30 +1,117 @@
 #include "support/shell.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <ftw.h>
+#include <grp.h>
+#include <linux/capability.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 static char scratch[] = "/tmp/shfi-test-XXXXXX";
 
-void scratch_enter(void)
-{
-    char *path;
+/* The tests that stay root when root starts the suite, as patterns for SUITE/TEST. */
+static const char *const root_tests[] = {
+    "*/as_root_*", "containers/*", /* they run programs as two other users */
+    "secondary/*",                 /* they reserve hugepages */
+};
 
-    cr_assert_not_null(mkdtemp(scratch));
-    cr_assert_eq(chdir(scratch), 0);
-    cr_assert_gt(asprintf(&path, "%s/app:%s/tests:%s/tests/programs:%s:/usr/sbin", TEST_BUILD,
-                          TEST_BUILD, TEST_SOURCE, getenv("PATH")),
-                 0);
+static bool is_root_test(void)
+{
+    char name[512];
+
+    snprintf(name, sizeof name, "%s/%s", criterion_current_test->category,
+             criterion_current_test->name);
+    for (size_t i = 0; i < sizeof root_tests / sizeof root_tests[0]; i++) {
+        if (fnmatch(root_tests[i], name, 0) == 0)
+            return true;
+    }
+    return false;
+}
+
+void need_root(const char *why)
+{
+    cr_assert(is_root_test(), "the name of a test that needs root must start with as_root_");
+    if (geteuid() != 0)
+        cr_skip_test("only root can %s", why);
+}
+
+static void lower_limit(int resource, rlim_t most)
+{
+    struct rlimit limit;
+
+    cr_assert_eq(getrlimit(resource, &limit), 0);
+    limit.rlim_cur = limit.rlim_max = limit.rlim_max < most ? limit.rlim_max : most;
+    cr_assert_eq(setrlimit(resource, &limit), 0);
+}
+
+static void become_user(uid_t user)
+{
+    int death_signal;
+
+    prctl(PR_GET_PDEATHSIG, &death_signal);
+    cr_assert(!setgroups(0, NULL) && !setgid(user) && !setuid(user), "cannot become user %u: %s",
+              user, strerror(errno));
+    /* A change of user clears both of these. */
+    prctl(PR_SET_PDEATHSIG, death_signal);
+    prctl(PR_SET_DUMPABLE, 1);
+    setenv("HOME", "/nonexistent", 1);
+    setenv("USER", "shfi-test", 1);
+    setenv("LOGNAME", "shfi-test", 1);
+    unsetenv("TMPDIR");
+    unsetenv("XDG_RUNTIME_DIR");
+}
+
+static void drop_privileges(void)
+{
+    const char *user = getenv("TEST_USER");
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+
+    lower_limit(RLIMIT_NOFILE, STOCK_DESCRIPTORS);
+    lower_limit(RLIMIT_MEMLOCK, STOCK_LOCKED_BYTES);
+    if (geteuid() == 0 && user && strcmp(user, "0") != 0 && !is_root_test())
+        become_user(strtoul(user, NULL, 10));
+    if (geteuid() != 0)
+        cr_assert_eq(syscall(SYS_capset, &header, none), 0);
+}
+
+/* Leaves out folders that this user cannot enter, which would make a missing program EACCES. */
+static void set_path(void)
+{
+    char *inherited, *path;
+    size_t length;
+    FILE *stream = open_memstream(&path, &length);
+
+    cr_assert_gt(asprintf(&inherited, "%s:/usr/sbin", getenv("PATH")), 0);
+    fputs(TEST_BUILD "/app:" TEST_BUILD "/tests:" TEST_SOURCE "/tests/programs", stream);
+    for (char *rest = inherited, *folder; (folder = strsep(&rest, ":"));) {
+        if (access(folder, X_OK) == 0)
+            fprintf(stream, ":%s", folder);
+    }
+    fclose(stream);
     setenv("PATH", path, 1);
     free(path);
+    free(inherited);
+}
+
+void scratch_enter(void)
+{
+    drop_privileges();
+    cr_assert_not_null(mkdtemp(scratch));
+    cr_assert_eq(chdir(scratch), 0);
+    set_path();
     setenv("SCRATCH", scratch, 1);
     setenv("SHFI_DIR", scratch, 1);
     setenv("RUNTIME_DIRECTORY", scratch, 1); /* where DPDK keeps its own files */

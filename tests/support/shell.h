@@ -4,6 +4,9 @@
  *   SCRATCH   an empty folder of this test's own, which is also the working folder and SHFI_DIR
  *   BUILD     the build folder; the built shfi and tests/programs are first on PATH
  *   SOURCE    the checkout
+ *
+ * A test runs as an ordinary user, with no capabilities and the stock limits below. If root starts
+ * scripts/test, that user is TEST_USER, and only tests whose names start with as_root_ stay root.
  */
 #pragma once
 
@@ -12,6 +15,12 @@
 
 /* Lines for a fabric file, as printf takes them. */
 #define BAD_NETWORK "[faults]\\ndrop=0.05\\nduplicate=0.05\\nreorder=0.05\\ncorrupt=0.05"
+
+/* Both the soft and the hard limit. */
+enum {
+    STOCK_DESCRIPTORS = 1024,
+    STOCK_LOCKED_BYTES = 8 << 20,
+};
 
 struct outcome {
     int status; /* as a shell gives it; 124 or 137 if the command ran out of time */
@@ -24,6 +33,9 @@ void scratch_enter(void);
 void scratch_leave(void);
 
 #define SUITE(name) TestSuite(name, .init = scratch_enter, .fini = scratch_leave)
+
+/* Skips an as_root_ test unless root started the suite. `why` completes "only root can ...". */
+void need_root(const char *why);
 
 /* Skips the rest of the test where network namespaces cannot be made. */
 void need_namespaces(void);
