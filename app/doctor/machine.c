@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 
 #include "base/baton.h"
+#include "base/cgroup.h"
 #include "base/error.h"
 #include "base/process.h"
 #include "doctor.h"
@@ -16,6 +17,7 @@ enum {
     FEWEST_DESCRIPTORS = 32,
     AMPLE_DESCRIPTORS = 2 * WINDOWS_PER_ISR, /* a socket for each peer, and the program's own */
     AMPLE_HUGE_MIB = 512,
+    AMPLE_MEMORY_MIB = 64,
     FEWEST_DMA_MIB = 16, /* the smallest hub's buffers, and the EAL */
 };
 
@@ -69,6 +71,19 @@ static void check_descriptors(struct report *report)
             (uintmax_t)limit.rlim_cur);
 }
 
+static void check_memory_limit(struct report *report)
+{
+    const struct cgroup_room room = cgroup_memory_room();
+
+    remedy(report, "raise the job's or the container's memory limit");
+    if (room.limit == CGROUP_UNLIMITED)
+        finding(report, FINE, "memory", "no cgroup limits it");
+    else
+        finding(report, room.free < AMPLE_MEMORY_MIB * MIB ? ADVICE : FINE, "memory",
+                "a cgroup's limit of %" PRIu64 " MiB leaves %" PRIu64 " MiB", room.limit / MIB,
+                room.free / MIB);
+}
+
 void check_machine(struct visit *visit)
 {
     struct report *report = &visit->report;
@@ -81,14 +96,15 @@ void check_machine(struct visit *visit)
         finding(report, PROBLEM, "membarrier", "%s", last_failure());
     else
         finding(report, FINE, "membarrier", "allowed");
+    check_memory_limit(report);
     check_descriptors(report);
 }
 
-/* `sizes` is a pattern for the pages' size in KiB. */
-static uint64_t free_huge_mib(const char *sizes, int node)
+/* `sizes` is a pattern for the pages' size in KiB. Sets *capped if a cgroup withholds some. */
+static uint64_t free_huge_mib(const char *sizes, int node, bool *capped)
 {
     char pattern[128];
-    uint64_t kib = 0;
+    uint64_t bytes = 0;
     glob_t pools;
 
     if (node < 0)
@@ -100,30 +116,40 @@ static uint64_t free_huge_mib(const char *sizes, int node)
         return 0;
     for (char **pool = pools.gl_pathv; *pool; pool++) {
         long pages = read_number("%s/free_hugepages", *pool);
+        size_t page_bytes = strtoul(strrchr(*pool, '-') + 1, NULL, 10) * 1024;
+        uint64_t in_pool = pages > 0 ? pages * page_bytes : 0;
+        uint64_t allowed = cgroup_hugepage_room(page_bytes).free;
 
-        kib += pages > 0 ? pages * strtoul(strrchr(*pool, '-') + 1, NULL, 10) : 0;
+        *capped |= allowed < in_pool;
+        bytes += RTE_MIN(in_pool, allowed);
     }
     globfree(&pools);
-    return kib / 1024;
+    return bytes / MIB;
 }
 
 /* DPDK takes pages of any size, but our own tables take only those of 2 MiB. */
 void check_hugepages(struct visit *visit, bool needed, int node)
 {
     struct report *report = &visit->report;
-    uint64_t mib = free_huge_mib(needed ? "*" : "2048", node);
+    bool capped = false;
+    uint64_t mib = free_huge_mib(needed ? "*" : "2048", node, &capped);
+    const char *within = capped ? " within a cgroup's limit" : "";
     char where[32] = "";
 
     if (node >= 0)
         snprintf(where, sizeof where, " on node %d", node);
-    remedy(report, "sudo hugeadm --pool-pages-min 2MB:+%d   (from Debian's libhugetlbfs-bin)",
-           AMPLE_HUGE_MIB / 2);
+    if (capped)
+        remedy(report, "raise the job's or the container's hugetlb limit");
+    else
+        remedy(report, "sudo hugeadm --pool-pages-min 2MB:+%d   (from Debian's libhugetlbfs-bin)",
+               AMPLE_HUGE_MIB / 2);
     if (needed)
         finding(report, mib ? FINE : hub_blocker(visit), "hugepages",
-                "%" PRIu64 " MiB free%s; a PCI port needs them", mib, where);
+                "%" PRIu64 " MiB free%s%s; a PCI port needs them", mib, where, within);
     else
         finding(report, mib ? FINE : ADVICE, "hugepages",
-                "%" PRIu64 " MiB free; they are optional, and speed up large tables", mib);
+                "%" PRIu64 " MiB free%s; they are optional, and speed up large tables", mib,
+                within);
 }
 
 /* UINT64_MAX stands for a need that is large and unknown. */

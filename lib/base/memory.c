@@ -14,9 +14,8 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/populate.h"
 
-#define SMALL_PAGE_BYTES ((size_t)4 << 10)
-#define HUGE_PAGE_BYTES ((size_t)2 << 20)
 #define GIANT_PAGE_BYTES ((size_t)1 << 30)
 
 static int map(struct memory *memory, void *where, int descriptor, size_t offset, size_t bytes,
@@ -68,17 +67,23 @@ static int create(struct memory *memory, void *where, const char *name, size_t b
     return map_new(memory, where, create_file(name, bytes, flags), bytes);
 }
 
+/* Passes on the descriptor, or frees the memory if there is an error. */
+static int keep_unless(int error, struct memory *memory, int descriptor)
+{
+    if (!error)
+        return descriptor;
+    memory_unmap(memory);
+    close(descriptor);
+    return error;
+}
+
 /* The last step. Our own mapping stays writable. */
 static int seal(struct memory *memory, int descriptor, bool others_may_write)
 {
     if (descriptor < 0 || fcntl(descriptor, F_ADD_SEALS,
                                 F_SEAL_SEAL | (others_may_write ? 0 : F_SEAL_FUTURE_WRITE)) == 0)
         return descriptor;
-    int error = fail_errno("cannot seal shared memory");
-
-    memory_unmap(memory);
-    close(descriptor);
-    return error;
+    return keep_unless(fail_errno("cannot seal shared memory"), memory, descriptor);
 }
 
 int memory_create_sparse(struct memory *memory, const char *name, size_t bytes, size_t file_bytes)
@@ -115,29 +120,31 @@ static int create_aligned(struct memory *memory, const char *name, size_t bytes)
     return descriptor;
 }
 
-static int create_on_largest_pages(struct memory *memory, const char *name, size_t bytes)
+static int create_on_hugetlb(struct memory *memory, const char *name, size_t bytes)
 {
-    if (bytes < HUGE_PAGE_BYTES / 2)
-        return create(memory, NULL, name, bytes, 0);
+    int descriptor = create(memory, NULL, name, RTE_ALIGN_CEIL(bytes, HUGE_PAGE_BYTES),
+                            MFD_HUGETLB | MAP_HUGE_2MB);
 
-    bytes = RTE_ALIGN_CEIL(bytes, HUGE_PAGE_BYTES);
-    int descriptor = create(memory, NULL, name, bytes, MFD_HUGETLB | MAP_HUGE_2MB);
-
-    if (descriptor >= 0) {
-        memory->pages = PAGES_HUGE;
-        return descriptor;
-    }
-    descriptor = create_aligned(memory, name, bytes);
-    if (descriptor < 0)
-        return descriptor;
-    for (size_t offset = 0; offset < bytes; offset += HUGE_PAGE_BYTES)
-        ((volatile uint8_t *)memory->base)[offset] = 0;
-    if (madvise(memory->base, bytes, MADV_COLLAPSE) == 0)
-        memory->pages = PAGES_TRANSPARENT;
-    return descriptor;
+    return descriptor < 0 ? descriptor
+                          : keep_unless(populate_hugetlb(memory, descriptor), memory, descriptor);
 }
 
-/* The first to touch a page chooses its NUMA node, so that must not be left to a peer. */
+static int create_on_largest_pages(struct memory *memory, const char *name, size_t bytes)
+{
+    int descriptor;
+
+    if (bytes < HUGE_PAGE_BYTES / 2)
+        descriptor = create(memory, NULL, name, bytes, 0);
+    else if ((descriptor = create_on_hugetlb(memory, name, bytes)) >= 0)
+        return descriptor;
+    else
+        descriptor = create_aligned(memory, name, RTE_ALIGN_CEIL(bytes, HUGE_PAGE_BYTES));
+    return descriptor < 0 ? descriptor
+                          : keep_unless(populate_ordinary(memory, bytes), memory, descriptor);
+}
+
+/* The first to touch a page chooses its NUMA node and pays for it in its cgroup, so that must not
+ * be left to a peer. */
 int memory_create_large(struct memory *memory, const char *name, size_t bytes,
                         bool others_may_write)
 {
@@ -146,12 +153,7 @@ int memory_create_large(struct memory *memory, const char *name, size_t bytes,
     sysinfo(&machine);
     if (bytes / machine.mem_unit > machine.totalram)
         return fail(ENOMEM, "%zu bytes is more memory than this host has", bytes);
-    int descriptor = create_on_largest_pages(memory, name, bytes);
-
-    for (size_t offset = 0; descriptor >= 0 && offset < bytes;
-         offset += memory->pages ? HUGE_PAGE_BYTES : SMALL_PAGE_BYTES)
-        ((volatile uint8_t *)memory->base)[offset] = 0;
-    return seal(memory, descriptor, others_may_write);
+    return seal(memory, create_on_largest_pages(memory, name, bytes), others_may_write);
 }
 
 /* Touching a page past the end would raise SIGBUS. So would a hugepage that was punched out, if
@@ -169,6 +171,22 @@ static int check_offered(int descriptor, size_t end, bool may_be_huge)
     return 0;
 }
 
+/* Another user's hugepages must all exist, and be sealed so that none can be punched out. A process
+ * of our own user is trusted, since it could as well send us a signal. */
+static int check_hugepages_stay(const struct memory *memory, int descriptor)
+{
+    struct statfs system;
+    struct stat file;
+
+    if (fstatfs(descriptor, &system) || fstat(descriptor, &file))
+        return fail_errno("cannot examine a peer's memory");
+    if (system.f_type == TMPFS_MAGIC || file.st_uid == geteuid() ||
+        (fcntl(descriptor, F_GET_SEALS) & F_SEAL_FUTURE_WRITE &&
+         madvise(memory->base, memory->bytes, MADV_POPULATE_READ) == 0))
+        return 0;
+    return fail(EPROTO, "another user offered hugepages that it could take away");
+}
+
 int memory_map_part(struct memory *memory, int descriptor, size_t offset, size_t bytes)
 {
     int error = check_offered(descriptor, offset + bytes, false);
@@ -182,7 +200,8 @@ int memory_map_large(struct memory *memory, int descriptor, size_t bytes, bool w
 
     if (!error)
         error = reserve(memory, RTE_ALIGN_CEIL(bytes, (size_t)getpagesize()), HUGE_PAGE_BYTES);
-    if (!error && (error = map(memory, memory->base, descriptor, 0, bytes, writable)))
+    if (!error && ((error = map(memory, memory->base, descriptor, 0, bytes, writable)) ||
+                   (error = check_hugepages_stay(memory, descriptor))))
         memory_unmap(memory);
     return error;
 }

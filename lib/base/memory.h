@@ -22,7 +22,8 @@ int memory_create(struct memory *memory, const char *name, size_t bytes);
 /* The same, as the start of a longer file, whose other parts cost nothing until they are used. */
 int memory_create_sparse(struct memory *memory, const char *name, size_t bytes, size_t file_bytes);
 
-/* The same, allocated at once, on this thread's NUMA node and the largest pages to be had. */
+/* The same, allocated at once, on this thread's NUMA node and the largest pages to be had. Fails
+ * with -ENOMEM if a memory cgroup has no room for it. */
 int memory_create_large(struct memory *memory, const char *name, size_t bytes,
                         bool others_may_write);
 
