@@ -69,7 +69,6 @@ static void become_user(uid_t user)
     setenv("HOME", "/nonexistent", 1);
     setenv("USER", "shfi-test", 1);
     setenv("LOGNAME", "shfi-test", 1);
-    unsetenv("TMPDIR");
     unsetenv("XDG_RUNTIME_DIR");
 }
 
@@ -115,6 +114,8 @@ void scratch_enter(void)
     setenv("SCRATCH", scratch, 1);
     setenv("SHFI_DIR", scratch, 1);
     setenv("RUNTIME_DIRECTORY", scratch, 1); /* where DPDK keeps its own files */
+    /* In a user namespace, Open MPI would try to use the real root's folder in /tmp. */
+    setenv("TMPDIR", scratch, 1);
     setenv("BUILD", TEST_BUILD, 1);
     setenv("SOURCE", TEST_SOURCE, 1);
 }
