@@ -128,9 +128,13 @@ static void hear_rank(struct supervisor *supervisor, int rank)
         end_exchanges(supervisor);
     } else if (++supervisor->waiting == ranks) {
         supervisor->waiting = 0;
+        bool all_told = true;
+
         for (int each = 0; each < ranks; each++)
-            send(supervisor->waits[each].fd, supervisor->words, ranks * sizeof(uint64_t),
-                 MSG_NOSIGNAL | MSG_DONTWAIT);
+            all_told &= send(supervisor->waits[each].fd, supervisor->words,
+                             ranks * sizeof(uint64_t), MSG_NOSIGNAL | MSG_DONTWAIT) >= 0;
+        if (!all_told)
+            end_exchanges(supervisor);
     }
 }
 

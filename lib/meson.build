@@ -3,6 +3,7 @@ core_sources = files(
     'fifo/record.c',
     'channel/channel.c', 'channel/endpoint.c', 'channel/folder.c', 'channel/greeting.c',
     'channel/handshake.c', 'channel/inquiry.c', 'channel/lane.c', 'channel/poller.c',
+    'channel/timeout.c',
     'region/region.c',
     'rdma/packet.c', 'rdma/share.c', 'rdma/source.c', 'rdma/target.c',
     'gups/gups.c',

@@ -122,11 +122,15 @@ int verdict_errno(enum verdict verdict)
         return EACCES;
     case VERDICT_NO_ROUTE:
     case VERDICT_UNREACHABLE:
+    case VERDICT_NO_HUB:
         return EHOSTUNREACH;
     case VERDICT_SMALL_MTU:
         return EMSGSIZE;
     case VERDICT_NO_ROOM:
+    case VERDICT_CONGESTED:
         return ENOBUFS;
+    case VERDICT_SILENT:
+        return ETIMEDOUT;
     case VERDICT_LEFT:
         return EPIPE;
     case VERDICT_DIED:

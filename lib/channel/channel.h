@@ -119,7 +119,11 @@ struct channel {
     struct memory far_doorbell;
     uint64_t dial_at;
     uint64_t dial_gap;
-    uint64_t give_up_at;
+    enum verdict last_failure;
+    uint64_t patience;  /* how long a call is made again */
+    uint64_t called_at; /* these three are by the endpoint's running clock */
+    uint64_t failing_since;
+    uint64_t answer_by; /* while the channel is calling or closing */
     LIST_ENTRY(channel) entry;
 };
 
@@ -146,7 +150,8 @@ int verdict_errno(enum verdict verdict);
 /* True if the link failed under the channel, so that what was sent last may not have crossed. */
 static inline bool verdict_is_link_failure(enum verdict verdict)
 {
-    return verdict == VERDICT_UNREACHABLE || verdict == VERDICT_SMALL_MTU;
+    return verdict == VERDICT_UNREACHABLE || verdict == VERDICT_SMALL_MTU ||
+           verdict == VERDICT_NO_HUB;
 }
 
 void channel_ring(struct channel *channel) __attribute__((cold));

@@ -11,6 +11,8 @@
 #include "base/process.h"
 #include "channel/handshake.h"
 
+#define CHECK_ANSWERS_EVERY (250 * MILLISECOND)
+
 enum {
     EVENTS_PER_SERVICE = 256
 };
@@ -30,15 +32,27 @@ bool endpoint_watch(struct endpoint *endpoint, int operation, int descriptor, ui
 
 void endpoint_wake_by(struct endpoint *endpoint, uint64_t deadline)
 {
-    struct itimerspec timer;
+    const struct itimerspec timer = {.it_value = {deadline / SECOND, deadline % SECOND}};
 
-    timerfd_gettime(endpoint->timer, &timer);
-    uint64_t left = timer.it_value.tv_sec * SECOND + timer.it_value.tv_nsec;
-
-    if (left && now_ns() + left < deadline)
+    if (deadline >= endpoint->timer_at)
         return;
-    timer.it_value = (struct timespec){deadline / SECOND, deadline % SECOND};
+    endpoint->timer_at = deadline;
     timerfd_settime(endpoint->timer, TFD_TIMER_ABSTIME, &timer, NULL);
+}
+
+uint64_t endpoint_now(struct endpoint *endpoint)
+{
+    return running_clock_read(&endpoint->clock, now_ns(), 2 * CHECK_ANSWERS_EVERY);
+}
+
+/* A hub may first have to wait for another host, whose hub may then wait for its window. */
+void endpoint_await_answer(struct endpoint *endpoint, struct channel *channel)
+{
+    const bool is_remote = address_isr(channel->call.to) != endpoint->folder->isr;
+
+    channel->answer_by = endpoint_now(endpoint) + endpoint->timeout +
+                         (is_remote ? endpoint->hub.timeout + 2 * CHECK_ANSWERS_EVERY : 0);
+    endpoint_wake_by(endpoint, now_ns() + CHECK_ANSWERS_EVERY);
 }
 
 void endpoint_close_socket(struct endpoint *endpoint, struct channel *channel, enum verdict parting)
@@ -96,7 +110,7 @@ static void hear_peer(struct endpoint *endpoint, struct channel *channel)
 
     endpoint_finish(endpoint, channel,
                     parting && verdict_name(parting) ? parting
-                    : channel->relayed               ? VERDICT_UNREACHABLE
+                    : channel->relayed               ? VERDICT_NO_HUB
                                                      : VERDICT_DIED);
 }
 
@@ -111,6 +125,7 @@ void endpoint_hang_up(struct endpoint *endpoint, struct channel *channel, enum v
     atomic_store(&channel->near->parting, verdict);
     shutdown(channel->socket, SHUT_WR);
     channel->state = CHANNEL_CLOSING;
+    endpoint_await_answer(endpoint, channel);
 }
 
 void endpoint_drop(struct endpoint *endpoint, struct channel *channel, enum verdict verdict)
@@ -126,23 +141,36 @@ void endpoint_drop(struct endpoint *endpoint, struct channel *channel, enum verd
     channel->state = CHANNEL_NEW;
 }
 
-static void dial_again(struct endpoint *endpoint)
+static void run_channel_timer(struct endpoint *endpoint, struct channel *channel)
+{
+    const bool is_calling = channel->state == CHANNEL_CALLING;
+
+    if (channel->state == CHANNEL_DIALING) {
+        if (channel->dial_at <= now_ns())
+            handshake_dial(endpoint, channel);
+        else
+            endpoint_wake_by(endpoint, channel->dial_at);
+    } else if (is_calling || channel->state == CHANNEL_CLOSING) {
+        if (endpoint_now(endpoint) >= channel->answer_by)
+            endpoint_finish(endpoint, channel, is_calling ? VERDICT_SILENT : VERDICT_NO_HUB);
+        else
+            endpoint_wake_by(endpoint, now_ns() + CHECK_ANSWERS_EVERY);
+    }
+}
+
+static void run_timers(struct endpoint *endpoint)
 {
     uint64_t expirations;
 
     if (read(endpoint->timer, &expirations, sizeof expirations) < 0)
         return;
+    endpoint->timer_at = NEVER;
     if (endpoint->seat.listener >= 0)
         handshake_accept(endpoint);
     for (struct channel *channel = LIST_FIRST(&endpoint->channels), *next; channel;
          channel = next) {
         next = LIST_NEXT(channel, entry);
-        if (channel->state != CHANNEL_DIALING)
-            continue;
-        if (channel->dial_at <= now_ns())
-            handshake_dial(endpoint, channel);
-        else
-            endpoint_wake_by(endpoint, channel->dial_at);
+        run_channel_timer(endpoint, channel);
     }
 }
 
@@ -159,7 +187,7 @@ void endpoint_service(struct endpoint *endpoint, int timeout_ms)
         if (event.data.ptr == &endpoint->seat)
             handshake_accept(endpoint);
         else if (event.data.ptr == &endpoint->timer)
-            dial_again(endpoint);
+            run_timers(endpoint);
         else if (channel->state == CHANNEL_ACCEPTED)
             handshake_hear_call(endpoint, channel);
         else if (channel->state == CHANNEL_CALLING)
@@ -201,8 +229,12 @@ int endpoint_open(struct endpoint *endpoint, int number)
 {
     endpoint->events = endpoint->timer = endpoint->spare = endpoint->seat.lock =
         endpoint->seat.listener = -1;
-    int error = fences_enable();
+    endpoint->timer_at = NEVER;
+    endpoint->timeout = LONG_TIMEOUT;
+    int error = timeout_from_environment(&endpoint->timeout);
 
+    if (!error)
+        error = fences_enable();
     if (!error)
         error = number < 0 ? claim_any(endpoint, number == ENDPOINT_ANY_HUB ? FOLDER_HUB : 0)
                            : folder_claim(endpoint->folder, number, &endpoint->seat);

@@ -9,6 +9,7 @@
 #include "channel/greeting.h"
 #include "channel/inquiry.h"
 #include "channel/poller.h"
+#include "channel/timeout.h"
 #include "shfi/common.h"
 
 enum {
@@ -19,8 +20,9 @@ enum {
 /* Where calls to other hosts go. They are shared among the seats by the far ISR. */
 struct hub_seats {
     unsigned first;
-    unsigned count;  /* 0 if there are no other hosts */
-    unsigned number; /* by which other hosts know the first */
+    unsigned count;   /* 0 if there are no other hosts */
+    unsigned number;  /* by which other hosts know the first */
+    uint64_t timeout; /* of silence, after which the hubs take another host for dead */
 };
 
 struct endpoint_ops {
@@ -48,6 +50,10 @@ struct endpoint {
     struct seat seat;
     int events; /* readable when endpoint_service() has work */
     int timer;
+    uint64_t timer_at;
+    uint64_t timeout; /* for an answer from this host */
+    struct running_clock clock;
+    uint64_t congested_until; /* no call is placed before this */
     int spare; /* a descriptor to give up, so as to tell a caller that there is no other */
     LIST_HEAD(, channel) channels; /* the owner's */
     LIST_HEAD(, channel) callers;  /* ours: sockets whose call has not come yet */
@@ -68,7 +74,8 @@ void endpoint_service(struct endpoint *endpoint, int timeout_ms);
 
 /*
  * Starts to open a channel that was given to channel_init(), and leads to `opened` or `ended`. A
- * window that is busy, or absent and not named exactly, is tried again until give_up_at.
+ * window that is busy, or absent and not named exactly, is tried again until give_up_at. One that
+ * is there but does not answer is given the endpoint's time-out.
  */
 int endpoint_call(struct endpoint *endpoint, struct channel *channel, uint64_t give_up_at);
 void endpoint_answer(struct endpoint *endpoint, struct channel *channel, enum verdict verdict);

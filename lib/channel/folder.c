@@ -62,6 +62,36 @@ bool folder_path(const char *given, char path[PATH_MAX])
     return !given;
 }
 
+/*
+ * systemd-tmpfiles deletes old files from /tmp, but spares a folder that is locked. It holds a lock
+ * itself while it looks through one, and may then remove it. A folder that we may not read cannot
+ * be locked, and is only used as a path.
+ */
+static int open_and_lock(struct folder *folder, int flags)
+{
+    enum {
+        MOST_TRIES = 100,
+        PAUSE_US = 10000,
+    };
+
+    for (int tries = 1;; tries++) {
+        if (mkdir(folder->path, 0700) && errno != EEXIST)
+            return fail_errno("cannot create the fabric's folder %s", folder->path);
+        const int mode = eaccess(folder->path, R_OK) ? O_PATH : O_RDONLY;
+
+        folder->descriptor = PRIVATE(open(folder->path, mode | O_DIRECTORY | O_CLOEXEC | flags));
+        if (folder->descriptor < 0)
+            return fail_errno("cannot open the fabric's folder %s", folder->path);
+        const bool is_held = flock(folder->descriptor, LOCK_SH | LOCK_NB) && errno == EWOULDBLOCK;
+
+        fstat(folder->descriptor, &folder->status);
+        if ((!is_held && folder->status.st_nlink) || tries == MOST_TRIES)
+            return 0;
+        folder_close(folder);
+        usleep(PAUSE_US);
+    }
+}
+
 int folder_open(struct folder *folder, const char *path, const char *fabric, unsigned isr)
 {
     *folder = (struct folder){.descriptor = -1, .isr = isr};
@@ -75,13 +105,10 @@ int folder_open(struct folder *folder, const char *path, const char *fabric, uns
                     fabric, FABRIC_NAME_MAX);
     snprintf(folder->fabric, sizeof folder->fabric, "%s", fabric);
 
-    if (mkdir(folder->path, 0700) && errno != EEXIST)
-        return fail_errno("cannot create the fabric's folder %s", folder->path);
-    folder->descriptor = PRIVATE(
-        open(folder->path, O_PATH | O_DIRECTORY | O_CLOEXEC | (is_private ? O_NOFOLLOW : 0)));
-    if (folder->descriptor < 0)
-        return fail_errno("cannot open the fabric's folder %s", folder->path);
-    fstat(folder->descriptor, &folder->status);
+    int error = open_and_lock(folder, is_private ? O_NOFOLLOW : 0);
+
+    if (error)
+        return error;
     if (is_private && (folder->status.st_uid != geteuid() || folder->status.st_mode & 077)) {
         folder_close(folder);
         return fail(EACCES, "%s is not private to this user: remove it, or set SHFI_DIR",

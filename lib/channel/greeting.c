@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 /* "HFI" and a number, which changes with the greeting, the channel's memory or the doorbell. */
-#define GREETING_VERSION UINT32_C(0x48464902)
+#define GREETING_VERSION UINT32_C(0x48464903)
 
 union control {
     struct cmsghdr header;
@@ -29,7 +29,8 @@ int enclosed_send(int socket, const void *message, size_t length, struct enclosu
     }
     if (sendmsg(socket, &whole, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0)
         return 0;
-    return errno == EAGAIN || errno == ETOOMANYREFS ? -EAGAIN : -EPIPE;
+    return errno == EAGAIN || errno == ETOOMANYREFS || errno == ENOBUFS || errno == ENOMEM ? -EAGAIN
+                                                                                           : -EPIPE;
 }
 
 static ssize_t receive(int socket, struct iovec data, struct enclosures *enclosures, int *flags)
@@ -70,10 +71,10 @@ void enclosures_close(struct enclosures *enclosures)
         close(enclosures->second);
 }
 
-bool greeting_send(int socket, struct greeting greeting, struct enclosures enclosures)
+int greeting_send(int socket, struct greeting greeting, struct enclosures enclosures)
 {
     greeting.version = GREETING_VERSION;
-    return enclosed_send(socket, &greeting, sizeof greeting, enclosures) == 0;
+    return enclosed_send(socket, &greeting, sizeof greeting, enclosures);
 }
 
 int greeting_receive(int socket, struct greeting *greeting, struct enclosures *enclosures)

@@ -1,6 +1,15 @@
 /*
- * What is said on a channel's socket. Each side sends one greeting. After that, a byte means
- * "wake", and anything longer is an offer of memory.
+ * What is said on a channel's socket. It begins with three greetings:
+ *
+ *   the call      from the caller, with its doorbell and the channel's memory
+ *   the doorbell  from the other side, with its own
+ *   the answer    from the other side, with no descriptor; a refusal may come without a doorbell
+ *
+ * After that, a byte means "wake", and anything longer is an offer of memory.
+ *
+ * The kernel refuses to pass descriptors while a user has more in flight, in all its processes,
+ * than `ulimit -n`. So both sides pass theirs before either is committed to the channel, when a
+ * failure only means that the call is made again later.
  */
 #pragma once
 
@@ -8,7 +17,6 @@
 
 #include "channel/channel.h"
 
-/* A call encloses the doorbell and the memory; an answer the doorbell; and a refusal nothing. */
 struct greeting {
     uint32_t version;
     uint32_t verdict; /* of an answer */
@@ -34,7 +42,7 @@ struct enclosures {
     int second;
 };
 
-/* 0; -EPIPE if the socket has closed; or -EAGAIN if it takes no more for now. */
+/* 0; -EPIPE if the socket has closed; or -EAGAIN if the kernel takes no more for now. */
 int enclosed_send(int socket, const void *message, size_t length, struct enclosures enclosures);
 
 /* The message's length, -EAGAIN or -EPIPE. Descriptors that we have no room for are left out. */
@@ -42,8 +50,8 @@ ssize_t enclosed_receive(int socket, void *message, size_t room, struct enclosur
 
 void enclosures_close(struct enclosures *enclosures);
 
-/* False if the socket has closed. */
-bool greeting_send(int socket, struct greeting greeting, struct enclosures enclosures);
+/* Returns as enclosed_send() does. */
+int greeting_send(int socket, struct greeting greeting, struct enclosures enclosures);
 
 /* 0; -EAGAIN; -EPIPE if the socket has closed; -EMFILE; or -EPROTO for another format. */
 int greeting_receive(int socket, struct greeting *greeting, struct enclosures *enclosures);

@@ -34,19 +34,27 @@ static bool enlist(struct endpoint *endpoint, struct channel *channel)
     return true;
 }
 
-static bool greet(struct endpoint *endpoint, struct channel *channel, int memory)
+static struct greeting greeting_for(const struct endpoint *endpoint, const struct channel *channel)
 {
-    struct greeting greeting = {
+    return (struct greeting){
         .bell = channel->bell, .relayed = endpoint_is_hub(endpoint), .call = channel->call};
-
-    return greeting_send(channel->socket, greeting,
-                         (struct enclosures){endpoint->poller.descriptor, memory});
 }
 
+/* The socket is closed next, so if this fails the caller is not left waiting. */
 static void refuse(int socket, enum verdict verdict, uint64_t from)
 {
     greeting_send(socket, (struct greeting){.verdict = verdict, .call.from = from},
                   (struct enclosures){-1, -1});
+}
+
+/* Sends a greeting with our doorbell, and with `memory` unless that is -1. */
+static enum verdict pass_descriptors(const struct endpoint *endpoint, int socket,
+                                     struct greeting greeting, int memory)
+{
+    const int error =
+        greeting_send(socket, greeting, (struct enclosures){endpoint->poller.descriptor, memory});
+
+    return !error ? VERDICT_NONE : error == -EAGAIN ? VERDICT_CONGESTED : VERDICT_BUSY;
 }
 
 static enum verdict verdict_for(int error)
@@ -62,30 +70,83 @@ static enum verdict verdict_for(int error)
     return error ? VERDICT_NO_ROOM : VERDICT_NONE;
 }
 
-static int learn(struct channel *channel, const struct greeting *greeting, int doorbell)
+static void learn(struct channel *channel, const struct greeting *greeting)
 {
     channel->call.to = greeting->call.from;
     channel->relayed = greeting->relayed;
     channel->far_bell = greeting->bell % POLLER_CHANNELS;
-    return memory_map(&channel->far_doorbell, doorbell, sizeof(struct doorbell));
+}
+
+static int map_doorbell(struct channel *channel, int descriptor)
+{
+    return memory_map(&channel->far_doorbell, descriptor, sizeof(struct doorbell));
 }
 
 /* Calling. */
 
+static bool is_remote(const struct endpoint *endpoint, const struct channel *channel)
+{
+    return address_isr(channel->call.to) != endpoint->folder->isr;
+}
+
+/* For a failure of the channel's own socket, which leads to the hub if the window is remote. */
+static enum verdict socket_verdict(const struct endpoint *endpoint, const struct channel *channel,
+                                   int error)
+{
+    const enum verdict verdict = verdict_for(error);
+
+    return verdict == VERDICT_ABSENT && is_remote(endpoint, channel) ? VERDICT_NO_HUB : verdict;
+}
+
+/*
+ * Until when a call that failed so is made again, by the endpoint's clock. A busy window or a
+ * missing hub gets its time from the first such failure, however long the call had waited before.
+ */
+static uint64_t retry_until(const struct endpoint *endpoint, const struct channel *channel,
+                            enum verdict verdict)
+{
+    const uint64_t open_by =
+        address_is_exact(channel->call.to) ? 0 : channel->called_at + channel->patience;
+
+    switch (verdict) {
+    case VERDICT_BUSY:
+        return channel->failing_since + channel->patience;
+    case VERDICT_CONGESTED:
+        return channel->called_at + RTE_MAX(channel->patience, endpoint->timeout);
+    case VERDICT_NO_HUB: /* it may be restarting, or another process may be taking it over */
+        return open_by ? open_by
+                       : channel->failing_since + RTE_MIN(channel->patience, endpoint->hub.timeout);
+    case VERDICT_ABSENT:
+    case VERDICT_UNREACHABLE:
+        return open_by;
+    default:
+        return 0;
+    }
+}
+
 static void call_failed(struct endpoint *endpoint, struct channel *channel, enum verdict verdict)
 {
-    bool may_come = verdict == VERDICT_ABSENT || verdict == VERDICT_UNREACHABLE;
-    bool retry = verdict == VERDICT_BUSY || (may_come && !address_is_exact(channel->call.to));
+    const uint64_t now = now_ns();
 
     channel_unmap(channel);
-    if (!retry || now_ns() >= channel->give_up_at) {
+    memory_unmap(&channel->far_doorbell);
+    if (verdict != channel->last_failure)
+        channel->failing_since = endpoint_now(endpoint);
+    channel->last_failure = verdict;
+    if (endpoint_now(endpoint) >= retry_until(endpoint, channel, verdict)) {
         endpoint_finish(endpoint, channel, verdict);
         return;
     }
     endpoint_close_socket(endpoint, channel, VERDICT_NONE);
     channel->state = CHANNEL_DIALING;
-    channel->dial_at = now_ns() + channel->dial_gap;
-    channel->dial_gap = RTE_MIN(2 * channel->dial_gap, LONGEST_DIAL_GAP);
+    if (now < endpoint->congested_until) {
+        channel->dial_at = endpoint->congested_until;
+    } else {
+        channel->dial_at = now + channel->dial_gap;
+        channel->dial_gap = RTE_MIN(2 * channel->dial_gap, LONGEST_DIAL_GAP);
+        if (verdict == VERDICT_CONGESTED) /* our other calls would fare no better */
+            endpoint->congested_until = channel->dial_at;
+    }
     endpoint_wake_by(endpoint, channel->dial_at);
 }
 
@@ -103,39 +164,49 @@ static int make_memory(struct channel *channel)
     return error ? error : memory;
 }
 
+static enum verdict connect_socket(struct endpoint *endpoint, struct channel *channel)
+{
+    const uint64_t to = channel->call.to;
+
+    if (is_remote(endpoint, channel) && !endpoint->hub.count)
+        return VERDICT_NO_ROUTE;
+    if (now_ns() < endpoint->congested_until)
+        return VERDICT_CONGESTED;
+    const int socket = folder_dial(endpoint->folder,
+                                   is_remote(endpoint, channel)
+                                       ? endpoint->hub.first + address_isr(to) % endpoint->hub.count
+                                       : address_window(to));
+
+    if (socket < 0)
+        return socket_verdict(endpoint, channel, socket);
+    channel->socket = socket;
+    return endpoint_watch(endpoint, EPOLL_CTL_ADD, socket, EPOLLIN, channel) ? VERDICT_NONE
+                                                                             : VERDICT_NO_ROOM;
+}
+
 static enum verdict place_call(struct endpoint *endpoint, struct channel *channel)
 {
-    uint64_t to = channel->call.to;
-    bool local = address_isr(to) == endpoint->folder->isr;
-    bool loopback = address_matches(to, channel->call.from);
+    const bool loopback = address_matches(channel->call.to, channel->call.from);
+    enum verdict verdict = loopback ? VERDICT_NONE : connect_socket(endpoint, channel);
 
-    if (!local && !endpoint->hub.count)
-        return VERDICT_NO_ROUTE;
-    if (!loopback) {
-        int socket = folder_dial(
-            endpoint->folder, local ? address_window(to)
-                                    : endpoint->hub.first + address_isr(to) % endpoint->hub.count);
-
-        if (socket < 0)
-            return !local && verdict_for(socket) == VERDICT_ABSENT ? VERDICT_UNREACHABLE
-                                                                   : verdict_for(socket);
-        channel->socket = socket;
-        if (!endpoint_watch(endpoint, EPOLL_CTL_ADD, socket, EPOLLIN, channel))
-            return VERDICT_NO_ROOM;
-    }
+    if (verdict)
+        return verdict;
     int memory = make_memory(channel);
 
     if (memory < 0)
         return VERDICT_NO_ROOM;
-    bool sent = loopback || greet(endpoint, channel, memory);
-
+    if (!loopback)
+        verdict =
+            pass_descriptors(endpoint, channel->socket, greeting_for(endpoint, channel), memory);
     close(memory);
     channel->state = CHANNEL_CALLING;
     if (loopback) {
         channel->call.to = channel->call.from;
         begin(endpoint, channel, 0, 0);
+    } else if (!verdict) {
+        endpoint_await_answer(endpoint, channel);
     }
-    return sent ? VERDICT_NONE : VERDICT_BUSY;
+    return verdict;
 }
 
 void handshake_dial(struct endpoint *endpoint, struct channel *channel)
@@ -150,32 +221,49 @@ int endpoint_call(struct endpoint *endpoint, struct channel *channel, uint64_t g
 {
     if (!enlist(endpoint, channel))
         return fail(ENOSPC, "a window can have at most %d peers", POLLER_CHANNELS);
-    channel->give_up_at = give_up_at;
+    const uint64_t now = now_ns();
+
+    channel->called_at = endpoint_now(endpoint);
+    channel->patience = give_up_at > now ? RTE_MIN(give_up_at - now, NEVER / 2) : 0;
     handshake_dial(endpoint, channel);
     return 0;
 }
 
-/* A roll call may only be referred or refused: its channel has nothing behind it. */
-void handshake_hear_answer(struct endpoint *endpoint, struct channel *channel)
+/* Returns as greeting_receive() does, and -EAGAIN too after taking the doorbell. */
+static int read_answer(struct channel *channel, struct greeting *answer)
 {
     struct enclosures enclosures;
-    struct greeting answer;
-    int error = greeting_receive(channel->socket, &answer, &enclosures);
+    int error = greeting_receive(channel->socket, answer, &enclosures);
 
-    if (!error && !answer.verdict)
-        error = address_matches(channel->call.to, answer.call.from) &&
-                        channel->call.job != JOB_ID_ROLL_CALL
-                    ? learn(channel, &answer, enclosures.first)
-                    : -EPROTO;
+    if (!error && !answer->verdict && !channel->far_doorbell.base) {
+        error = map_doorbell(channel, enclosures.first);
+        error = error ? error : -EAGAIN;
+    }
     enclosures_close(&enclosures);
+    return error;
+}
+
+void handshake_hear_answer(struct endpoint *endpoint, struct channel *channel)
+{
+    struct greeting answer;
+    const int error = read_answer(channel, &answer);
+
     if (error == -EAGAIN)
         return;
-    if (!error && answer.verdict == VERDICT_REFERRED)
+    enum verdict verdict = error ? socket_verdict(endpoint, channel, error) : answer.verdict;
+
+    /* A roll call may only be referred or refused: its channel has nothing behind it. */
+    if (!verdict && (!address_matches(channel->call.to, answer.call.from) ||
+                     channel->call.job == JOB_ID_ROLL_CALL))
+        verdict = VERDICT_MISMATCH;
+    if (verdict == VERDICT_REFERRED)
         channel->call.to = answer.call.from;
-    if (error || answer.verdict)
-        call_failed(endpoint, channel, error ? verdict_for(error) : answer.verdict);
-    else
-        begin(endpoint, channel, 0, 1);
+    if (verdict) {
+        call_failed(endpoint, channel, verdict);
+        return;
+    }
+    learn(channel, &answer);
+    begin(endpoint, channel, 0, 1);
 }
 
 /* Answering. */
@@ -233,6 +321,8 @@ void handshake_accept(struct endpoint *endpoint)
         caller->state = CHANNEL_ACCEPTED;
         caller->socket = socket;
         LIST_INSERT_HEAD(&endpoint->callers, caller, entry);
+        handshake_hear_call(endpoint,
+                            caller); /* at once, so that a long queue takes few descriptors */
     }
 }
 
@@ -241,6 +331,7 @@ static void take_over(struct endpoint *endpoint, struct channel *channel, struct
 {
     endpoint_close_socket(endpoint, channel, VERDICT_NONE);
     channel_unmap(channel);
+    memory_unmap(&channel->far_doorbell);
     caller->call.from = channel->call.from;
     channel->call = caller->call;
     channel->socket = caller->socket;
@@ -271,7 +362,9 @@ static int read_call(struct channel *caller, struct greeting *hello)
     if (!error)
         error = channel_keep_file(caller, enclosures.second);
     if (!error)
-        error = learn(caller, hello, enclosures.first);
+        error = map_doorbell(caller, enclosures.first);
+    if (!error)
+        learn(caller, hello);
     enclosures_close(&enclosures);
     return error;
 }
@@ -289,6 +382,8 @@ void handshake_hear_call(struct endpoint *endpoint, struct channel *caller)
     if (!verdict && !poller_add(&endpoint->poller, caller))
         verdict = VERDICT_NO_ROOM;
     poller_remove(&endpoint->poller, caller); /* that only made sure of a free bell */
+    if (!verdict)
+        verdict = pass_descriptors(endpoint, caller->socket, (struct greeting){0}, -1);
     if (!verdict)
         verdict = endpoint->ops->called(endpoint->owner, &hello.call, &channel);
     if (error == -ENOMSG && endpoint->ops->inquired) {
@@ -311,7 +406,10 @@ void endpoint_answer(struct endpoint *endpoint, struct channel *channel, enum ve
         refuse(channel->socket, verdict, channel->call.from);
         return;
     }
-    greet(endpoint, channel, -1); /* if the caller has gone, its socket will say so */
+    /* If this fails, both ends see the socket close, and the channel ends in the usual way. */
+    if (greeting_send(channel->socket, greeting_for(endpoint, channel),
+                      (struct enclosures){-1, -1}))
+        shutdown(channel->socket, SHUT_RDWR);
     begin(endpoint, channel, 1, 0);
 }
 

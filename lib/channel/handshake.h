@@ -9,6 +9,12 @@ bool endpoint_is_hub(const struct endpoint *endpoint);
 bool endpoint_watch(struct endpoint *endpoint, int operation, int descriptor, uint32_t how,
                     void *tag);
 void endpoint_wake_by(struct endpoint *endpoint, uint64_t deadline);
+
+/* The endpoint's running clock. */
+uint64_t endpoint_now(struct endpoint *endpoint);
+
+/* Has the channel ended, if it is still calling or closing when the time-out has passed. */
+void endpoint_await_answer(struct endpoint *endpoint, struct channel *channel);
 void endpoint_finish(struct endpoint *endpoint, struct channel *channel, enum verdict verdict);
 
 /* handshake.c */

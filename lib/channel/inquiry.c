@@ -69,6 +69,7 @@ void inquiry_answer(const struct endpoint *endpoint, int socket, uint64_t peer)
     struct window_report report;
 
     endpoint->ops->inquired(endpoint->owner, peer, &report);
+    /* The socket is closed next, so if this fails the inquirer is not left waiting. */
     send(socket, &report, sizeof report, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
@@ -78,9 +79,13 @@ int inquiry_start(const struct folder *folder, unsigned number, uint64_t peer)
 
     if (socket < 0)
         return socket == -ECONNREFUSED ? -ENOENT : socket;
-    greeting_send(socket, (struct greeting){.bell = INQUIRY_BELL, .call.to = peer},
-                  (struct enclosures){-1, -1});
-    return socket;
+    int error = greeting_send(socket, (struct greeting){.bell = INQUIRY_BELL, .call.to = peer},
+                              (struct enclosures){-1, -1});
+
+    if (!error)
+        return socket;
+    close_private(&socket);
+    return error == -EPIPE ? -ENOENT : error;
 }
 
 int inquiry_finish(int socket, uint64_t deadline, struct window_report *report)

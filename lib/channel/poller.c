@@ -64,6 +64,7 @@ void channel_ring(struct channel *channel)
     atomic_fetch_or(&doorbell->bells[channel->far_bell / 64], UINT64_C(1)
                                                                   << channel->far_bell % 64);
     atomic_fetch_or(&doorbell->summary, UINT64_C(1) << channel->far_bell / 64);
+    /* This fails only if the socket has closed, or is so full that its reader must wake anyway. */
     if (atomic_load(&doorbell->asleep))
         send(channel->socket, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }

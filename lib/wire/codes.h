@@ -108,7 +108,12 @@
     C(VERDICT_FAULTY, 11, "broke the protocol")                                                    \
     C(VERDICT_FORBIDDEN, 12, "does not admit this user")                                           \
     C(VERDICT_SMALL_MTU, 13, "gets only short frames: lower the fabric's MTU to the path's")       \
-    C(VERDICT_REFERRED, 14, "is the next port of the switch on its host")
+    C(VERDICT_REFERRED, 14, "is the next port of the switch on its host")                          \
+    C(VERDICT_CONGESTED, 15,                                                                       \
+      "could not be reached, as too many of this user's descriptors are in flight: raise ulimit "  \
+      "-n")                                                                                        \
+    C(VERDICT_SILENT, 16, "did not answer within SHFI_TIMEOUT: is its process stopped?")           \
+    C(VERDICT_NO_HUB, 17, "is on another host, and this host's hub is down")
 
 /* L(list, its rows) */
 #define WIRE_CODE_LISTS(L)                                                                         \
