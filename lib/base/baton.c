@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/process.h"
 
 static long membarrier(int command)
 {
@@ -41,10 +42,9 @@ void baton_reclaim(struct baton *baton)
     pthread_mutex_unlock(&baton->mutex);
 }
 
-/* After this, the owner cannot enter without the mutex. */
+/* Needs the mutex. After this, the owner cannot enter without it. */
 static void ask(struct baton *baton)
 {
-    pthread_mutex_lock(&baton->mutex);
     if (!atomic_exchange(&baton->seized, true))
         membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED);
 }
@@ -56,7 +56,7 @@ static bool owner_is_inside(struct baton *baton)
 
 bool baton_try_seize(struct baton *baton)
 {
-    if (atomic_load(&baton->returning))
+    if (atomic_load(&baton->returning) || !lock_unless_stuck(&baton->mutex))
         return false;
     ask(baton);
     if (!owner_is_inside(baton))
@@ -67,6 +67,7 @@ bool baton_try_seize(struct baton *baton)
 
 void baton_seize(struct baton *baton)
 {
+    pthread_mutex_lock(&baton->mutex);
     ask(baton);
     while (owner_is_inside(baton))
         sched_yield();

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/machine.h"
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 
@@ -48,12 +49,21 @@ static void watch_forks(void)
     pthread_atfork(before_fork, after_fork, after_fork_in_child);
 }
 
+bool lock_unless_stuck(pthread_mutex_t *mutex)
+{
+    const uint64_t deadline = now_ns() + EXIT_STUCK_MS * MILLISECOND;
+
+    return pthread_mutex_clocklock(mutex, CLOCK_MONOTONIC,
+                                   &(struct timespec){deadline / SECOND, deadline % SECOND}) == 0;
+}
+
 /* A destructor runs after the program's own exit handlers, which may still use the library. */
 __attribute__((destructor)) static void perform_last_rites(void)
 {
     struct last_rite *rite;
 
-    pthread_mutex_lock(&rites_lock);
+    if (!lock_unless_stuck(&rites_lock))
+        return;
     LIST_FOREACH (rite, &rites, entry)
         rite->perform(rite->object);
     pthread_mutex_unlock(&rites_lock);

@@ -22,8 +22,18 @@ int thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
 /* False for the root of a user namespace, who cannot use devices or load an XDP program. */
 bool is_real_root(void);
 
-/* Work that exit() does for an object that is still open, newest first. A forked child does none.
+/*
+ * Work that exit() does for an object that is still open, newest first. A forked child does none.
+ * A signal handler may call exit() while its own thread holds any lock, so this work must give up
+ * on whatever makes no progress for EXIT_STUCK_MS.
  */
+enum {
+    EXIT_STUCK_MS = 1000
+};
+
+/* False if the mutex stayed locked for EXIT_STUCK_MS. */
+bool lock_unless_stuck(pthread_mutex_t *mutex);
+
 struct last_rite {
     void (*perform)(void *object);
     void *object;

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "channel/timeout.h"
 #include "config/reading.h"
 
 static int by_name(const void *one, const void *other)
@@ -89,7 +90,8 @@ int config_read(const char *path, const char *host, struct config **result)
         reading->wanted = host && *host ? host : machine;
         reading->udp_port = LINK_UDP_PORT;
         reading->route = ROUTE_INDIRECT_STRIPED;
-        error = ini_read(&reading->ini, path, take);
+        error = timeout_from_environment(&config->dead_after); /* the file's own wins */
+        error = error ? error : ini_read(&reading->ini, path, take);
         error = error ? error : settle(reading);
         tdestroy(reading->names, free);
         tdestroy(reading->settings, free);

@@ -2,6 +2,7 @@
 #include <libgen.h>
 #include <limits.h>
 
+#include "channel/timeout.h"
 #include "config/reading.h"
 
 static bool parse_route(const char *text, enum route *route)
@@ -31,7 +32,6 @@ bool take_fabric(struct reading *reading, const char *key, const char *value)
 {
     struct config *config = reading->config;
     uint64_t number = 0;
-    double seconds;
 
     if (is(key, "key"))
         return take_key(reading, value);
@@ -47,10 +47,9 @@ bool take_fabric(struct reading *reading, const char *key, const char *value)
         config->ports.vlan = number;
     else if (is(key, "udp_port") && whole(reading, key, value, 1, UINT16_MAX, &number))
         reading->udp_port = number;
-    else if (is(key, "timeout") && parse_real(value, 0.1, 86400, &seconds))
-        config->dead_after = seconds * SECOND;
     else if (is(key, "timeout"))
-        return bad_value(reading, key, value, "a number of seconds from 0.1 to 86400");
+        return parse_timeout(value, &config->dead_after) ||
+               bad_value(reading, key, value, TIMEOUT_RANGE);
     else
         return bad_key(reading, key, "key, transport, mtu, vlan, udp_port, route and timeout");
     return true;

@@ -106,7 +106,7 @@ static enum command_status sense_link(struct shard *shard, uint32_t id, struct c
 
     if (!command->deadline) {
         command->memo = link->counters.pongs;
-        shard->relay.now = now_ns();
+        shard_read_clock(shard);
         relay_hail(neighbour);
         shard_run(shard);
     }

@@ -85,7 +85,7 @@ static int open_with(struct site *site, struct site_names names, struct config *
     if (error || (may_share && join_any(site, !config)) || !config) {
         config_free(config);
     } else {
-        site->seats = (struct hub_seats){FOLDER_HUB, config->ports.users, 0};
+        site->seats = (struct hub_seats){FOLDER_HUB, config->ports.users, 0, config->dead_after};
         error = lodge(site, config, role);
     }
     pthread_mutex_unlock(&lodgers_lock);

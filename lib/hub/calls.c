@@ -138,6 +138,7 @@ enum verdict relay_call(struct relay *relay, const struct call *call, struct mir
     *mirror = new_mirror(neighbour, &mirrored, MIRROR_CALLING_FAR);
     if (!*mirror)
         return VERDICT_NO_ROOM;
+    (*mirror)->called_at = relay->now;
     if (neighbour->link.state == LINK_DOWN)
         relay_hail(neighbour);
     notify_for(*mirror, PARCEL_CALL, VERDICT_NONE);
@@ -299,15 +300,35 @@ void calls_deliver(struct link *link, const uint8_t *payload, size_t length)
     link->host->counters->frames_damaged += !sound || payload != end;
 }
 
-void calls_lose(struct neighbour *neighbour, enum verdict verdict)
+/*
+ * A call gets a whole time-out of its own. It may have been made on a session whose far hub had
+ * been replaced already, or just before the link gave up on an earlier call.
+ */
+static bool is_worth_calling_again(const struct mirror *mirror)
 {
+    const struct relay *relay = mirror->neighbour->relay;
 
-    for (struct mirror *mirror = LIST_FIRST(&neighbour->mirrors), *next; mirror; mirror = next) {
-        next = LIST_NEXT(mirror, entry);
-        free_mirror(mirror, mirror->state == MIRROR_CALLING_FAR && verdict == VERDICT_DIED
-                                ? VERDICT_UNREACHABLE
-                                : verdict);
-    }
+    return mirror->state == MIRROR_CALLING_FAR && mirror->channel.state != CHANNEL_ENDED &&
+           relay->now < mirror->called_at + relay->host.dead_after;
+}
+
+void calls_lose(struct neighbour *neighbour, enum verdict verdict, bool may_return)
+{
+    uint64_t oldest_call = NEVER;
+
     neighbour->notice_count = 0;
     neighbour->overwhelmed = false;
+    for (struct mirror *mirror = LIST_FIRST(&neighbour->mirrors), *next; mirror; mirror = next) {
+        next = LIST_NEXT(mirror, entry);
+        if (may_return && is_worth_calling_again(mirror)) {
+            oldest_call = RTE_MIN(oldest_call, mirror->called_at);
+            notify_for(mirror, PARCEL_CALL, VERDICT_NONE);
+        } else {
+            free_mirror(mirror, mirror->state == MIRROR_CALLING_FAR && verdict == VERDICT_DIED
+                                    ? VERDICT_UNREACHABLE
+                                    : verdict);
+        }
+    }
+    if (oldest_call != NEVER)
+        link_call_since(&neighbour->link, oldest_call, neighbour->relay->now);
 }

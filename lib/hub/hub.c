@@ -1,9 +1,10 @@
 #include "hub/hub.h"
 
 #include <errno.h>
-#include <sched.h>
+#include <unistd.h>
 
 #include "base/error.h"
+#include "base/patience.h"
 #include "hub/shard.h"
 
 #define LONGEST_DRAIN (30 * SECOND)
@@ -18,20 +19,41 @@ static bool try_lock(struct shard *shard)
            pthread_mutex_trylock(&shard->lock) == 0;
 }
 
+/* Racing increments may merge, which is fine: the thread only asks whether the count has changed.
+ */
+static void count_poll(struct shard *shard)
+{
+    atomic_store_explicit(&shard->polls,
+                          atomic_load_explicit(&shard->polls, memory_order_relaxed) + 1,
+                          memory_order_relaxed);
+}
+
 bool hub_poll(struct hub *hub)
 {
     bool moved = false;
 
     FOR_EACH_SHARD (hub) {
-        /* Racing increments may merge, which is fine: the thread only asks whether it has changed.
-         */
-        atomic_store_explicit(&shard->polls,
-                              atomic_load_explicit(&shard->polls, memory_order_relaxed) + 1,
-                              memory_order_relaxed);
+        count_poll(shard);
         if (try_lock(shard)) {
             moved |= shard_run(shard);
             shard_unlock(shard);
         }
+    }
+    return moved;
+}
+
+bool hub_push(struct hub *hub, bool *has_backlog)
+{
+    bool moved = false;
+
+    *has_backlog = false;
+    FOR_EACH_SHARD (hub) {
+        count_poll(shard);
+        if (!try_lock(shard))
+            shard_lock(shard);
+        moved |= shard_run(shard);
+        *has_backlog |= shard->has_backlog;
+        shard_unlock(shard);
     }
     return moved;
 }
@@ -84,30 +106,54 @@ const struct folder *hub_folder(const struct hub *hub)
 struct hub_seats hub_seats(const struct hub *hub)
 {
     return (struct hub_seats){hub->shards->endpoint.seat.number, hub->shard_count,
-                              hub->config->id % WINDOWS_PER_ISR};
+                              hub->config->id % WINDOWS_PER_ISR, hub->config->dead_after};
 }
 
 /* Starting and stopping. */
 
-static bool run_towards_idle(struct hub *hub)
+static bool run_towards_idle(struct hub *hub, bool *moved)
 {
     bool idle = true;
 
+    *moved = false;
     FOR_EACH_SHARD (hub) {
         shard_lock(shard);
         atomic_store(&shard->sockets_due, true);
-        idle &= shard->stopped || (!shard_run(shard) && relay_is_idle(&shard->relay));
+        *moved |= shard_run(shard);
+        idle &= shard->stopped || relay_is_idle(&shard->relay);
         shard_unlock(shard);
     }
-    return idle;
+    return idle && !*moved;
 }
 
-/* A dead link gives up by itself; the deadline is for other processes that never stop sending. */
+/*
+ * A silent link is waited for until its time-out, except by a daemon, which has promised to stop.
+ * Otherwise the limit counts only time in which frames move, since other processes that use the hub
+ * may never stop sending.
+ */
+static void drain(struct hub *hub)
+{
+    struct patience patience = {0};
+    uint8_t crowded = 0;
+    bool moved;
+
+    for (uint64_t spent = 0, before = now_ns();
+         spent < LONGEST_DRAIN && !run_towards_idle(hub, &moved);) {
+        hub->drain_rounds++;
+        if (moved)
+            patience = (struct patience){0};
+        else if (patience_spent(&patience, &crowded))
+            usleep(MILLISECOND / MICROSECOND);
+        const uint64_t now = now_ns();
+
+        spent += moved || hub->role == HUB_DAEMON ? now - before : 0;
+        before = now;
+    }
+}
+
 void hub_stop(struct hub *hub)
 {
-    for (uint64_t deadline = now_ns() + LONGEST_DRAIN;
-         !run_towards_idle(hub) && now_ns() < deadline;)
-        sched_yield();
+    drain(hub);
     FOR_EACH_SHARD (hub) {
         shard_lock(shard);
         if (!shard->stopped) {
@@ -120,9 +166,24 @@ void hub_stop(struct hub *hub)
     }
 }
 
-static void stop_at_exit(void *hub)
+/*
+ * exit() may come from a signal handler that has interrupted this thread inside the hub, or inside
+ * malloc(), so the hub's own thread does the work. If that gets stuck behind a lock which this
+ * thread holds, the process ends as if it had been killed.
+ */
+static void stop_at_exit(void *object)
 {
-    hub_stop(hub);
+    struct hub *hub = object;
+
+    atomic_store(&hub->exiting, true);
+    standin_nudge(&hub->shards->standin);
+    for (unsigned naps = 0, rounds = 0;
+         !hub->shards[hub->shard_count - 1].stopped && naps < EXIT_STUCK_MS; naps++) {
+        usleep(MILLISECOND / MICROSECOND);
+        if (rounds != hub->drain_rounds)
+            naps = 0;
+        rounds = hub->drain_rounds;
+    }
 }
 
 static void destroy(struct hub *hub)

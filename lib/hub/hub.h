@@ -42,6 +42,10 @@ struct hub_seats hub_seats(const struct hub *hub);
 /* Moves what can be moved, unless another thread is doing so. True if anything did. */
 bool hub_poll(struct hub *hub);
 
+/* The same, but it waits for any other thread. *has_backlog says if some packets could not leave.
+ */
+bool hub_push(struct hub *hub, bool *has_backlog);
+
 /* Just after a poll: watches only the ports, for a microsecond or so. True if any frame came. */
 bool hub_listen(struct hub *hub);
 

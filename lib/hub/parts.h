@@ -16,7 +16,9 @@ static inline void touch(struct neighbour *neighbour)
 
 void calls_deliver(struct link *link, const uint8_t *payload, size_t length);
 void calls_send_notices(struct neighbour *neighbour);
-void calls_lose(struct neighbour *neighbour, enum verdict verdict);
+
+/* The session has ended, and its mirrors end with it. With `may_return`, recent calls are kept. */
+void calls_lose(struct neighbour *neighbour, enum verdict verdict, bool may_return);
 
 /* mirror.c */
 

@@ -57,13 +57,27 @@ static void ready(struct link *link)
     report((struct neighbour *)link, EVENT_LINK_UP, VERDICT_NONE);
 }
 
+static void end_session(struct neighbour *neighbour, enum verdict verdict, bool may_return)
+{
+    neighbour->last_loss = verdict;
+    report(neighbour, EVENT_LINK_DOWN, verdict);
+    calls_lose(neighbour, verdict, may_return);
+}
+
+/* A launched job's hub is never started again, so once it has said goodbye no call can succeed. */
 static void lost(struct link *link, enum verdict verdict)
 {
     struct neighbour *neighbour = (struct neighbour *)link;
 
-    neighbour->last_loss = verdict;
-    report(neighbour, EVENT_LINK_DOWN, verdict);
-    calls_lose(neighbour, verdict);
+    end_session(neighbour, verdict,
+                verdict == VERDICT_UNREACHABLE ||
+                    (verdict == VERDICT_DIED && !neighbour->relay->config->launched));
+}
+
+void relay_give_up(struct neighbour *neighbour, enum verdict verdict)
+{
+    link_close(&neighbour->link);
+    end_session(neighbour, verdict, false);
 }
 
 static struct link *link_to(struct link *asking, uint32_t id)
@@ -135,10 +149,8 @@ static void flush_neighbour(struct neighbour *neighbour)
 {
     struct relay *relay = neighbour->relay;
 
-    if (unlikely(neighbour->overwhelmed)) {
-        link_close(&neighbour->link);
-        lost(&neighbour->link, VERDICT_NO_ROOM);
-    }
+    if (unlikely(neighbour->overwhelmed))
+        relay_give_up(neighbour, VERDICT_NO_ROOM);
     if (unlikely(neighbour->notice_count))
         calls_send_notices(neighbour);
     neighbour->due = link_flush(&neighbour->link, relay->now);
@@ -210,7 +222,7 @@ void relay_close(struct relay *relay)
     }
     SLIST_FOREACH (neighbour, &relay->neighbours, entry) {
         link_close(&neighbour->link);
-        calls_lose(neighbour, VERDICT_UNREACHABLE);
+        calls_lose(neighbour, VERDICT_NO_HUB, false);
     }
     while ((neighbour = SLIST_FIRST(&relay->neighbours))) {
         SLIST_REMOVE_HEAD(&relay->neighbours, entry);

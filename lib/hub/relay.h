@@ -36,6 +36,7 @@ struct mirror {
     enum mirror_state state;
     uint16_t id;
     uint16_t far_id;
+    uint64_t called_at;
     uint32_t credited[CHANNEL_FIFOS];
     struct crossing leaving[CHANNEL_FIFOS];
     struct crossing arriving[CHANNEL_FIFOS];
@@ -117,6 +118,9 @@ struct neighbour *relay_neighbour(struct relay *relay, uint32_t id);
 
 /* Has the link called, or pinged if it is up. */
 void relay_hail(struct neighbour *neighbour);
+
+/* Ends the link at once, since the far hub is known to be gone. */
+void relay_give_up(struct neighbour *neighbour, enum verdict verdict);
 
 /* From this host's windows. */
 enum verdict relay_call(struct relay *relay, const struct call *call, struct mirror **mirror);

@@ -1,6 +1,8 @@
 #include "hub/shard.h"
 
 #include <sched.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "base/patience.h"
@@ -9,6 +11,9 @@
 #define DAEMON_SPIN (2 * MILLISECOND)
 #define SOCKETS_EVERY (100 * MICROSECOND) /* while it spins, and so is not watching them */
 #define DOZE_AFTER SECOND
+
+/* A shard that has not run for longer than this, which is several naps, was stopped or starved. */
+#define LONGEST_STEP (25 * MILLISECOND)
 
 enum {
     LISTEN_LOOKS = 48,
@@ -115,7 +120,7 @@ static enum verdict called(void *owner, const struct call *call, struct channel 
     struct shard *shard = owner;
     struct mirror *mirror = NULL;
     enum verdict verdict =
-        shard->stopped ? VERDICT_UNREACHABLE : relay_call(&shard->relay, call, &mirror);
+        shard->stopped ? VERDICT_NO_HUB : relay_call(&shard->relay, call, &mirror);
 
     *channel = (struct channel *)mirror;
     return verdict;
@@ -123,6 +128,12 @@ static enum verdict called(void *owner, const struct call *call, struct channel 
 
 static void opened(void *owner, struct channel *channel)
 {
+    struct shard *shard = owner;
+    struct ucred peer;
+
+    if (getsockopt(channel->socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) ||
+        peer.pid != getpid())
+        shard->serves_others = true;
     relay_opened((struct mirror *)channel);
 }
 
@@ -140,7 +151,7 @@ static void do_rare_work(struct shard *shard)
     if (shard->armed)
         poller_wake(&shard->endpoint.poller);
     shard->armed = false;
-    if (shard->relay.now >= shard->tend_ports_at)
+    if (shard->ports->now >= shard->tend_ports_at)
         shard->tend_ports_at = ports_tend(shard->ports);
 }
 
@@ -151,8 +162,13 @@ static bool move(struct shard *shard)
     bool moved = false;
 
     poller_poll(poller);
-    for (unsigned i = 0, at = poller_polls(poller); i < poller->hot_count; i++)
-        moved |= relay_pump((struct mirror *)poller->hot[(at + i) % poller->hot_count]);
+    shard->has_backlog = false;
+    for (unsigned i = 0, at = poller_polls(poller); i < poller->hot_count; i++) {
+        struct channel *channel = poller->hot[(at + i) % poller->hot_count];
+
+        moved |= relay_pump((struct mirror *)channel);
+        shard->has_backlog |= channel->duties;
+    }
     relay_flush(&shard->relay);
     ports_flush(shard->ports);
     moved |= ports_receive(shard->ports, from_port, shard) > 0;
@@ -161,13 +177,19 @@ static bool move(struct shard *shard)
     return moved;
 }
 
+void shard_read_clock(struct shard *shard)
+{
+    shard->ports->now = now_ns();
+    shard->relay.now = running_clock_read(&shard->clock, shard->ports->now, LONGEST_STEP);
+}
+
 bool shard_run(struct shard *shard)
 {
     if (unlikely(shard->stopped))
         return false;
-    shard->relay.now = shard->ports->now = now_ns();
+    shard_read_clock(shard);
     if (unlikely(atomic_load_explicit(&shard->sockets_due, memory_order_relaxed) || shard->armed ||
-                 shard->relay.now >= shard->tend_ports_at))
+                 shard->ports->now >= shard->tend_ports_at))
         do_rare_work(shard);
     return move(shard);
 }
@@ -225,13 +247,13 @@ static void work(struct shard *shard)
     uint64_t sockets_at = now_ns() + SOCKETS_EVERY;
     struct patience patience = {0};
 
-    for (bool sleep = false;
-         !sleep && !atomic_load(&shard->standin.stopping) && !others_have_polled(shard);) {
+    for (bool sleep = false; !sleep && !atomic_load(&shard->standin.stopping) &&
+                             !shard->hub->exiting && !others_have_polled(shard);) {
         pthread_mutex_lock(&shard->lock);
         uint64_t traffic =
             shard->relay.traffic + shard->counters.frames_forwarded + shard->ports->passed_on;
         bool moved = shard_run(shard);
-        uint64_t now = shard->relay.now;
+        uint64_t now = shard->ports->now;
 
         if (traffic !=
             shard->relay.traffic + shard->counters.frames_forwarded + shard->ports->passed_on)
@@ -254,13 +276,21 @@ static struct standin_rest take_turn(void *object, bool readable)
     struct shard *shard = object;
     bool polled = others_have_polled(shard);
 
+    if (shard->hub->exiting) {
+        if (shard == shard->hub->shards)
+            hub_stop(shard->hub);
+        return (struct standin_rest){-1, false};
+    }
     if (readable)
         atomic_store(&shard->sockets_due, true);
-    /* Those who poll handle the sockets too, and soon: we need not watch them meanwhile. */
+    /*
+     * Those who poll handle the sockets too, and soon: we need not watch them meanwhile. They say
+     * when they leave packets of their own behind, but those of other processes need a short nap.
+     */
     if (!atomic_exchange(&shard->handed_over, false) && polled) {
         shard->worked_at = now_ns() - EMBEDDED_SPIN;
-        return readable ? (struct standin_rest){NAP_MS, false}
-                        : standin_stand_by(&shard->standin, true);
+        return readable || shard->serves_others ? (struct standin_rest){NAP_MS, !readable}
+                                                : standin_stand_by(&shard->standin, true);
     }
     standin_step_in(&shard->standin);
     work(shard);

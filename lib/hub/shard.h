@@ -13,9 +13,12 @@ struct shard {
     atomic_bool handed_over;
     atomic_bool sockets_due;
     atomic_bool stopped;
+    atomic_bool serves_others; /* a window of another process has used it */
+    bool has_backlog;          /* the last run left packets in some FIFO */
     bool armed;
     bool faulty;
     uint64_t tend_ports_at;
+    struct running_clock clock; /* the relay's */
     struct hub *hub;
     struct port_user *ports;
     struct shfi_counters counters;
@@ -38,6 +41,8 @@ struct hub {
     hub_watcher *watcher; /* changes only while every shard is locked */
     void *watcher_context;
     struct last_rite rite;
+    atomic_bool exiting;      /* asks the first shard's thread to stop the hub */
+    atomic_uint drain_rounds; /* shows that it is doing so */
     struct folder folder;
     struct ports ports;
     unsigned shard_count;
@@ -55,5 +60,6 @@ void shard_lock(struct shard *shard);
 void shard_unlock(struct shard *shard);
 
 /* These need the lock. */
+void shard_read_clock(struct shard *shard);
 bool shard_run(struct shard *shard);
 bool shard_listen(struct shard *shard);

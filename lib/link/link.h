@@ -141,6 +141,7 @@ struct link {
     uint64_t hello_at;
     uint64_t proved_at; /* the last answer to a full ping */
     uint64_t short_pong_at;
+    uint64_t short_pongs_since; /* with no full one or long silence between; or 0 */
 
     unsigned way; /* in use */
     unsigned stripe_left;
@@ -185,6 +186,9 @@ void link_init(struct link *link, struct link_host *host, uint32_t id, enum rout
 
 /* Starts the handshake if the link is down, and otherwise pings at once. */
 void link_call(struct link *link, uint64_t now);
+
+/* Starts the handshake on a link that is down, and gives up a time-out after `since`. */
+void link_call_since(struct link *link, uint64_t since, uint64_t now);
 
 /* Says goodbye and frees all frames. It calls nothing back. */
 void link_close(struct link *link);

@@ -3,10 +3,19 @@
 
 #include "link/link.h"
 
+/*
+ * A link's timers are shares of this. It is the time-out, but no more than 4 s, so that a link with
+ * a long time-out recovers from loss as promptly as any other.
+ */
+static inline uint64_t timer_span(const struct link *link)
+{
+    return RTE_MIN(link->host->dead_after, 4 * SECOND);
+}
+
 /* The longest wait before anything is tried again, so that bad luck is not taken for death. */
 static inline uint64_t longest_pause(const struct link *link)
 {
-    return link->host->dead_after / 64;
+    return timer_span(link) / 64;
 }
 
 /* frame.c */
@@ -32,6 +41,7 @@ void frame_transmit_once(struct link *link, struct heading heading, const void *
 struct way way_back(struct link *link, const uint8_t *frame, struct path heard);
 void ways_learn(struct link *link, const struct way *heard, uint64_t now);
 void ways_forget(struct link *link);
+bool ways_any_works(const struct link *link);
 
 /* The way for the next data frame. */
 const struct way *ways_next(struct link *link);

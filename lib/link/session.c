@@ -75,6 +75,7 @@ static void forget_session(struct link *link)
     stream_end(link);
     ways_forget(link);
     link->state = LINK_DOWN;
+    link->short_pongs_since = 0;
 }
 
 static void lose(struct link *link, enum verdict verdict)
@@ -83,14 +84,16 @@ static void lose(struct link *link, enum verdict verdict)
     link->host->ops->lost(link, verdict);
 }
 
-/* A handshake is short frames too, and a port may be stuck for good after it was given a long one.
+/*
+ * Short pings have been answered for a good while, and long ones not. A handshake is short frames
+ * too, and a port may be stuck for good after it was given a long one.
  */
 static bool only_short_frames_pass(const struct link *link, uint64_t now)
 {
-    uint64_t long_enough = link->proved_at + link->host->dead_after / 2;
-
-    return (link->state == LINK_PROVING && now > long_enough) ||
-           (link->state == LINK_UP && link->short_pong_at > long_enough);
+    return (link->state == LINK_PROVING && now > link->proved_at + link->host->dead_after / 2) ||
+           (link->short_pongs_since &&
+            link->short_pong_at > link->proved_at + timer_span(link) / 2 &&
+            link->short_pong_at > link->short_pongs_since + timer_span(link) / 4);
 }
 
 void link_close(struct link *link)
@@ -104,14 +107,19 @@ void link_close(struct link *link)
     forget_session(link);
 }
 
+void link_call_since(struct link *link, uint64_t since, uint64_t now)
+{
+    link->state = LINK_CALLING;
+    link->began_at = link->hello_at = now;
+    link->proved_at = since;
+}
+
 void link_call(struct link *link, uint64_t now)
 {
     if (link->state == LINK_UP)
         ways_doubt(link, now);
-    if (link->state != LINK_DOWN)
-        return;
-    link->state = LINK_CALLING;
-    link->began_at = link->hello_at = link->proved_at = now;
+    if (link->state == LINK_DOWN)
+        link_call_since(link, now, now);
 }
 
 static void begin_session(struct link *link, uint64_t far_nonce, uint64_t now)
@@ -129,7 +137,6 @@ static void begin_session(struct link *link, uint64_t far_nonce, uint64_t now)
     link->far_session =
         be64toh(digest(host, FOR_SESSION, host->id, link->id, link->nonce, far_nonce).left);
     link->began_at = link->hello_at = link->proved_at = now;
-    link->short_pong_at = 0;
     stream_begin(link);
 }
 
@@ -147,6 +154,10 @@ static void take_handshake(struct link *link, const uint8_t *frame, const struct
     }
     if (link_session(frame) == link->next_nonce) {
         begin_session(link, theirs, now);
+    } else if (link->state == LINK_UP && !current && link_session(frame) == link->nonce &&
+               !ways_any_works(link)) {
+        lose(link, VERDICT_DIED); /* it answers our hello as a stranger, so it has started again */
+        return;
     } else if (!current || link_session(frame) != link->nonce) {
         link->host->counters->old_handshakes++;
         return;
@@ -201,7 +212,8 @@ static void say_hello(struct link *link, uint64_t now)
 {
     struct way ways[MOST_PORTS + 1];
     unsigned count = link->state == LINK_PROVING ? 0 : ways_to_explore(link, ways, now);
-    bool settled = link->state == LINK_UP && now - link->began_at > link->host->dead_after;
+    bool settled =
+        link->state == LINK_UP && now - link->began_at > timer_span(link) && ways_any_works(link);
 
     for (unsigned i = 0; i < count; i++)
         greet(link, LINK_HELLO, &ways[i],
@@ -214,11 +226,17 @@ static void say_hello(struct link *link, uint64_t now)
                                    longest_pause(link) * (settled ? PAUSES_PER_EXPLORATION : 1));
 }
 
-/* Pongs are no sign of life while data goes unanswered. */
+/*
+ * Pongs are no sign of life while data goes unanswered. A hub that keeps answering only short pings
+ * is not silent, and waiting longer will not cure its path.
+ */
 static uint64_t dead_at(const struct link *link)
 {
     const struct link_sender *tx = &link->tx;
 
+    if (unlikely(link->short_pongs_since) &&
+        link->short_pong_at > link->short_pongs_since + timer_span(link))
+        return 0;
     return (tx->oldest != tx->next ? RTE_MIN(link->proved_at, tx->progress_at) : link->proved_at) +
            link->host->dead_after;
 }

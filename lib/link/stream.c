@@ -220,7 +220,8 @@ static void arrived(struct link *link, uint32_t sequence, uint32_t echo, uint64_
 
     if (!sent->frame)
         return;
-    if (sent->stamp == echo)
+    if (sent->stamp == echo &&
+        now - sent->sent_at < timer_span(link) / 4) /* or the far hub paused */
         pace_measured(&tx->pace, now - sent->sent_at);
     pace_arrived(&tx->pace, tx->in_flight--);
     release(link, &sent->frame);

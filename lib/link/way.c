@@ -29,6 +29,11 @@ static unsigned best_direct_way(const struct link *link)
     return best;
 }
 
+bool ways_any_works(const struct link *link)
+{
+    return way_works(&link->ways[best_direct_way(link)]);
+}
+
 static void choose_way(struct link *link)
 {
     bool via_chosen = link->route == ROUTE_INDIRECT && way_works(&link->ways[LINK_INDIRECT_WAY]);
@@ -175,6 +180,8 @@ void ways_take_pong(struct link *link, const uint8_t *frame, uint64_t now)
     struct way *way = &link->ways[ping_way(body)];
 
     if (!ping_full(body)) {
+        if (!link->short_pongs_since || now - link->short_pong_at > timer_span(link) / 2)
+            link->short_pongs_since = now;
         link->short_pong_at = now;
         return;
     }
@@ -182,6 +189,7 @@ void ways_take_pong(struct link *link, const uint8_t *frame, uint64_t now)
     way->misses = 0;
     way->ping_at = now + PAUSES_PER_HEARTBEAT * longest_pause(link);
     link->proved_at = now;
+    link->short_pongs_since = 0;
     link->counters.pongs++;
     link->counters.ping_ns = now - ping_sent_at(body);
     choose_way(link);
@@ -212,6 +220,8 @@ void ways_flush(struct link *link, uint64_t now)
             ping(link, i, true, now);
             if (way->misses++ >= MISSES_WHEN_BROKEN) /* to tell a small MTU from a cut */
                 ping(link, i, false, now);
+            if (way->misses == MISSES_WHEN_BROKEN + 1) /* the far hub may have restarted */
+                link->hello_at = now;
             way->ping_at = now + pause;
         }
         if (way->known)
