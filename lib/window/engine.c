@@ -210,6 +210,8 @@ static void do_duties(struct shfi_peer *peer)
         channel->duties &= ~(peer->cau.farewells_owed ? 0 : PEER_FAREWELLS);
         peer->window->work += !peer->cau.farewells_owed;
     }
+    if (channel->duties & PEER_UNSENT)
+        peer_advance_posts(peer);
     if (channel->duties & PEER_UNWANTED && peer_is_clear_of_groups(peer))
         peer_hang_up(peer);
     if ((channel->duties & (PEER_ENDED | PEER_DRAINED)) == PEER_ENDED &&

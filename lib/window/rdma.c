@@ -73,11 +73,14 @@ void peer_start_submitted(struct shfi_peer *peer, bool is_quiet)
         return;
     peer_add_duty(peer, PEER_ISSUING);
     engine_issue(peer);
+    if (unlikely(peer->channel.duties & PEER_ISSUING))
+        window_defer(peer->window);
     if (fifo->head == fifo->published && likely(!peer->channel.relayed))
         return;
     if (peer_extend_streak(peer) >= SENT_ALONE && fifo->head - fifo->published < BATCH_LINES &&
         fifo->head != fifo->published) {
         peer->channel.duties |= PEER_STAGED;
+        window_defer(peer->window);
         return;
     }
     channel_publish(&peer->channel, FIFO_REQUESTS);

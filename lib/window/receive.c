@@ -201,8 +201,6 @@ static __rte_noinline void read_notices(struct shfi_peer *peer, struct events *e
                    peer->fence_cookie);
         channel->duties &= ~PEER_FENCED;
     }
-    if (channel->duties & PEER_UNSENT)
-        peer_advance_posts(peer);
     while (events->next < events->end && post_is_over(peer))
         complete_post(peer, events);
     unsigned unblocked = events->next < events->end ? unblocked_fifos(peer) : 0;
@@ -260,7 +258,6 @@ int window_poll(struct shfi_window *window, struct shfi_event *into, int most, b
         window_free_dead_peers(window);
     const unsigned work = window->work;
 
-    window->pushed = false;
     window_run_hub(window);
     engine_run(window);
     if (unlikely(window->telling_groups))

@@ -4,6 +4,8 @@
 #include "base/error.h"
 #include "window/window.h"
 
+#define STREAK_GAP (20 * MICROSECOND)
+
 enum {
     PUSH_EVERY_LINES = 32, /* about what fills a frame, when each message has a line to itself */
 
@@ -18,20 +20,39 @@ static int too_long(size_t length)
                 length, SHFI_SHORT_MAX);
 }
 
+/* True if this send closely follows another to the same peer, with no poll between them. */
+static inline bool is_in_streak(struct shfi_peer *peer, unsigned polls)
+{
+    peer->is_batching = peer->pushed_polls == polls &&
+                        (peer->is_batching || now_ns() - peer->pushed_when < STREAK_GAP);
+    return peer->is_batching;
+}
+
 /*
- * The first message after a poll leaves at once. If more follow, the program is streaming, and
- * they wait for each other to share a frame: until the next poll, or for the hub's own thread.
+ * A lone message leaves at once. In a streak, messages wait for each other to share a frame: until
+ * one is full, or the next poll, or the stand-in's next turn. A hub in another process needs no
+ * push.
  */
 __rte_noinline void peer_push_to_hub(struct shfi_peer *peer, enum fifo_role role, bool in_any_case)
 {
     struct shfi_window *window = peer->window;
-    uint32_t head = peer->channel.out[role].head;
+    const unsigned polls = poller_polls(&window->endpoint.poller);
+    const uint32_t head = peer->channel.out[role].head;
 
-    if (window->pushed && !in_any_case && head - peer->pushed_at[role] < PUSH_EVERY_LINES)
+    if (!window->site.hub)
         return;
-    window->pushed = true;
+    const bool is_lone = !in_any_case && !is_in_streak(peer, polls);
+
+    if (!is_lone && !in_any_case && head - peer->pushed_at[role] < PUSH_EVERY_LINES) {
+        window_defer(window);
+        return;
+    }
     peer->pushed_at[role] = head;
-    window_run_hub(window);
+    window_push_hub(window);
+    if (is_lone) {
+        peer->pushed_polls = polls;
+        peer->pushed_when = now_ns();
+    }
 }
 
 static __rte_always_inline void announce(struct shfi_peer *peer, bool immediate)
@@ -272,7 +293,7 @@ void peer_advance_posts(struct shfi_peer *peer)
     end_copying(peer, copied, false);
 }
 
-/* The first few after a poll leave at once. Later ones wait for each other, or for the next poll.
+/* The first few after a poll leave at once. Later ones wait for each other, as window_defer() says.
  */
 static int post_message(struct shfi_peer *peer, struct post wanted)
 {
@@ -293,6 +314,8 @@ static int post_message(struct shfi_peer *peer, struct post wanted)
     peer->unsent_bytes += post->length;
     if (peer_extend_streak(peer) < POSTS_ALONE || peer->unsent_bytes >= POST_BATCH_BYTES)
         peer_advance_posts(peer);
+    if (peer->unsent)
+        window_defer(peer->window);
     return 0;
 }
 

@@ -17,6 +17,7 @@ int peer_open_run(struct shfi_peer *peer)
         return -EAGAIN;
     peer_mark_unfenced(peer, true);
     peer_add_duty(peer, PEER_STAGED);
+    window_defer(peer->window);
     return 0;
 }
 
@@ -49,7 +50,7 @@ int shfi_peer_update(shfi_peer *peer, shfi_op op, const struct shfi_word_update 
     if (peer->channel.duties & PEER_STAGED)
         engine_publish_updates(peer);
     if (peer->channel.relayed)
-        window_run_hub(peer->window);
+        window_push_hub(peer->window);
     window_leave(peer->window);
     return taken ? taken : error;
 }
@@ -79,7 +80,7 @@ int shfi_peer_fence(shfi_peer *peer, uint64_t cookie)
     } else {
         start_fence(peer, true, cookie);
         engine_run(window);
-        window_run_hub(window);
+        window_push_hub(window);
     }
     window_leave(window);
     return error;

@@ -7,12 +7,15 @@
 
 #define SPIN_AFTER_WORK (50 * MICROSECOND)
 
+enum {
+    DEFERRED_MS = 1
+};
+
 /* The owner. */
 
 void window_progress(struct shfi_window *window)
 {
     window_enter(window);
-    window->pushed = false;
     window_run_hub(window);
     engine_run(window);
     window_leave(window);
@@ -55,6 +58,7 @@ static void sleep_on_sockets(struct shfi_window *window, struct waiter *waiter)
         waiter->longest_sleep_ms ? now + waiter->longest_sleep_ms * MILLISECOND : NEVER;
     uint64_t end = RTE_MIN(waiter->deadline ? waiter->deadline : NEVER, long_enough);
 
+    atomic_store(&window->deferral, DEFERRAL_NONE); /* the polls before this have sent it all */
     if (window->site.hub)
         hub_hand_over(window->site.hub);
     endpoint_service(&window->endpoint, end == NEVER ? -1
@@ -172,15 +176,25 @@ static bool owner_has_polled(struct shfi_window *window)
     return window->polls_seen != before;
 }
 
-struct standin_rest window_standin_turn(void *object, bool readable)
+/* Sends what window_defer() was told of. If the owner is inside, that stays pending. */
+static void send_deferred(struct shfi_window *window, bool readable)
 {
-    struct shfi_window *window = object;
-    struct standin *standin = &window->standin;
-    bool polling = owner_has_polled(window);
+    if (baton_try_seize(&window->baton)) {
+        atomic_store(&window->deferral, DEFERRAL_RECENT);
+        if (readable)
+            endpoint_service(&window->endpoint, 0);
+        run_engine(window);
+        baton_release(&window->baton);
+    }
+    if (window->site.hub)
+        hub_poll(window->site.hub);
+}
 
-    atomic_store_explicit(&window->ticked, true, memory_order_relaxed);
-    if (atomic_exchange(&window->handed_over, false))
-        polling = false;
+/* Does the window's work for as long as its owner does not. */
+static struct standin_rest stand_in(struct shfi_window *window, bool polling, bool readable)
+{
+    struct standin *standin = &window->standin;
+
     if (polling && !readable)
         return standin_stand_by(standin, true);
 
@@ -204,4 +218,27 @@ struct standin_rest window_standin_turn(void *object, bool readable)
     }
     baton_release(&window->baton);
     return standin_stand_by(standin, true);
+}
+
+struct standin_rest window_standin_turn(void *object, bool readable)
+{
+    struct shfi_window *window = object;
+    const bool handed_over = atomic_exchange(&window->handed_over, false);
+    const bool polling = owner_has_polled(window) && !handed_over;
+    enum deferral deferral = DEFERRAL_RECENT;
+
+    atomic_store_explicit(&window->ticked, true, memory_order_relaxed);
+    if (atomic_compare_exchange_strong(&window->deferral, &deferral, DEFERRAL_NONE)) {
+        if (!polling && window->site.hub) /* the link may not have taken all of it yet */
+            hub_hand_over(window->site.hub);
+    } else if (deferral == DEFERRAL_PENDING) {
+        send_deferred(window, readable);
+        if (!handed_over)
+            return (struct standin_rest){DEFERRED_MS, !readable};
+    }
+    struct standin_rest rest = stand_in(window, polling, readable);
+
+    if (deferral == DEFERRAL_PENDING)
+        rest.timeout_ms = DEFERRED_MS;
+    return rest;
 }

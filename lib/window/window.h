@@ -25,6 +25,7 @@ enum {
     PEER_FENCE_OWED = 1 << 1, /* has a fence that is not yet in the FIFO */
     PEER_FENCING = 1 << 2,    /* has a fence with no reply yet */
     PEER_ENDED = 1 << 3,
+    PEER_UNSENT = 1 << 7,     /* has posts that are not wholly in the FIFO */
     PEER_DRAINED = 1 << 4,    /* has ended, and the engine has had all that it sent */
     PEER_ISSUING = 1 << 12,   /* has one-sided operations that are not wholly issued */
     PEER_UNWANTED = 1 << 17,  /* is to be hung up on once it is clear of groups */
@@ -33,7 +34,6 @@ enum {
     /* The owner's. */
     PEER_OPENING = 1 << 5,
     PEER_POSTED = 1 << 6,   /* is owed SHFI_EVENT_SENT, now or later */
-    PEER_UNSENT = 1 << 7,   /* has posts that are not wholly in the FIFO */
     PEER_FENCED = 1 << 8,   /* is owed SHFI_EVENT_FENCED */
     PEER_BLOCKED = 1 << 9,  /* is owed SHFI_EVENT_WRITABLE */
     PEER_QUEUED = 1 << 11,  /* its messages wait for those of an earlier channel from that window */
@@ -43,7 +43,7 @@ enum {
     PEER_STALE_MAPPINGS = 1 << 15,
 
     ENGINE_DUTIES = PEER_STAGED | PEER_ISSUING | PEER_FENCE_OWED | PEER_ENDED |
-                    PEER_STALE_MAPPINGS | PEER_FAREWELLS | PEER_UNWANTED,
+                    PEER_STALE_MAPPINGS | PEER_FAREWELLS | PEER_UNWANTED | PEER_UNSENT,
     PEER_HOLDS_ALL = PEER_OPENING | PEER_FENCING | PEER_ENDED,
     PEER_HOLDS_UPDATES = PEER_HOLDS_ALL | PEER_ISSUING,
     PEER_HOLDS_MESSAGES = PEER_HOLDS_ALL | PEER_UNSENT,
@@ -89,6 +89,9 @@ struct shfi_peer {
     uint64_t fence_cookie;
     unsigned blocked_fifos;            /* a bit for each role */
     uint32_t pushed_at[CHANNEL_FIFOS]; /* the FIFO's head when a send last ran the hub */
+    uint64_t pushed_when;              /* the last lone send had left by then */
+    unsigned pushed_polls;             /* and the window had been polled so many times */
+    bool is_batching;                  /* others have followed it closely */
     unsigned streak;                   /* of operations since the poll with this number */
     unsigned streak_polls;
     uint32_t references_sent;
@@ -108,10 +111,16 @@ struct keeper {
                 void *argument); /* as window_wait() */
 };
 
+/* Whether calls have left anything that is still to be sent: see window_defer(). */
+enum deferral {
+    DEFERRAL_NONE,
+    DEFERRAL_RECENT, /* it has been sent, and the stand-in will look again in a millisecond */
+    DEFERRAL_PENDING,
+};
+
 struct shfi_window {
     struct baton baton;
     uint8_t crowded;
-    bool pushed; /* a send has run the hub since the last poll */
     bool parked; /* the stand-in sleeps with no time limit */
     bool armed;  /* the program sleeps on `wakeup` */
     bool standing_in;
@@ -120,6 +129,7 @@ struct shfi_window {
     bool has_dead;           /* some peers wait to be freed */
     atomic_bool ticked;      /* the stand-in has had a turn since the engine last sipped */
     atomic_bool handed_over; /* the stand-in is to take over without waiting to see */
+    _Atomic enum deferral deferral;
     unsigned work;           /* changes when the engine or the hub has done any */
     uint64_t busy_groups;    /* a bit for each that has a collective, or news of a neighbour */
     uint64_t telling_groups; /* or is owed events */
@@ -196,6 +206,18 @@ int window_hang_up(struct shfi_window *window);
 
 standin_turn window_standin_turn;
 
+/*
+ * Says that a call has held something back to send with what follows, or could not send it all. If
+ * nothing follows, the stand-in sends it within a millisecond or so.
+ */
+static inline void window_defer(struct shfi_window *window)
+{
+    if (unlikely(atomic_load_explicit(&window->deferral, memory_order_relaxed) !=
+                 DEFERRAL_PENDING) &&
+        atomic_exchange(&window->deferral, DEFERRAL_PENDING) == DEFERRAL_NONE)
+        standin_nudge(&window->standin);
+}
+
 /* From outside. Passes a little time: longer, the longer nothing has happened. */
 void window_idle(struct shfi_window *window, struct waiter *waiter);
 
@@ -223,6 +245,18 @@ static inline void window_run_hub(struct shfi_window *window)
 {
     if (window->site.hub)
         window->work += hub_poll(window->site.hub);
+}
+
+/* Like window_run_hub(), for a call that has sent something and may be the program's last for long.
+ */
+static inline void window_push_hub(struct shfi_window *window)
+{
+    bool has_backlog = false;
+
+    if (window->site.hub)
+        window->work += hub_push(window->site.hub, &has_backlog);
+    if (has_backlog && !window->standing_in)
+        window_defer(window);
 }
 
 /* Waits a moment for frames, if the hub is ours. True if any came. */
