@@ -16,6 +16,7 @@
 #include "fifo/record.h"
 #include "mad/agent.h"
 #include "mad/cm.h"
+#include "roce/icrc.h"
 
 #define ABSENCE (10 * MILLISECOND) /* before a process that was not there is called again */
 
@@ -62,6 +63,7 @@ struct outbox {
 /* A datagram may be a train too. There is room before it for IP and UDP headers. */
 struct inbox {
     struct batch batch; /* its count is of those that are ready to be filled, from the end */
+    struct icrc_checker checker;
     _Alignas(CACHE_LINE_BYTES) uint8_t datagrams[DEVICE_BATCH][UINT16_MAX + 1 + CACHE_LINE_BYTES];
 };
 

@@ -8,7 +8,6 @@
  */
 #include <errno.h>
 #include <netinet/udp.h>
-#include <rte_ip.h>
 #include <sys/epoll.h>
 
 #include "base/error.h"
@@ -17,6 +16,8 @@
 enum {
     SOCKET_BYTES = 8 << 20
 };
+
+_Static_assert((int)DEVICE_BATCH <= ROCE_MOST_SEGMENTS, "a segment's index must fit in its BTH");
 
 static bool set_option(int socket, int level, int name, int value)
 {
@@ -33,7 +34,6 @@ int udp_listen(void *owner)
     int descriptor = PRIVATE(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
 
     if (descriptor < 0 || !set_option(descriptor, SOL_SOCKET, SO_REUSEPORT, 1) ||
-        !set_option(descriptor, SOL_SOCKET, SO_NO_CHECK, !device->leaving.offloads) ||
         !set_option(descriptor, SOL_UDP, UDP_GRO, 1) ||
         !set_option(descriptor, SOL_SOCKET, SO_RCVBUF, SOCKET_BYTES) ||
         !set_option(descriptor, SOL_SOCKET, SO_SNDBUF, SOCKET_BYTES) ||
@@ -137,7 +137,7 @@ void udp_send(struct device *device, const struct qp_path *path, size_t size)
     else if (train->msg_iovlen++ == 1)
         add_control(train, SOL_UDP, UDP_SEGMENT, &(uint16_t){train->msg_iov->iov_len},
                     sizeof(uint16_t));
-    ((struct rte_ipv4_hdr *)packet)->packet_id = htons(train ? train->msg_iovlen - 1 : 0);
+    roce_set_segment_index(packet, train ? train->msg_iovlen - 1 : 0);
     roce_seal(packet, size);
     if (++outbox->packet_count == DEVICE_BATCH)
         udp_flush(device);
@@ -170,7 +170,7 @@ static void take_packet(struct device *device, uint8_t *ip, size_t size)
     device->traffic.received++;
     if (size > ROCE_MOST_BYTES || roce_parse(&packet, ip, size))
         device->engine.port.bad_packets++;
-    else if (!roce_recover_identification(ip, size))
+    else if (!icrc_check(&device->arriving.checker, ip, size, device->engine.now))
         device->engine.port.bad_icrcs++;
     else if (packet.qpn >> ROCE_QPN_SHIFT == device->engine.window ||
              packet.qpn == ROCE_MULTICAST_QPN || packet.qpn == MAD_QPN)

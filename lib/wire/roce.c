@@ -13,6 +13,7 @@ enum {
     MOST_IP_BYTES = 60,
     LRH_BYTES = 8, /* of InfiniBand's, in whose place the ICRC takes ones */
     IDENTIFICATION_OFFSET = 4,
+    SEGMENT_INDEX_OFFSET = ROCE_OUTER_BYTES + 4,
     DONT_FRAGMENT = 0x4000,
 };
 
@@ -220,6 +221,17 @@ size_t roce_end(const uint8_t *ip, uint8_t *payload, size_t length)
     *(loose_uint32 *)(payload + length) = 0;
     *(loose_uint32 *)(payload + RTE_ALIGN_CEIL(length, 4)) = 0;
     return payload - ip + RTE_ALIGN_CEIL(length, 4) + ROCE_ICRC_BYTES;
+}
+
+void roce_set_segment_index(uint8_t *ip, unsigned index)
+{
+    ((struct rte_ipv4_hdr *)ip)->packet_id = htobe16(index);
+    ip[SEGMENT_INDEX_OFFSET] = index;
+}
+
+unsigned roce_segment_index(const uint8_t *ip)
+{
+    return ip[SEGMENT_INDEX_OFFSET] % ROCE_MOST_SEGMENTS;
 }
 
 /* The ICRC. It is zlib's CRC-32, with ones in place of all that a router may change. */

@@ -22,6 +22,7 @@ enum {
     ROCE_MOST_OVERHEAD =
         ROCE_OUTER_BYTES + ROCE_BTH_BYTES + 16 + 4 + ROCE_ICRC_BYTES, /* with a payload */
     ROCE_MOST_BYTES = 4096 + ROCE_MOST_OVERHEAD,
+    ROCE_MOST_SEGMENTS = 64,
     ROCE_24_BITS = 0xFFFFFF,
     ROCE_MULTICAST_QPN = ROCE_24_BITS,
     ROCE_DEFAULT_PKEY = 0xFFFF,
@@ -135,9 +136,18 @@ bool roce_icrc_is_right(const uint8_t *ip, size_t size);
 
 /*
  * A socket does not give the IP header, whose identification and flags the ICRC covers. This works
- * them out from the ICRC, and is false unless the flags come out as those of a whole packet.
+ * them out from the ICRC, and is false unless the flags come out as those of a whole packet. That
+ * alone checks only 15 bits: roce/icrc.h checks the rest.
  */
 bool roce_recover_identification(uint8_t *ip, size_t size);
+
+/*
+ * Segmentation offload gives each packet its index in the train as its IP identification. So that a
+ * receiver can know that, we also put the index in the six reserved bits of the BTH's fifth byte,
+ * which the ICRC leaves out and other receivers ignore. Both calls are for a 20-byte IP header.
+ */
+void roce_set_segment_index(uint8_t *ip, unsigned index);
+unsigned roce_segment_index(const uint8_t *ip);
 
 /* How far `a` is after `b`, for counters of that many bits that wrap. */
 static inline int32_t index_distance(uint32_t a, uint32_t b, unsigned bits)

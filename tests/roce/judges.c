@@ -60,15 +60,21 @@ Test(roce_judges, offloaded_trains_arrive_whole_and_are_standard_packets_once_cu
     assert_succeeds(sh("tshark -r wire.pcap -Y 'infiniband && ip.id == 20' | grep -q ."));
 }
 
+Test(roce_judges, every_packet_has_a_right_udp_checksum)
+{
+    setenv("LOSS", "", 1);
+    setenv("SEGMENTED", "1", 1);
+    setenv("CAPTURE", "wire.pcap", 1);
+    both(2, "verbs-cases every-packet");
+    cr_assert_str_eq(sh("tshark -r wire.pcap -o udp.check_checksum:TRUE -Y 'infiniband && ip.src "
+                        "== 10.9.0.1' -T fields -e udp.checksum.status | sort -u")
+                         .out,
+                     "1\n");
+}
+
 Test(roce_judges, a_requester_written_with_scapy_writes_and_reads)
 {
-    need_namespaces();
-    assert_lines(
-        sh("hosts 2 bash -c 'ip -n h0 address add 10.9.0.1/24 dev eth0; "
-           "ip -n h1 address add 10.9.0.2/24 dev eth0; on 0 shfi verbs verbs-cases respond & "
-           "until ss -N h0 -Hltn | grep -q .; do sleep 0.02; done; "
-           "on 1 scapy-requester 10.9.0.1 && wait $!'"),
-        "read back", 1);
+    assert_lines(against_scapy(""), "read back", 1);
 }
 
 Test(roce_judges, tshark_reads_connection_set_up_and_management)

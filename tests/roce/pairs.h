@@ -31,6 +31,17 @@ static inline struct outcome beside(const char *program, const char *command)
         program, program, command);
 }
 
+/* Runs programs/scapy-requester on one host, against a responder on another. */
+static inline struct outcome against_scapy(const char *options)
+{
+    need_namespaces();
+    return sh("hosts 2 bash -c 'ip -n h0 address add 10.9.0.1/24 dev eth0; "
+              "ip -n h1 address add 10.9.0.2/24 dev eth0; on 0 shfi verbs verbs-cases respond & "
+              "until ss -N h0 -Hltn | grep -q .; do sleep 0.02; done; "
+              "on 1 scapy-requester 10.9.0.1 %s && wait $!'",
+              options);
+}
+
 static inline void assert_pingpong(struct outcome outcome)
 {
     assert_lines(outcome, " iters in ", 2);
