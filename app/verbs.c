@@ -15,6 +15,7 @@ enum {
     OPTION_SEED,
     OPTION_PCAP,
     OPTION_OFFLOAD,
+    OPTION_SHOW_NAME,
 };
 
 struct settings {
@@ -23,6 +24,7 @@ struct settings {
     const char *seed;
     const char *pcap;
     bool offloads;
+    bool shows_name;
     char **program;
 };
 
@@ -40,6 +42,8 @@ static error_t parse(int key, char *text, struct argp_state *state)
         settings->pcap = text;
     else if (key == OPTION_OFFLOAD)
         settings->offloads = true;
+    else if (key == OPTION_SHOW_NAME)
+        settings->shows_name = true;
     else if (key == ARGP_KEY_ARGS)
         settings->program = state->argv + state->next;
     else if (key == ARGP_KEY_NO_ARGS)
@@ -74,6 +78,8 @@ int command_verbs(int argc, char **argv)
         {"pcap", OPTION_PCAP, "FILE", 0, "Record the packets that it sends and receives", 0},
         {"offload", OPTION_OFFLOAD, NULL, 0,
          "Send to other hosts in trains, which a virtual wire does not cut into packets", 0},
+        {"show-name", OPTION_SHOW_NAME, NULL, 0,
+         "Let shfi dm on other hosts see its name and process id", 0},
         {"print", OPTION_PRINT, NULL, 0, "Show the command instead of running it", 0},
         {0},
     };
@@ -103,9 +109,9 @@ int command_verbs(int argc, char **argv)
         wrapper_set(wrapper, "SHFI_SEED", settings.seed);
     if (settings.offloads)
         wrapper_set(wrapper, "SHFI_OFFLOAD", "1");
-    /* By name, since LD_PRELOAD cannot hold a path with a space in it. */
-    wrapper_prepend(wrapper, "LD_LIBRARY_PATH", folder);
-    wrapper_prepend(wrapper, "LD_PRELOAD", LIBRARY);
+    if (settings.shows_name)
+        wrapper_set(wrapper, "SHFI_SHOW_NAME", "1");
+    wrapper_preload(wrapper, folder, LIBRARY);
     wrapper_prepend(wrapper, "ASAN_OPTIONS", "verify_asan_link_order=0");
     free(folder);
     return wrapper_execute(wrapper, settings.program, NULL);

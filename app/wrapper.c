@@ -82,6 +82,21 @@ void wrapper_prepend(const struct wrapper *wrapper, const char *variable, const 
     free(list);
 }
 
+/*
+ * By its whole path, since scripts often overwrite LD_LIBRARY_PATH. But LD_PRELOAD cannot hold a
+ * space, so a folder that has one can only be searched.
+ */
+void wrapper_preload(const struct wrapper *wrapper, const char *folder, const char *library)
+{
+    const bool has_space = strchr(folder, ' ');
+    char *path = joined(folder, "/", library);
+
+    if (has_space)
+        wrapper_prepend(wrapper, "LD_LIBRARY_PATH", folder);
+    wrapper_prepend(wrapper, "LD_PRELOAD", has_space ? library : path);
+    free(path);
+}
+
 int wrapper_execute(const struct wrapper *wrapper, char **argv, const char *package)
 {
     if (wrapper->print) {

@@ -19,5 +19,8 @@ void wrapper_set(const struct wrapper *wrapper, const char *variable, const char
 /* Puts `value` at the front of a variable that is a list with colons. */
 void wrapper_prepend(const struct wrapper *wrapper, const char *variable, const char *value);
 
+/* Makes the program and its children load that library first. */
+void wrapper_preload(const struct wrapper *wrapper, const char *folder, const char *library);
+
 /* Returns only with an exit status: after printing, or if the program cannot be run. */
 int wrapper_execute(const struct wrapper *wrapper, char **argv, const char *package);

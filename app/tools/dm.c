@@ -53,10 +53,12 @@ static void add_services(struct query *query, unsigned slot, json_t *services)
     if (!ask(query, METHOD_GET, DM_PROFILE, slot))
         return;
     const unsigned count = profile_services(query->mad);
+    const json_int_t pid = profile_subsystem_id(query->mad); /* 0 if the host does not tell */
     json_t *controller =
-        json_pack("{si so sI}", "slot", slot, "program",
-                  printable((const char *)query->mad + profile_name_at, profile_name_bytes), "pid",
-                  (json_int_t)profile_subsystem_id(query->mad));
+        json_pack("{si so so}", "slot", slot, "program",
+                  pid ? printable((const char *)query->mad + profile_name_at, profile_name_bytes)
+                      : json_null(),
+                  "pid", pid ? json_integer(pid) : json_null());
 
     for (unsigned i = 0; i < count; i++) {
         const uint8_t *entry =
@@ -78,6 +80,18 @@ static void add_services(struct query *query, unsigned slot, json_t *services)
     json_decref(controller);
 }
 
+static void print_row(const json_t *service)
+{
+    const char *program = json_string_value(json_object_get(service, "program"));
+
+    printf("%4lld  %-12s ", json_integer_value(json_object_get(service, "slot")),
+           json_string_value(json_object_get(service, "name")));
+    if (program)
+        printf("%8lld  %s\n", json_integer_value(json_object_get(service, "pid")), program);
+    else
+        printf("%8s  -\n", "-");
+}
+
 static int list(struct query *query)
 {
     json_t *services = json_array(), *service;
@@ -97,10 +111,7 @@ static int list(struct query *query)
         if (query->json)
             print_json_line(service);
         else
-            printf("%4lld  %-12s %8lld  %s\n", json_integer_value(json_object_get(service, "slot")),
-                   json_string_value(json_object_get(service, "name")),
-                   json_integer_value(json_object_get(service, "pid")),
-                   json_string_value(json_object_get(service, "program")));
+            print_row(service);
     }
     json_decref(services);
     return EXIT_SUCCESS;
@@ -135,7 +146,8 @@ int command_dm(int argc, char **argv)
         .parser = parse,
         .args_doc = "[HOST]",
         .doc = "List the services that listen under shfi verbs on a host, by default this one. It "
-               "asks the host's Device Management agent.\v"
+               "asks the host's Device Management agent. Another host gives a program's name and "
+               "process id only if that runs under shfi verbs --show-name.\v"
                "Example:\n  shfi verbs rping -s & sleep 1; shfi dm",
     };
     struct query query = {.host = "127.0.0.1"};

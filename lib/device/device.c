@@ -7,6 +7,7 @@
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "base/number.h"
@@ -17,12 +18,16 @@
 #define LONGEST_SLEEP                                                                              \
     (50 * MILLISECOND) /* less than any time-out, so a post need not wake the thread for that */
 #define LONGEST_PUSH_BACK (10 * MILLISECOND)
+#define LONGEST_GOODBYE SECOND
 
 enum {
     STAND_BY_MS = 1,
+    GOODBYE_POLL_US = 50,
     DEFAULT_PATIENCE_S = 4,
     STREAM_PACKETS = 4, /* in one pass; fewer are a conversation, which a spin would only hold up */
 };
+
+_Thread_local unsigned device_locks_held;
 
 /* The engine's world. What the program sends to this host's QP1 comes back to us, to be passed on.
  */
@@ -36,22 +41,37 @@ static uint8_t *room(void *owner, const struct qp_path *path)
 {
     struct device *device = owner;
 
-    if (!engine_is_local(&device->engine, path->to))
+    if (!engine_is_local(&device->engine, path->to)) {
+        device->sending_to = -1;
         return udp_room(device);
-    return local_has_room(device, window_of(device, path)) ? device->packet : NULL;
+    }
+    device->sending_to = window_of(device, path);
+    return local_has_room(device, device->sending_to) ? device->packet : NULL;
 }
 
-static void send_packet(void *owner, const struct qp_path *path, size_t size)
+static void send_packet(void *owner, uint32_t source_qpn, const struct qp_path *path, size_t size)
 {
     struct device *device = owner;
-    const bool is_local = engine_is_local(&device->engine, path->to);
 
-    if (!tap_leaving(&device->tap, is_local ? device->packet : udp_room(device), size))
+    if (tap_loses(&device->tap))
         return;
-    if (is_local)
-        local_send(device, window_of(device, path), device->packet, size);
+    if (device->sending_to < 0)
+        udp_send(device, source_qpn, path, size);
+    else if (likely(local_send(device, device->sending_to, device->packet, size)))
+        tap_see(&device->tap, device->packet, size);
     else
-        udp_send(device, path, size);
+        engine_count_unsent(&device->engine, source_qpn, device->packet);
+}
+
+/* A long gap between two checks is time in which this process did not run, and does not count. */
+bool device_stall_times_out(const struct device *device, struct stall *stall)
+{
+    const uint64_t now = device->engine.now;
+
+    if (stall->checked_at)
+        stall->waited += RTE_MIN(now - stall->checked_at, 2 * LONGEST_SLEEP);
+    stall->checked_at = now;
+    return stall->has_timed_out = stall->waited >= device->cm.patience;
 }
 
 void readiness_set(int descriptor, bool is_ready)
@@ -72,14 +92,18 @@ static void announce(void *owner, struct eq *eq)
 
 /* Running it. */
 
-static bool send_all(struct device *device)
+static __rte_always_inline bool send_all(struct device *device)
 {
+    if (unlikely(device->leaving.is_blocked))
+        udp_flush(device);
     const bool sent = engine_step(&device->engine);
 
+    if (unlikely(device->listen_again_at) && device->engine.now >= device->listen_again_at)
+        udp_listen(device, true); /* after any failure it is tried again */
     if (unlikely(device->mad_count || device->engine.now >= qp1_due(device)))
         qp1_run(device);
     local_flush(device);
-    if (device->leaving.packet_count)
+    if (device->leaving.packet_count && !device->leaving.is_blocked)
         udp_flush(device);
     return sent;
 }
@@ -100,6 +124,13 @@ static uint64_t next_due(const struct device *device)
     return RTE_MIN(device->engine.due, due);
 }
 
+/* The program's call has left work, or has undone the sleeping thread's request to be woken. */
+static bool sleep_must_end(const struct device *device)
+{
+    return engine_doorbells(&device->engine) || next_due(device) < device->sleeps_until ||
+           device->endpoint.poller.wakings != device->wakings || local_has_own_packets(device);
+}
+
 static void wake_if_needed(struct device *device)
 {
     const struct engine *engine = &device->engine;
@@ -107,8 +138,7 @@ static void wake_if_needed(struct device *device)
     const bool is_needed = engine->armed_cqs > 0 && engine->now >= device->looks_until;
 
     atomic_store_explicit(&device->is_needed, is_needed, memory_order_relaxed);
-    if (device->sleeps_until ? engine_doorbells(engine) || next_due(device) < device->sleeps_until
-                             : is_needed && !was_needed) {
+    if (device->sleeps_until ? sleep_must_end(device) : is_needed && !was_needed) {
         device->sleeps_until = 0;
         standin_nudge(&device->standin);
     }
@@ -189,10 +219,32 @@ static bool try_to_sleep(struct device *device)
     struct poller *poller = &device->endpoint.poller;
     const unsigned wakings = poller_arm(poller, WAKE_ALL);
 
-    if (run_watchfully(device) || poller->wakings != wakings)
+    if (run_watchfully(device) || poller->wakings != wakings || local_has_own_packets(device))
         return false;
+    device->wakings = wakings;
     device->sleeps_until = RTE_MIN(next_due(device), device->engine.now + LONGEST_SLEEP);
     return true;
+}
+
+static void say_goodbye(struct device *device)
+{
+    device_lock(device);
+    device->engine.now = now_ns();
+    const uint64_t deadline = device->engine.now + LONGEST_GOODBYE;
+
+    cm_leave(&device->cm);
+    for (bool was_blocked = true; was_blocked && device->engine.now < deadline;) {
+        send_all(device);
+        was_blocked = device->leaving.is_blocked;
+        udp_drain(device, deadline);
+    }
+    device_unlock(device);
+    atomic_store(&device->is_exiting, false);
+}
+
+static bool is_called_away(struct device *device)
+{
+    return atomic_load(&device->standin.stopping) || atomic_load(&device->is_exiting);
 }
 
 static struct standin_rest take_turn(void *object, bool readable)
@@ -200,8 +252,10 @@ static struct standin_rest take_turn(void *object, bool readable)
     struct device *device = object;
     uint64_t spin_until = 0;
 
-    for (bool is_first = true;
-         !program_will_do_it(device) && !atomic_load(&device->standin.stopping); is_first = false) {
+    if (atomic_load(&device->is_exiting))
+        say_goodbye(device);
+    for (bool is_first = true; !program_will_do_it(device) && !is_called_away(device);
+         is_first = false) {
         device_lock(device);
         device->sleeps_until = 0;
         if (is_first || poller_polls(&device->endpoint.poller) % POLLS_PER_CLOCK_READ == 0)
@@ -249,8 +303,6 @@ static int take_seat(struct device *device)
     if (device->events < 0 || epoll_ctl(device->events, EPOLL_CTL_ADD, endpoint->events,
                                         &(struct epoll_event){.events = EPOLLIN}))
         error = fail_errno("cannot watch the device's sockets");
-    if (!error && secure_getenv("SHFI_INTERFACE"))
-        error = udp_listen(device);
     if (!error)
         error = standin_start(&device->standin, "shfi-verbs", device->events, take_turn, device);
     if (!error && (error = server_open(&device->server, &device->engine.table, &device->folder,
@@ -291,28 +343,33 @@ static void begin_command(void *context)
     device->engine.now = now_ns();
 }
 
-/* A process may exit from a signal's handler, with the lock held. */
-static void say_goodbye(void *object)
+/*
+ * The exit hook. exit() may come from a signal handler, whose thread holds any lock, even
+ * malloc()'s. So the device's thread does the work, and this one only waits for a while. Peers that
+ * hear nothing find out as they do for a process that was killed.
+ */
+static void await_goodbye(void *object)
 {
     struct device *device = object;
+    const uint64_t deadline = now_ns() + LONGEST_GOODBYE;
 
-    for (const uint64_t end = now_ns() + LONGEST_SLEEP; pthread_mutex_trylock(&device->lock);
-         sched_yield()) {
-        if (now_ns() >= end)
-            return;
-    }
-    cm_leave(&device->cm);
-    send_all(device);
-    pthread_mutex_unlock(&device->lock);
+    if (device_locks_held)
+        return;
+    atomic_store(&device->is_exiting, true);
+    standin_nudge(&device->standin);
+    while (atomic_load(&device->is_exiting) && now_ns() < deadline)
+        usleep(GOODBYE_POLL_US);
 }
 
 static int prepare_qp1(struct device *device)
 {
     const char *timeout = secure_getenv("SHFI_TIMEOUT");
     double seconds = DEFAULT_PATIENCE_S;
+    const int error = services_init(&device->services);
 
-    device->services = (struct services){-1, -1};
     TAILQ_INIT(&device->mads);
+    if (error)
+        return error;
     if (timeout && !parse_real(timeout, 0.1, 86400, &seconds))
         return fail(EINVAL, "SHFI_TIMEOUT is '%s', but must be from 0.1 to 86400 seconds", timeout);
     device->cm = (struct cm){&device->engine, qp1_send, .patience = seconds * SECOND, NEVER};
@@ -345,7 +402,7 @@ int device_open(struct device **result)
         destroy(device);
         return error;
     }
-    last_rite_add(&device->goodbye, say_goodbye, device);
+    last_rite_add(&device->goodbye, await_goodbye, device);
     *result = device;
     return 0;
 }
@@ -356,6 +413,7 @@ void device_close(struct device *device)
     standin_stop(&device->standin);
     device->sleeps_until = 0;
     server_close(&device->server);
+    udp_drain(device, now_ns() + LONGEST_GOODBYE);
     local_close(device);
     endpoint_close(&device->endpoint);
     destroy(device);

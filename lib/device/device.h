@@ -26,6 +26,13 @@ enum {
     DEVICE_BUFFER_BYTES = RTE_ALIGN_CEIL(ROCE_MOST_BYTES, CACHE_LINE_BYTES) + CACHE_LINE_BYTES,
 };
 
+/* A wait for room, in the kernel's socket or in another process's FIFO. It starts as zeros. */
+struct stall {
+    uint64_t checked_at;
+    uint64_t waited;
+    bool has_timed_out; /* packets are then dropped, until there is room again */
+};
+
 /* Another process on this host, or this one. */
 struct neighbour {
     struct channel channel; /* first, so that a device's channel is its neighbour */
@@ -33,6 +40,7 @@ struct neighbour {
     struct record_reader reader;
     bool is_written; /* and not yet published */
     size_t written_bytes;
+    struct stall stall;
     SLIST_ENTRY(neighbour) entry;
     unsigned early_count; /* of packets to pass on, that came before it had answered our call */
     struct iovec early[DEVICE_EARLY_PACKETS];
@@ -55,8 +63,14 @@ struct batch {
 struct outbox {
     struct batch batch;
     bool offloads;
+    bool is_blocked; /* the socket is full, and has taken only the first `done` datagrams */
+    unsigned done;
+    struct stall stall;
     unsigned packet_count;
-    struct qp_path path; /* of the last datagram */
+    struct outgoing {
+        struct qp_path path;
+        uint32_t source_qpn;
+    } outgoing[DEVICE_BATCH];
     _Alignas(CACHE_LINE_BYTES) uint8_t packets[DEVICE_BATCH][DEVICE_BUFFER_BYTES];
 };
 
@@ -70,6 +84,7 @@ struct inbox {
 struct services {
     int claims; /* two descriptions of one file, or -1 */
     int questions;
+    bool shows_name; /* to other hosts */
 };
 
 struct tap {
@@ -80,10 +95,12 @@ struct tap {
 
 struct device {
     pthread_mutex_t lock;
-    int cancel_state; /* that its holder had */
+    int cancel_state;       /* that its holder had */
+    unsigned *holder_locks; /* its holder's device_locks_held */
     struct folder folder;
     struct shfi_counters refusals;
     struct traffic traffic;
+    int sending_to; /* the window for the packet that the engine is building; -1 for another host */
 
     /* On this host. */
     struct endpoint endpoint;
@@ -94,7 +111,8 @@ struct device {
     uint8_t stage[PACKET_MAX_BYTES];
 
     /* Between hosts. */
-    int socket; /* -1 until a path needs it */
+    int socket;               /* -1 until a path needs it */
+    uint64_t listen_again_at; /* 0 unless we wait for another user to give up the port */
     struct outbox leaving;
     struct inbox arriving;
 
@@ -108,6 +126,7 @@ struct device {
     struct cm cm;
     struct agent agent;
     struct last_rite goodbye;
+    atomic_bool is_exiting; /* until the thread has said goodbye for the process */
 
     /* The thread's. */
     int events;
@@ -117,6 +136,7 @@ struct device {
     uint64_t looks_until;  /* the program is expected to look for its events itself */
     unsigned polls_seen;
     uint64_t sleeps_until; /* 0 unless it is asleep, and waits to be rung */
+    unsigned wakings;      /* the poller's, when it fell asleep */
     uint64_t watchful_until;
     struct standin standin;
     struct server server;
@@ -130,22 +150,33 @@ int device_open(struct device **result);
 /* Every client of this process has been forgotten. */
 void device_close(struct device *device);
 
+/*
+ * How many locks of a device or its objects this thread holds or waits for. A call that finds any
+ * was made by a signal handler, or by an exit handler that one ran, and must not wait for a lock.
+ */
+extern _Thread_local unsigned device_locks_held;
+
 /* Programs cancel their threads, and many system calls that are made with the lock would let them.
  */
 static inline void device_lock(struct device *device)
 {
+    unsigned *locks = &device_locks_held;
     int state;
 
+    ++*locks;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
     pthread_mutex_lock(&device->lock);
     device->cancel_state = state;
+    device->holder_locks = locks;
 }
 
 static inline void device_unlock(struct device *device)
 {
     const int state = device->cancel_state;
+    unsigned *locks = device->holder_locks;
 
     pthread_mutex_unlock(&device->lock);
+    --*locks;
     pthread_setcancelstate(state, NULL);
 }
 
@@ -155,6 +186,7 @@ static inline void device_wait(struct device *device, pthread_cond_t *cond)
 
     pthread_cond_wait(cond, &device->lock);
     device->cancel_state = state;
+    device->holder_locks = &device_locks_held;
 }
 
 /* With the lock, for the program. The first sends what was posted; the second also receives. */
@@ -163,6 +195,9 @@ void device_poll(struct device *device);
 
 /* Without the lock, for a program that is about to sleep on the queue's descriptor. */
 void device_look_for_event(struct device *device, const struct eq *eq);
+
+/* Notes that there is still no room. True once that has lasted for SHFI_TIMEOUT. */
+bool device_stall_times_out(const struct device *device, struct stall *stall);
 
 /* Makes an eventfd readable, or not. */
 void readiness_set(int descriptor, bool is_ready);
@@ -184,7 +219,15 @@ static inline bool local_is_open(const struct device *device, unsigned window)
     return device->neighbours[window] && device->neighbours[window]->channel.state == CHANNEL_OPEN;
 }
 
-/* The first is false if a packet for that window has to wait, and the second if no process has it.
+/* Its process is there, but has neither answered our call nor read its FIFO for SHFI_TIMEOUT. */
+static inline bool local_is_stalled(const struct device *device, unsigned window)
+{
+    return device->neighbours[window] && device->neighbours[window]->stall.has_timed_out;
+}
+
+/*
+ * The first is false if a packet for that window has to wait. Otherwise the second takes it, and is
+ * false if it was dropped, since no process has the window or that process is stalled.
  */
 bool local_has_room(struct device *device, unsigned window);
 bool local_send(struct device *device, unsigned window, const uint8_t *packet, size_t size);
@@ -195,15 +238,23 @@ void local_pass_on(struct device *device, unsigned window, const uint8_t *packet
 
 /* Returns how many packets came. */
 unsigned local_receive(struct device *device);
+
+/* Packets between this process's own queue pairs wake nobody, so its callers must look. */
+bool local_has_own_packets(const struct device *device);
 void local_close(struct device *device);
 
 /* udp.c */
 
-int udp_listen(void *owner);
+int udp_listen(void *owner, bool may_wait);
 int udp_set_membership(void *owner, uint32_t group, bool is_member);
+
+/* Where to build the next packet, or NULL while the socket is full. The second sends it. */
 uint8_t *udp_room(struct device *device);
-void udp_send(struct device *device, const struct qp_path *path, size_t size);
+void udp_send(struct device *device, uint32_t source_qpn, const struct qp_path *path, size_t size);
+
+/* Gives the kernel as much as it takes. The second waits for it to take the rest. */
 void udp_flush(struct device *device);
+void udp_drain(struct device *device, uint64_t deadline);
 unsigned udp_receive(struct device *device);
 
 /* qp1.c */
@@ -231,13 +282,18 @@ int qp1_ask(struct device *device, uint32_t address, uint8_t *mad);
 
 extern const struct agent_ops services_agent_ops;
 
-/* -EADDRINUSE if any process of this host has it. */
-int services_claim(struct device *device, uint32_t service);
-int services_listen(struct device *device, uint32_t service);
-void services_release(struct device *device, uint32_t service);
+/* In place of an IPv4 address or INADDR_ANY: the port as IPv6's wildcard has it. */
+#define ALL_OF_IPV6 INADDR_BROADCAST
 
-/* Its window, or -1. */
-int services_listener(struct device *device, uint64_t service);
+int services_init(struct services *services);
+
+/* -EADDRINUSE if any process of this host has it at that address. */
+int services_claim(struct device *device, uint32_t service, uint32_t address);
+int services_listen(struct device *device, uint32_t service, uint32_t address);
+void services_release(struct device *device, uint32_t service, uint32_t address);
+
+/* The window that listens for it at that address, or -1. */
+int services_listener(struct device *device, uint64_t service, uint32_t address);
 void services_close(struct device *device);
 
 /* tap.c */
@@ -245,20 +301,20 @@ void services_close(struct device *device);
 int tap_open(struct tap *tap);
 void tap_record(struct tap *tap, const uint8_t *ip, size_t size);
 
-/* False if the packet is to be lost. */
-static inline bool tap_leaving(struct tap *tap, const uint8_t *ip, size_t size)
+static inline bool tap_loses(struct tap *tap)
 {
-    if (unlikely(tap->loss > 0) && erand48(tap->seed) < tap->loss)
-        return false;
+    return unlikely(tap->loss > 0) && erand48(tap->seed) < tap->loss;
+}
+
+static inline void tap_see(struct tap *tap, const uint8_t *ip, size_t size)
+{
     if (unlikely(tap->file >= 0))
         tap_record(tap, ip, size);
-    return true;
 }
 
 /* For each packet that has come for this process. */
 static inline void device_input(struct device *device, const uint8_t *ip, size_t size)
 {
-    if (unlikely(device->tap.file >= 0))
-        tap_record(&device->tap, ip, size);
+    tap_see(&device->tap, ip, size);
     engine_input(&device->engine, ip, size);
 }

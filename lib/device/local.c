@@ -109,7 +109,7 @@ const struct endpoint_ops local_endpoint_ops = {called, opened, ended, inquired,
 
 /* Sending. */
 
-static __rte_noinline struct neighbour *call(struct device *device, unsigned window)
+static struct neighbour *call(struct device *device, unsigned window)
 {
     struct neighbour *neighbour = device->engine.now < device->absent_until[window]
                                       ? NULL
@@ -122,15 +122,28 @@ static __rte_noinline struct neighbour *call(struct device *device, unsigned win
     return device->neighbours[window];
 }
 
+/* For a window whose FIFO is not open, is full, or was full the last time. */
+static __rte_noinline bool look_for_room(struct device *device, unsigned window)
+{
+    struct neighbour *neighbour =
+        device->neighbours[window] ? device->neighbours[window] : call(device, window);
+
+    if (!neighbour || neighbour->channel.state > CHANNEL_OPEN)
+        return true;
+    if (neighbour->channel.state < CHANNEL_OPEN ||
+        !record_has_room(&neighbour->writer, ROCE_MOST_BYTES))
+        return device_stall_times_out(device, &neighbour->stall);
+    neighbour->stall = (struct stall){0};
+    return true;
+}
+
 bool local_has_room(struct device *device, unsigned window)
 {
     struct neighbour *neighbour = device->neighbours[window];
 
-    if (unlikely(!neighbour))
-        neighbour = call(device, window);
-    if (unlikely(!neighbour || neighbour->channel.state != CHANNEL_OPEN))
-        return !neighbour || neighbour->channel.state > CHANNEL_OPEN;
-    return record_has_room(&neighbour->writer, ROCE_MOST_BYTES);
+    return likely(local_is_open(device, window) && !neighbour->stall.checked_at &&
+                  record_has_room(&neighbour->writer, ROCE_MOST_BYTES)) ||
+           look_for_room(device, window);
 }
 
 static void publish(struct neighbour *neighbour)
@@ -145,7 +158,7 @@ bool local_send(struct device *device, unsigned window, const uint8_t *packet, s
 {
     struct neighbour *neighbour = device->neighbours[window];
 
-    if (unlikely(!local_is_open(device, window)))
+    if (unlikely(!local_is_open(device, window) || local_is_stalled(device, window)))
         return false;
     if (!neighbour->is_written) {
         /* There is one stage, so only the first to be written to can have it. A full packet is
@@ -218,6 +231,14 @@ static unsigned receive_from(struct device *device, struct neighbour *neighbour)
     }
     channel_release(&neighbour->channel, FIFO_MESSAGES);
     return count;
+}
+
+bool local_has_own_packets(const struct device *device)
+{
+    const unsigned window = device->engine.window;
+
+    return local_is_open(device, window) &&
+           !record_reader_is_drained(&device->neighbours[window]->reader);
 }
 
 unsigned local_receive(struct device *device)

@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "device/device.h"
 
-#define LONGEST_WAIT SECOND /* for room in a stopped process's FIFO */
+#define LONGEST_WAIT SECOND /* for room in the socket, or in a stopped process's FIFO */
 
 enum {
     MOST_WAITING = 4096,
@@ -72,14 +72,14 @@ void qp1_take(void *owner, const struct roce_packet *packet)
 }
 
 /* The window that is to have it, or -1 if any may. */
-static int addressee(struct device *device, const uint8_t *mad)
+static int addressee(struct device *device, const uint8_t *mad, uint32_t to)
 {
     const enum mad_attribute attribute = mad_attribute(mad);
 
     if (mad_class(mad) != CLASS_CM)
         return agent_addressee(&device->agent, mad);
     if (attribute == CM_REQ || attribute == CM_SIDR_REQ)
-        return services_listener(device, req_service(mad));
+        return services_listener(device, req_service(mad), to);
     const uint32_t id = attribute == CM_SIDR_REP ? sidr_rep_id(mad) : cm_remote_id(mad);
 
     return id ? (int)(id >> ID_WINDOW_SHIFT) : -1;
@@ -119,7 +119,7 @@ static bool pass_on(struct device *device, const struct waiting_mad *waiting)
     const bool is_remote = waiting->is_ours && !engine_is_local(&device->engine, path->to);
     const int window = is_remote ? -1
                        : path->qpn == MAD_QPN
-                           ? addressee(device, waiting->mad)
+                           ? addressee(device, waiting->mad, path->to)
                            : (int)(path->qpn >> ROCE_QPN_SHIFT) % WINDOWS_PER_ISR;
     const bool is_for_another =
         window >= 0 && (path->qpn != MAD_QPN || (unsigned)window != device->engine.window);
@@ -128,16 +128,23 @@ static bool pass_on(struct device *device, const struct waiting_mad *waiting)
         (!local_has_room(device, window) ||
          (!local_is_open(device, window) && device->engine.now < waiting->came_at + 2 * ABSENCE)))
         return false;
-    if (is_remote && udp_listen(device))
-        return true;
+    if (is_remote ? udp_listen(device, false) : is_for_another && local_is_stalled(device, window))
+        return true; /* it is lost, and its sender will try again or time out */
     uint8_t *ip = is_remote ? udp_room(device) : device->packet;
+
+    if (!ip)
+        return false;
     const size_t size = build(ip, waiting);
 
-    if (waiting->is_ours && (!device->engine.port.is_up || !tap_leaving(&device->tap, ip, size)))
+    if (waiting->is_ours && (!device->engine.port.is_up || tap_loses(&device->tap)))
         return true;
-    if (is_remote)
-        udp_send(device, &(struct qp_path){path->from, path->to, 0, 0}, size);
-    else if ((!is_for_another || !local_send(device, window, ip, size)) && path->qpn == MAD_QPN)
+    if (is_remote) {
+        udp_send(device, MAD_QPN, &(struct qp_path){path->from, path->to, 0, 0}, size);
+        return true;
+    }
+    if (waiting->is_ours)
+        tap_see(&device->tap, ip, size);
+    if ((!is_for_another || !local_send(device, window, ip, size)) && path->qpn == MAD_QPN)
         handle(device, waiting);
     return true;
 }
@@ -171,16 +178,15 @@ void qp1_run(struct device *device)
 
 int qp1_ask(struct device *device, uint32_t address, uint8_t *mad)
 {
-    static atomic_uint questions;
     const struct mad_route route = {{gids_source_for(address), address, MAD_QPN, 0}, MAD_QKEY};
     const uint64_t end = now_ns() + device->cm.patience;
 
     set_mad_transaction(mad, (uint64_t)device->engine.window << TRANSACTION_WINDOW_SHIFT |
-                                 (uint64_t)getpid() << 32 | ++questions);
+                                 random_word() >> (64 - TRANSACTION_WINDOW_SHIFT));
     device_lock(device);
     int error = !route.path.from ? fail(ENETUNREACH, "there is no route to it")
                 : engine_is_local(&device->engine, address) ? 0
-                                                            : udp_listen(device);
+                                                            : udp_listen(device, false);
 
     device->answer = mad;
     for (unsigned polls = 0; !error && mad_method(mad) != METHOD_GET_RESPONSE; polls++) {
@@ -190,7 +196,7 @@ int qp1_ask(struct device *device, uint32_t address, uint8_t *mad)
         device_unlock(device);
         usleep(ASKING_POLL_US);
         device_lock(device);
-        error = device->engine.now < end
+        error = device->engine.now < end || mad_method(mad) == METHOD_GET_RESPONSE
                     ? 0
                     : fail(ETIMEDOUT, "no agent answers: no program listens or connects there "
                                       "under shfi verbs, or it is cut off");

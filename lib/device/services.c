@@ -1,7 +1,7 @@
 /*
  * Which process has which port. They are locks on a file in the fabric's folder, so that the kernel
- * frees those of a dead process. A lock's start is its service's id, and its length says whose it
- * is:
+ * frees those of a dead process. A lock's start gives the port space, port and address, in that
+ * order, and its length says whose it is:
  *
  *   length = 1 + window + (it listens ? WINDOWS_PER_ISR : 0)
  *
@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/number.h"
 #include "device/device.h"
 
 enum {
@@ -21,7 +22,25 @@ enum {
     PROCESS_BYTES = offsetof(struct controller, service_count),
 };
 
-#define EVERY_SERVICE (UINT64_C(1) << 32)
+static const uint16_t spaces[] = {RDMA_PS_IPOIB, RDMA_PS_TCP, RDMA_PS_UDP, RDMA_PS_IB};
+
+/* A key is a lock's start, in strides. This is the one after the last. */
+#define KEYS_END ((uint64_t)RTE_DIM(spaces) << 48)
+
+/* KEYS_END or more if there is no such port space. */
+static uint64_t key_of(uint64_t service, uint32_t address)
+{
+    uint64_t space = 0;
+
+    while (space < RTE_DIM(spaces) && spaces[space] != service >> 16)
+        space++;
+    return space << 48 | (service & UINT16_MAX) << 32 | ntohl(address);
+}
+
+static uint32_t service_in(uint64_t key)
+{
+    return (uint32_t)spaces[(key >> 48) % RTE_DIM(spaces)] << 16 | (uint16_t)(key >> 32);
+}
 
 static off_t process_at(unsigned window)
 {
@@ -32,7 +51,7 @@ static off_t process_at(unsigned window)
 static int open_file(struct device *device)
 {
     struct services *services = &device->services;
-    struct controller own = {device->engine.window, .pid = getpid()};
+    struct controller own = {device->engine.window, .shows_name = services->shows_name, getpid()};
     struct stat network = {0};
     char name[FABRIC_NAME_MAX + 32];
 
@@ -51,13 +70,25 @@ static int open_file(struct device *device)
     return error;
 }
 
+int services_init(struct services *services)
+{
+    const char *shows_name = secure_getenv("SHFI_SHOW_NAME");
+    uint64_t value = 0;
+
+    *services = (struct services){-1, -1, false};
+    if (shows_name && !parse_whole(shows_name, 0, 1, &value))
+        return fail(EINVAL, "SHFI_SHOW_NAME is '%s', but must be 0 or 1", shows_name);
+    services->shows_name = value;
+    return 0;
+}
+
 void services_close(struct device *device)
 {
     close_private(&device->services.claims);
     close_private(&device->services.questions);
 }
 
-/* Some lock on a service from `first` up to `end`; its type is F_UNLCK if there is none. */
+/* Some lock on a key from `first` up to `end`; its type is F_UNLCK if there is none. */
 static struct flock any_lock(struct device *device, uint64_t first, uint64_t end)
 {
     struct flock lock = {F_WRLCK, SEEK_SET, first * STRIDE, (end - first) * STRIDE, 0};
@@ -74,37 +105,66 @@ static int listener_of(struct flock lock)
                : -1;
 }
 
-static int set_lock(struct device *device, uint32_t service, short type, off_t length)
+static int set_lock(struct device *device, uint64_t key, short type, off_t length)
 {
     return fcntl(device->services.claims, F_OFD_SETLK,
-                 &(struct flock){type, SEEK_SET, (off_t)service * STRIDE, length, 0});
+                 &(struct flock){type, SEEK_SET, key * STRIDE, length, 0});
 }
 
-int services_claim(struct device *device, uint32_t service)
+static bool is_taken(struct device *device, uint64_t first, uint64_t end)
 {
-    int error = open_file(device);
-
-    if (!error && (any_lock(device, service, service + UINT64_C(1)).l_type != F_UNLCK ||
-                   set_lock(device, service, F_WRLCK, 1 + device->engine.window)))
-        error = fail(EADDRINUSE, "port %u is in use", service & UINT16_MAX);
-    return error;
+    return any_lock(device, first, end).l_type != F_UNLCK;
 }
 
-int services_listen(struct device *device, uint32_t service)
+/* The wildcard rules out every single address of its port, and they rule out the wildcard. */
+static bool has_rival(struct device *device, uint32_t service, uint32_t address)
 {
-    return set_lock(device, service, F_WRLCK, 1 + device->engine.window + WINDOWS_PER_ISR)
+    const uint64_t wildcard = key_of(service, INADDR_ANY);
+
+    if (address == INADDR_ANY)
+        return is_taken(device, wildcard + 1, key_of(service, ALL_OF_IPV6));
+    return address != ALL_OF_IPV6 && is_taken(device, wildcard, wildcard + 1);
+}
+
+/* It locks before it looks for rivals, so that two processes cannot both miss each other. */
+int services_claim(struct device *device, uint32_t service, uint32_t address)
+{
+    const uint64_t key = key_of(service, address);
+    const int error = open_file(device);
+
+    if (error)
+        return error;
+    if (!is_taken(device, key, key + 1) &&
+        !set_lock(device, key, F_WRLCK, 1 + device->engine.window)) {
+        if (!has_rival(device, service, address))
+            return 0;
+        services_release(device, service, address);
+    }
+    return fail(EADDRINUSE, "port %u is in use", service & UINT16_MAX);
+}
+
+int services_listen(struct device *device, uint32_t service, uint32_t address)
+{
+    return set_lock(device, key_of(service, address), F_WRLCK,
+                    1 + device->engine.window + WINDOWS_PER_ISR)
                ? fail_errno("cannot lock the file of services")
                : 0;
 }
 
-void services_release(struct device *device, uint32_t service)
+void services_release(struct device *device, uint32_t service, uint32_t address)
 {
-    set_lock(device, service, F_UNLCK, STRIDE);
+    set_lock(device, key_of(service, address), F_UNLCK, STRIDE);
 }
 
-int services_listener(struct device *device, uint64_t service)
+int services_listener(struct device *device, uint64_t service, uint32_t address)
 {
-    return service < EVERY_SERVICE ? listener_of(any_lock(device, service, service + 1)) : -1;
+    const uint64_t key = key_of(service, address), wildcard = key_of(service, INADDR_ANY);
+
+    if (key >= KEYS_END)
+        return -1;
+    const int window = listener_of(any_lock(device, key, key + 1));
+
+    return window >= 0 ? window : listener_of(any_lock(device, wildcard, wildcard + 1));
 }
 
 /* For the agent. */
@@ -113,13 +173,13 @@ int services_listener(struct device *device, uint64_t service)
 static int next_listener(struct device *device, uint64_t *next)
 {
     for (int window = -1;;) {
-        uint64_t lowest = EVERY_SERVICE;
+        uint64_t lowest = KEYS_END;
 
         for (struct flock lock; (lock = any_lock(device, *next, lowest)).l_type != F_UNLCK;
              window = listener_of(lock))
             lowest = RTE_MAX((uint64_t)lock.l_start / STRIDE, *next);
         *next = lowest + 1;
-        if (lowest == EVERY_SERVICE || window >= 0)
+        if (lowest == KEYS_END || window >= 0)
             return window;
     }
 }
@@ -146,7 +206,8 @@ static void read_at(struct device *device, void *bytes, size_t length, off_t off
         memset(bytes, 0, length);
 }
 
-static void describe(void *owner, unsigned window, struct controller *controller)
+static void describe(void *owner, unsigned window, bool for_this_host,
+                     struct controller *controller)
 {
     uint64_t next = 0;
 
@@ -154,8 +215,12 @@ static void describe(void *owner, unsigned window, struct controller *controller
     controller->service_count = 0;
     for (int listener; controller->service_count < DM_MOST_SERVICES &&
                        (listener = next_listener(owner, &next)) >= 0;) {
-        if ((unsigned)listener == window)
-            controller->services[controller->service_count++] = next - 1;
+        const uint32_t service = service_in(next - 1), count = controller->service_count;
+
+        if ((unsigned)listener == window &&
+            (for_this_host || !address_is_loopback(htonl(next - 1))) &&
+            (!count || controller->services[count - 1] != service))
+            controller->services[controller->service_count++] = service;
     }
 }
 

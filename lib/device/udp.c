@@ -8,10 +8,13 @@
  */
 #include <errno.h>
 #include <netinet/udp.h>
+#include <poll.h>
 #include <sys/epoll.h>
 
 #include "base/error.h"
 #include "device/device.h"
+
+#define LISTEN_AGAIN_AFTER (250 * MILLISECOND)
 
 enum {
     SOCKET_BYTES = 8 << 20
@@ -24,7 +27,7 @@ static bool set_option(int socket, int level, int name, int value)
     return setsockopt(socket, level, name, &value, sizeof value) == 0;
 }
 
-int udp_listen(void *owner)
+int udp_listen(void *owner, bool may_wait)
 {
     struct device *device = owner;
     const struct sockaddr_in any = {AF_INET, htons(ROCE_UDP_PORT), {INADDR_ANY}, {0}};
@@ -49,9 +52,11 @@ int udp_listen(void *owner)
             ROCE_UDP_PORT);
 
         close_private(&descriptor);
-        return error;
+        if (!may_wait || error != -EADDRINUSE)
+            return error;
     }
     device->socket = descriptor;
+    device->listen_again_at = descriptor < 0 ? device->engine.now + LISTEN_AGAIN_AFTER : 0;
     return 0;
 }
 
@@ -59,7 +64,7 @@ int udp_set_membership(void *owner, uint32_t group, bool is_member)
 {
     struct device *device = owner;
     const struct ip_mreq request = {{group}, {device->engine.port.gids[0].address}};
-    int error = udp_listen(device);
+    int error = udp_listen(device, false);
 
     if (!error &&
         setsockopt(device->socket, IPPROTO_IP, is_member ? IP_ADD_MEMBERSHIP : IP_DROP_MEMBERSHIP,
@@ -82,7 +87,9 @@ static struct msghdr *prepare(struct batch *batch, unsigned index, struct iovec 
 
 uint8_t *udp_room(struct device *device)
 {
-    return device->leaving.packets[device->leaving.packet_count];
+    struct outbox *outbox = &device->leaving;
+
+    return unlikely(outbox->is_blocked) ? NULL : outbox->packets[outbox->packet_count];
 }
 
 static void add_control(struct msghdr *message, int level, int type, const void *data, size_t bytes)
@@ -99,7 +106,6 @@ static void begin_datagram(struct outbox *outbox, const struct qp_path *path, st
     struct msghdr *message = prepare(&outbox->batch, outbox->batch.count++, part);
     const struct in_pktinfo source = {.ipi_spec_dst = {path->from}};
 
-    outbox->path = *path;
     *(struct sockaddr_in *)message->msg_name =
         (struct sockaddr_in){AF_INET, htons(ROCE_UDP_PORT), {path->to}, {0}};
     message->msg_controllen = 0;
@@ -108,57 +114,140 @@ static void begin_datagram(struct outbox *outbox, const struct qp_path *path, st
 }
 
 /* The last datagram, if the packet can join it: all of a train but its last are of one length. */
-static struct msghdr *train_for(struct outbox *outbox, const struct qp_path *path,
-                                const struct iovec *part)
+static struct msghdr *train_for(struct outbox *outbox, unsigned index)
 {
-    if (!outbox->offloads || !outbox->batch.count || path->to != outbox->path.to ||
-        path->from != outbox->path.from || path->traffic_class != outbox->path.traffic_class)
+    if (!outbox->offloads || !index)
         return NULL;
+    const struct qp_path *path = &outbox->outgoing[index].path,
+                         *last = &outbox->outgoing[index - 1].path;
+    const struct iovec *part = &outbox->batch.parts[index];
     struct msghdr *train = &outbox->batch.messages[outbox->batch.count - 1].msg_hdr;
     const size_t length = train->msg_iov[0].iov_len;
 
-    return part[-1].iov_len == length && part->iov_len <= length &&
+    return path->to == last->to && path->from == last->from &&
+                   path->traffic_class == last->traffic_class && part[-1].iov_len == length &&
+                   part->iov_len <= length &&
                    ROCE_OUTER_BYTES + (train->msg_iovlen + 1) * length <= UINT16_MAX
                ? train
                : NULL;
 }
 
-void udp_send(struct device *device, const struct qp_path *path, size_t size)
+/* Makes a datagram of the packet, or adds it to the last, and gives it its ICRC. */
+static void add_to_batch(struct outbox *outbox, unsigned index)
 {
-    struct outbox *outbox = &device->leaving;
-    uint8_t *packet = udp_room(device);
-    struct iovec *part = &outbox->batch.parts[outbox->packet_count];
-
-    *part = (struct iovec){packet + ROCE_OUTER_BYTES, size - ROCE_OUTER_BYTES};
-    struct msghdr *train = train_for(outbox, path, part);
+    struct iovec *part = &outbox->batch.parts[index];
+    struct msghdr *train = train_for(outbox, index);
 
     if (!train)
-        begin_datagram(outbox, path, part);
+        begin_datagram(outbox, &outbox->outgoing[index].path, part);
     else if (train->msg_iovlen++ == 1)
         add_control(train, SOL_UDP, UDP_SEGMENT, &(uint16_t){train->msg_iov->iov_len},
                     sizeof(uint16_t));
-    roce_set_segment_index(packet, train ? train->msg_iovlen - 1 : 0);
-    roce_seal(packet, size);
-    if (++outbox->packet_count == DEVICE_BATCH)
+    roce_set_segment_index(outbox->packets[index], train ? train->msg_iovlen - 1 : 0);
+    roce_seal(outbox->packets[index], ROCE_OUTER_BYTES + part->iov_len);
+}
+
+void udp_send(struct device *device, uint32_t source_qpn, const struct qp_path *path, size_t size)
+{
+    struct outbox *outbox = &device->leaving;
+    const unsigned index = outbox->packet_count++;
+
+    outbox->outgoing[index] = (struct outgoing){*path, source_qpn};
+    outbox->batch.parts[index] =
+        (struct iovec){outbox->packets[index] + ROCE_OUTER_BYTES, size - ROCE_OUTER_BYTES};
+    add_to_batch(outbox, index);
+    if (outbox->packet_count == DEVICE_BATCH)
         udp_flush(device);
 }
 
-/* What the kernel refuses is lost, as on a wire. */
+/* The index of the first packet that the kernel has not been given. */
+static unsigned first_waiting(const struct outbox *outbox)
+{
+    return outbox->done == outbox->batch.count
+               ? outbox->packet_count
+               : outbox->batch.messages[outbox->done].msg_hdr.msg_iov - outbox->batch.parts;
+}
+
+static void note_sent(struct device *device, unsigned datagrams)
+{
+    struct outbox *outbox = &device->leaving;
+    const unsigned first = first_waiting(outbox);
+
+    outbox->done += datagrams;
+    outbox->stall = (struct stall){0};
+    device->traffic.sent[TRAFFIC_FRAMES] += first_waiting(outbox) - first;
+    for (unsigned i = first; unlikely(device->tap.file >= 0) && i < first_waiting(outbox); i++) {
+        roce_set_segment_index(outbox->packets[i], 0); /* as its IP checksum has it */
+        tap_record(&device->tap, outbox->packets[i],
+                   ROCE_OUTER_BYTES + outbox->batch.parts[i].iov_len);
+    }
+}
+
+static void drop_datagram(struct device *device)
+{
+    struct outbox *outbox = &device->leaving;
+    const unsigned first = first_waiting(outbox);
+
+    outbox->done++;
+    for (unsigned i = first; i < first_waiting(outbox); i++)
+        engine_count_unsent(&device->engine, outbox->outgoing[i].source_qpn, outbox->packets[i]);
+}
+
+/* The packets that wait become a datagram each, and so do all later ones. */
+static void stop_offloading(struct outbox *outbox)
+{
+    const unsigned first = first_waiting(outbox);
+
+    outbox->offloads = false;
+    outbox->batch.count = outbox->done;
+    for (unsigned i = first; i < outbox->packet_count; i++)
+        add_to_batch(outbox, i);
+}
+
+/* If the kernel cannot change what is watched, the thread still looks after its longest sleep. */
+static void set_blocked(struct device *device, bool is_blocked)
+{
+    if (is_blocked != device->leaving.is_blocked)
+        epoll_ctl(device->events, EPOLL_CTL_MOD, device->socket,
+                  &(struct epoll_event){.events = EPOLLIN | (is_blocked ? EPOLLOUT : 0)});
+    device->leaving.is_blocked = is_blocked;
+}
+
+/*
+ * A full socket holds up the queue pairs, as a busy wire holds up a card. What the kernel refuses,
+ * for want of a route or by a firewall's rule, is dropped and counted.
+ */
 void udp_flush(struct device *device)
 {
     struct outbox *outbox = &device->leaving;
     struct batch *batch = &outbox->batch;
 
-    for (unsigned done = 0; done < batch->count;) {
-        const int sent = sendmmsg(device->socket, batch->messages + done, batch->count - done, 0);
+    while (outbox->done < batch->count) {
+        const int sent = sendmmsg(device->socket, batch->messages + outbox->done,
+                                  batch->count - outbox->done, 0);
 
-        if (sent < 0 && errno == EIO) /* an interface with no checksum offload cannot segment */
-            outbox->offloads = false;
-        for (int i = 0; i < sent; i++)
-            device->traffic.sent[TRAFFIC_FRAMES] += batch->messages[done + i].msg_hdr.msg_iovlen;
-        done += RTE_MAX(sent, 1);
+        if (likely(sent > 0)) {
+            note_sent(device, sent);
+        } else if (errno == EAGAIN && !device_stall_times_out(device, &outbox->stall)) {
+            set_blocked(device, true);
+            return;
+        } else if (errno == EIO && outbox->offloads) { /* the route cannot segment */
+            stop_offloading(outbox);
+        } else {
+            drop_datagram(device);
+        }
     }
-    batch->count = outbox->packet_count = 0;
+    set_blocked(device, false);
+    batch->count = outbox->packet_count = outbox->done = 0;
+}
+
+void udp_drain(struct device *device, uint64_t deadline)
+{
+    while (device->leaving.is_blocked && (device->engine.now = now_ns()) < deadline) {
+        poll(&(struct pollfd){device->socket, POLLOUT, 0}, 1,
+             (int)((deadline - device->engine.now) / MILLISECOND) + 1);
+        udp_flush(device);
+    }
 }
 
 /* Receiving. */

@@ -107,10 +107,18 @@ static unsigned unit_info(struct exchange *exchange)
 
 /* Controllers. */
 
+/* Other hosts get no name and a process id of 0, unless the program's user has allowed it. */
 static void describe(const struct exchange *exchange, struct controller *controller)
 {
-    exchange->agent->ops->describe(exchange->agent->engine->owner,
-                                   exchange->windows[exchange->slot - 1], controller);
+    const struct agent *agent = exchange->agent;
+    const bool for_this_host = engine_is_local(agent->engine, exchange->back->path.to);
+
+    agent->ops->describe(agent->engine->owner, exchange->windows[exchange->slot - 1], for_this_host,
+                         controller);
+    if (!for_this_host && !controller->shows_name) {
+        controller->pid = 0;
+        memset(controller->name, 0, sizeof controller->name);
+    }
 }
 
 static unsigned profile(struct exchange *exchange)

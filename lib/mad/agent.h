@@ -31,7 +31,8 @@ struct unit_state {
 };
 
 struct controller {
-    uint32_t window;
+    uint16_t window;
+    uint8_t shows_name; /* and process id, to other hosts too */
     uint32_t pid;
     char name[profile_name_bytes];
     uint32_t service_count;
@@ -41,7 +42,9 @@ struct controller {
 struct agent_ops {
     /* In the order of their slots. Returns how many there are. */
     unsigned (*list)(void *owner, uint16_t windows[DM_SLOTS]);
-    void (*describe)(void *owner, unsigned window, struct controller *controller);
+    /* For another host, it leaves out the services that listen only on the loopback. */
+    void (*describe)(void *owner, unsigned window, bool for_this_host,
+                     struct controller *controller);
     void (*load)(void *owner, struct unit_state *state);
     void (*store)(void *owner, const struct unit_state *state);
 };

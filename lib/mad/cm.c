@@ -7,6 +7,7 @@
 #define TICK (8 * MILLISECOND) /* timers fall on these, so that many share one search */
 #define LONGEST_GAP (256 * MILLISECOND)
 #define TIME_WAIT (2 * SECOND)
+#define LONGEST_BUSY (900 * SECOND)
 #define NO_DATA ((struct cm_data){0})
 
 static int by_id(const void *one, const void *other)
@@ -117,6 +118,7 @@ static void enter(struct connection *connection, enum cm_state state)
     connection->state = state;
     connection->was_established |= state == CM_ESTABLISHED;
     connection->due = NEVER;
+    connection->busy_until = connection->cm->engine->now + LONGEST_BUSY;
     be_patient(connection);
     if (state == CM_CLOSED)
         wait_for(connection, TIME_WAIT);
@@ -349,7 +351,7 @@ void cm_input(struct cm *cm, const struct mad_route *back, const uint8_t *mad)
         cm_note_traffic(connection);
     if ((attribute == CM_REP || attribute == CM_SIDR_REP) && !connection->is_passive)
         take_reply(connection, mad);
-    else if (attribute == CM_MRA)
+    else if (attribute == CM_MRA && cm->engine->now < connection->busy_until)
         be_patient(connection);
     else if (attribute == CM_REJ)
         take_rejection(connection, mad);
@@ -395,6 +397,8 @@ static void expire(struct connection *connection)
             tell(connection, RDMA_CM_EVENT_TIMEWAIT_EXIT, 0, NO_DATA);
         return;
     }
+    /* A timer is late if this process was stopped, and that is no silence of the far end's. */
+    connection->gives_up_at += connection->cm->engine->now - connection->due;
     if (connection->state == CM_ESTABLISHED)
         watch(connection);
     else

@@ -66,9 +66,15 @@ struct connection {
     uint64_t due;
     uint64_t gap;
     uint64_t gives_up_at;
-    uint64_t heard; /* its queue pair's packets, when they were last counted */
+    uint64_t busy_until; /* a far end that only ever answers "wait" is given up on then */
+    uint64_t heard;      /* its queue pair's packets, when they were last counted */
     LIST_ENTRY(connection) entry;
     uint8_t last[MAD_BYTES]; /* that it may have to send again */
+};
+
+/* That tell() gives for one connection: its beginning, its end, and the end of its time-wait. */
+enum {
+    CM_MOST_EVENTS = 3
 };
 
 struct cm_user {

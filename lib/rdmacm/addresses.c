@@ -34,7 +34,8 @@ void id_attach(struct id *id, uint32_t address)
     id->public.port_num = 1;
     addresses->src_sin = (struct sockaddr_in){AF_INET, addresses->src_sin.sin_port, {address}, {0}};
     addresses->addr.ibaddr = (struct rdma_ib_addr){
-        gid_of(address), gid_of(addresses->dst_sin.sin_addr.s_addr), ROCE_DEFAULT_PKEY};
+        gid_of(address_in_gid(address)), gid_of(address_in_gid(addresses->dst_sin.sin_addr.s_addr)),
+        ROCE_DEFAULT_PKEY};
 }
 
 void id_set_route(struct id *id, enum ibv_mtu mtu)
@@ -55,7 +56,7 @@ void id_set_route(struct id *id, enum ibv_mtu mtu)
     id->stage = ID_ROUTED;
 }
 
-/* IPv6's wildcard stands for IPv4's. */
+/* IPv6's wildcard is read as IPv4's. */
 static int read_address(const struct sockaddr *given, struct sockaddr_in *address)
 {
     const struct sockaddr_in6 *six = (const struct sockaddr_in6 *)given;
@@ -70,17 +71,37 @@ static int read_address(const struct sockaddr *given, struct sockaddr_in *addres
     return 0;
 }
 
-static int claim_port(struct id *id, uint16_t wanted)
+void id_release_port(struct id *id)
+{
+    while (id->claim_count)
+        services_release(manager.device, id->service, id->claims[--id->claim_count]);
+}
+
+static int claim_at(struct id *id, uint32_t address)
+{
+    const int error = services_claim(manager.device, id->service, address);
+
+    if (error)
+        id_release_port(id);
+    else
+        id->claims[id->claim_count++] = address;
+    return error;
+}
+
+/* As in Linux, IPv6's wildcard also takes IPv4's port, unless the identifier has AFONLY. */
+static int claim_port(struct id *id, const struct sockaddr_in *address, bool is_ipv6)
 {
     const unsigned start = manager.device->engine.now / MICROSECOND % EPHEMERAL_PORTS;
+    const uint16_t wanted = ntohs(address->sin_port);
     int error = -EADDRINUSE;
 
     for (unsigned i = 0; error == -EADDRINUSE && i < (wanted ? 1 : EPHEMERAL_PORTS); i++) {
         id->service = id->public.ps << 16 |
                       (wanted ? wanted : FIRST_EPHEMERAL_PORT + (start + i) % EPHEMERAL_PORTS);
-        error = services_claim(manager.device, id->service);
+        error = is_ipv6 && id->is_af_only ? 0 : claim_at(id, address->sin_addr.s_addr);
+        if (!error && is_ipv6)
+            error = claim_at(id, ALL_OF_IPV6);
     }
-    id->service = error ? 0 : id->service;
     return error;
 }
 
@@ -93,20 +114,20 @@ int id_bind(struct id *id, const struct sockaddr *given)
         error = fail(EINVAL, "it is bound already");
     if (!error && address.sin_addr.s_addr && gid_index(address.sin_addr.s_addr) < 0)
         error = fail(ENODEV, "shfi0 does not have that address");
-    if (error || (error = claim_port(id, ntohs(address.sin_port))))
+    if (error || (error = claim_port(id, &address, given->sa_family == AF_INET6)))
         return error;
     address.sin_port = htons(id->service);
     id->public.route.addr.src_sin = address;
     id->stage = ID_BOUND;
     if (address.sin_addr.s_addr &&
-        address.sin_addr.s_addr != htonl(INADDR_LOOPBACK)) /* as in Linux, which libfabric needs */
+        !address_is_loopback(address.sin_addr.s_addr)) /* as in Linux, which libfabric needs */
         id_attach(id, address.sin_addr.s_addr);
     return 0;
 }
 
 VERBS_API int rdma_bind_addr(struct rdma_cm_id *id, struct sockaddr *address)
 {
-    if (is_inherited(id->channel))
+    if (is_unusable(id->channel))
         return -1;
     manager_lock();
     return rdma_result(manager_unlock(id_bind(ID(id), address)));
@@ -118,11 +139,13 @@ VERBS_API int rdma_resolve_addr(struct rdma_cm_id *public, struct sockaddr *from
     struct id *id = ID(public);
     struct sockaddr_in far;
 
-    if (is_inherited(public->channel))
+    if (is_unusable(public->channel))
         return -1;
     manager_lock();
     int error = read_address(to, &far);
 
+    if (!error)
+        error = events_reserve(id, 1);
     if (!error && id->stage == ID_NEW)
         error =
             id_bind(id, from && from->sa_family ? from : &(struct sockaddr){.sa_family = AF_INET});
@@ -135,29 +158,34 @@ VERBS_API int rdma_resolve_addr(struct rdma_cm_id *public, struct sockaddr *from
     if (!far.sin_addr.s_addr)
         far.sin_addr.s_addr = own ? own : htonl(INADDR_LOOPBACK);
     own = own ? own : gids_source_for(far.sin_addr.s_addr);
-    if (gid_index(own) < 0)
-        return finish_call(id,
-                           event_post(id, RDMA_CM_EVENT_ADDR_ERROR, own ? -ENODEV : -ENETUNREACH)
-                               ? 0
-                               : fail_no_memory());
+    if (gid_index(own) < 0) {
+        event_post(id, RDMA_CM_EVENT_ADDR_ERROR, own ? -ENODEV : -ENETUNREACH);
+        return finish_call(id, 0);
+    }
     public->route.addr.dst_sin = far;
     id_attach(id, own);
     id->stage = ID_ADDRESSED;
-    return finish_call(id, event_post(id, RDMA_CM_EVENT_ADDR_RESOLVED, 0) ? 0 : fail_no_memory());
+    event_post(id, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
+    return finish_call(id, 0);
 }
 
 VERBS_API int rdma_resolve_route(struct rdma_cm_id *public, int timeout_ms)
 {
     struct id *id = ID(public);
 
-    if (is_inherited(public->channel))
+    if (is_unusable(public->channel))
         return -1;
     manager_lock();
-    if (id->stage != ID_ADDRESSED)
-        return finish_call(id, fail(EINVAL, "a route is resolved once, after the address"));
+    const int error = id->stage == ID_ADDRESSED
+                          ? events_reserve(id, 1)
+                          : fail(EINVAL, "a route is resolved once, after the address");
+
+    if (error)
+        return finish_call(id, error);
     id_set_route(
         id, engine_mtu_to(&manager.device->engine, public->route.addr.dst_sin.sin_addr.s_addr));
-    return finish_call(id, event_post(id, RDMA_CM_EVENT_ROUTE_RESOLVED, 0) ? 0 : fail_no_memory());
+    event_post(id, RDMA_CM_EVENT_ROUTE_RESOLVED, 0);
+    return finish_call(id, 0);
 }
 
 /* Multicast. */
@@ -170,7 +198,7 @@ VERBS_API int rdma_join_multicast_ex(struct rdma_cm_id *public,
                                : RDMA_MC_JOIN_FLAG_RESERVED;
     struct sockaddr_in group;
 
-    if (is_inherited(public->channel))
+    if (is_unusable(public->channel))
         return -1;
     manager_lock();
     int error =
@@ -180,15 +208,16 @@ VERBS_API int rdma_join_multicast_ex(struct rdma_cm_id *public,
                    public->qp_type != IBV_QPT_UD || !IN_MULTICAST(ntohl(group.sin_addr.s_addr))))
         error = fail(EINVAL, "a join needs a multicast address, known flags, and a datagram "
                              "identifier with an address");
-    struct cm_event *event = error ? NULL : event_post(ID(public), RDMA_CM_EVENT_MULTICAST_JOIN, 0);
+    /* The others are for a lookup that may be under way. */
+    if (error || (error = events_reserve(ID(public), 1 + CM_MOST_EVENTS)))
+        return finish_call(ID(public), error);
+    struct cm_event *event = event_post(ID(public), RDMA_CM_EVENT_MULTICAST_JOIN, 0);
 
-    if (event) {
-        event->public.param.ud =
-            (struct rdma_ud_param){context, 0, id_way_to(ID(public), group.sin_addr.s_addr),
-                                   ROCE_MULTICAST_QPN, RDMA_UDP_QKEY};
-        event->joins = flags == RDMA_MC_JOIN_FLAG_FULLMEMBER;
-    }
-    return finish_call(ID(public), error || event ? error : fail_no_memory());
+    event->public.param.ud =
+        (struct rdma_ud_param){context, 0, id_way_to(ID(public), group.sin_addr.s_addr),
+                               ROCE_MULTICAST_QPN, RDMA_UDP_QKEY};
+    event->joins = flags == RDMA_MC_JOIN_FLAG_FULLMEMBER;
+    return finish_call(ID(public), 0);
 }
 
 VERBS_API int rdma_join_multicast(struct rdma_cm_id *id, struct sockaddr *group, void *context)

@@ -20,14 +20,11 @@ static void mirror_depths(struct connection *connection)
         RTE_MIN(connection->theirs.responder_resources, ROCE_MOST_READS);
 }
 
-static bool report(struct connection *connection, enum rdma_cm_event_type type, int status,
+static void report(struct connection *connection, enum rdma_cm_event_type type, int status,
                    struct cm_data data)
 {
     const struct cm_terms *theirs = &connection->theirs;
     struct cm_event *event = event_post(connection->user, type, status);
-
-    if (!event)
-        return false;
     const void *bytes = data.length ? memcpy(event->data, data.bytes, data.length) : NULL;
 
     if (connection->type == IBV_QPT_UD)
@@ -44,7 +41,6 @@ static bool report(struct connection *connection, enum rdma_cm_event_type type, 
                                                             theirs->rnr_retry_count,
                                                             theirs->srq,
                                                             theirs->qpn};
-    return true;
 }
 
 static void tell(struct connection *connection, enum rdma_cm_event_type type, int status,
@@ -60,7 +56,7 @@ static struct id *listener_for(const struct connection *connection)
     struct id *id;
 
     LIST_FOREACH (id, &manager.listeners, entry) {
-        const uint32_t address = id->public.route.addr.src_sin.sin_addr.s_addr;
+        const uint32_t address = id->claims[0];
 
         if (id->service == connection->service &&
             (!address || address == connection->route.path.from) &&
@@ -77,11 +73,17 @@ static int asked(struct connection *connection, struct cm_data data)
 
     if (!listener || !listener->backlog)
         return listener ? -1 : REJECT_BAD_SERVICE;
+    if (engine_gid_index(&manager.device->engine, path->from) < 0)
+        return REJECT_BAD_GID; /* a queue pair could not answer from that address */
     struct id *id = id_new(listener->is_synchronous ? NULL : listener->public.channel,
                            listener->public.context, listener->public.ps);
 
     if (!id)
         return REJECT_NO_RESOURCES;
+    if (events_reserve(id, 1 + CM_MOST_EVENTS)) {
+        id_free(id);
+        return REJECT_NO_RESOURCES;
+    }
     id->listener = listener;
     id->traffic_class = path->traffic_class;
     id->ack_timeout = connection->ack_timeout;
@@ -93,10 +95,7 @@ static int asked(struct connection *connection, struct cm_data data)
     id_set_route(id, connection->mtu);
     mirror_depths(connection);
     connection->user = id;
-    if (!report(connection, RDMA_CM_EVENT_CONNECT_REQUEST, 0, data)) {
-        id_free(id);
-        return REJECT_NO_RESOURCES;
-    }
+    report(connection, RDMA_CM_EVENT_CONNECT_REQUEST, 0, data);
     id->connection = connection;
     listener->backlog--;
     return 0;
@@ -148,7 +147,7 @@ VERBS_API int rdma_init_qp_attr(struct rdma_cm_id *id, struct ibv_qp_attr *attr,
                                             IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY,
                                         [IBV_QPS_RTS] = IBV_QP_SQ_PSN};
 
-    if (is_inherited(id->channel))
+    if (is_unusable(id->channel))
         return -1;
     if (!id->verbs || attr->qp_state < IBV_QPS_INIT || attr->qp_state > IBV_QPS_RTS)
         return rdma_result(fail(EINVAL, "it needs an address, and the state INIT, RTR or RTS"));
@@ -188,23 +187,25 @@ static int unconnected(void)
     return fail(EINVAL, "the identifier has no connection");
 }
 
-/* Another user may have the UDP port. A wildcard then still serves this host. */
+/* Another user may have the UDP port. A wildcard then serves only this host until it is free. */
 VERBS_API int rdma_listen(struct rdma_cm_id *public, int backlog)
 {
     struct id *id = ID(public);
 
-    if (is_inherited(public->channel))
+    if (is_unusable(public->channel))
         return -1;
     manager_lock();
     int error = id->stage == ID_NEW     ? id_bind(id, &(struct sockaddr){.sa_family = AF_INET})
                 : id->stage == ID_BOUND ? 0
                                         : fail(EINVAL, "it listens or connects already");
-    const uint32_t address = public->route.addr.src_sin.sin_addr.s_addr;
+    const uint32_t address = id->claims[0];
+    const bool hears = address != ALL_OF_IPV6; /* nothing comes by IPv6 */
 
-    if (!error && address != htonl(INADDR_LOOPBACK) &&
-        (error = udp_listen(manager.device)) == -EADDRINUSE && !address)
-        error = 0;
-    if (!error && !(error = services_listen(manager.device, id->service))) {
+    if (!error && hears && !address_is_loopback(address))
+        error = udp_listen(manager.device, !address);
+    if (!error && hears)
+        error = services_listen(manager.device, id->service, address);
+    if (!error) {
         id->stage = ID_LISTENING;
         id->backlog = backlog > 0 ? RTE_MIN(backlog, MOST_BACKLOG) : MOST_BACKLOG;
         LIST_INSERT_HEAD(&manager.listeners, id, entry);
@@ -252,12 +253,13 @@ VERBS_API int rdma_connect(struct rdma_cm_id *public, struct rdma_conn_param *pa
     const struct rdma_addr *addresses = &public->route.addr;
     struct id *id = ID(public);
 
-    if (is_inherited(public->channel))
+    if (is_unusable(public->channel))
         return -1;
     manager_lock();
     if (id->stage != ID_ROUTED || id->connection)
         return finish_call(id, fail(EINVAL, "it connects once, after its route is resolved"));
-    struct connection *connection = cm_open(&manager.device->cm, id);
+    struct connection *connection =
+        events_reserve(id, CM_MOST_EVENTS) ? NULL : cm_open(&manager.device->cm, id);
 
     if (!connection)
         return finish_call(id, fail_no_memory());
@@ -272,9 +274,12 @@ VERBS_API int rdma_connect(struct rdma_cm_id *public, struct rdma_conn_param *pa
     connection->ours.responder_resources = connection->ours.initiator_depth = ROCE_MOST_READS;
     int error = take_terms(public, param, &connection->ours);
 
-    if (error ||
-        (error = engine_find_path(&manager.device->engine, &way, &connection->route.path)) ||
-        (error = cm_connect(connection, data_of(param))))
+    if (!error)
+        error = engine_find_path(&manager.device->engine, &way, &connection->route.path);
+    /* Unlike GIDs, these tell the loopback's addresses apart. */
+    connection->route.path.from = addresses->src_sin.sin_addr.s_addr;
+    connection->route.path.to = addresses->dst_sin.sin_addr.s_addr;
+    if (error || (error = cm_connect(connection, data_of(param))))
         cm_release(connection);
     else
         id->connection = connection;
@@ -298,7 +303,7 @@ int id_establish(struct id *id)
 
 VERBS_API int rdma_establish(struct rdma_cm_id *id)
 {
-    if (is_inherited(id->channel))
+    if (is_unusable(id->channel))
         return -1;
     return rdma_result(
         id->qp ? fail(EINVAL, "an identifier with a queue pair is established by itself")
@@ -309,7 +314,7 @@ VERBS_API int rdma_accept(struct rdma_cm_id *public, struct rdma_conn_param *par
 {
     struct id *id = ID(public);
 
-    if (is_inherited(public->channel))
+    if (is_unusable(public->channel))
         return -1;
     manager_lock();
     int error = manager_unlock(id->connection && id->connection->state == CM_ASKED
@@ -326,7 +331,7 @@ VERBS_API int rdma_accept(struct rdma_cm_id *public, struct rdma_conn_param *par
 
 VERBS_API int rdma_reject(struct rdma_cm_id *id, const void *data, uint8_t length)
 {
-    if (is_inherited(id->channel))
+    if (is_unusable(id->channel))
         return -1;
     manager_lock();
     return rdma_result(manager_unlock(ID(id)->connection
@@ -337,7 +342,7 @@ VERBS_API int rdma_reject(struct rdma_cm_id *id, const void *data, uint8_t lengt
 
 VERBS_API int rdma_notify(struct rdma_cm_id *id, enum ibv_event_type event)
 {
-    if (is_inherited(id->channel))
+    if (is_unusable(id->channel))
         return -1;
     if (!ID(id)->connection || event != IBV_EVENT_COMM_EST)
         return rdma_result(fail(EINVAL, "it takes only IBV_EVENT_COMM_EST, for a connection"));
@@ -350,7 +355,7 @@ VERBS_API int rdma_disconnect(struct rdma_cm_id *public)
 {
     struct id *id = ID(public);
 
-    if (is_inherited(public->channel))
+    if (is_unusable(public->channel))
         return -1;
     int error = id->connection && public->qp_type != IBV_QPT_UD
                     ? id_move_qp(id, public->qp, IBV_QPS_ERR)

@@ -40,6 +40,8 @@ VERBS_API void rdma_destroy_event_channel(struct rdma_event_channel *channel)
     static struct rdma_event_channel *_Atomic lingering;
     struct id *id;
 
+    if (verbs_check_reentry())
+        return;
     if (CHANNEL(channel)->pid == getpid()) {
         manager_lock();
         closed.pid = getpid();
@@ -66,17 +68,30 @@ static void enqueue(struct cm_event *event)
     readiness_set(channel->fd, true);
 }
 
+int events_reserve(struct id *id, unsigned count)
+{
+    struct cm_event *event;
+
+    TAILQ_FOREACH (event, &id->reserved, entry)
+        count -= count > 0;
+    for (; count; count--) {
+        if (!(event = calloc(1, sizeof *event)))
+            return fail_no_memory();
+        TAILQ_INSERT_TAIL(&id->reserved, event, entry);
+    }
+    return 0;
+}
+
 struct cm_event *event_post(struct id *id, enum rdma_cm_event_type type, int status)
 {
-    struct cm_event *event = calloc(1, sizeof *event);
+    struct cm_event *event = TAILQ_FIRST(&id->reserved);
 
-    if (event) {
-        event->public = (struct rdma_cm_event){
-            &id->public, type == RDMA_CM_EVENT_CONNECT_REQUEST ? &id->listener->public : NULL, type,
-            .status = status};
-        event->owner = event->public.listen_id ? id->listener : id;
-        enqueue(event);
-    }
+    TAILQ_REMOVE(&id->reserved, event, entry);
+    event->public = (struct rdma_cm_event){
+        &id->public, type == RDMA_CM_EVENT_CONNECT_REQUEST ? &id->listener->public : NULL, type,
+        .status = status};
+    event->owner = event->public.listen_id ? id->listener : id;
+    enqueue(event);
     return event;
 }
 
@@ -136,7 +151,7 @@ static int move(struct id *id, struct rdma_event_channel *channel) // NOLINT(mis
 
 VERBS_API int rdma_migrate_id(struct rdma_cm_id *public, struct rdma_event_channel *channel)
 {
-    if (is_inherited(public->channel))
+    if (is_unusable(public->channel))
         return -1;
     if (!channel && ID(public)->is_synchronous)
         return rdma_result(fail(EINVAL, "it is synchronous already"));
@@ -189,7 +204,7 @@ VERBS_API int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_
 {
     struct cm_event *event;
 
-    if (is_inherited(channel))
+    if (is_unusable(channel))
         return -1;
     CHANNEL(channel)->users++;
     pthread_cleanup_push(event_channel_release, channel);
@@ -209,7 +224,7 @@ VERBS_API int rdma_ack_cm_event(struct rdma_cm_event *event)
         return rdma_result(fail(EINVAL, "there is no event to acknowledge"));
     struct id *owner = ((struct cm_event *)event)->owner; /* a request's own id may be gone */
 
-    if (is_inherited(owner->public.channel))
+    if (is_unusable(owner->public.channel))
         return -1;
     device_lock(manager.device);
     owner->unacknowledged--;

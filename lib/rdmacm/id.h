@@ -37,7 +37,11 @@ struct id {
     struct rdma_cm_id public;
     enum id_stage stage;
     bool is_synchronous; /* it has a channel of its own, and its calls wait for their events */
-    uint32_t service;    /* that it has claimed, or 0 */
+    bool is_af_only;     /* RDMA_OPTION_ID_AFONLY */
+    uint32_t service;    /* that it has claimed */
+    uint32_t claims[2];  /* the addresses at which it has: IPv4's first, and then ALL_OF_IPV6 */
+    unsigned claim_count;
+    TAILQ_HEAD(, cm_event) reserved; /* for what its connection has yet to report */
     uint8_t traffic_class;
     uint8_t ack_timeout;
     unsigned unacknowledged;
@@ -70,11 +74,15 @@ static inline int rdma_result(int error)
     return error ? (verbs_fail(error), -1) : 0;
 }
 
-/* As in Linux, a forked child cannot use its parent's channels or their identifiers. Sets errno. */
-static inline bool is_inherited(const struct rdma_event_channel *channel)
+/*
+ * As in Linux, a forked child cannot use its parent's channels or their identifiers. Nor can a
+ * signal handler that has interrupted another call. Sets errno.
+ */
+static inline bool is_unusable(const struct rdma_event_channel *channel)
 {
-    return ((const struct event_channel *)channel)->pid != getpid() &&
-           verbs_fail(fail(EACCES, "after a fork, the child must make a channel of its own"));
+    if (((const struct event_channel *)channel)->pid != getpid())
+        return verbs_fail(fail(EACCES, "after a fork, the child must make a channel of its own"));
+    return verbs_check_reentry();
 }
 
 static inline void manager_lock(void)
@@ -110,6 +118,7 @@ void id_free(struct id *id);
 void id_attach(struct id *id, uint32_t address);
 void id_set_route(struct id *id, enum ibv_mtu mtu);
 int id_bind(struct id *id, const struct sockaddr *address);
+void id_release_port(struct id *id);
 struct ibv_ah_attr id_way_to(const struct id *id, uint32_t address);
 
 /* events.c */
@@ -118,7 +127,10 @@ struct ibv_ah_attr id_way_to(const struct id *id, uint32_t address);
 struct rdma_event_channel *event_channel_new(void);
 void event_channel_release(void *channel);
 
-/* With the lock. The caller may fill in the rest. NULL if there is no memory. */
+/* With the lock. Sets aside so many events for event_post(). Returns 0 or -ENOMEM. */
+int events_reserve(struct id *id, unsigned count);
+
+/* With the lock. It takes an event that was set aside. The caller may fill in the rest. */
 struct cm_event *event_post(struct id *id, enum rdma_cm_event_type type, int status);
 
 /* With the lock. Drops those that are queued, and the requests that a listener has not reported. */

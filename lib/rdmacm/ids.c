@@ -65,6 +65,7 @@ struct id *id_new(struct rdma_event_channel *channel, void *context, enum rdma_p
     id->public.context = context;
     id->public.ps = space;
     id->public.qp_type = space == RDMA_PS_UDP || space == RDMA_PS_IPOIB ? IBV_QPT_UD : IBV_QPT_RC;
+    TAILQ_INIT(&id->reserved);
     LIST_INSERT_HEAD(&manager.ids, id, among_all);
     return id;
 }
@@ -72,7 +73,7 @@ struct id *id_new(struct rdma_event_channel *channel, void *context, enum rdma_p
 VERBS_API int rdma_create_id(struct rdma_event_channel *channel, struct rdma_cm_id **result,
                              void *context, enum rdma_port_space space)
 {
-    if ((channel && is_inherited(channel)) ||
+    if ((channel && is_unusable(channel)) ||
         rdma_result(port_space_name((uint64_t)space << 16)
                         ? manager_start()
                         : fail(EINVAL, "there is no port space %#x", space)))
@@ -90,12 +91,10 @@ void id_shut(struct id *id)
 {
     if (id->connection)
         cm_release(id->connection);
-    if (id->service)
-        services_release(manager.device, id->service);
+    id_release_port(id);
     if (id->stage == ID_LISTENING)
         LIST_REMOVE(id, entry);
     id->connection = NULL;
-    id->service = 0;
     id->stage = ID_NEW;
 }
 
@@ -103,6 +102,10 @@ void id_free(struct id *id)
 {
     id_shut(id);
     LIST_REMOVE(id, among_all);
+    for (struct cm_event *event = TAILQ_FIRST(&id->reserved), *next; event; event = next) {
+        next = TAILQ_NEXT(event, entry);
+        free(event);
+    }
     if (id->is_synchronous)
         event_channel_release(id->public.channel);
     free(id);
@@ -110,7 +113,7 @@ void id_free(struct id *id)
 
 VERBS_API int rdma_destroy_id(struct rdma_cm_id *public)
 {
-    if (is_inherited(public->channel))
+    if (is_unusable(public->channel))
         return -1;
     if (public->event)
         rdma_ack_cm_event(public->event);
@@ -122,8 +125,7 @@ VERBS_API int rdma_destroy_id(struct rdma_cm_id *public)
     return manager_unlock(0);
 }
 
-/* A port is free again as soon as its identifier has gone, and there is only IPv4, so two of these
- * do nothing. */
+/* A port is free again as soon as its identifier has gone, so REUSEADDR does nothing. */
 VERBS_API int rdma_set_option(struct rdma_cm_id *id, int level, int name, void *value, size_t bytes)
 {
     const bool is_byte = name == RDMA_OPTION_ID_TOS || name == RDMA_OPTION_ID_ACK_TIMEOUT;
@@ -133,6 +135,8 @@ VERBS_API int rdma_set_option(struct rdma_cm_id *id, int level, int name, void *
     if (bytes != (is_byte ? sizeof(uint8_t) : sizeof(int)) ||
         (name == RDMA_OPTION_ID_ACK_TIMEOUT && *(uint8_t *)value > MOST_ACK_TIMEOUT))
         return rdma_result(fail(EINVAL, "option %d cannot have that size or value", name));
+    if (name == RDMA_OPTION_ID_AFONLY)
+        ID(id)->is_af_only = *(int *)value;
     if (is_byte)
         *(name == RDMA_OPTION_ID_TOS ? &ID(id)->traffic_class : &ID(id)->ack_timeout) =
             *(uint8_t *)value;

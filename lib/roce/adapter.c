@@ -24,7 +24,7 @@ HANDLER(adapter_list_qps)
                                    .sent = qp->counters.tx_sends + qp->counters.tx_acks,
                                    .received = qp->counters.rx_sends + qp->counters.rx_acks,
                                    .resent = qp->counters.resends,
-                                   .dropped = qp->counters.drops};
+                                   .dropped = qp->counters.drops + qp->counters.unsent};
 
         snprintf(report.type, sizeof report.type, "%s",
                  qp->box.type == IBV_QPT_RC   ? "RC"

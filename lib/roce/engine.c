@@ -2,7 +2,6 @@
 #include "roce/engine.h"
 
 #include <errno.h>
-#include <netinet/in.h>
 
 #include "base/error.h"
 #include "wire/mad.h"
@@ -42,7 +41,7 @@ union ibv_gid gid_of(uint32_t address)
     return gid;
 }
 
-int engine_gid_index(const struct engine *engine, uint32_t address)
+static inline int find_gid(const struct engine *engine, uint32_t address)
 {
     for (int i = 0; i < ROCE_GIDS; i++) {
         if (engine->port.gids[i].address == address)
@@ -51,10 +50,14 @@ int engine_gid_index(const struct engine *engine, uint32_t address)
     return -1;
 }
 
+int engine_gid_index(const struct engine *engine, uint32_t address)
+{
+    return find_gid(engine, address_in_gid(address));
+}
+
 bool engine_is_local(const struct engine *engine, uint32_t address)
 {
-    return engine_gid_index(engine, address) >= 0 ||
-           ntohl(address) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+    return find_gid(engine, address) >= 0 || address_is_loopback(address);
 }
 
 int engine_find_path(struct engine *engine, const struct ibv_ah_attr *attr, struct qp_path *path)
@@ -65,11 +68,11 @@ int engine_find_path(struct engine *engine, const struct ibv_ah_attr *attr, stru
         !engine->port.gids[attr->grh.sgid_index].address)
         return fail(EINVAL, "port %u has no GID %u", attr->port_num, attr->grh.sgid_index);
     path->from = engine->port.gids[attr->grh.sgid_index].address;
-    path->to = gid_address(&attr->grh.dgid);
+    path->to = address_in_gid(gid_address(&attr->grh.dgid));
     path->traffic_class = attr->grh.traffic_class;
     if (!path->to)
         return fail(EINVAL, "the far GID is not an IPv4 address");
-    return engine_is_local(engine, path->to) ? 0 : engine->ops->listen(engine->owner);
+    return engine_is_local(engine, path->to) ? 0 : engine->ops->listen(engine->owner, false);
 }
 
 /* Sending. */
@@ -93,7 +96,22 @@ void packet_send(struct qp *qp, const struct qp_path *path, const struct roce_pa
     const size_t size = roce_end(packet->ip, payload, packet->length);
 
     if (likely(engine->port.is_up))
-        engine->ops->send(engine->owner, path, size);
+        engine->ops->send(engine->owner, qp->number, path, size);
+    else
+        engine_count_unsent(engine, qp->number, packet->ip);
+}
+
+void engine_count_unsent(struct engine *engine, uint32_t source_qpn, const uint8_t *ip)
+{
+    struct qp *qp = engine_qp(engine, source_qpn);
+
+    if (!qp)
+        return;
+    uint64_t *sent = roce_traits(ip[ROCE_OUTER_BYTES]) & ROCE_IS_RESPONSE ? &qp->counters.tx_acks
+                                                                          : &qp->counters.tx_sends;
+
+    *sent -= *sent > 0; /* a command may have cleared it meanwhile */
+    qp->counters.unsent++;
 }
 
 void engine_ring(struct qp *qp)

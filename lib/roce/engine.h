@@ -1,6 +1,8 @@
 /* What the engine's owner calls, and what its parts call of each other. */
 #pragma once
 
+#include <netinet/in.h>
+
 #include "roce/objects.h"
 
 /* engine.c */
@@ -15,6 +17,9 @@ void engine_input(struct engine *engine, const uint8_t *ip, size_t size);
 
 /* Runs the timers, and sends for a while. True if it sent anything. */
 bool engine_step(struct engine *engine);
+
+/* Takes back the count of a packet that engine_ops.send() was given. Its sender may be gone. */
+void engine_count_unsent(struct engine *engine, uint32_t source_qpn, const uint8_t *ip);
 
 void engine_ring(struct qp *qp);
 
@@ -34,7 +39,18 @@ static inline struct qp *engine_qp(const struct engine *engine, uint32_t number)
     return index < ROCE_QPS ? engine->qps[index] : NULL;
 }
 
-/* Of the port's GID with that address, or -1. */
+static inline bool address_is_loopback(uint32_t address)
+{
+    return ntohl(address) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+}
+
+/* All of 127.0.0.0/8 shares the GID of 127.0.0.1. Debian gives a host's own name 127.0.1.1. */
+static inline uint32_t address_in_gid(uint32_t address)
+{
+    return address_is_loopback(address) ? htonl(INADDR_LOOPBACK) : address;
+}
+
+/* Of the port's GID for that address, or -1. */
 int engine_gid_index(const struct engine *engine, uint32_t address);
 bool engine_is_local(const struct engine *engine, uint32_t address);
 
@@ -149,7 +165,9 @@ uint64_t engine_end_moderation(struct engine *engine);
 int cq_open(struct engine *engine, struct cq *cq, struct eq *eq, const struct cq_box *box);
 void cq_close(struct cq *cq);
 int cq_resize(struct cq *cq, uint32_t depth);
-void cq_arm(struct cq *cq, bool only_solicited);
+
+/* -ENOMEM if its event queue has no room for the event, and cannot grow. */
+int cq_arm(struct cq *cq, bool only_solicited);
 void cq_add(struct cq *cq, const struct ibv_wc *entry, bool is_solicited);
 
 /* How many, or -EOVERFLOW once it has overflowed and is empty. */

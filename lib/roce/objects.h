@@ -184,6 +184,7 @@ struct qp_counters {
     uint64_t tx_sends;
     uint64_t drops;
     uint64_t resends;
+    uint64_t unsent; /* packets that never left this host's stack, and are in neither tx count */
 };
 
 struct qp {
@@ -213,11 +214,16 @@ struct qp {
 struct engine_ops {
     /* ROCE_MOST_BYTES in which to build a packet for there, or NULL if it would have to wait. */
     uint8_t *(*room)(void *owner, const struct qp_path *path);
-    /* It has no ICRC yet. */
-    void (*send)(void *owner, const struct qp_path *path, size_t size);
-    /* Prepares to hear from that host, or that multicast group. Each returns 0 or a negative errno.
+    /*
+     * The packet in the room that was last given, which has no ICRC yet. If it cannot leave, the
+     * owner calls engine_count_unsent().
      */
-    int (*listen)(void *owner);
+    void (*send)(void *owner, uint32_t source_qpn, const struct qp_path *path, size_t size);
+    /*
+     * These prepare to hear from other hosts, or from a multicast group, and return 0 or a negative
+     * errno. With `may_wait`, a UDP port that is in use is no error: it is taken once it is free.
+     */
+    int (*listen)(void *owner, bool may_wait);
     int (*set_membership)(void *owner, uint32_t group, bool is_member);
     /* Whether the queue has events to take may have changed. */
     void (*announce)(void *owner, struct eq *eq);

@@ -248,6 +248,11 @@ int qp_modify(struct qp *qp, enum ibv_qp_state to, const struct ibv_qp_attr *att
     if (is_remote && kept.path_mtu > qp->engine->port.mtu)
         return fail(EINVAL, "the path's MTU is more than the port's %u bytes",
                     mtu_bytes(qp->engine->port.mtu));
+    /* Any host may send a datagram, though this end has named none. */
+    if (qp->box.type == IBV_QPT_UD && to == IBV_QPS_RTR &&
+        !address_is_loopback(qp->engine->port.gids[0].address) &&
+        (error = qp->engine->ops->listen(qp->engine->owner, true)))
+        return error;
     path.qpn = kept.dest_qp_num;
     qp->attr = kept;
     qp->path = path;

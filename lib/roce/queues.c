@@ -131,12 +131,19 @@ void eq_close(struct eq *eq)
     free(eq->events);
 }
 
+static bool eq_make_room(struct eq *eq, uint32_t events)
+{
+    const uint32_t needed = eq->produced - eq->consumed + events;
+
+    return needed <= eq->room ||
+           resize_ring((void **)&eq->events, &eq->room, rte_align32pow2(needed), eq->consumed,
+                       eq->produced, sizeof *eq->events);
+}
+
 // NOLINTBEGIN(misc-no-recursion): a queue warns once, and its warning is an event
 static void eq_add(struct eq *eq, struct roce_event event)
 {
-    if (eq->produced - eq->consumed == eq->room &&
-        !resize_ring((void **)&eq->events, &eq->room, 2 * eq->room, eq->consumed, eq->produced,
-                     sizeof event))
+    if (!eq_make_room(eq, 1))
         return; /* it has warned, and there is no memory */
     eq->events[eq->produced++ & (eq->room - 1)] = event;
     moderate(eq->engine, &eq->moderation);
@@ -243,10 +250,15 @@ void cq_close(struct cq *cq)
     free(cq->entries);
 }
 
-void cq_arm(struct cq *cq, bool only_solicited)
+/* Each of the event queue's completion queues may be armed, and is then owed one event. */
+int cq_arm(struct cq *cq, bool only_solicited)
 {
-    if (cq->eq && cq->armed != CQ_ARMED)
-        set_armed(cq, only_solicited ? CQ_ARMED_FOR_SOLICITED : CQ_ARMED);
+    if (!cq->eq || cq->armed == CQ_ARMED)
+        return 0;
+    if (!eq_make_room(cq->eq, cq->eq->users))
+        return fail_no_memory();
+    set_armed(cq, only_solicited ? CQ_ARMED_FOR_SOLICITED : CQ_ARMED);
+    return 0;
 }
 
 void cq_add(struct cq *cq, const struct ibv_wc *entry, bool is_solicited)

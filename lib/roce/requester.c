@@ -316,7 +316,6 @@ static inline void note_sent(struct qp *qp, const struct send *send, uint32_t ps
     struct requester *requester = &qp->requester;
     const bool was_idle = requester->acked == requester->highest;
 
-    qp->counters.tx_sends++;
     qp->counters.resends += requester->sent < requester->highest;
     requester->sent += psns;
     requester->highest = RTE_MAX(requester->highest, requester->sent);
@@ -358,6 +357,7 @@ enum sending requester_send(struct qp *qp)
         send->status = IBV_WC_LOC_PROT_ERR; /* it has been deregistered meanwhile */
         return NO_ROOM;
     }
+    qp->counters.tx_sends++;
     packet_send(qp, path, &packet, payload);
     note_sent(qp, send, psns);
     return SENT_ONE;
@@ -369,8 +369,10 @@ void requester_probe(struct qp *qp)
         .opcode = ROCE_WRITE_ONLY, .wants_ack = true, .psn = qp->requester.acked - 1};
     uint8_t *payload = packet_begin(qp, &qp->path, &packet);
 
-    if (payload)
-        packet_send(qp, &qp->path, &packet, payload);
+    if (!payload)
+        return;
+    qp->counters.tx_sends++;
+    packet_send(qp, &qp->path, &packet, payload);
 }
 
 /* Responses. */

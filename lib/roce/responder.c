@@ -336,8 +336,8 @@ static enum sending send_response(struct qp *qp, struct roce_packet *packet, con
         return NO_ROOM;
     if (bytes)
         copy_long(payload, bytes, packet->length);
-    packet_send(qp, &qp->path, packet, payload);
     qp->counters.tx_acks++;
+    packet_send(qp, &qp->path, packet, payload);
     return SENT_ONE;
 }
 

@@ -46,6 +46,8 @@ int verbs_order(struct ibv_context *context, struct order order, void *made)
 
     if (context_of(context)->pid != getpid())
         return verbs_fail(fail(EPERM, "after a fork, the child must open the device for itself"));
+    if (verbs_check_reentry())
+        return EDEADLK;
     command_prepare(&command, order.opcode, &context_of(context)->client);
     command.in_modifier = order.id;
     command.op_modifier = order.op_modifier;
@@ -101,14 +103,14 @@ VERBS_API __be64 ibv_get_device_guid(struct ibv_device *device)
 
 static int share_device(struct device **device)
 {
-    pthread_mutex_lock(&shared_lock);
+    verbs_lock(&shared_lock);
     shared_users = shared_pid == getpid() ? shared_users : 0;
     shared_pid = getpid();
     int error = shared_users ? 0 : device_open(&shared);
 
     shared_users += !error;
     *device = shared;
-    pthread_mutex_unlock(&shared_lock);
+    verbs_unlock(&shared_lock);
     return error;
 }
 
@@ -121,13 +123,15 @@ VERBS_API int ibv_close_device(struct ibv_context *public)
         free(context);
         return 0;
     }
+    if (verbs_check_reentry())
+        return -1;
     if (context->async)
         verbs_close_eq(public, context->async);
     command_forget_client(&context->device->engine.table, &context->client);
-    pthread_mutex_lock(&shared_lock);
+    verbs_lock(&shared_lock);
     if (!--shared_users)
         device_close(shared);
-    pthread_mutex_unlock(&shared_lock);
+    verbs_unlock(&shared_lock);
     free(context);
     return 0;
 }

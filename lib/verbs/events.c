@@ -46,6 +46,8 @@ int verbs_open_eq(struct ibv_context *context, unsigned mask, struct event_sourc
 
 int verbs_close_eq(struct ibv_context *context, struct event_source *source)
 {
+    if (verbs_check_reentry())
+        return EDEADLK;
     pthread_mutex_lock(&source->lock);
     int error =
         verbs_order(context, (struct order){ROCE_HW2SW_EQ, .id = source->eq->resource.id}, NULL);
@@ -109,17 +111,17 @@ static struct tally tally_for(unsigned type, void *object)
 
 static void look(struct event_source *source)
 {
-    pthread_mutex_lock(&source->lock);
+    verbs_lock(&source->lock);
     if (source->eq)
         device_look_for_event(source->device, source->eq);
-    pthread_mutex_unlock(&source->lock);
+    verbs_unlock(&source->lock);
 }
 
 static bool take(struct event_source *source, struct roce_event *event)
 {
     bool has_one = false;
 
-    pthread_mutex_lock(&source->lock);
+    verbs_lock(&source->lock);
     if (source->eq) {
         device_lock(source->device);
         has_one = eq_take(source->eq, event);
@@ -129,7 +131,7 @@ static bool take(struct event_source *source, struct roce_event *event)
             ++*tally_for(event->type, event->cookie).given;
         device_unlock(source->device);
     }
-    pthread_mutex_unlock(&source->lock);
+    verbs_unlock(&source->lock);
     return has_one;
 }
 
@@ -137,6 +139,8 @@ static int next_event(struct event_source *source, bool may_come_soon, struct ro
 {
     int result;
 
+    if (verbs_check_reentry())
+        return -1;
     source->users++;
     pthread_cleanup_push(release, source);
     if (may_come_soon)

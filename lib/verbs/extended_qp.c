@@ -12,6 +12,8 @@ static void lay_down(struct ibv_qp_ex *qp)
 {
     struct draft *draft = DRAFT;
 
+    if (verbs_check_reentry())
+        draft->error = -EDEADLK;
     if (draft->is_begun && !draft->error) {
         device_lock(device_of(qp->qp_base.context));
         draft->error = requester_prepare(OWN(qp, qp), draft->count++, &draft->wr,
@@ -40,11 +42,13 @@ static int complete(struct ibv_qp_ex *qp)
     lay_down(qp);
     int error = DRAFT->error;
 
-    device_lock(device);
-    for (unsigned i = 0; !error && i < DRAFT->count; i++)
-        error = requester_commit(OWN(qp, qp));
-    device_push(device);
-    device_unlock(device);
+    if (!error) {
+        device_lock(device);
+        for (unsigned i = 0; !error && i < DRAFT->count; i++)
+            error = requester_commit(OWN(qp, qp));
+        device_push(device);
+        device_unlock(device);
+    }
     abandon(qp);
     return -error;
 }

@@ -11,6 +11,7 @@ shared_library('shfi-verbs', 'context.c', 'events.c', 'extended_cq.c', 'extended
                      '../rdmacm/events.c', '../rdmacm/ids.c'),
                objects: verbs_loader.extract_all_objects(recursive: false),
                dependencies: [core, ibverbs, rdmacm], gnu_symbol_visibility: 'hidden',
+               c_args: '-ftls-model=initial-exec', # it is preloaded
                link_depends: verbs_versions,
                link_args: ['-Wl,-z,nodelete', '-Wl,--exclude-libs,ALL',
                            '-Wl,--version-script=' + verbs_versions.full_path(),

@@ -6,6 +6,7 @@
 
 #include <errno.h>
 
+#include "base/error.h"
 #include "device/device.h"
 
 #define VERBS_API __attribute__((visibility("default")))
@@ -123,6 +124,27 @@ int verbs_order(struct ibv_context *context, struct order order, void *made);
 
 /* Says why if SHFI_VERBOSE is set, and sets errno. Returns that. */
 int verbs_fail(int error);
+
+/* 0, or EDEADLK if a signal has interrupted another of this thread's calls. Sets errno. */
+static inline int verbs_check_reentry(void)
+{
+    return unlikely(device_locks_held)
+               ? verbs_fail(fail(EDEADLK, "a signal handler has interrupted another verbs call"))
+               : 0;
+}
+
+/* For the other locks that an exit handler's calls could need. */
+static inline void verbs_lock(pthread_mutex_t *mutex)
+{
+    device_locks_held++;
+    pthread_mutex_lock(mutex);
+}
+
+static inline void verbs_unlock(pthread_mutex_t *mutex)
+{
+    pthread_mutex_unlock(mutex);
+    device_locks_held--;
+}
 
 /* Frees the object, and is NULL, if there was an error. */
 void *verbs_made(void *object, int error);

@@ -12,15 +12,17 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_
     struct draft *draft = ((struct verbs_qp *)qp)->draft;
     int error = 0;
 
+    if (verbs_check_reentry())
+        return *bad = wr, EDEADLK;
     if (draft)
-        pthread_mutex_lock(&draft->lock);
+        verbs_lock(&draft->lock);
     device_lock(device);
     while (wr && !(error = requester_post(OWN(qp, qp), wr, verbs_path_of(qp, wr))))
         wr = wr->next;
     device_push(device);
     device_unlock(device);
     if (draft)
-        pthread_mutex_unlock(&draft->lock);
+        verbs_unlock(&draft->lock);
     if (error)
         *bad = wr;
     return -error;
@@ -30,6 +32,8 @@ static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_
 {
     int error = 0;
 
+    if (verbs_check_reentry())
+        return *bad = wr, EDEADLK;
     device_lock(device_of(qp->context));
     while (wr && !(error = responder_post(OWN(qp, qp), wr)))
         wr = wr->next;
@@ -43,6 +47,8 @@ static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv
 {
     int error = 0;
 
+    if (verbs_check_reentry())
+        return *bad = wr, EDEADLK;
     device_lock(device_of(srq->context));
     while (wr && !(error = work_queue_post_receive(&OWN(srq, srq)->receives, wr)))
         wr = wr->next;
@@ -61,6 +67,8 @@ static int poll_cq(struct ibv_cq *public, int most, struct ibv_wc *entries)
     struct device *device = device_of(public->context);
     struct cq *cq = OWN(cq, public);
 
+    if (verbs_check_reentry())
+        return -EDEADLK;
     device_lock(device);
     if (cq->consumed == cq->produced)
         device_poll(device);
@@ -77,11 +85,14 @@ static int request_notice(struct ibv_cq *cq, int only_solicited)
 {
     struct device *device = device_of(cq->context);
 
+    if (verbs_check_reentry())
+        return EDEADLK;
     device_lock(device);
-    cq_arm(OWN(cq, cq), only_solicited);
+    const int error = cq_arm(OWN(cq, cq), only_solicited);
+
     device_push(device);
     device_unlock(device);
-    return 0;
+    return error ? verbs_fail(error) : 0;
 }
 
 void verbs_set_work_ops(struct ibv_context_ops *ops)

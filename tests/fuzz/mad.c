@@ -17,6 +17,7 @@ static struct cm managers[2];
 static struct agent agent;
 static struct unit_state unit;
 static struct connection *users[MOST_USERS];
+static unsigned events[MOST_USERS];
 static unsigned queued;
 static struct letter {
     struct side *to;
@@ -77,6 +78,7 @@ static int asked(struct connection *connection, struct cm_data data)
         return tape_below(choices, 2) ? REJECT_BAD_SERVICE : -1;
     connection->user = user;
     *user = connection;
+    events[user - users] = 0;
     return 0;
 }
 
@@ -84,6 +86,7 @@ static void tell(struct connection *connection, enum rdma_cm_event_type event, i
                  struct cm_data data)
 {
     REQUIRE(connection->user && *(struct connection **)connection->user == connection);
+    REQUIRE(++events[(struct connection **)connection->user - users] <= CM_MOST_EVENTS);
     touch_bytes(data.bytes, data.length);
 }
 
@@ -93,6 +96,7 @@ static void connect_from(struct side *side, struct connection **user, struct cm_
     const bool is_lookup = tape_below(choices, 4) == 1;
 
     REQUIRE(connection);
+    events[user - users] = 0;
     connection->type = is_lookup ? IBV_QPT_UD : IBV_QPT_RC;
     connection->service = (is_lookup ? RDMA_PS_UDP : RDMA_PS_TCP) << 16 | SERVICE_PORT;
     connection->route = route_from(side);
@@ -133,10 +137,11 @@ static unsigned list(void *owner, uint16_t windows[DM_SLOTS])
     return 2;
 }
 
-static void describe(void *owner, unsigned window, struct controller *controller)
+static void describe(void *owner, unsigned window, bool for_this_host,
+                     struct controller *controller)
 {
     *controller = (struct controller){
-        window, 99, "server", window == near.engine.window ? DM_MOST_SERVICES : 0, {0}};
+        window, false, 99, "server", window == near.engine.window ? DM_MOST_SERVICES : 0, {0}};
 }
 
 static void load(void *owner, struct unit_state *state)

@@ -1,6 +1,7 @@
 /* Usage: cm-cases CASE. A plain librdmacm program, which is both ends on 127.0.0.1. */
 #include <arpa/inet.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <poll.h>
 #include <pthread.h>
 #include <rdma/rdma_cma.h>
@@ -16,6 +17,7 @@ enum {
     REJECTED_FOR_NO_SERVICE = 8,
     REJECTED_BY_CONSUMER = 28,
     MOST_REQUEST_DATA = 56,
+    FIXED_PORT = 7000,
 };
 
 static struct rdma_event_channel *servers, *clients;
@@ -301,6 +303,189 @@ static void brevity(void)
     expect(servers, RDMA_CM_EVENT_DISCONNECTED, 0);
 }
 
+/* Binds a new identifier to the listener's port, and returns 0 or the errno. */
+static int bind_to(const char *host, int af_only, struct rdma_cm_id **id)
+{
+    struct sockaddr_in four = {AF_INET, address.sin_port, {inet_addr(host)}, {0}};
+    struct sockaddr_in6 six = {.sin6_family = AF_INET6, .sin6_port = address.sin_port};
+
+    MUST(!rdma_create_id(servers, id, NULL, RDMA_PS_TCP) &&
+         !rdma_set_option(*id, RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &af_only, sizeof af_only));
+    return rdma_bind_addr(*id, strcmp(host, "::") ? (void *)&four : (void *)&six) ? errno : 0;
+}
+
+static void expect_call_at(const char *host, const struct rdma_cm_id *wanted)
+{
+    address.sin_addr.s_addr = inet_addr(host);
+    call();
+    MUST(!rdma_reject(expect(servers, RDMA_CM_EVENT_CONNECT_REQUEST, 0), NULL, 0));
+    MUST(last.listen_id == wanted);
+    expect(clients, RDMA_CM_EVENT_REJECTED, REJECTED_BY_CONSUMER);
+}
+
+/* Which binds can share a port, as in Linux, and who then gets a request. */
+static void shared_port(void)
+{
+    struct rdma_cm_id *other, *six, *any, *refused;
+
+    MUST(bind_to("0.0.0.0", 0, &refused) == EADDRINUSE && bind_to("::", 0, &refused) == EADDRINUSE);
+    MUST(!bind_to("127.0.1.1", 0, &other) && !rdma_listen(other, 1));
+    MUST(!bind_to("::", 1, &six) && !rdma_listen(six, 1));
+    MUST(bind_to("::", 1, &refused) == EADDRINUSE);
+    expect_call_at("127.0.0.1", listener);
+    expect_call_at("127.0.1.1", other);
+    MUST(!rdma_destroy_id(listener) && !rdma_destroy_id(other));
+    call();
+    expect(clients, RDMA_CM_EVENT_REJECTED, REJECTED_FOR_NO_SERVICE);
+
+    MUST(bind_to("::", 0, &refused) == EADDRINUSE);
+    MUST(!bind_to("0.0.0.0", 0, &any) && !rdma_listen(any, 1));
+    MUST(bind_to("127.0.0.1", 0, &refused) == EADDRINUSE);
+    expect_call_at("127.0.0.1", any);
+    MUST(!rdma_destroy_id(any) && !rdma_destroy_id(six));
+
+    MUST(!bind_to("::", 0, &six) && !rdma_listen(six, 1));
+    MUST(bind_to("0.0.0.0", 0, &refused) == EADDRINUSE && bind_to("::", 1, &refused) == EADDRINUSE);
+    expect_call_at("127.0.0.1", six);
+}
+
+static _Atomic bool calloc_fails;
+static _Thread_local bool calloc_raises;
+
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+void *__libc_calloc(size_t count, size_t bytes);
+
+void *calloc(size_t nmemb, size_t size)
+{
+    if (calloc_raises)
+        raise(SIGUSR1);
+    return calloc_fails ? (errno = ENOMEM, NULL) : __libc_calloc(nmemb, size);
+}
+#endif
+
+/* Every time that the queue can be armed, it must give an event. */
+static void count_completion_events(struct rdma_cm_id *id)
+{
+    struct ibv_cq *cq;
+    int events = 0;
+
+    for (; !ibv_req_notify_cq(id->recv_cq, 0); MUST(++events < 1 << 16))
+        MUST(!ibv_post_recv(id->qp, &(struct ibv_recv_wr){0}, &(struct ibv_recv_wr *){NULL}) &&
+             ibv_poll_cq(id->recv_cq, 1, &(struct ibv_wc){0}) == 1);
+    MUST(errno == ENOMEM && !fcntl(id->recv_cq_channel->fd, F_SETFL, O_NONBLOCK));
+    while (!ibv_get_cq_event(id->recv_cq_channel, &cq, &(void *){NULL}))
+        events--;
+    MUST(!events);
+}
+
+/* Without memory a call may fail, but then it can be made again, and no event is lost. */
+static void no_memory(void)
+{
+    struct rdma_cm_id *client = call(), *server = expect(servers, RDMA_CM_EVENT_CONNECT_REQUEST, 0);
+    struct rdma_cm_id *late;
+
+    make_qp(server);
+    MUST(!rdma_create_id(clients, &late, NULL, RDMA_PS_TCP));
+    calloc_fails = true;
+    MUST(rdma_resolve_addr(late, NULL, (void *)&address, 1000) && errno == ENOMEM);
+    MUST(!rdma_accept(server, NULL));
+    expect(clients, RDMA_CM_EVENT_ESTABLISHED, 0);
+    expect(servers, RDMA_CM_EVENT_ESTABLISHED, 0);
+    MUST(!rdma_disconnect(client));
+    expect(servers, RDMA_CM_EVENT_DISCONNECTED, 0);
+    expect(clients, RDMA_CM_EVENT_DISCONNECTED, 0);
+    count_completion_events(client);
+    calloc_fails = false;
+    MUST(!rdma_resolve_addr(late, NULL, (void *)&address, 1000));
+    expect(clients, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
+}
+
+static struct rdma_cm_id *busy_id;
+
+static void tidy_up(void)
+{
+    rdma_disconnect(busy_id);
+    ibv_poll_cq(busy_id->send_cq, 1, &(struct ibv_wc){0});
+    ibv_destroy_qp(busy_id->qp);
+}
+
+static void exit_now(int signal)
+{
+    calloc_raises = false;
+    exit(EXIT_SUCCESS); // NOLINT(bugprone-signal-handler,cert-sig30-c): as many programs do
+}
+
+static void raise_inside_the_device(void)
+{
+    struct rdma_cm_id *id;
+
+    MUST(!atexit(tidy_up));
+    calloc_raises = true;
+    rdma_create_id(clients, &id, NULL, RDMA_PS_TCP);
+}
+
+static ssize_t raise_on_write(void *cookie, const char *bytes, size_t length)
+{
+    return raise(SIGUSR1);
+}
+
+/* malloc_stats() prints with malloc()'s lock held. The thread's cache is emptied first. */
+static void raise_inside_malloc(void)
+{
+    static void *volatile kept;
+
+    MUST((stderr = fopencookie(NULL, "w", (cookie_io_functions_t){.write = raise_on_write})));
+    setbuf(stderr, NULL);
+    for (size_t bytes = 2; bytes <= 1024; bytes += 2)
+        MUST((kept = malloc(bytes)));
+    malloc_stats();
+}
+
+static void exit_in_handler(void)
+{
+    for (int round = 0, status; round < 2; round++) {
+        if (!fork()) {
+            MUST((clients = rdma_create_event_channel()) && signal(SIGUSR1, exit_now) != SIG_ERR);
+            busy_id = call();
+            expect(clients, RDMA_CM_EVENT_ESTABLISHED, 0);
+            alarm(10);
+            (round ? raise_inside_malloc : raise_inside_the_device)();
+            errx(EXIT_FAILURE, "no signal came");
+        }
+        struct rdma_cm_id *server = expect(servers, RDMA_CM_EVENT_CONNECT_REQUEST, 0);
+
+        make_qp(server);
+        MUST(!rdma_accept(server, NULL));
+        expect(servers, RDMA_CM_EVENT_ESTABLISHED, 0);
+        expect(servers, RDMA_CM_EVENT_DISCONNECTED, 0);
+        MUST(wait(&status) > 0 && !status);
+    }
+}
+
+/* These two are for two hosts. */
+
+static void await_goodbye(void)
+{
+    struct rdma_cm_id *server;
+
+    address.sin_port = htons(FIXED_PORT);
+    MUST(!bind_to("0.0.0.0", 0, &listener) && !rdma_listen(listener, 1));
+    make_qp(server = expect(servers, RDMA_CM_EVENT_CONNECT_REQUEST, 0));
+    MUST(!rdma_accept(server, NULL));
+    expect(servers, RDMA_CM_EVENT_ESTABLISHED, 0);
+    expect(servers, RDMA_CM_EVENT_DISCONNECTED, 0);
+}
+
+static void exit_connected(void)
+{
+    const char *server = getenv("SERVER");
+
+    MUST(server);
+    address = (struct sockaddr_in){AF_INET, htons(FIXED_PORT), {inet_addr(server)}, {0}};
+    call();
+    expect(clients, RDMA_CM_EVENT_ESTABLISHED, 0);
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -309,6 +494,11 @@ int main(int argc, char **argv)
     } cases[] = {
         {"basics", basics},
         {"brevity", brevity},
+        {"await-goodbye", await_goodbye},
+        {"exit-connected", exit_connected},
+        {"shared-port", shared_port},
+        {"no-memory", no_memory},
+        {"exit-in-handler", exit_in_handler},
         {"waiters", waiters},
         {"migration", migration},
         {"abandonment", abandonment},

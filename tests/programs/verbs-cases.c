@@ -2,19 +2,25 @@
  * Usage: verbs-cases CASE [SERVER]
  *
  * A plain libibverbs program. The two ends meet by TCP, and the one that is given SERVER is the
- * client.
+ * client. In some cases it runs the commands in $BEFORE_SENDING and $AFTER_SENDING.
  */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
 #include <arpa/inet.h>
 #include <err.h>
 #include <infiniband/verbs.h>
 #include <poll.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "must.h"
+#include "verbs-registers.h"
 
 #define ACCESS                                                                                     \
     (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |                   \
@@ -27,6 +33,7 @@ enum {
     LONG = 3000,
     THREADS = 4,
     ADDS = 500,
+    FLOOD = 20000,
 };
 
 struct card {
@@ -75,8 +82,8 @@ static void receive(const struct end *end)
 {
     struct ibv_sge sge = {(uintptr_t)memory[3], LONG, mr->lkey};
 
-    MUST(!ibv_post_recv(end->qp, &(struct ibv_recv_wr){.sg_list = &sge, .num_sge = 1},
-                        &(struct ibv_recv_wr *){NULL}));
+    MUST(!WATCHED(ibv_post_recv(end->qp, &(struct ibv_recv_wr){.sg_list = &sge, .num_sge = 1},
+                                &(struct ibv_recv_wr *){NULL})));
 }
 
 /* The client is ready to send only once the server is ready to receive. */
@@ -132,7 +139,7 @@ static struct ibv_wc next_completion(const struct end *end)
 {
     struct ibv_wc entry;
 
-    while (!ibv_poll_cq(end->cq, 1, &entry))
+    while (!WATCHED(ibv_poll_cq(end->cq, 1, &entry)))
         continue;
     return entry;
 }
@@ -152,7 +159,7 @@ static enum ibv_wc_status perform(const struct end *end, enum ibv_wr_opcode opco
         wr.wr.atomic = (typeof(wr.wr.atomic)){end->far.address, 1, 99, end->far.key};
     if (end->qp->qp_type == IBV_QPT_UD)
         wr.wr.ud = (typeof(wr.wr.ud)){ibv_create_ah(pd, &route), end->far.qpn, QKEY};
-    MUST(!ibv_post_send(end->qp, &wr, &(struct ibv_send_wr *){NULL}));
+    MUST(!WATCHED(ibv_post_send(end->qp, &wr, &(struct ibv_send_wr *){NULL})));
     return next_completion(end).status;
 }
 
@@ -190,13 +197,127 @@ static void every_packet(void)
     wait_for_the_other();
 }
 
+static void registers(void)
+{
+    if (!registers_can_be_watched()) {
+        puts("cannot tell");
+        return;
+    }
+    watches_registers = true;
+    every_packet();
+    const struct end end = connect_qp(IBV_QPT_RC, 0);
+
+    MUST(!perform(&end, IBV_WR_RDMA_WRITE, memory[2], LONG));
+    wait_for_the_other();
+    MUST(!WATCHED(ibv_req_notify_cq(end.cq, 0)));
+    MUST(!WATCHED(ibv_query_port(context, 1, &(struct ibv_port_attr){0})));
+    MUST(!WATCHED(ibv_destroy_qp(end.qp))); /* which sends its last acknowledgement again */
+    MUST(!WATCHED(ibv_dereg_mr(mr)) && !WATCHED(ibv_close_device(context)));
+    puts("always clean");
+}
+
+static void run_command_in(const char *variable)
+{
+    // NOLINTNEXTLINE(cert-env33-c): the test gives it
+    MUST(!getenv(variable) || !system(getenv(variable)));
+}
+
 static void scatter(void)
 {
     const struct end end = connect_qp(IBV_QPT_UD, 0);
 
     for (int i = 0; server && i < 100; i++)
         MUST(!perform(&end, IBV_WR_SEND, memory, 8));
+    if (server)
+        run_command_in("AFTER_SENDING");
     wait_for_the_other();
+}
+
+/* The server makes no address handle, and so never names another host. */
+static void one_datagram(void)
+{
+    const struct end end = connect_qp(IBV_QPT_UD, 1);
+
+    alarm(30);
+    if (server) {
+        run_command_in("BEFORE_SENDING");
+        MUST(!perform(&end, IBV_WR_SEND, memory[2], 80));
+    } else {
+        MUST(next_completion(&end).byte_len == sizeof(struct ibv_grh) + 80);
+    }
+}
+
+static bool refuses_trains;
+static _Atomic unsigned trains_refused;
+
+/* As the kernel does on a route that cannot segment, such as one through IPsec. */
+int sendmmsg(int fd, struct mmsghdr *vmessages, unsigned vlen, int flags)
+{
+    if (refuses_trains && vmessages->msg_hdr.msg_iovlen > 1) {
+        trains_refused++;
+        return errno = EIO, -1;
+    }
+    return syscall(SYS_sendmmsg, fd, vmessages, refuses_trains ? 1 : vlen, flags);
+}
+
+/* UC sends nothing twice. */
+static void refused_train(void)
+{
+    refuses_trains = true;
+    const struct end end = connect_qp(IBV_QPT_UC, 1);
+
+    alarm(30);
+    MUST(server ? !perform(&end, IBV_WR_SEND, memory[2], LONG) && trains_refused == 1
+                : next_completion(&end).byte_len == LONG);
+}
+
+static void send_flood(const struct end *end)
+{
+    for (int i = 0; i < FLOOD; i++)
+        MUST(!perform(end, IBV_WR_SEND, memory[2], 1024));
+}
+
+static void flood(void)
+{
+    const struct end end = connect_qp(IBV_QPT_UD, 0);
+
+    if (server)
+        send_flood(&end);
+    else
+        MUST(!read(meeting, &(char){0}, 1));
+}
+
+static void stop_process(pid_t pid)
+{
+    char path[64], state = 0;
+
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    for (MUST(!kill(pid, SIGSTOP)); state != 'T'; usleep(1000)) {
+        FILE *file = fopen(path, "re");
+
+        MUST(file && fscanf(file, "%*s %*s %c", &state) == 1 && !fclose(file));
+    }
+}
+
+/* The server is stopped before the first packet, and again once a FIFO leads to it. */
+static void stopped(void)
+{
+    const struct end first = connect_qp(IBV_QPT_RC, 0), second = connect_qp(IBV_QPT_RC, 0),
+                     ud = connect_qp(IBV_QPT_UD, 0);
+    pid_t pid = getpid();
+
+    alarm(30);
+    if (!server) {
+        MUST(write(meeting, &pid, sizeof pid) == sizeof pid && !read(meeting, &(char){0}, 1));
+        return;
+    }
+    MUST(recv(meeting, &pid, sizeof pid, MSG_WAITALL) == sizeof pid);
+    stop_process(pid);
+    MUST(perform(&first, IBV_WR_RDMA_WRITE, memory[2], 8) == IBV_WC_RETRY_EXC_ERR);
+    MUST(!kill(pid, SIGCONT) && !perform(&second, IBV_WR_RDMA_WRITE, memory[2], 8));
+    stop_process(pid);
+    send_flood(&ud);
+    MUST(!kill(pid, SIGCONT) && !perform(&second, IBV_WR_RDMA_WRITE, memory[2], 8));
 }
 
 static void *add(void *argument)
@@ -261,11 +382,11 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } cases[] = {{"respond", respond},
-                 {"scatter", scatter},
-                 {"every-packet", every_packet},
-                 {"threads", threads},
-                 {"suffer", suffer}};
+    } cases[] = {{"respond", respond},     {"scatter", scatter},
+                 {"registers", registers}, {"one-datagram", one_datagram},
+                 {"flood", flood},         {"refused-train", refused_train},
+                 {"stopped", stopped},     {"every-packet", every_packet},
+                 {"threads", threads},     {"suffer", suffer}};
 
     server = argc > 2 ? argv[2] : NULL;
     for (size_t i = 0; argc > 1 && i < sizeof cases / sizeof cases[0]; i++) {

@@ -114,3 +114,47 @@ Test(rdmacm, a_peers_last_messages_are_heard_before_its_death)
 {
     assert_lines(sh("shfi verbs cm-cases brevity"), "passed", 1);
 }
+
+Test(rdmacm, one_port_can_be_bound_at_several_addresses_and_for_each_family)
+{
+    need_namespaces();
+    assert_lines(sh("hosts 1 shfi verbs cm-cases shared-port"), "passed", 1);
+}
+
+/* Debian gives the host's own name 127.0.1.1. */
+Test(rdmacm, every_address_of_the_loopback_can_be_listened_on_and_called)
+{
+    static const char *const ends[][2] = {{"", "-a 127.0.1.1"},
+                                          {"-a 127.0.1.1", "-a 127.0.1.1"},
+                                          {"-a 127.0.1.1", "-a 127.0.1.1 -I 127.2.3.4"},
+                                          {"", "-a $SERVER -I 127.0.1.1"}};
+
+    for (size_t i = 0; i < sizeof ends / sizeof ends[0]; i++)
+        assert_lines(pair(1, text("rping -s -V -C 2 %s", ends[i][0]),
+                          text("rping -c -V -v -C 2 %s", ends[i][1])),
+                     "ping data: rdma-ping-", 2);
+    assert_lines(pair(1, "udaddy", "udaddy -s 127.0.1.1"), "return status 0", 2);
+}
+
+Test(rdmacm, no_event_is_lost_when_memory_is_short)
+{
+    need_no_sanitiser("it replaces calloc()");
+    assert_lines(sh("shfi verbs cm-cases no-memory"), "passed", 1);
+}
+
+Test(rdmacm, exit_from_a_signal_handler_ends_the_process_whatever_lock_it_holds)
+{
+    need_no_sanitiser("it calls exit() from a signal handler");
+    assert_lines(sh("shfi verbs cm-cases exit-in-handler"), "passed", 1);
+}
+
+/* The server would otherwise wait for a day. */
+Test(rdmacm, a_program_that_exits_without_disconnecting_tells_the_other_host)
+{
+    setenv("LOSS", "", 1);
+    setenv("SHFI_TIMEOUT", "86400", 1);
+    assert_lines(pair(2, "cm-cases await-goodbye",
+                      "bash -c \"until shfi dm $SERVER | grep -q 7000; do :; done; cm-cases "
+                      "exit-connected\""),
+                 "passed", 2);
+}

@@ -63,7 +63,7 @@ Test(roce_judges, offloaded_trains_arrive_whole_and_are_standard_packets_once_cu
 Test(roce_judges, every_packet_has_a_right_udp_checksum)
 {
     setenv("LOSS", "", 1);
-    setenv("SEGMENTED", "1", 1);
+    setenv("CHECKSUMMED", "1", 1);
     setenv("CAPTURE", "wire.pcap", 1);
     both(2, "verbs-cases every-packet");
     cr_assert_str_eq(sh("tshark -r wire.pcap -o udp.check_checksum:TRUE -Y 'infiniband && ip.src "

@@ -36,7 +36,7 @@ static uint8_t *room(void *owner, const struct qp_path *path)
                                                             : flights[flown % MOST_FLIGHTS].ip;
 }
 
-static void send_packet(void *owner, const struct qp_path *path, size_t size)
+static void send_packet(void *owner, uint32_t source_qpn, const struct qp_path *path, size_t size)
 {
     struct flight *flight = &flights[flown++ % MOST_FLIGHTS];
 
@@ -48,7 +48,7 @@ static void send_packet(void *owner, const struct qp_path *path, size_t size)
         cr_assert_fail("a packet of %zu bytes is not sound", size);
 }
 
-static int agree(void *owner)
+static int agree(void *owner, bool may_wait)
 {
     return 0;
 }

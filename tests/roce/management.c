@@ -13,7 +13,7 @@ Test(dm, it_lists_the_servers_of_this_host_and_of_another_and_not_a_dead_one)
                                       "rping -c -C 1 -p 7000 -a $SERVER\"");
 
         assert_lines(outcome, "1  tcp:7000", 1);
-        assert_lines(outcome, "  rping\n", 1);
+        assert_lines(outcome, hosts == 1 ? "  rping\n" : " -  -\n", 1);
         assert_lines(outcome, "Slot 1 passed.", 1);
     }
     assert_lines(sh("for port in 1 2 3 4 5 6; do shfi verbs rping -s -a 127.0.0.1 -p $port & done; "
@@ -22,12 +22,31 @@ Test(dm, it_lists_the_servers_of_this_host_and_of_another_and_not_a_dead_one)
                  "[1,2,3,4,5]", 1);
 }
 
+/* Three programs listen: on the loopback, everywhere, and everywhere with --show-name. */
+Test(dm, another_host_learns_no_name_or_process_id_unless_the_user_allows_it)
+{
+    need_namespaces();
+    assert_lines(
+        sh("hosts 2 bash -ec 'trap \"kill \\$(jobs -p)\" EXIT; "
+           "ip -n h0 address add 10.9.0.1/24 dev eth0; ip -n h1 address add 10.9.0.2/24 dev eth0; "
+           "serve() { nsenter --net=/run/netns/h0 shfi verbs \"$@\" & }; "
+           "serve rping -s -a 127.0.0.1 -p 1; serve rping -s -p 2; serve --show-name rping -s -p "
+           "3; "
+           "until [ $(on 0 shfi dm --json | wc -l) = 3 ]; do sleep 0.02; done; "
+           "for host in 0 1; do on $host shfi dm --json 10.9.0.1 | "
+           "jq -sc \"map([.port, .program, (.pid | type)]) | sort\"; done' | tr -d '\"'"),
+        "[[1,rping,number],[2,rping,number],[3,rping,number]]\n"
+        "[[2,null,null],[3,rping,number]]\n",
+        1);
+}
+
 /* A unit with one controller, which is `near` and has six services. */
 
 static struct unit_state unit;
 static uint8_t sent[MAD_BYTES];
 static unsigned sends;
 static struct agent agent;
+static bool shows_name = true;
 
 static unsigned list(void *owner, uint16_t windows[DM_SLOTS])
 {
@@ -35,14 +54,12 @@ static unsigned list(void *owner, uint16_t windows[DM_SLOTS])
     return 1;
 }
 
-static void describe(void *owner, unsigned window, struct controller *controller)
+static void describe(void *owner, unsigned window, bool for_this_host,
+                     struct controller *controller)
 {
-    *controller =
-        (struct controller){window,
-                            99,
-                            "server",
-                            6,
-                            {0x1060001, 0x1060002, 0x1060003, 0x1060004, 0x1060005, 0x1110006}};
+    *controller = (struct controller){
+        window,   shows_name, 99,
+        "server", 6,          {0x1060001, 0x1060002, 0x1060003, 0x1060004, 0x1060005, 0x1110006}};
 }
 
 static void load(void *owner, struct unit_state *state)
@@ -108,6 +125,16 @@ Test(dm_agent, the_unit_its_controller_and_their_services_are_where_the_document
     cr_assert(!strcmp((char *)sent + 64, "tcp:5") && !strcmp((char *)sent + 112, "udp:6") &&
               sent[111] == 5);
     cr_assert(!ask(METHOD_GET, DM_DIAGNOSTIC_TIMEOUT, 1) && sent[67] == 100);
+}
+
+Test(dm_agent, a_profile_for_another_host_has_no_byte_of_the_name_or_process_id)
+{
+    static const uint8_t zeros[profile_name_bytes];
+
+    cr_assert(!ask(METHOD_GET, DM_PROFILE, 1) && profile_subsystem_id(sent) == 99);
+    shows_name = false;
+    cr_assert(!ask(METHOD_GET, DM_PROFILE, 1) && !profile_subsystem_id(sent));
+    cr_assert_arr_eq(sent + profile_name_at, zeros, sizeof zeros);
 }
 
 Test(dm_agent, each_kind_of_bad_request_has_its_own_status)

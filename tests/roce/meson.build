@@ -1,2 +1,3 @@
-test_sources += files('commands.c', 'connections.c', 'failures.c', 'faults.c', 'icrc.c', 'judges.c',
-                      'lab.c', 'management.c', 'programs.c', 'transport.c')
+test_sources += files('commands.c', 'connections.c', 'device.c', 'failures.c', 'faults.c', 'icrc.c',
+                      'judges.c', 'lab.c', 'management.c', 'programs.c', 'timeouts.c',
+                      'transport.c')
