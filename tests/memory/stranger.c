@@ -39,6 +39,7 @@ int main(void)
     MUST(memory_map_large(&view, writable, BYTES, false) == -EPROTO);
     MUST(memory_map_large(&view, sealed, BYTES, false) == 0);
     MUST(punch_hole(sealed) == -1 && errno == EPERM);
+    MUST(seteuid(0) == 0); /* or LeakSanitizer cannot examine the process */
     puts("passed");
     return 0;
 }

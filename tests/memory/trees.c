@@ -8,7 +8,6 @@ SUITE(cgroup_trees);
 static void assert_doctor_says(const char *membership, const char *files, const char *wanted)
 {
     need_namespaces();
-    need_no_sanitiser("it must be able to read /proc");
     assert_lines(sh("printf '%s' >membership; unshare -Urm bash -ec '"
                     "put() { mkdir -p $(dirname $1); echo $(($2 << 20)) >$1; }; "
                     "put_stat() { for s in ${@:2}; do echo ${s%%=*} $((${s#*=} << 20)); done "
