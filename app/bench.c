@@ -64,7 +64,7 @@ static void finish(struct argp_state *state, struct settings *settings)
 {
     const struct benchmark *benchmark = settings->benchmark;
 
-    settings->launched = launcher_is_foreign();
+    settings->launched = launcher_is_present();
     if (settings->launched && (settings->link != BENCH_SHM || faults_any(&settings->faults)))
         argp_error(state,
                    "under a launcher, the link and its faults are the fabric's: see SHFI_CONFIG");

@@ -16,21 +16,22 @@ core_sources = files(
     'hub/calls.c', 'hub/hub.c', 'hub/lanes.c', 'hub/mirror.c', 'hub/relay.c', 'hub/shard.c',
     'control/command.c', 'control/desk.c', 'control/inspect.c', 'control/letter.c',
     'control/mailbox.c', 'control/queues.c', 'control/reports.c', 'control/server.c',
-    'control/site.c', 'control/telemetry.c',
+    'control/site.c', 'control/standby.c', 'control/telemetry.c',
     'window/collective.c', 'window/engine.c', 'window/group.c', 'window/peer.c', 'window/rdma.c',
     'window/receive.c', 'window/send.c', 'window/stage.c', 'window/update.c', 'window/waiting.c',
     'window/window.c',
-    'job/access.c', 'job/array.c', 'job/group.c', 'job/job.c', 'job/launcher.c', 'job/message.c',
-    'job/muster.c', 'job/pmix.c', 'job/update.c',
+    'job/access.c', 'job/array.c', 'job/buffers.c', 'job/claim.c', 'job/group.c', 'job/job.c', 'job/launcher.c',
+    'job/message.c', 'job/muster.c', 'job/pmix.c', 'job/update.c',
 )
 subdir('base')
 subdir('nic')
 subdir('device')
 ibverbs = dependency('libibverbs', include_type: 'system')
 rdmacm = dependency('librdmacm', include_type: 'system')
+pmix = dependency('pmix', include_type: 'system')
 core_includes = include_directories('.', 'include')
 core_needs = [dpdk, dependency('libisal'), dependency('inih'), dependency('libsodium'),
-              dependency('pmix', include_type: 'system'), dependency('threads'),
+              pmix, dependency('threads'),
               ibverbs.partial_dependency(includes: true)]
 core_archive = static_library('shfi-core', core_sources, include_directories: core_includes,
                               c_args: driver_args, dependencies: core_needs,

@@ -16,6 +16,7 @@
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"
 
 #define CONTROL_SUFFIX ".control"
+#define STANDBY_SUFFIX ".standby"
 #define SWITCH_SUFFIX ".switch"
 
 enum {
@@ -120,6 +121,12 @@ int folder_open(struct folder *folder, const char *path, const char *fabric, uns
 void folder_close(struct folder *folder)
 {
     close_private(&folder->descriptor);
+}
+
+bool folder_is_same_fabric(const struct folder *one, const struct folder *other)
+{
+    return one->status.st_dev == other->status.st_dev &&
+           one->status.st_ino == other->status.st_ino && strcmp(one->fabric, other->fabric) == 0;
 }
 
 static struct file_name file_name(const struct folder *folder, unsigned number, const char *suffix)
@@ -242,14 +249,15 @@ static int listen_on(const struct folder *folder, int listener)
     return listen(listener, SOMAXCONN) ? fail_errno("cannot listen in %s", folder->path) : 0;
 }
 
-static int start_listening(const struct folder *folder, struct seat *seat)
+static int listen_for_writers(const struct folder *folder, unsigned number, const char *suffix,
+                              int *listener)
 {
-    int error = make_socket(folder, seat->number, "", &seat->listener);
+    int error = make_socket(folder, number, suffix, listener);
 
     if (error)
         return error;
-    admit_writers(folder, file_name(folder, seat->number, "").text);
-    return listen_on(folder, seat->listener);
+    admit_writers(folder, file_name(folder, number, suffix).text);
+    return listen_on(folder, *listener);
 }
 
 int folder_claim(const struct folder *folder, unsigned number, struct seat *seat)
@@ -262,7 +270,7 @@ int folder_claim(const struct folder *folder, unsigned number, struct seat *seat
         return error;
     }
     unlinkat(folder->descriptor, file_name(folder, number, SWITCH_SUFFIX).text, 0);
-    error = start_listening(folder, seat);
+    error = listen_for_writers(folder, number, "", &seat->listener);
     if (error)
         folder_vacate(folder, seat);
     return error;
@@ -303,6 +311,23 @@ int folder_next_switch_port(const struct folder *folder, unsigned first)
             return number;
     }
     return -1;
+}
+
+/* Standby sockets. */
+
+int folder_open_standby(const struct folder *folder, int *listener)
+{
+    return listen_for_writers(folder, FOLDER_HUB, STANDBY_SUFFIX, listener);
+}
+
+void folder_unlink_standby(const struct folder *folder)
+{
+    unlinkat(folder->descriptor, file_name(folder, FOLDER_HUB, STANDBY_SUFFIX).text, 0);
+}
+
+int folder_dial_standby(const struct folder *folder)
+{
+    return dial(folder, FOLDER_HUB, STANDBY_SUFFIX);
 }
 
 /* Control sockets. */

@@ -38,6 +38,9 @@ bool folder_path(const char *given, char path[PATH_MAX]);
 int folder_open(struct folder *folder, const char *path, const char *fabric, unsigned isr);
 void folder_close(struct folder *folder);
 
+/* True if the two are one folder, opened for fabrics of one name. Their ISRs may differ. */
+bool folder_is_same_fabric(const struct folder *one, const struct folder *other);
+
 /* Opens a file for reading and writing, which is made if need be for all whom the folder admits. */
 int folder_open_shared(const struct folder *folder, const char *name, int *descriptor);
 
@@ -61,6 +64,12 @@ int folder_next_switch_port(const struct folder *folder, unsigned first);
 int folder_open_control(const struct folder *folder, unsigned number, int *listener);
 void folder_unlink_control(const struct folder *folder, unsigned number);
 int folder_dial_control(const struct folder *folder, unsigned number);
+
+/* An embedded hub's socket for those who would take it over. The opener holds the first hub seat.
+ */
+int folder_open_standby(const struct folder *folder, int *listener);
+void folder_unlink_standby(const struct folder *folder);
+int folder_dial_standby(const struct folder *folder);
 
 /* True if the user at the other end of the socket may write to the folder, or is our own. */
 bool folder_admits(const struct folder *folder, int socket, uid_t *user);

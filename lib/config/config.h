@@ -2,6 +2,8 @@
  * job. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "link/faults.h"
 #include "port/port.h"
 
@@ -20,6 +22,7 @@ struct station {
     unsigned address_count;
     uint32_t addresses[STATION_ADDRESSES]; /* one for each of its ports */
     char name[HOST_NAME_BYTES];
+    const atomic_bool *has_ended; /* set when a launcher says so; NULL without one */
 };
 
 struct config {

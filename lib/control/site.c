@@ -4,12 +4,16 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/process.h"
 #include "control/desk.h"
+#include "control/standby.h"
 
 /* A hub that runs in this process. */
 struct lodger {
     struct hub *hub;
-    struct desk *desk; /* NULL once the hub has stopped */
+    struct desk *desk;  /* NULL once the hub has stopped */
+    int standby_socket; /* -1 for a daemon, and for a launched job's own hub */
+    struct last_rite unlink_at_exit;
     unsigned sites;
     pid_t pid; /* a forked child must not take its parent's hub for its own */
     LIST_ENTRY(lodger) entry;
@@ -23,8 +27,7 @@ static bool serves(const struct lodger *lodger, const struct folder *folder, boo
     const struct folder *own = hub_folder(lodger->hub);
 
     return lodger->pid == getpid() && hub_config(lodger->hub)->launched == launched &&
-           (launched || own->isr == folder->isr) && own->status.st_dev == folder->status.st_dev &&
-           own->status.st_ino == folder->status.st_ino && strcmp(own->fabric, folder->fabric) == 0;
+           (launched || own->isr == folder->isr) && folder_is_same_fabric(own, folder);
 }
 
 static void join(struct site *site, struct lodger *lodger)
@@ -49,8 +52,34 @@ static bool join_any(struct site *site, bool launched)
     return lodger;
 }
 
+static void unlink_standby_socket(void *hub)
+{
+    folder_unlink_standby(hub_folder(hub));
+}
+
+/* The sockets lose their names while the hub still has its seat, and so before a successor makes
+ * its own. */
+static void stop_listening(struct lodger *lodger)
+{
+    desk_close(lodger->desk);
+    lodger->desk = NULL;
+    if (lodger->unlink_at_exit.perform)
+        unlink_standby_socket(lodger->hub);
+    last_rite_remove(&lodger->unlink_at_exit);
+}
+
+/* The standby socket closes last, so that the ports are free when a successor wakes. */
+static void close_lodger(struct lodger *lodger)
+{
+    stop_listening(lodger);
+    hub_close(lodger->hub);
+    close_private(&lodger->standby_socket);
+    free(lodger);
+}
+
 static int lodge(struct site *site, struct config *config, enum hub_role role)
 {
+    const bool can_be_replaced = role == HUB_EMBEDDED && !config->launched;
     struct hub *hub;
     int error = hub_open(&site->folder, config, role, &hub);
 
@@ -62,11 +91,15 @@ static int lodge(struct site *site, struct config *config, enum hub_role role)
         hub_close(hub);
         return fail_no_memory();
     }
-    *lodger = (struct lodger){.hub = hub, .pid = getpid()};
-    error = desk_open(hub, &lodger->desk);
+    *lodger = (struct lodger){.hub = hub, .standby_socket = -1, .pid = getpid()};
+    if (can_be_replaced) {
+        error = folder_open_standby(hub_folder(hub), &lodger->standby_socket);
+        last_rite_add(&lodger->unlink_at_exit, unlink_standby_socket, hub);
+    }
+    if (!error)
+        error = desk_open(hub, &lodger->desk);
     if (error) {
-        hub_close(hub);
-        free(lodger);
+        close_lodger(lodger);
         return error;
     }
     LIST_INSERT_HEAD(&lodgers, lodger, entry);
@@ -77,6 +110,8 @@ static int lodge(struct site *site, struct config *config, enum hub_role role)
 static int open_with(struct site *site, struct site_names names, struct config *config,
                      enum hub_role role, bool may_share)
 {
+    char host[HOST_NAME_BYTES] = "";
+
     *site = (struct site){0};
     int error =
         folder_open(&site->folder, names.dir, names.fabric, config ? config_isr(config) : 0);
@@ -85,12 +120,13 @@ static int open_with(struct site *site, struct site_names names, struct config *
     if (error || (may_share && join_any(site, !config)) || !config) {
         config_free(config);
     } else {
+        memcpy(host, config_station(config, config->id)->name, sizeof host);
         site->seats = (struct hub_seats){FOLDER_HUB, config->ports.users, 0, config->dead_after};
         error = lodge(site, config, role);
     }
     pthread_mutex_unlock(&lodgers_lock);
-    if (error == -EADDRINUSE && may_share)
-        return 0; /* another process runs it */
+    if (error == -EADDRINUSE && may_share) /* another process runs it */
+        error = standby_join(&site->folder, site_config_path(names), host, &site->standby);
     if (error)
         site_close(site);
     return error;
@@ -150,12 +186,18 @@ int site_list_hosts(const struct site *site, struct site_names names, uint16_t *
     return result;
 }
 
+static void leave_standby(struct site *site)
+{
+    standby_leave(site->standby);
+    site->standby = NULL;
+}
+
 void site_stop(struct site *site)
 {
+    leave_standby(site);
     pthread_mutex_lock(&lodgers_lock);
     if (site->lodger && site->lodger->sites == 1) {
-        desk_close(site->lodger->desk);
-        site->lodger->desk = NULL;
+        stop_listening(site->lodger);
         hub_stop(site->hub);
     }
     pthread_mutex_unlock(&lodgers_lock);
@@ -163,12 +205,11 @@ void site_stop(struct site *site)
 
 void site_close(struct site *site)
 {
+    leave_standby(site);
     pthread_mutex_lock(&lodgers_lock);
     if (site->lodger && --site->lodger->sites == 0) {
         LIST_REMOVE(site->lodger, entry);
-        desk_close(site->lodger->desk);
-        hub_close(site->hub);
-        free(site->lodger);
+        close_lodger(site->lodger);
     }
     pthread_mutex_unlock(&lodgers_lock);
     folder_close(&site->folder);

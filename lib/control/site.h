@@ -16,6 +16,7 @@ struct site {
     struct hub_seats seats; /* none if this host is alone */
     struct hub *hub;        /* NULL unless it runs in this process */
     struct lodger *lodger;
+    struct standby *standby; /* NULL unless another process ran the hub when the site was opened */
 };
 
 /*
@@ -28,7 +29,7 @@ int site_open(struct site *site, struct site_names names);
 int site_open_hub(struct site *site, struct site_names names, struct config *config,
                   enum hub_role role);
 
-/* Does hub_stop(), if no other site shares the hub. */
+/* Does hub_stop(), if no other site shares the hub. Nor will the site take one over. */
 void site_stop(struct site *site);
 void site_close(struct site *site);
 

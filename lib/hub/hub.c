@@ -9,6 +9,10 @@
 
 #define LONGEST_DRAIN (30 * SECOND)
 
+enum {
+    REACH_NAP_US = 200
+};
+
 /* Declares `shard`. */
 #define FOR_EACH_SHARD(hub)                                                                        \
     for (struct shard *shard = (hub)->shards; shard < (hub)->shards + (hub)->shard_count; shard++)
@@ -74,6 +78,35 @@ void hub_hand_over(struct hub *hub)
         atomic_store(&shard->handed_over, true);
         standin_nudge(&shard->standin);
     }
+}
+
+enum verdict hub_reach(struct hub *hub, uint32_t id, uint64_t timeout)
+{
+    struct shard *shard = &hub->shards[hub_isr(id) % hub->shard_count];
+    enum verdict verdict = VERDICT_NO_ROOM;
+
+    shard_lock(shard);
+    shard_read_clock(shard);
+    struct neighbour *neighbour = relay_neighbour(&shard->relay, id);
+    const uint64_t deadline = shard->relay.now + timeout;
+
+    if (neighbour) {
+        const struct link *link = &neighbour->link;
+
+        relay_hail(neighbour);
+        while (shard_run(shard),
+               link->state != LINK_UP && link->state != LINK_DOWN && shard->relay.now < deadline) {
+            shard_unlock(shard);
+            usleep(REACH_NAP_US);
+            shard_lock(shard);
+        }
+        verdict = link->state == LINK_UP        ? VERDICT_NONE
+                  : link->state == LINK_DOWN    ? neighbour->last_loss
+                  : link->state == LINK_PROVING ? VERDICT_SMALL_MTU
+                                                : VERDICT_UNREACHABLE;
+    }
+    shard_unlock(shard);
+    return verdict;
 }
 
 void hub_count(struct hub *hub, struct shfi_counters *counters)

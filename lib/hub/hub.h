@@ -52,5 +52,9 @@ bool hub_listen(struct hub *hub);
 /* Says that the caller will not poll for a while. */
 void hub_hand_over(struct hub *hub);
 
+/* Waits up to `timeout` for the link to that hub to come up. Returns why it did not, if it did not.
+ */
+enum verdict hub_reach(struct hub *hub, uint32_t id, uint64_t timeout);
+
 /* Adds the hub's own counters. */
 void hub_count(struct hub *hub, struct shfi_counters *counters);

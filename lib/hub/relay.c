@@ -39,6 +39,7 @@ struct neighbour *relay_neighbour(struct relay *relay, uint32_t id)
         return neighbour;
     link_init(&neighbour->link, &relay->host, id, station->route, station->via);
     neighbour->relay = relay;
+    neighbour->has_ended = station->has_ended;
     SLIST_INSERT_HEAD(&relay->neighbours, neighbour, entry);
     SLIST_INSERT_HEAD(&relay->buckets[bucket_of(id)], neighbour, bucket_entry);
     return neighbour;
@@ -151,6 +152,9 @@ static void flush_neighbour(struct neighbour *neighbour)
 
     if (unlikely(neighbour->overwhelmed))
         relay_give_up(neighbour, VERDICT_NO_ROOM);
+    if (neighbour->has_ended && unlikely(*neighbour->has_ended) &&
+        neighbour->link.state != LINK_DOWN)
+        relay_give_up(neighbour, VERDICT_DIED);
     if (unlikely(neighbour->notice_count))
         calls_send_notices(neighbour);
     neighbour->due = link_flush(&neighbour->link, relay->now);

@@ -53,6 +53,7 @@ struct notice {
 struct neighbour {
     struct link link; /* first, so that a link is its neighbour */
     struct relay *relay;
+    const atomic_bool *has_ended; /* its station's */
     struct notice *notices;
     unsigned notice_count;
     unsigned notice_room;

@@ -96,6 +96,7 @@ int shfi_sync(shfi_job *job)
             break;
         received_before = counts[RECEIVED];
     }
+    buffer_pool_trim(&job->buffers);
     job->epoch++;
     job->received = job->early;
     job->sent = job->early = 0;
@@ -106,6 +107,7 @@ int shfi_sync(shfi_job *job)
 
 static void destroy(shfi_job *job)
 {
+    last_rite_remove(&job->at_exit);
     while (!LIST_EMPTY(&job->arrays))
         array_destroy(LIST_FIRST(&job->arrays));
     job_drop_messages(job);
@@ -148,6 +150,7 @@ static int meet(shfi_job *job)
     job->window->keeper = &job->keeper;
     job->window->most_copied_bytes = JOB_MOST_COPIED_BYTES;
     job->everyone->is_kept = true;
+    last_rite_add(&job->at_exit, job_send_copies_at_exit, job);
     return shfi_barrier(job);
 }
 

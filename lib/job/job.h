@@ -3,6 +3,7 @@
 
 #include <errno.h>
 
+#include "job/buffers.h"
 #include "job/launcher.h"
 #include "shfi.h"
 #include "window/window.h"
@@ -18,9 +19,8 @@ enum {
 };
 
 struct rank {
-    shfi_peer *peer;   /* NULL until one of us has called the other */
-    uint8_t *assembly; /* where a message that comes in pieces is put together */
-    size_t assembly_bytes;
+    shfi_peer *peer;         /* NULL until one of us has called the other */
+    struct buffer *assembly; /* where a message that comes in pieces is being put together */
 };
 
 /* A message that could not be handled when it came. */
@@ -47,6 +47,9 @@ struct shfi_job {
     unsigned handled;
     unsigned accesses; /* to arrays */
     unsigned copies;   /* of handlers' messages, which wait for room */
+    pthread_t copier;  /* the thread that made the last of them */
+    struct last_rite at_exit;
+    struct buffer_pool buffers;
     STAILQ_HEAD(, kept) kept;
     struct rank *gone; /* the first that went */
     int lost_message;  /* the error, if one was lost where no call could say so */
@@ -72,6 +75,7 @@ int job_may_wait(const shfi_job *job, const char *call);
 bool job_step(shfi_job *job);
 
 void job_drop_messages(shfi_job *job);
+void job_send_copies_at_exit(void *object);
 
 /* Calls attempt() for as long as `status` is -EAGAIN, and sees handlers' messages off. */
 static inline int job_wait(shfi_job *job, int status, int (*attempt)(void *), void *argument)

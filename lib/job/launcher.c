@@ -9,18 +9,21 @@
 #include "base/error.h"
 #include "base/machine.h"
 #include "base/number.h"
+#include "job/claim.h"
 
 uint32_t launcher_new_job(void)
 {
     return random_word() % INT32_MAX + 2;
 }
 
-/* The variable by which a launcher says that it started several tasks, or NULL. */
+/*
+ * The variable by which a launcher says that it started several tasks, or NULL. SLURM_NTASKS is not
+ * one, since an sbatch script has it too.
+ */
 static const char *sign_of_several_tasks(void)
 {
-    const char *const variables[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE",
-                                     secure_getenv("SLURM_STEP_NUM_TASKS") ? "SLURM_STEP_NUM_TASKS"
-                                                                           : "SLURM_NTASKS"};
+    static const char *const variables[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE",
+                                            "SLURM_STEP_NUM_TASKS"};
     uint64_t tasks;
 
     for (size_t i = 0; i < RTE_DIM(variables); i++) {
@@ -30,9 +33,25 @@ static const char *sign_of_several_tasks(void)
     return NULL;
 }
 
-bool launcher_is_foreign(void)
+bool launcher_offers_pmix(void)
 {
-    return secure_getenv("PMIX_NAMESPACE") || sign_of_several_tasks();
+    return secure_getenv("PMIX_NAMESPACE") && rank_claim(RANK_OF_PMIX);
+}
+
+static bool is_under_shfi_run(void)
+{
+    return secure_getenv(LAUNCHER_SOCKET) != NULL;
+}
+
+bool launcher_is_present(void)
+{
+    uint64_t ranks;
+
+    if (is_under_shfi_run())
+        return parse_whole(secure_getenv(LAUNCHER_RANKS), 2, INT_MAX, &ranks) &&
+               rank_claim(RANK_OF_SHFI_RUN);
+    return secure_getenv("PMIX_NAMESPACE") ? launcher_offers_pmix()
+                                           : sign_of_several_tasks() != NULL;
 }
 
 static int open_foreign(struct launcher *launcher)
@@ -52,8 +71,10 @@ int launcher_open(struct launcher *launcher)
     int type = 0;
 
     *launcher = (struct launcher){.ranks = 1, .job = launcher_new_job(), .socket = -1};
-    if (!secure_getenv(LAUNCHER_SOCKET))
-        return launcher_is_foreign() ? open_foreign(launcher) : 0;
+    if (!is_under_shfi_run())
+        return launcher_is_present() ? open_foreign(launcher) : 0;
+    if (!rank_claim(RANK_OF_SHFI_RUN))
+        return 0;
     if (!parse_whole(secure_getenv(LAUNCHER_SOCKET), 0, INT_MAX, &descriptor) ||
         !parse_whole(secure_getenv(LAUNCHER_RANKS), 1, INT_MAX, &ranks) ||
         !parse_whole(secure_getenv(LAUNCHER_RANK), 0, ranks - 1, &rank) ||

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -27,8 +28,11 @@ struct launcher {
 /* A random job id, which is none of those that have a meaning. */
 uint32_t launcher_new_job(void);
 
-/* True if this process is one of several tasks, or a rank of a PMIx launcher. */
-bool launcher_is_foreign(void);
+/* True if this process is one of several tasks or ranks, or a rank of a PMIx launcher. */
+bool launcher_is_present(void);
+
+/* True if launcher_open() would use PMIx, were it not for `shfi run`. */
+bool launcher_offers_pmix(void);
 
 int launcher_open(struct launcher *launcher);
 int launcher_exchange(const struct launcher *launcher, uint64_t mine, uint64_t *everyones);
@@ -44,3 +48,7 @@ void launcher_close(const struct launcher *launcher, bool failed);
 int pmix_open(struct launcher *launcher);
 int pmix_exchange(const struct launcher *launcher, const void *mine, size_t bytes, void *everyones);
 void pmix_close(void);
+
+/* A flag for each rank, which is set when the launcher says that it has ended. NULL if there is no
+ * memory. */
+const atomic_bool *pmix_watch_ranks(const struct launcher *launcher);

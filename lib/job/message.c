@@ -54,24 +54,24 @@ static __rte_noinline void keep(shfi_job *job, int rank, uint32_t epoch, const v
 }
 
 /* The whole message, once this piece is its last; NULL until then, or if there was no memory. */
-static __rte_noinline const void *assemble(struct rank *rank, const struct shfi_event *piece)
+static __rte_noinline const void *assemble(struct buffer_pool *pool, struct rank *rank,
+                                           const struct shfi_event *piece)
 {
-    if (piece->offset == 0 && piece->total > rank->assembly_bytes) {
-        free(rank->assembly);
-        rank->assembly = malloc(piece->total);
-        rank->assembly_bytes = rank->assembly ? piece->total : 0;
+    if (piece->offset == 0) {
+        buffer_give_back(pool, &rank->assembly); /* of a message that its sender never finished */
+        rank->assembly = buffer_take(pool, piece->total);
     }
-    if (!rank->assembly)
+    if (!rank->assembly || piece->total > rank->assembly->room)
         return NULL;
-    copy_from_ring(rank->assembly + piece->offset, piece->data, piece->length,
+    copy_from_ring(rank->assembly->data + piece->offset, piece->data, piece->length,
                    distance_lead(&piece->peer->channel.distance));
-    return piece->offset + piece->length == piece->total ? rank->assembly : NULL;
+    return piece->offset + piece->length == piece->total ? rank->assembly->data : NULL;
 }
 
 static inline void take_message(shfi_job *job, struct rank *rank, const struct shfi_event *event)
 {
     const void *message =
-        likely(event->length == event->total) ? event->data : assemble(rank, event);
+        likely(event->length == event->total) ? event->data : assemble(&job->buffers, rank, event);
 
     if (unlikely(!message) && event->offset + event->length < event->total)
         return;
@@ -83,6 +83,8 @@ static inline void take_message(shfi_job *job, struct rank *rank, const struct s
         handle(job, rank - job->ranks, message, event->total);
     else
         keep(job, rank - job->ranks, event->tag, message, event->total);
+    if (unlikely(message != event->data))
+        buffer_give_back(&job->buffers, &rank->assembly);
 }
 
 /* The rank that called us, or NULL for a window that has our job id but is not one of us. */
@@ -151,7 +153,31 @@ void job_drop_messages(shfi_job *job)
         free(kept);
     }
     for (int rank = 0; job->ranks && rank < shfi_ranks(job); rank++)
-        free(job->ranks[rank].assembly);
+        buffer_give_back(&job->buffers, &job->ranks[rank].assembly);
+    buffer_pool_free(&job->buffers);
+}
+
+/*
+ * What a handler sent to a full FIFO is normally seen off by the call that ran the handler. If the
+ * handler calls exit(), this does it. Incoming messages are dropped meanwhile, so that two ranks
+ * that both exit so cannot wait for each other.
+ */
+void job_send_copies_at_exit(void *object)
+{
+    shfi_job *job = object;
+    struct waiter waiter = {0};
+    struct shfi_event event;
+
+    /* The window is in use if the exit is another thread's, or a signal handler's inside a call. */
+    if (!job->keeper.in_handler || !pthread_equal(job->copier, pthread_self()) ||
+        job->window->baton.inside)
+        return;
+    while (window_has_unsent_posts(job->window)) {
+        if (window_poll(job->window, &event, 1, false))
+            waiter = (struct waiter){0};
+        else
+            window_idle(job->window, &waiter);
+    }
 }
 
 int shfi_on_message(shfi_job *job, shfi_handler *handler, void *context)
@@ -212,6 +238,7 @@ static int send_copy(shfi_job *job, shfi_peer *peer, const void *message, size_t
     if (!sending)
         return fail_no_memory();
     sending->is_copy = true;
+    job->copier = pthread_self();
     if (length)
         copy_long(sending->copy, message, length);
     int error = shfi_peer_post(peer, job->epoch, sending->copy, length, (uintptr_t)sending);

@@ -12,10 +12,14 @@
 #include "port/udp_socket.h"
 #include "shfi/window.h"
 
+/* Every hub is running by then, so only a firewall or a wrong address can use this up. */
+#define FIRST_CONTACT_TIMEOUT (10 * SECOND)
+
 /* What each rank tells the others. Only rank 0's job id and key are used. */
 struct card {
     char host[HOST_NAME_MAX + 1 + 40]; /* its name, and then its boot id, as names can repeat */
     uint8_t key[LINK_KEY_BYTES];
+    uint64_t timeout; /* its SHFI_TIMEOUT, or 0 */
     uint32_t job;
     uint32_t error;
     uint32_t udp_port;
@@ -47,9 +51,13 @@ static int by_host(const void *one, const void *other)
 }
 
 /* Hosts get their ISRs in the order of their names, and each rank is a hub. */
-static int add_stations(struct config *config, const struct card **sorted, int ranks,
-                        const struct card *ours)
+static int add_stations(struct config *config, const struct launcher *launcher,
+                        const struct card *cards, const struct card **sorted)
 {
+    const struct card *ours = &cards[launcher->rank];
+    const atomic_bool *ended_ranks = pmix_watch_ranks(launcher);
+    const int ranks = launcher->ranks;
+
     for (int first = 0, isr = 0, end; first < ranks; first = end, isr++) {
         for (end = first; end < ranks && on_one_host(sorted[first], sorted[end]);)
             end++;
@@ -59,7 +67,7 @@ static int add_stations(struct config *config, const struct card **sorted, int r
         for (int i = first; i < end; i++) {
             struct station *station = config_add_station(config);
 
-            if (!station)
+            if (!station || !ended_ranks)
                 return fail_no_memory();
             *station = (struct station){hub_id(isr, i - first),
                                         end - first,
@@ -68,7 +76,8 @@ static int add_stations(struct config *config, const struct card **sorted, int r
                                         sorted[i]->udp_port,
                                         1,
                                         {offer_choose(&ours->offer, &sorted[i]->offer)},
-                                        ""};
+                                        "",
+                                        &ended_ranks[sorted[i] - cards]};
             snprintf(station->name, sizeof station->name, "%.*s", HOST_NAME_BYTES - 1,
                      sorted[i]->host);
             config->ports.mtu =
@@ -77,6 +86,17 @@ static int add_stations(struct config *config, const struct card **sorted, int r
         }
     }
     return 0;
+}
+
+/* mpirun gives its environment only to the ranks on its own host, so one rank's setting is
+ * everyone's. */
+static uint64_t agreed_timeout(const struct card *cards, int ranks)
+{
+    for (const struct card *card = cards; card < cards + ranks; card++) {
+        if (card->timeout)
+            return card->timeout;
+    }
+    return LONG_TIMEOUT;
 }
 
 static int make_fabric(const struct launcher *launcher, const struct card *cards, int socket,
@@ -96,7 +116,8 @@ static int make_fabric(const struct launcher *launcher, const struct card *cards
         config->ports.mtu = LINK_MAX_MTU;
         config->ports.udp_port = cards[launcher->rank].udp_port;
         memcpy(config->key, cards[0].key, sizeof config->key);
-        error = add_stations(config, sorted, launcher->ranks, &cards[launcher->rank]);
+        config->dead_after = agreed_timeout(cards, launcher->ranks);
+        error = add_stations(config, launcher, cards, sorted);
     } else {
         fail_no_memory();
     }
@@ -107,9 +128,48 @@ static int make_fabric(const struct launcher *launcher, const struct card *cards
     return error;
 }
 
+/* Collective. Returns `error` if there is one, and otherwise fails if any other rank has one. */
+static int share_outcome(const struct launcher *launcher, int error, int *everyones)
+{
+    const int exchange_error = pmix_exchange(launcher, &error, sizeof error, everyones);
+
+    if (error || exchange_error)
+        return error ? error : exchange_error;
+    for (int rank = 0; rank < launcher->ranks; rank++) {
+        if (everyones[rank])
+            return fail(ENETDOWN, "rank %d cannot use the network; its own error says why", rank);
+    }
+    return 0;
+}
+
+/*
+ * Later silence is waited out for a long time, so a network that never carries our frames is found
+ * now: the first rank of each host calls the first of the next.
+ */
+static int reach_next_host(struct hub *hub)
+{
+    const struct config *config = hub_config(hub);
+    const struct station *next = config_station(config, hub_id(config_isr(config) + 1, 0));
+    char address[INET_ADDRSTRLEN];
+
+    if (config->id != hub_id(config_isr(config), 0))
+        return 0;
+    next = next ? next : config->stations;
+    const enum verdict verdict = hub_reach(hub, next->id, FIRST_CONTACT_TIMEOUT);
+
+    if (!verdict)
+        return 0;
+    return fail(verdict_errno(verdict), "host %s, at UDP %s:%u, %s", next->name,
+                inet_ntop(AF_INET, next->addresses, address, sizeof address), next->udp_port,
+                verdict == VERDICT_SMALL_MTU
+                    ? "gets only short frames: set SHFI_MTU to the path's MTU"
+                    : "does not answer: let UDP through the firewall, or choose another network "
+                      "with SHFI_INTERFACE");
+}
+
 /* A rank's trouble with the network matters only if there turns out to be another host. */
 static int settle(struct launcher *launcher, const struct card *cards, int socket,
-                  struct site *site)
+                  struct site *site, int *outcomes)
 {
     const struct card *troubled = NULL;
     bool spread = false;
@@ -126,16 +186,22 @@ static int settle(struct launcher *launcher, const struct card *cards, int socke
     if (troubled)
         return fail(ENETDOWN, "rank %td cannot use the network; its own error says why",
                     troubled - cards);
-    return make_fabric(launcher, cards, socket, site);
+    const int error = share_outcome(launcher, make_fabric(launcher, cards, socket, site), outcomes);
+
+    return error ? error : share_outcome(launcher, reach_next_host(site->hub), outcomes);
 }
 
 int muster(struct launcher *launcher, struct site *site)
 {
     struct card *cards = calloc(launcher->ranks, sizeof *cards);
+    int *outcomes = calloc(launcher->ranks, sizeof *outcomes);
     struct card own = {.job = launcher->job};
 
-    if (!cards)
+    if (!cards || !outcomes) {
+        free(cards);
+        free(outcomes);
         return fail_no_memory();
+    }
     uint16_t udp_port = 0;
     int socket = udp_socket_bind(INADDR_ANY, &udp_port);
 
@@ -143,11 +209,14 @@ int muster(struct launcher *launcher, struct site *site)
     arc4random_buf(own.key, sizeof own.key);
     own.udp_port = udp_port;
     own.error = socket < 0 ? -socket : -offer_make(&own.offer);
+    if (!own.error)
+        own.error = -timeout_from_environment(&own.timeout);
     int error = pmix_exchange(launcher, &own, sizeof own, cards);
 
     if (!error)
-        error = settle(launcher, cards, socket, site);
+        error = settle(launcher, cards, socket, site, outcomes);
     close_private(&socket);
+    free(outcomes);
     free(cards);
     return error;
 }
@@ -162,9 +231,11 @@ int shfi_join_fabric(void)
     int error = 0;
 
     pthread_mutex_lock(&lock);
-    if (!ranks && secure_getenv("PMIX_NAMESPACE") && !(error = pmix_open(&launcher))) {
+    if (!ranks && launcher_offers_pmix() && !(error = pmix_open(&launcher))) {
         if (launcher.is_spread && !site_config_path((struct site_names){0}))
             error = muster(&launcher, &site);
+        if (error)
+            site_close(&site);
         pmix_close();
     }
     ranks = ranks || error ? ranks : launcher.ranks;

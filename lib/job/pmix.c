@@ -2,9 +2,13 @@
 #include <pmix.h>
 
 #include "base/error.h"
+#include "base/process.h"
 #include "job/launcher.h"
 
 static pmix_proc_t self;
+static atomic_uint users;        /* calls of pmix_open() that no pmix_close() has followed */
+static atomic_bool *ended_ranks; /* a flag for each of the job's */
+static uint32_t job_size;
 
 static int pmix_failure(const char *step, pmix_status_t status)
 {
@@ -49,9 +53,68 @@ int pmix_exchange(const struct launcher *launcher, const void *mine, size_t byte
     return status ? pmix_failure("to exchange addresses", status) : 0;
 }
 
+/* Runs on PMIx's own thread. Other handlers, such as an MPI library's, get the event too. */
+static void note_ended_rank(size_t registration, pmix_status_t event, const pmix_proc_t *source,
+                            pmix_info_t *info, size_t info_count, pmix_info_t *results,
+                            size_t result_count, pmix_event_notification_cbfunc_fn_t done,
+                            void *context)
+{
+    for (size_t i = 0; i < info_count; i++) {
+        if (!PMIX_CHECK_KEY(&info[i], PMIX_EVENT_AFFECTED_PROC) || info[i].value.type != PMIX_PROC)
+            continue;
+        const pmix_proc_t *process = info[i].value.data.proc;
+
+        if (strcmp(process->nspace, self.nspace) == 0 && process->rank < job_size)
+            ended_ranks[process->rank] = true;
+    }
+    if (done)
+        done(PMIX_EVENT_NO_ACTION_TAKEN, NULL, 0, NULL, NULL, context);
+}
+
+const atomic_bool *pmix_watch_ranks(const struct launcher *launcher)
+{
+    pmix_status_t events[] = {PMIX_ERR_PROC_ABORTED, PMIX_EVENT_PROC_TERMINATED};
+
+    if (ended_ranks || !(ended_ranks = calloc(launcher->ranks, sizeof *ended_ranks)))
+        return ended_ranks;
+    job_size = launcher->ranks;
+    /* A launcher need not offer these events. A rank's end then shows as a closed port or silence.
+     */
+    PMIx_Register_event_handler(events, sizeof events / sizeof *events, NULL, 0, note_ended_rank,
+                                NULL, NULL);
+    return ended_ranks;
+}
+
+/* A launcher ends the whole job when a rank exits without finalising, as one that is in a job must.
+ */
+static void finalise_at_exit(void *unused)
+{
+    if (!users)
+        PMIx_Finalize(NULL, 0);
+}
+
+/*
+ * PMIx cannot be started again once it has been finalised, but it counts its users. So the first of
+ * them takes one more reference, which lasts until the process exits.
+ */
+static pmix_status_t initialise(void)
+{
+    static struct last_rite at_exit;
+
+    if (!PMIx_Initialized() && !at_exit.perform) {
+        const pmix_status_t status = PMIx_Init(&self, NULL, 0);
+
+        if (status)
+            return status;
+        last_rite_add(&at_exit, finalise_at_exit, NULL);
+    }
+    users++;
+    return PMIx_Init(&self, NULL, 0);
+}
+
 int pmix_open(struct launcher *launcher)
 {
-    pmix_status_t status = PMIx_Init(&self, NULL, 0);
+    pmix_status_t status = initialise();
     pmix_value_t *size;
 
     status = status ? status : get(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, &size);
@@ -68,5 +131,6 @@ int pmix_open(struct launcher *launcher)
 
 void pmix_close(void)
 {
+    users--;
     PMIx_Finalize(NULL, 0);
 }

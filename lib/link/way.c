@@ -217,9 +217,11 @@ void ways_flush(struct link *link, uint64_t now)
         struct way *way = &link->ways[i];
 
         if (way->known && now >= way->ping_at) {
-            ping(link, i, true, now);
-            if (way->misses++ >= MISSES_WHEN_BROKEN) /* to tell a small MTU from a cut */
+            /* A short ping tells a small MTU from a cut. It goes first, or a socket would send
+             * both as one segmented datagram. */
+            if (way->misses++ >= MISSES_WHEN_BROKEN)
                 ping(link, i, false, now);
+            ping(link, i, true, now);
             if (way->misses == MISSES_WHEN_BROKEN + 1) /* the far hub may have restarted */
                 link->hello_at = now;
             way->ping_at = now + pause;

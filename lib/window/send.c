@@ -293,6 +293,19 @@ void peer_advance_posts(struct shfi_peer *peer)
     end_copying(peer, copied, false);
 }
 
+bool window_has_unsent_posts(struct shfi_window *window)
+{
+    const struct channel *channel;
+
+    window_enter(window);
+    LIST_FOREACH (channel, &window->endpoint.channels, entry) {
+        if ((channel->duties & (PEER_UNSENT | PEER_ENDED)) == PEER_UNSENT)
+            break;
+    }
+    window_leave(window);
+    return channel;
+}
+
 /* The first few after a poll leave at once. Later ones wait for each other, as window_defer() says.
  */
 static int post_message(struct shfi_peer *peer, struct post wanted)

@@ -342,6 +342,9 @@ bool peer_has_events(struct shfi_peer *peer);
 
 void peer_advance_posts(struct shfi_peer *peer);
 
+/* From outside. True if a post to a peer that has not gone is not wholly in its FIFO. */
+bool window_has_unsent_posts(struct shfi_window *window);
+
 /* For a relayed peer, after publishing. */
 void peer_push_to_hub(struct shfi_peer *peer, enum fifo_role role, bool in_any_case);
 

@@ -1,0 +1,17 @@
+/*
+ * Which process is the rank that a launcher's variables describe. Every program that a rank starts
+ * inherits those variables, and would join the job in its place. So the first process to ask claims
+ * the rank until it ends, and any other runs as if there were no launcher.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+enum rank_kind {
+    RANK_OF_SHFI_RUN,
+    RANK_OF_PMIX,
+    RANK_KINDS,
+};
+
+/* False if another process has the rank. */
+bool rank_claim(enum rank_kind kind);
