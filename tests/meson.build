@@ -4,11 +4,12 @@ if not criterion.found()
 endif
 
 test_sources = files(
-    'support/exercise.c', 'support/shell.c', 'support/windows.c',
+    'support/exercise.c', 'support/hosts.c', 'support/shell.c', 'support/windows.c',
     'unit/config.c', 'unit/fifo.c', 'unit/model.c',
     'sim/collectives.c', 'sim/networks.c', 'sim/promises.c', 'sim/world.c',
     'process/bench.c', 'process/endpoints.c', 'process/examples.c', 'process/fabrics.c',
-    'process/install.c', 'process/jobs.c', 'process/limits.c',
+    'process/handshakes.c', 'process/install.c', 'process/jobs.c', 'process/launchers.c',
+    'process/limits.c', 'process/outages.c',
     'process/messages.c', 'process/peers.c', 'process/rdma.c', 'process/soak.c',
     'process/starving.c', 'process/testpmd.c', 'process/updates.c',
 )
@@ -30,9 +31,9 @@ executable('shfi-tests', test_sources, link_whole: driver_archive,
            include_directories: test_includes, dependencies: test_needs,
            c_args: ['-DTEST_BUILD="@0@"'.format(meson.project_build_root()),
                     '-DTEST_SOURCE="@0@"'.format(meson.project_source_root())])
-foreach name : ['member', 'model', 'rank', 'soak-job', 'soak-window']
+foreach name : ['disturbed', 'echoes', 'member', 'model', 'rank', 'soak-job', 'soak-window']
     executable(name, 'programs' / name + '.c', 'support/exercise.c', link_with: libshfi,
-               include_directories: '../lib/include', dependencies: cc.find_library('m'))
+               include_directories: '../lib/include', dependencies: [cc.find_library('m'), pmix])
 endforeach
 executable('unclosed', 'programs/unclosed.c', link_whole: driver_archive, dependencies: core)
 executable('sender', 'programs/sender.c', link_whole: driver_archive, dependencies: core)

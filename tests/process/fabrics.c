@@ -1,7 +1,5 @@
 /* Real hosts: under mpirun with no set-up, and with hub daemons. */
-#include <stdio.h>
-
-#include "support/shell.h"
+#include "support/hosts.h"
 
 static void set_up(void)
 {
@@ -10,16 +8,6 @@ static void set_up(void)
 }
 
 TestSuite(fabrics, .init = set_up, .fini = scratch_leave);
-
-/* programs/hosts and programs/hubs say what the settings and the script can use. */
-static struct outcome on_hosts(int hosts, const char *settings, const char *script)
-{
-    FILE *file = fopen("script", "w");
-
-    fputs(script, file);
-    fclose(file);
-    return sh("%s hosts %d hubs script", settings, hosts);
-}
 
 #define EVERY_BENCHMARK(variables)                                                                 \
     "for name in latency rate bandwidth loopback fwd put get atomic gups barrier allreduce "       \
@@ -51,17 +39,6 @@ Test(fabrics, mpirun_on_one_host_uses_only_shared_memory)
 {
     assert_lines(on_hosts(1, "", "launch 3 shfi bench gups --log2-table 10 --json"),
                  "\"link\": \"shm\", \"ranks\": 3", 1);
-}
-
-Test(fabrics, a_launcher_without_pmix_gets_the_remedy)
-{
-    struct outcome outcome = sh("SLURM_NTASKS=4 SLURM_PROCID=1 rank");
-
-    cr_assert_eq(outcome.status, 1);
-    assert_contains(outcome.err, "srun --mpi=pmix");
-    outcome = sh("PMI_SIZE=2 shfi bench barrier");
-    assert_contains(outcome.err, "offers no PMIx");
-    assert_lines(sh("SLURM_NTASKS=4 shfi run -n 2 rank"), "passed", 2);
 }
 
 static void through_daemons(const char *settings)

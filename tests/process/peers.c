@@ -289,3 +289,17 @@ Test(peers, a_socket_admits_exactly_those_who_may_write_to_its_folder)
         assert_ok(shfi_window_close(window));
     }
 }
+
+/* Nothing polls the sending window after the last post. */
+Test(peers, a_streak_of_posts_leaves_while_the_sender_computes)
+{
+    shfi_window *from = open_window(1), *to = open_window(2);
+    shfi_peer *peer = connect_to(from, SHFI_ADDRESS(0, 2));
+
+    for (uint32_t i = 0; i < 10; i++)
+        assert_ok(shfi_peer_post(peer, i, "", 0, 0));
+    for (uint32_t i = 0; i < 10; i++)
+        cr_assert_eq(expect(to, SHFI_EVENT_MESSAGE).tag, i);
+    shfi_window_close(from);
+    shfi_window_close(to);
+}

@@ -146,3 +146,41 @@ Test(simulation, a_short_cut_loses_nothing)
     assert_finished(caller);
     world_free(world);
 }
+
+/* Host 0 still has a session with the hub that was there before, and sends its call on that. */
+Test(simulation, a_call_works_however_soon_it_follows_a_restart_of_the_far_hub)
+{
+    for (uint64_t seed = 0; seed < 20; seed++) {
+        struct world *world = world_new(
+            (struct world_rules){.hosts = 2, .mtu = 1500, .faults = bad_network, .seed = seed});
+
+        world_converse(world, 0, 1, 5);
+        world_run(world, 10 * SECOND);
+        world_settle(world, 2 * WORLD_DEAD_AFTER);
+        world_restart(world, 1);
+        world_settle(world, seed * seed * WORLD_DEAD_AFTER / 400);
+        struct talker *caller = world_converse(world, 0, 1, 50);
+
+        world_run(world, 10 * SECOND);
+        assert_finished(caller);
+        world_free(world);
+    }
+}
+
+Test(simulation, a_call_gets_a_whole_time_out_although_an_earlier_one_has_used_most_of_its_own)
+{
+    struct world *world = world_new((struct world_rules){.hosts = 2, .mtu = 1500, .seed = 1});
+
+    world->hosts[1].longest_frame = 0;
+    struct talker *first = world_converse(world, 0, 1, 50);
+
+    world_settle(world, WORLD_DEAD_AFTER * 9 / 10);
+    struct talker *second = world_converse(world, 0, 1, 50);
+
+    world_settle(world, WORLD_DEAD_AFTER / 2);
+    cr_assert_eq(first->verdict, VERDICT_UNREACHABLE);
+    world->hosts[1].longest_frame = 1500;
+    world_run(world, 10 * SECOND);
+    assert_finished(second);
+    world_free(world);
+}

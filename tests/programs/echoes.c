@@ -1,0 +1,43 @@
+/*
+ * Usage: echoes ISR. Opens window 1, and says so. For each line of its input, it then sends a
+ * message to window 1 of that host, and waits for one from there.
+ */
+#include <err.h>
+#include <shfi/window.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static void check(int status)
+{
+    if (status < 0)
+        errx(EXIT_FAILURE, "%s", shfi_why());
+}
+
+static void exchange(shfi_window *window, shfi_address address)
+{
+    struct shfi_event event;
+    shfi_peer *peer;
+
+    check(shfi_peer_open(window, address, &peer));
+    check(shfi_peer_post(peer, 0, "hello", 5, 0));
+    for (int awaited = 2; awaited;
+         awaited -= event.kind == SHFI_EVENT_SENT || event.kind == SHFI_EVENT_MESSAGE) {
+        check(shfi_window_poll(window, &event, 1, -1));
+        check(event.status);
+    }
+    puts("echoed");
+}
+
+int main(int argc, char **argv)
+{
+    shfi_window *window;
+
+    if (argc != 2)
+        errx(EXIT_FAILURE, "name the other host's ISR");
+    check(shfi_window_open(&(struct shfi_window_options){.fixed = 1, .number = 1}, &window));
+    puts("open");
+    fflush(stdout);
+    while (getchar() != EOF)
+        exchange(window, SHFI_ADDRESS(strtoul(argv[1], NULL, 10), 1));
+    check(shfi_window_close(window));
+}
