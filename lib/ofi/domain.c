@@ -62,6 +62,13 @@ static int open_window(shfi_window **window)
                      : shfi_window_open(&(struct shfi_window_options){.peers = peers}, window);
 }
 
+static bool serves_btl(void)
+{
+    int is_set = 0;
+
+    return !fi_param_get(&shfi_provider, "btl", &is_set) && is_set;
+}
+
 int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **result,
                 void *context)
 {
@@ -83,6 +90,7 @@ int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_doma
     domain->fabric = (struct fabric *)fabric;
     domain->fabric->children++;
     domain->is_threaded = !info->domain_attr || info->domain_attr->threading != FI_THREAD_DOMAIN;
+    domain->serves_btl = serves_btl();
     pthread_mutex_init(&domain->lock, NULL);
     STAILQ_INIT(&domain->spare);
     *result = &domain->fid;

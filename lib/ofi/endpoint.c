@@ -167,16 +167,29 @@ static void abandon(struct domain *domain, struct op *op)
         receive_drop_kept(domain, op);
 }
 
-/* What was injected, or has no completion, gets a moment to leave. */
+/*
+ * The program cannot wait for what it injected, so one-sided operations are flushed. Messages get
+ * only a moment, since they leave only if their receiver reads.
+ */
+static void finish_leaving(struct endpoint *endpoint)
+{
+    struct domain *domain = endpoint->domain;
+    const int error = has_any_leaving(endpoint) ? shfi_window_flush(domain->window) : 0;
+    const uint64_t end = now_ns() + CLOSING_PATIENCE_MS * MILLISECOND;
+
+    if (error)
+        ofi_failure(error);
+    while (has_any_leaving(endpoint) && now_ns() < end)
+        domain_progress(domain, 1);
+}
+
 static int endpoint_close(struct fid *fid)
 {
     struct endpoint *endpoint = ENDPOINT;
     struct domain *domain = endpoint->domain;
 
     domain_lock(domain);
-    for (uint64_t end = now_ns() + CLOSING_PATIENCE_MS * MILLISECOND;
-         has_any_leaving(endpoint) && now_ns() < end;)
-        domain_progress(domain, 1);
+    finish_leaving(endpoint);
     domain->endpoints[endpoint->number] = NULL;
     for (struct side *side = &endpoint->sending; side <= &endpoint->receiving; side++) {
         if (side->cq)
@@ -244,6 +257,10 @@ int endpoint_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **
     endpoint->domain = domain;
     endpoint->is_directed = info->caps & FI_DIRECTED_RECV;
     endpoint->sending.flags = info->tx_attr ? info->tx_attr->op_flags : 0;
+    /* btl/ofi asks for receipts for the sake of its one-sided operations, which always have them.
+     * With them, MPI_Send would wait until its receiver called MPI. */
+    if (domain->serves_btl)
+        endpoint->sending.flags &= ~WANTS_RECEIPT;
     endpoint->receiving.flags = info->rx_attr ? info->rx_attr->op_flags : 0;
     endpoint->least_multi_receive = DEFAULT_LEAST_MULTI_RECEIVE;
     for (int tagged = 0; tagged < 2; tagged++) {

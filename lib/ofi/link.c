@@ -53,8 +53,6 @@ void link_fail(struct domain *domain, struct link *link, int error)
     link->peer = NULL;
     link->error = error;
     link->filling = NULL;
-    if (domain->burst.link == link)
-        domain->burst.count = 0;
     STAILQ_INIT(&link->cleared);
     for (uint32_t number = 0; number < domain->op_count; number++) {
         struct op *op = domain->ops[number];
@@ -66,6 +64,17 @@ void link_fail(struct domain *domain, struct link *link, int error)
         else if (op->state > OP_FILLING)
             op_complete(domain, op, error);
     }
+    if (error != -FI_ESHUTDOWN)
+        domain_report_to_btl(domain, error);
+}
+
+bool link_post(struct domain *domain, struct link *link, uint32_t label, const void *data,
+               size_t length, const struct op *op)
+{
+    if (shfi_peer_post(link->peer, label, data, length, op_cookie(op)) != -ENOMEM)
+        return true;
+    link_fail(domain, link, ofi_failure(-ENOMEM));
+    return false;
 }
 
 void link_tell(struct domain *domain, struct link *link, uint32_t label, struct ofi_heading heading)
@@ -78,13 +87,14 @@ void link_tell(struct domain *domain, struct link *link, uint32_t label, struct 
     }
     struct op *op = op_new(domain, NULL, 0, 0, NULL);
 
-    if (op) {
-        op->heading = heading;
-        op->link = link;
-        op->state = OP_LEAVING;
-    }
-    if (!op || shfi_peer_post(link->peer, label, &op->heading, sizeof heading, op_cookie(op)))
+    if (!op) {
         link_fail(domain, link, -FI_ENOMEM);
+        return;
+    }
+    op->heading = heading;
+    op->link = link;
+    op->state = OP_LEAVING;
+    link_post(domain, link, label, &op->heading, sizeof heading, op);
 }
 
 /* Events. */
@@ -134,10 +144,7 @@ bool domain_progress(struct domain *domain, int timeout_ms)
 {
     struct shfi_event events[EVENTS_PER_POLL];
 
-    if (unlikely(domain->burst.count))
-        send_burst(domain);
     domain->owes_poll = false;
-    domain->sends = 0;
     const int count = shfi_window_poll(domain->window, events,
                                        domain->was_idle ? 1 : EVENTS_PER_POLL, timeout_ms);
     const shfi_peer *peer = NULL;

@@ -19,8 +19,6 @@
 enum {
     OFI_SEND_IOVS = 4,
     OFI_SMALL_BYTES = 64,
-    OFI_BURST = 16,
-    OFI_BURST_BYTES = 16 << 10,
 };
 
 enum op_state {
@@ -75,26 +73,16 @@ struct link {
     struct ops cleared; /* receives whose bodies are to come */
 };
 
-/* Short sends that follow each other leave together: when there are enough, or at the next poll. */
-struct burst {
-    unsigned count;
-    size_t used;
-    struct link *link;
-    struct op *ops[OFI_BURST];
-    struct shfi_message messages[OFI_BURST];
-    uint64_t words[(OFI_BURST_BYTES + SHFI_SHORT_MAX) / sizeof(uint64_t)];
-};
-
 struct domain {
     struct fid_domain fid;
     struct fabric *fabric;
     shfi_window *window;
     bool is_threaded;
-    bool owes_poll;  /* which will send what has been queued, or push it to another host */
+    bool serves_btl; /* FI_SHFI_BTL is set: the program is Open MPI's btl/ofi */
+    bool owes_poll;  /* which will push what has been sent to another host */
     bool was_idle;   /* at the last poll */
     bool is_spun_on; /* reads of its queues follow each other within a microsecond */
     uint64_t timed_at;
-    unsigned sends;          /* since the last poll */
     unsigned idle_polls;     /* in a row */
     _Atomic uint8_t crowded; /* other threads want this CPU */
     atomic_uint children;
@@ -104,7 +92,6 @@ struct domain {
     void *links; /* a tsearch() tree */
     uint64_t link_count;
     unsigned last_endpoint;
-    struct burst burst;
     pthread_mutex_t lock;
     struct endpoint *endpoints[OFI_ENDPOINTS];
 };
@@ -218,7 +205,8 @@ ssize_t ofi_unsupported(void);
         sizeof(struct fi_ops), close, UNSUPPORTED, UNSUPPORTED, UNSUPPORTED, NULL, UNSUPPORTED     \
     }
 
-/* Logs shfi_why(), and returns libfabric's nearest to that negative errno. */
+/* Logs shfi_why(), as a warning the first time for each errno. Returns libfabric's nearest error.
+ */
 int ofi_failure(int error) __attribute__((cold));
 
 const char *ofi_strerror(int error, char *text, size_t room);

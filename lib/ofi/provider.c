@@ -12,9 +12,14 @@ ssize_t ofi_unsupported(void)
 
 int ofi_failure(int error)
 {
+    static atomic_bool has_warned[UINT8_MAX + 1]; /* by errno */
+
     if (error == -EPIPE) /* which is how every peer ends */
         return -FI_ESHUTDOWN;
-    FI_WARN(&shfi_provider, FI_LOG_DOMAIN, "%s\n", shfi_why());
+    if (atomic_exchange(&has_warned[(uint8_t)-error], true))
+        FI_INFO(&shfi_provider, FI_LOG_DOMAIN, "%s\n", shfi_why());
+    else
+        FI_WARN(&shfi_provider, FI_LOG_DOMAIN, "%s\n", shfi_why());
     switch (-error) {
     case EFAULT:
         return -FI_EKEYREJECTED;
@@ -132,5 +137,8 @@ __attribute__((visibility("default"))) struct fi_provider *fi_prov_ini(void)
     fi_param_define(&shfi_provider, "peers", FI_PARAM_INT,
                     "About how many peers a domain will have; FIFOs are smaller when there are "
                     "many (default: the launcher's ranks)");
+    fi_param_define(&shfi_provider, "btl", FI_PARAM_BOOL,
+                    "Suit Open MPI's btl/ofi: complete a send once it is in a FIFO, and report "
+                    "every lost peer in the completion queues (default: no)");
     return &shfi_provider;
 }

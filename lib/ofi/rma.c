@@ -51,7 +51,11 @@ static int region_open(struct fid *fid, const void *base, size_t bytes, uint64_t
 
     if (error) {
         domain_free_child(domain, region, 0);
-        return ofi_failure(error);
+        if (error != -ENOSPC)
+            return ofi_failure(error);
+        /* No cause for a warning: a program such as MPI waits for a region, or does without. */
+        FI_INFO(&shfi_provider, FI_LOG_DOMAIN, "%s\n", shfi_why());
+        return -FI_ENOSPC;
     }
     *result = &region->fid;
     return 0;

@@ -3,24 +3,10 @@
 
 #include "ofi/transfer.h"
 
-#define WANTS_RECEIPT (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
-
-enum {
-    SENDS_ALONE = 2
-};
-
 static inline void gather(uint8_t *to, const struct call *call)
 {
     for (size_t i = 0; i < call->iov_count; to += call->iov[i++].iov_len)
         copy_bytes(to, call->iov[i].iov_base, call->iov[i].iov_len);
-}
-
-static inline size_t write_short(uint8_t *to, const struct call *call, size_t length)
-{
-    ((loose_uint64 *)to)[0] = call->tag;
-    ((loose_uint64 *)to)[1] = call->data;
-    gather(to + OFI_SHORT_HEADING, call);
-    return OFI_SHORT_HEADING + length;
 }
 
 /* 0, -EAGAIN or the window's error. */
@@ -29,50 +15,10 @@ static inline int send_short(shfi_peer *peer, uint32_t label, const struct call 
 {
     _Alignas(CACHE_LINE_BYTES) uint8_t message[SHFI_SHORT_MAX];
 
-    return shfi_peer_send(peer, label | OFI_SHORT, message, write_short(message, call, length));
-}
-
-static __rte_noinline bool post_copy(struct op *op, const struct shfi_message *message)
-{
-    return op_allocate(op, message->length) &&
-           shfi_peer_post(op->link->peer, message->tag,
-                          memcpy(op->buffer, message->data, message->length), message->length,
-                          op_cookie(op)) != -ENOMEM;
-}
-
-/* Those that do not fit in the FIFO are posted. If the peer has gone, an event will fail them. */
-__rte_noinline void send_burst(struct domain *domain)
-{
-    struct burst *burst = &domain->burst;
-    const int count = burst->count;
-    const int sent = shfi_peer_send_burst(burst->link->peer, burst->messages, count);
-
-    burst->count = 0;
-    for (int i = 0; i < count; i++) {
-        if (likely(i < sent)) {
-            op_complete(domain, burst->ops[i], 0);
-        } else if (!post_copy(burst->ops[i], &burst->messages[i])) {
-            link_fail(domain, burst->link, -FI_ENOMEM);
-            break;
-        }
-    }
-}
-
-static inline void add_to_burst(struct domain *domain, struct op *op, uint32_t label,
-                                const struct call *call, size_t length)
-{
-    struct burst *burst = &domain->burst;
-    const unsigned count = burst->count++;
-    const size_t used = count ? burst->used : 0;
-    uint8_t *message = (uint8_t *)burst->words + used;
-
-    op->state = OP_LEAVING;
-    burst->link = op->link;
-    burst->ops[count] = op;
-    burst->messages[count] =
-        (struct shfi_message){message, write_short(message, call, length), label | OFI_SHORT};
-    burst->used = used + RTE_ALIGN_CEIL(OFI_SHORT_HEADING + length, sizeof(uint64_t));
-    domain->owes_poll = true;
+    ((loose_uint64 *)message)[0] = call->tag;
+    ((loose_uint64 *)message)[1] = call->data;
+    gather(message + OFI_SHORT_HEADING, call);
+    return shfi_peer_send(peer, label | OFI_SHORT, message, OFI_SHORT_HEADING + length);
 }
 
 /* A heading that is queued has a body or an answer to follow, and so outlives its post. */
@@ -83,8 +29,10 @@ static int send_heading(struct op *op, enum ofi_kind kind)
     return shfi_peer_post(peer, op->label | kind, &op->heading, sizeof op->heading, NO_OP_COOKIE);
 }
 
-/* The operation has its link and label. If this fails, nothing has been sent or else the link has
- * failed. */
+/*
+ * Posts a message that is long, wants a receipt or found no room. The operation has its link and
+ * label. If this fails, nothing has been sent or else the link has failed.
+ */
 static __rte_noinline int send_later(struct domain *domain, struct op *op, const struct call *call,
                                      size_t length)
 {
@@ -101,17 +49,14 @@ static __rte_noinline int send_later(struct domain *domain, struct op *op, const
 
     if (error)
         return ofi_failure(error);
-    if (!offers && (error = shfi_peer_post(op->link->peer, OFI_EAGER_BODY, op->buffer, length,
-                                           op_cookie(op)))) {
-        link_fail(domain, op->link, error = ofi_failure(error));
-        return error;
-    }
+    if (!offers && !link_post(domain, op->link, OFI_EAGER_BODY, op->buffer, length, op))
+        return -FI_ENOMEM;
     op->state = offers ? OP_AWAITS_CLEAR : OP_LEAVING;
     return 0;
 }
 
 static inline ssize_t send_to(struct endpoint *endpoint, const struct av_entry *to,
-                              const struct call *call, size_t length, bool joins_burst)
+                              const struct call *call, size_t length)
 {
     struct domain *domain = endpoint->domain;
     const uint32_t label = endpoint->number << OFI_FROM_SHIFT | to->endpoint << OFI_TO_SHIFT |
@@ -124,11 +69,6 @@ static inline ssize_t send_to(struct endpoint *endpoint, const struct av_entry *
         unlikely(!(op = op_new(domain, endpoint, FI_SEND | call->kind,
                                call->flags | endpoint->sending.always, call->context))))
         return -FI_ENOMEM;
-    if (op && joins_burst) {
-        op->link = to->link;
-        add_to_burst(domain, op, label, call, length);
-        return 0;
-    }
     int error = length <= OFI_SHORT_MAX && !(label & OFI_WANTS_RECEIPT)
                     ? send_short(to->link->peer, label, call, length)
                     : -EAGAIN;
@@ -169,19 +109,16 @@ ssize_t send_start(struct endpoint *endpoint, const struct call *call)
         return -FI_EMSGSIZE;
     domain_lock(domain);
     const struct av_entry *to = av_entry_of(endpoint, call->address);
-    const bool joins_burst = !(call->flags & (SENDS_AT_ONCE | WANTS_RECEIPT)) &&
-                             length <= OFI_SHORT_MAX && domain->sends++ >= SENDS_ALONE;
 
     if (unlikely(!to))
         return domain_unlock(domain, -FI_EINVAL);
-    if (domain->burst.count &&
-        unlikely(!joins_burst || domain->burst.link != to->link ||
-                 domain->burst.count == OFI_BURST || domain->burst.used >= OFI_BURST_BYTES))
-        send_burst(domain);
     ssize_t error = link_ready(domain, to->link);
 
-    return domain_unlock(domain,
-                         likely(!error) ? send_to(endpoint, to, call, length, joins_burst) : error);
+    if (likely(!error))
+        error = send_to(endpoint, to, call, length);
+    if (unlikely(error && error != -FI_EAGAIN))
+        domain_report_to_btl(domain, error);
+    return domain_unlock(domain, error);
 }
 
 void send_has_left(struct domain *domain, struct op *op)
@@ -205,8 +142,8 @@ bool send_take_answer(struct domain *domain, struct link *link, enum ofi_kind ki
         if (op->state != OP_AWAITS_CLEAR || heading->length > op->heading.length)
             return false;
         op->state = OP_LEAVING;
-        return shfi_peer_post(link->peer, OFI_BODY, op->buffer, heading->length, op_cookie(op)) !=
-               -ENOMEM;
+        link_post(domain, link, OFI_BODY, op->buffer, heading->length, op);
+        return true;
     }
     if (op->state == OP_LEAVING && op->label & OFI_WANTS_RECEIPT) {
         op->label &= ~OFI_WANTS_RECEIPT;

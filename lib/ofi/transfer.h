@@ -82,6 +82,12 @@ static inline uint64_t op_cookie(const struct op *op)
     return op->number;
 }
 
+/*
+ * btl/ofi notices only errors in a completion queue. It retries a refused send for ever, and its
+ * receives name no peer. So under it, this queues an error that belongs to no operation.
+ */
+void domain_report_to_btl(struct domain *domain, int error) __attribute__((cold));
+
 /* link.c */
 
 #define NO_OP_COOKIE UINT64_MAX
@@ -98,6 +104,13 @@ static inline int link_ready(struct domain *domain, struct link *link)
 {
     return likely(link->peer) ? 0 : link_connect(domain, link);
 }
+
+/*
+ * Posts bytes that the peer will wait for. False if there is no memory, and then the link has
+ * failed. If the peer has gone, its last event will fail the link, after all that it had sent.
+ */
+bool link_post(struct domain *domain, struct link *link, uint32_t label, const void *data,
+               size_t length, const struct op *op);
 
 /* Sends a heading by itself, now or later. If it cannot, the link fails. */
 void link_tell(struct domain *domain, struct link *link, uint32_t label,
@@ -121,11 +134,12 @@ struct call {
     uint64_t data;
 };
 
+#define WANTS_RECEIPT (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
+
 /* A flag of ours, for fi_inject() and its like: there will be no completion and no more progress.
  */
 #define SENDS_AT_ONCE (UINT64_C(1) << 60)
 
-void send_burst(struct domain *domain);
 ssize_t send_start(struct endpoint *endpoint, const struct call *call);
 
 /* These take a window's events. False if the peer has broken the protocol. */

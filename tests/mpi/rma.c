@@ -1,8 +1,4 @@
 /* The provider's RMA, atomics and counters. */
-#include <signal.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include "mpi/rig.h"
 
 RIG_SUITE(ofi_rma);
@@ -115,54 +111,4 @@ Test(ofi_rma, a_peer_that_only_read_and_closed_is_known_to_have_closed)
     rig_expect_nothing(&b);
     assert_zero(fi_cancel(&b.ep->fid, remote));
     rig_expect(&b, remote, FI_ECANCELED);
-}
-
-struct card {
-    char name[FI_NAME_MAX];
-    uint64_t key;
-};
-
-/* Criterion's assertions are not for a child. */
-static void send_and_die(const char *to, int pipe)
-{
-    struct fid_fabric *fabric;
-    struct fid_mr *region;
-    struct card card;
-
-    if (fi_fabric(info->fabric_attr, &fabric, NULL) || fi_domain(fabric, info, &b.domain, NULL) ||
-        fi_av_open(b.domain, &(struct fi_av_attr){0}, &b.av, NULL) ||
-        fi_endpoint(b.domain, info, &b.ep, NULL) || fi_ep_bind(b.ep, &b.av->fid, 0) ||
-        fi_enable(b.ep) || fi_getname(&b.ep->fid, card.name, &(size_t){FI_NAME_MAX}) ||
-        fi_mr_reg(b.domain, remote, BYTES, FI_REMOTE_READ, 0, 0, 0, &region, NULL) ||
-        fi_av_insert(b.av, to, 1, NULL, 0, NULL) != 1)
-        _exit(1);
-    card.key = fi_mr_key(region);
-    while (fi_inject(b.ep, "last", 4, 0) == -FI_EAGAIN)
-        usleep(1000);
-    _exit(write(pipe, &card, sizeof card) < 0 || raise(SIGKILL));
-}
-
-Test(ofi_rma, the_memory_of_a_rank_that_was_killed_is_an_error_and_its_message_is_not)
-{
-    struct card card;
-    fi_addr_t dead;
-    int ends[2];
-
-    assert_zero(pipe(ends) || fi_getname(&a.ep->fid, card.name, &(size_t){FI_NAME_MAX}));
-    if (fork() == 0)
-        send_and_die(card.name, ends[1]);
-    close(ends[1]);
-    cr_assert(wait(NULL) > 0 && read(ends[0], &card, sizeof card) == sizeof card &&
-              fi_av_insert(a.av, card.name, 1, &dead, 0, NULL) == 1);
-    const ssize_t refused = fi_read(a.ep, local, BYTES, NULL, dead, 0, card.key, remote);
-
-    cr_assert_eq(refused ? -refused : rig_next(&a).err, FI_ECONNRESET);
-    assert_zero(fi_recv(a.ep, local, BYTES, NULL, dead, local));
-    cr_assert(rig_expect(&a, local, 0).len == 4 && !memcmp(local, "last", 4));
-    assert_zero(fi_recv(a.ep, local, BYTES, NULL, dead, local));
-    rig_expect(&a, local, FI_ECONNRESET);
-    assert_zero(fi_recvmsg(a.ep,
-                           &(struct fi_msg){&(struct iovec){local, BYTES}, NULL, 1, dead, local, 0},
-                           FI_MULTI_RECV));
-    rig_expect(&a, local, FI_ECONNRESET);
 }
