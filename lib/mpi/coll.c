@@ -9,12 +9,15 @@
 
 #include <ompi/communicator/communicator.h>
 #include <ompi/datatype/ompi_datatype.h>
+#include <ompi/datatype/ompi_datatype_internal.h>
 #include <ompi/mca/coll/base/base.h>
 #include <ompi/mca/coll/coll.h>
 #include <ompi/op/op.h>
-#include <opal/datatype/opal_datatype_internal.h>
 #include <opal/runtime/opal_progress.h>
 #include <shfi/window.h>
+#include <stdatomic.h>
+
+#include "component.h"
 
 enum {
     CALLS_PER_PROGRESS = 16
@@ -26,6 +29,7 @@ static int priority = 80; /* above every component that Open MPI uses unasked */
 static opal_mutex_t lock = OPAL_MUTEX_STATIC_INIT;
 static shfi_window *window;
 static uint64_t ids_in_use;
+static unsigned long long reductions; /* that the CAU has taken */
 
 struct module {
     mca_coll_base_module_t super;
@@ -63,54 +67,86 @@ static int failure(void)
 
 /* Groups. */
 
-/* Another thread may be choosing for another communicator, so the id is taken first and agreed
- * after. */
-static int agree_on_id(struct module *module, ompi_communicator_t *comm, bool is_able)
+/*
+ * Collective. Sets *all_can unless some rank gives an `obstacle`. The first such rank says what it
+ * is, unless its process has already said why a communicator does without the CAU.
+ */
+static int agree(struct module *module, ompi_communicator_t *comm, const char *obstacle,
+                 bool *all_can)
 {
-    uint64_t in_use = ids_in_use;
-    int error = HAND_ON(module, allreduce, MPI_IN_PLACE, &in_use, 1, MPI_UINT64_T, MPI_BOR, comm);
+    static atomic_bool has_said;
+    int first = obstacle ? ompi_comm_rank(comm) : INT_MAX;
+    int error = HAND_ON(module, allreduce, MPI_IN_PLACE, &first, 1, MPI_INT, MPI_MIN, comm);
 
-    OPAL_THREAD_LOCK(&lock);
-    const uint64_t bit = ~in_use & (in_use + 1) & ~ids_in_use;
-    int all_have_it = bit && is_able;
-
-    ids_in_use |= bit;
-    OPAL_THREAD_UNLOCK(&lock);
-    if (!error)
-        error = HAND_ON(module, allreduce, MPI_IN_PLACE, &all_have_it, 1, MPI_INT, MPI_MIN, comm);
-    OPAL_THREAD_LOCK(&lock);
-    module->id_bit = !error && all_have_it ? bit : 0;
-    ids_in_use ^= bit ^ module->id_bit;
-    OPAL_THREAD_UNLOCK(&lock);
+    *all_can = !error && !obstacle && first == INT_MAX;
+    if (obstacle && first == ompi_comm_rank(comm) && !atomic_exchange(&has_said, true))
+        opal_output(0, "SoftHFI: a communicator's collectives will not use the CAU: %s", obstacle);
     return error;
 }
 
-/* If any rank lacks the memory for it, none has a group, and all hand their calls on. */
+/*
+ * Takes an id that every rank has free, or returns why it could not. Another thread may be choosing
+ * for another communicator, so each starts looking at its own number, and the id is agreed after.
+ */
+static const char *take_id(struct module *module, ompi_communicator_t *comm, uint64_t used_by_any)
+{
+    const uint64_t later = ~used_by_any & UINT64_MAX << ompi_comm_get_cid(comm) % SHFI_GROUP_IDS;
+    const uint64_t choices = later ? later : ~used_by_any;
+
+    OPAL_THREAD_LOCK(&lock);
+    module->id_bit = choices & -choices & ~ids_in_use;
+    ids_in_use |= module->id_bit;
+    OPAL_THREAD_UNLOCK(&lock);
+    if (module->id_bit)
+        return NULL;
+    return ~used_by_any ? "another thread took its group at the same moment"
+                        : "other communicators have all 64 groups; MPI_Comm_free gives one back";
+}
+
+static void close_group(struct module *module, shfi_group *group)
+{
+    OPAL_THREAD_LOCK(&lock);
+    shfi_group_close(window ? group : NULL);
+    ids_in_use &= ~module->id_bit;
+    module->id_bit = 0;
+    OPAL_THREAD_UNLOCK(&lock);
+}
+
+/* Returns why it could not, or NULL. */
+static const char *open_group(const struct module *module, const shfi_address *members, int count,
+                              shfi_group **group)
+{
+    OPAL_THREAD_LOCK(&lock);
+    int error = shfi_group_open(window, __builtin_ctzll(module->id_bit), members, count, group);
+
+    OPAL_THREAD_UNLOCK(&lock);
+    return error ? shfi_why() : NULL;
+}
+
+/* If any rank cannot have a group, none has one, and all hand their calls on. */
 static int make_group(struct module *module, ompi_communicator_t *comm)
 {
     const shfi_address own = shfi_window_address(window);
     shfi_address *members = calloc(ompi_comm_size(comm), sizeof *members);
     shfi_group *group = NULL;
+    uint64_t used = ids_in_use;
+    bool all_can = false;
 
     module->has_tried = true; /* first, since what is handed on may call our reduce or broadcast */
-    int error = agree_on_id(module, comm, members != NULL);
+    int error = HAND_ON(module, allreduce, MPI_IN_PLACE, &used, 1, MPI_UINT64_T, MPI_BOR, comm);
 
-    if (!error && module->id_bit)
+    if (!error)
+        error =
+            agree(module, comm, members ? take_id(module, comm, used) : "out of memory", &all_can);
+    if (all_can)
         error = HAND_ON(module, allgather, &own, 1, MPI_UINT64_T, members, 1, MPI_UINT64_T, comm);
-    if (!error && module->id_bit) {
-        OPAL_THREAD_LOCK(&lock);
-        int all_opened = !shfi_group_open(window, __builtin_ctzll(module->id_bit), members,
-                                          ompi_comm_size(comm), &group);
-
-        OPAL_THREAD_UNLOCK(&lock);
-        error = HAND_ON(module, allreduce, MPI_IN_PLACE, &all_opened, 1, MPI_INT, MPI_MIN, comm);
-        OPAL_THREAD_LOCK(&lock);
-        if (!error && all_opened)
-            module->group = group;
-        else
-            shfi_group_close(group);
-        OPAL_THREAD_UNLOCK(&lock);
-    }
+    if (!error && all_can)
+        error = agree(module, comm, open_group(module, members, ompi_comm_size(comm), &group),
+                      &all_can);
+    if (!error && all_can)
+        module->group = group;
+    else
+        close_group(module, group);
     free(members);
     return error;
 }
@@ -186,12 +222,41 @@ struct arithmetic {
     shfi_function function;
 };
 
+/*
+ * An shfi_type, or -1. It goes by MPI's type, since the layer below has MPI_OFFSET as unsigned.
+ * Types that are not named here, such as MPI_INT and MPI_INTEGER8, have the id of one that is.
+ */
+static inline int element_type_of(const ompi_datatype_t *type)
+{
+    const size_t bytes = type->super.size;
+
+    if (!ompi_datatype_is_predefined(type) || (bytes != 4 && bytes != 8))
+        return -1;
+    switch (type->id) {
+    case OMPI_DATATYPE_MPI_INT32_T:
+    case OMPI_DATATYPE_MPI_INT64_T:
+    case OMPI_DATATYPE_MPI_INTEGER:
+    case OMPI_DATATYPE_MPI_AINT:
+    case OMPI_DATATYPE_MPI_OFFSET:
+    case OMPI_DATATYPE_MPI_COUNT:
+        return bytes == 4 ? SHFI_INT32 : SHFI_INT64;
+    case OMPI_DATATYPE_MPI_UINT32_T:
+    case OMPI_DATATYPE_MPI_UINT64_T:
+        return bytes == 4 ? SHFI_UINT32 : SHFI_UINT64;
+    case OMPI_DATATYPE_MPI_FLOAT:
+    case OMPI_DATATYPE_MPI_DOUBLE:
+    case OMPI_DATATYPE_MPI_REAL:
+    case OMPI_DATATYPE_MPI_DOUBLE_PRECISION:
+        return bytes == 4 ? SHFI_FLOAT : SHFI_DOUBLE;
+    default: /* only some releases give these two ids of their own */
+        if (type->id == ompi_mpi_long.dt.id)
+            return SHFI_INT64;
+        return type->id == ompi_mpi_unsigned_long.dt.id ? SHFI_UINT64 : -1;
+    }
+}
+
 static inline struct arithmetic arithmetic_of(const ompi_datatype_t *type, const ompi_op_t *op)
 {
-    static const signed char types[OPAL_DATATYPE_MAX_PREDEFINED] = {
-        [OPAL_DATATYPE_INT4] = 1 + SHFI_INT32,   [OPAL_DATATYPE_INT8] = 1 + SHFI_INT64,
-        [OPAL_DATATYPE_UINT4] = 1 + SHFI_UINT32, [OPAL_DATATYPE_UINT8] = 1 + SHFI_UINT64,
-        [OPAL_DATATYPE_FLOAT4] = 1 + SHFI_FLOAT, [OPAL_DATATYPE_FLOAT8] = 1 + SHFI_DOUBLE};
     const shfi_function function = op == MPI_SUM    ? SHFI_SUM
                                    : op == MPI_MAX  ? SHFI_MAX
                                    : op == MPI_MIN  ? SHFI_MIN
@@ -199,10 +264,14 @@ static inline struct arithmetic arithmetic_of(const ompi_datatype_t *type, const
                                    : op == MPI_BOR  ? SHFI_BIT_OR
                                    : op == MPI_BXOR ? SHFI_BIT_XOR
                                                     : SHFI_NO_OP;
-    const bool is_known = function && ompi_datatype_is_predefined(type) &&
-                          type->super.id < OPAL_DATATYPE_MAX_PREDEFINED;
 
-    return (struct arithmetic){is_known ? types[type->super.id] - 1 : -1, function};
+    return (struct arithmetic){function ? element_type_of(type) : -1, function};
+}
+
+static inline int end_reduction(int status)
+{
+    reductions++;
+    return end(status);
 }
 
 static int reduce(const void *input, void *output, int count, ompi_datatype_t *type, ompi_op_t *op,
@@ -213,8 +282,9 @@ static int reduce(const void *input, void *output, int count, ompi_datatype_t *t
     int error = 0;
 
     if (how.type >= 0 && begin(module, comm, &error))
-        return end(shfi_group_reduce(module->group, input == MPI_IN_PLACE ? output : input, output,
-                                     count, how.type, how.function, root));
+        return end_reduction(shfi_group_reduce(module->group,
+                                               input == MPI_IN_PLACE ? output : input, output,
+                                               count, how.type, how.function, root));
     return error ? error : HAND_ON(module, reduce, input, output, count, type, op, root, comm);
 }
 
@@ -226,8 +296,9 @@ static int allreduce(const void *input, void *output, int count, ompi_datatype_t
     int error = 0;
 
     if (how.type >= 0 && begin(module, comm, &error))
-        return end(shfi_group_allreduce(module->group, input == MPI_IN_PLACE ? output : input,
-                                        output, count, how.type, how.function));
+        return end_reduction(shfi_group_allreduce(module->group,
+                                                  input == MPI_IN_PLACE ? output : input, output,
+                                                  count, how.type, how.function));
     return error ? error : HAND_ON(module, allreduce, input, output, count, type, op, comm);
 }
 
@@ -272,10 +343,7 @@ static void destruct(struct module *module)
 {
     mca_coll_base_module_t *others[] = EACH_OTHER(module);
 
-    OPAL_THREAD_LOCK(&lock);
-    shfi_group_close(window ? module->group : NULL);
-    ids_in_use &= ~module->id_bit;
-    OPAL_THREAD_UNLOCK(&lock);
+    close_group(module, module->group);
     for (size_t i = 0; i < sizeof others / sizeof others[0]; i++) {
         if (others[i])
             OBJ_RELEASE(others[i]);
@@ -314,9 +382,10 @@ static int stop(void)
 
     if (window) {
         shfi_window_counters(window, &counters);
-        opal_output_verbose(1, ompi_coll_base_framework.framework_output,
-                            "coll:shfi: the window sent %llu packets",
-                            (unsigned long long)counters.packets_sent);
+        opal_output_verbose(
+            1, ompi_coll_base_framework.framework_output,
+            "coll:shfi: the window sent %llu packets, with %llu reductions on the CAU",
+            (unsigned long long)counters.packets_sent, reductions);
     }
     shfi_window_close(window);
     window = NULL;
@@ -325,12 +394,8 @@ static int stop(void)
 
 static int register_parameters(void);
 
-__attribute__((visibility("default")))
-const mca_coll_base_component_2_0_0_t mca_coll_shfi_component = {
-    .collm_version = {MCA_COLL_BASE_VERSION_2_0_0, .mca_component_name = "shfi",
-                      MCA_BASE_MAKE_VERSION(component, OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION,
-                                            OMPI_RELEASE_VERSION),
-                      .mca_close_component = stop,
+EXPORTED const mca_coll_base_component_2_0_0_t mca_coll_shfi_component = {
+    .collm_version = {MCA_COLL_BASE_VERSION_2_0_0, COMPONENT_IDENTITY, .mca_close_component = stop,
                       .mca_register_component_params = register_parameters},
     .collm_init_query = start,
     .collm_comm_query = query,
