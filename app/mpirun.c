@@ -3,8 +3,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "command.h"
+#include "job/launcher.h"
 #include "wrapper.h"
 
 static const char help[] =
@@ -29,18 +31,37 @@ static const char *version_of_mpirun(void)
     return line;
 }
 
-/* Open MPI is given no other transport, so it fails if ours does not load. */
+/*
+ * Open MPI is given no other transport, so it fails if ours does not load. Its own pml/ob1 matches
+ * messages and packs datatypes: pml/cm with mtl/ofi is faster, but gives wrong data.
+ */
 static void choose_provider(const struct wrapper *wrapper)
 {
     char *folder = wrapper_library_folder("shfi", "libshfi-fi.so", "../lib/ofi");
 
     wrapper_prepend(wrapper, "FI_PROVIDER_PATH", folder);
     wrapper_set(wrapper, "FI_PROVIDER", "shfi");
-    wrapper_set(wrapper, "OMPI_MCA_pml", "cm");
-    wrapper_set(wrapper, "OMPI_MCA_mtl", "ofi");
-    wrapper_set(wrapper, "OMPI_MCA_btl", "self,ofi");
-    wrapper_set(wrapper, "OMPI_MCA_osc", "sm,rdma");
+    wrapper_set(wrapper, "FI_SHFI_BTL", "1");
     wrapper_set(wrapper, "OMPI_MCA_opal_common_ofi_provider_include", "shfi");
+    wrapper_set(wrapper, "OMPI_MCA_pml", "ob1");
+    wrapper_set(wrapper, "OMPI_MCA_btl", "self,ofi");
+    wrapper_set(wrapper, "OMPI_MCA_btl_ofi_mode", "2"); /* messages as well as one-sided calls */
+
+    /*
+     * Long messages go as fragments, never by RDMA. ob1 hangs if btl/ofi refuses part of a read, or
+     * if sends that wait hold every region; and it can miscount a message that it writes.
+     */
+    wrapper_set(wrapper, "OMPI_MCA_pml_ob1_max_rdma_per_request", "0");
+
+    /* As many fragments as one poll can bring: in flight, and with a receive posted for each. */
+    wrapper_set(wrapper, "OMPI_MCA_pml_ob1_send_pipeline_depth", "64");
+    wrapper_set(wrapper, "OMPI_MCA_btl_ofi_rd_num", "64");
+
+    /* Regions are cheap to make. A cache would fill them all, and leave freed memory open. */
+    wrapper_set(wrapper, "OMPI_MCA_mpi_leave_pinned", "0");
+
+    /* Otherwise osc/rdma gives btl/ofi atomic operations that it lacks, and the job aborts. */
+    wrapper_set(wrapper, "OMPI_MCA_osc_rdma_acc_use_amo", "0");
     if (!getenv("FI_LOG_LEVEL")) { /* Open MPI would give only an errno for a failure */
         wrapper_set(wrapper, "FI_LOG_LEVEL", "warn");
         wrapper_set(wrapper, "FI_LOG_SUBSYS", "domain");
@@ -49,10 +70,15 @@ static void choose_provider(const struct wrapper *wrapper)
 }
 
 /* A component fits only the release of Open MPI whose headers it was built with. */
-static void choose_collectives(const struct wrapper *wrapper, const char *version)
+static void choose_components(const struct wrapper *wrapper, const char *release)
 {
-    if (!*OPEN_MPI_VERSION || strcmp(strrchr(version, ' ') + 1, OPEN_MPI_VERSION) != 0)
+    if (strcmp(release, OPEN_MPI_VERSION) != 0) {
+        warnx("collectives will not use the CAU: this is Open MPI %s, and SoftHFI's components %s",
+              release, *OPEN_MPI_VERSION ? "are for " OPEN_MPI_VERSION : "were not built");
+        wrapper_set(wrapper, "OMPI_MCA_osc", "sm,rdma");
+        wrapper_set(wrapper, "OMPI_MCA_op", "^avx"); /* its sums of narrow integers saturate */
         return;
+    }
     char *folder = wrapper_library_folder("shfi", "mca_coll_shfi.so", "../lib/mpi");
     char *path;
 
@@ -60,54 +86,84 @@ static void choose_collectives(const struct wrapper *wrapper, const char *versio
         err(EXIT_FAILURE, NULL);
     wrapper_prepend(wrapper, "OMPI_MCA_mca_base_component_path", path);
     wrapper_set(wrapper, "OMPI_MCA_coll", "shfi,basic,inter,libnbc,self,tuned");
+    wrapper_set(wrapper, "OMPI_MCA_osc", "shfi,sm,rdma");
     free(path);
     free(folder);
 }
 
-static const char *const variables[] = {
-    "FI_PROVIDER_PATH", "FI_PROVIDER",    "FI_LOG_LEVEL", "FI_LOG_PROV", "FI_LOG_SUBSYS",
-    "FI_SHFI_JOIN",     "FI_SHFI_PEERS",  "SHFI_CONFIG",  "SHFI_FABRIC", "SHFI_DIR",
-    "SHFI_VECTOR",      "SHFI_INTERFACE", "SHFI_MTU"};
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
 
-enum {
-    VARIABLES = sizeof variables / sizeof variables[0]
-};
+/* Whether ranks on other hosts need this entry of the environment, which is NAME=VALUE. */
+static bool is_for_every_rank(const char *entry)
+{
+    static const char *const shared[] = {"SHFI_", "FI_SHFI_", "FI_PROVIDER", "FI_LOG_"};
+    static const char *const local[] = {"SHFI_HOST=", LAUNCHER_RANK "=", LAUNCHER_RANKS "=",
+                                        LAUNCHER_JOB "=", LAUNCHER_SOCKET "="};
+    bool is_shared = false;
+
+    for (size_t i = 0; i < sizeof shared / sizeof shared[0]; i++)
+        is_shared |= starts_with(entry, shared[i]);
+    for (size_t i = 0; i < sizeof local / sizeof local[0]; i++)
+        is_shared &= !starts_with(entry, local[i]);
+    return is_shared;
+}
+
+/* The names of those variables, and how many there are. */
+static char **exported_names(size_t *count)
+{
+    char **names = NULL;
+
+    *count = 0;
+    for (char **entry = environ; *entry; entry++) {
+        if (!is_for_every_rank(*entry))
+            continue;
+        names = reallocarray(names, *count + 1, sizeof *names);
+        if (!names || !(names[(*count)++] = strndup(*entry, strcspn(*entry, "="))))
+            err(EXIT_FAILURE, NULL);
+    }
+    return names;
+}
 
 /* mpirun passes its own variables to other hosts. Each program must be told to take the rest. */
-static char **add_exports(char **word)
+static int execute_with_exports(const struct wrapper *wrapper, int argc, char **argv)
 {
-    for (size_t i = 0; i < VARIABLES; i++) {
-        if (getenv(variables[i])) {
+    size_t count;
+    char **names = exported_names(&count);
+    char **words = calloc((size_t)argc * (1 + 2 * count) + 1, sizeof *words), **word = words;
+
+    if (!words)
+        err(EXIT_FAILURE, NULL);
+    for (int i = 0; i < argc; i++) {
+        const bool starts_program = i == 0 || strcmp(argv[i], ":") == 0;
+
+        *word++ = i == 0 ? (char *)"mpirun" : argv[i];
+        for (size_t name = 0; starts_program && name < count; name++) {
             *word++ = (char *)"-x";
-            *word++ = (char *)variables[i];
+            *word++ = names[name];
         }
     }
-    return word;
+    int status = wrapper_execute(wrapper, words, "openmpi-bin");
+
+    while (count)
+        free(names[--count]);
+    free(names);
+    free(words);
+    return status;
 }
 
 int command_mpirun(int argc, char **argv)
 {
     struct wrapper wrapper = wrapper_begin(argc, argv, help);
     const char *version = version_of_mpirun();
-    char **words = calloc((size_t)argc * (1 + 2 * VARIABLES) + 1, sizeof *words), **word = words;
 
-    if (!words)
-        err(EXIT_FAILURE, NULL);
     if (!strstr(version, "Open MPI") && !strstr(version, "OpenRTE"))
         errx(EXIT_FAILURE,
              "the mpirun on PATH is not Open MPI's, but says '%s': see the manual page fi_shfi(7)",
              version);
     choose_provider(&wrapper);
-    choose_collectives(&wrapper, version);
-    *word++ = (char *)"mpirun";
-    word = add_exports(word);
-    for (int i = 1 + wrapper.print; i < argc; i++) {
-        *word++ = argv[i];
-        if (strcmp(argv[i], ":") == 0)
-            word = add_exports(word);
-    }
-    int status = wrapper_execute(&wrapper, words, "openmpi-bin");
-
-    free(words);
-    return status;
+    choose_components(&wrapper, strrchr(version, ' ') ? strrchr(version, ' ') + 1 : version);
+    return execute_with_exports(&wrapper, argc - wrapper.print, argv + wrapper.print);
 }

@@ -84,8 +84,8 @@ def debian(space: Workspace, link: str) -> Mpi:
 
 
 def on_provider(space: Workspace, name: str, link: str) -> Mpi:
-    """Debian's, without the one-sided transport, which would sleep for a second at each exit."""
-    return replace(debian(space, link), name=name, parameters={"btl": "self"},
+    """Debian's, with only the settings that `shfi mpirun` gives it."""
+    return replace(debian(space, link), name=name, parameters={},
                    launcher=(space.built("app/shfi"), "mpirun"))
 
 

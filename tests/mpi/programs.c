@@ -41,7 +41,10 @@ static struct outcome run(int hosts, int ranks, const char *program)
     return outcome;
 }
 
-#define EVERYTHING "mpi-rank objects buffers probes splits one_sided threads"
+#define EVERYTHING                                                                                 \
+    "mpi-rank objects buffers roomy_receives probes datatypes cancelled_send splits one_sided "    \
+    "accumulates "                                                                                 \
+    "threads"
 
 Test(mpi, an_mpi4py_program_gets_everything_right)
 {
@@ -50,7 +53,60 @@ Test(mpi, an_mpi4py_program_gets_everything_right)
     assert_lines(outcome, "passed", 3);
     assert_lines(outcome, "coll:shfi: the window sent", 3);
     assert_lines(outcome, "coll:shfi: the window sent 0", 0);
+    assert_lines(outcome, "will not use the CAU: other communicators have all 64 groups", 1);
     assert_lines(run(2, 2, EVERYTHING), "passed", 4);
+}
+
+Test(mpi, every_predefined_reduction_is_right_and_those_that_fit_use_the_cau)
+{
+    struct outcome outcome = run(1, 3, "mpi-reductions");
+    char *wanted = strstr(outcome.out, "expects "), line[100];
+
+    cr_assert_not_null(wanted);
+    snprintf(line, sizeof line, "with %lu reductions on the CAU",
+             strtoul(wanted + strlen("expects "), NULL, 10));
+    assert_lines(outcome, "passed", 3);
+    assert_lines(outcome, line, 3);
+}
+
+Test(mpi, a_dynamic_window_works_on_one_host_and_is_refused_on_two)
+{
+    assert_lines(run(1, 2, "mpi-rank dynamic_window"), "passed", 2);
+    need_namespaces();
+    struct outcome outcome =
+        sh("MPIRUN='shfi mpirun' hosts 2 bash -c 'launch 1 mpi-rank dynamic_window' 2>&1");
+
+    cr_assert_neq(outcome.status, 0);
+    assert_contains(outcome.out, "a dynamic window cannot span hosts");
+}
+
+Test(mpi, more_buffers_than_regions_are_sent_without_a_warning)
+{
+    struct outcome outcome = sh("env -u FI_LOG_LEVEL -u OMPI_MCA_coll_base_verbose "
+                                "shfi mpirun --oversubscribe -np 2 mpi-rank many_buffers 2>&1");
+
+    assert_lines(outcome, "passed", 2);
+    assert_lines(outcome, "\n", 2);
+}
+
+Test(mpi, short_messages_move_while_their_sender_or_their_receiver_computes)
+{
+    assert_lines(run(2, 2, "mpi-rank computing objects"), "passed", 4);
+}
+
+Test(mpi, other_hosts_get_our_variables_except_those_of_one_host_or_rank)
+{
+    assert_lines(sh("SHFI_TIMEOUT=9 shfi mpirun --print a : b"), "-x SHFI_TIMEOUT ", 2);
+    assert_lines(sh("SHFI_HOST=h SHFI_RANK=1 SHFI_RANKS=2 SHFI_JOB=3 SHFI_LAUNCHER=4 "
+                    "shfi mpirun --print a"),
+                 "-x SHFI_", 1 /* SHFI_DIR */);
+}
+
+Test(mpi, it_says_when_its_components_do_not_fit_the_mpirun)
+{
+    assert_lines(sh("printf '#!/bin/sh\\necho mpirun Open MPI 9.9' >mpirun; chmod +x mpirun; "
+                    "PATH=$PWD:$PATH shfi mpirun true 2>&1"),
+                 "will not use the CAU: this is Open MPI 9.9", 1);
 }
 
 /* Open MPI chooses that algorithm unasked from 128 ranks. */
@@ -127,7 +183,7 @@ Test(mpi, it_fails_rather_than_run_on_another_transport)
 
 Test(mpi, a_message_of_over_2_gib_needs_no_process_vm_readv)
 {
-    assert_lines(run(1, 2, "unshare --user --map-root-user --pid --fork mpi-rank late huge"),
+    assert_lines(run(1, 2, "unshare --user --map-current-user --pid --fork mpi-rank late huge"),
                  "passed", 2);
 }
 
