@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "base/number.h"
 
 #define SPIN_IN_A_STREAM (50 * MICROSECOND)
 #define LOOK_FOR (30 * MICROSECOND)
@@ -18,12 +17,13 @@
 #define LONGEST_SLEEP                                                                              \
     (50 * MILLISECOND) /* less than any time-out, so a post need not wake the thread for that */
 #define LONGEST_PUSH_BACK (10 * MILLISECOND)
-#define LONGEST_GOODBYE SECOND
+#define LONGEST_GOODBYE (EXIT_STUCK_MS * MILLISECOND)
+/* Short, since silence is the only sign of a process that was killed on another host. */
+#define CM_DEFAULT_TIMEOUT (4 * SECOND)
 
 enum {
     STAND_BY_MS = 1,
     GOODBYE_POLL_US = 50,
-    DEFAULT_PATIENCE_S = 4,
     STREAM_PACKETS = 4, /* in one pass; fewer are a conversation, which a spin would only hold up */
 };
 
@@ -63,15 +63,13 @@ static void send_packet(void *owner, uint32_t source_qpn, const struct qp_path *
         engine_count_unsent(&device->engine, source_qpn, device->packet);
 }
 
-/* A long gap between two checks is time in which this process did not run, and does not count. */
 bool device_stall_times_out(const struct device *device, struct stall *stall)
 {
-    const uint64_t now = device->engine.now;
+    const uint64_t now = running_clock_read(&stall->clock, device->engine.now, 2 * LONGEST_SLEEP);
 
-    if (stall->checked_at)
-        stall->waited += RTE_MIN(now - stall->checked_at, 2 * LONGEST_SLEEP);
-    stall->checked_at = now;
-    return stall->has_timed_out = stall->waited >= device->cm.patience;
+    if (!stall->began_at)
+        stall->began_at = now;
+    return stall->has_timed_out = now - stall->began_at >= device->endpoint.timeout;
 }
 
 void readiness_set(int descriptor, bool is_ready)
@@ -363,18 +361,12 @@ static void await_goodbye(void *object)
 
 static int prepare_qp1(struct device *device)
 {
-    const char *timeout = secure_getenv("SHFI_TIMEOUT");
-    double seconds = DEFAULT_PATIENCE_S;
+    TAILQ_INIT(&device->mads);
+    device->cm = (struct cm){&device->engine, qp1_send, .patience = CM_DEFAULT_TIMEOUT, NEVER};
+    device->agent = (struct agent){&device->engine, qp1_send, &services_agent_ops, .due = NEVER};
     const int error = services_init(&device->services);
 
-    TAILQ_INIT(&device->mads);
-    if (error)
-        return error;
-    if (timeout && !parse_real(timeout, 0.1, 86400, &seconds))
-        return fail(EINVAL, "SHFI_TIMEOUT is '%s', but must be from 0.1 to 86400 seconds", timeout);
-    device->cm = (struct cm){&device->engine, qp1_send, .patience = seconds * SECOND, NEVER};
-    device->agent = (struct agent){&device->engine, qp1_send, &services_agent_ops, .due = NEVER};
-    return 0;
+    return error ? error : timeout_from_environment(&device->cm.patience);
 }
 
 int device_open(struct device **result)

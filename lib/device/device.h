@@ -28,8 +28,8 @@ enum {
 
 /* A wait for room, in the kernel's socket or in another process's FIFO. It starts as zeros. */
 struct stall {
-    uint64_t checked_at;
-    uint64_t waited;
+    struct running_clock clock;
+    uint64_t began_at;
     bool has_timed_out; /* packets are then dropped, until there is room again */
 };
 
@@ -196,7 +196,7 @@ void device_poll(struct device *device);
 /* Without the lock, for a program that is about to sleep on the queue's descriptor. */
 void device_look_for_event(struct device *device, const struct eq *eq);
 
-/* Notes that there is still no room. True once that has lasted for SHFI_TIMEOUT. */
+/* Notes that there is still no room. True once that has lasted for the endpoint's time-out. */
 bool device_stall_times_out(const struct device *device, struct stall *stall);
 
 /* Makes an eventfd readable, or not. */
@@ -219,7 +219,7 @@ static inline bool local_is_open(const struct device *device, unsigned window)
     return device->neighbours[window] && device->neighbours[window]->channel.state == CHANNEL_OPEN;
 }
 
-/* Its process is there, but has neither answered our call nor read its FIFO for SHFI_TIMEOUT. */
+/* Its process is there, but has neither answered our call nor read its FIFO for too long. */
 static inline bool local_is_stalled(const struct device *device, unsigned window)
 {
     return device->neighbours[window] && device->neighbours[window]->stall.has_timed_out;

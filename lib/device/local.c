@@ -141,7 +141,7 @@ bool local_has_room(struct device *device, unsigned window)
 {
     struct neighbour *neighbour = device->neighbours[window];
 
-    return likely(local_is_open(device, window) && !neighbour->stall.checked_at &&
+    return likely(local_is_open(device, window) && !neighbour->stall.began_at &&
                   record_has_room(&neighbour->writer, ROCE_MOST_BYTES)) ||
            look_for_room(device, window);
 }

@@ -88,7 +88,6 @@ Test(verbs_device, a_full_socket_holds_up_datagrams_and_loses_none)
     need_namespaces();
     if (sh("unshare -rn tc qdisc add dev lo root tbf rate 1mbit burst 9k limit 9k").status)
         cr_skip_test("this kernel cannot limit an interface's rate");
-    setenv("SHFI_TIMEOUT", "60", 1);
     assert_lines(
         between("limit() { on 1 tc qdisc replace dev eth0 root tbf rate $1 burst 64k limit 99m; }; "
                 "is_empty() { on 1 tc -s qdisc show dev eth0 | grep -q \"backlog 0b\"; }; "
