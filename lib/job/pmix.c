@@ -73,7 +73,9 @@ static void note_ended_rank(size_t registration, pmix_status_t event, const pmix
 
 const atomic_bool *pmix_watch_ranks(const struct launcher *launcher)
 {
-    pmix_status_t events[] = {PMIX_ERR_PROC_ABORTED, PMIX_EVENT_PROC_TERMINATED};
+    pmix_status_t events[] = {PMIX_EVENT_PROC_TERMINATED,   PMIX_ERR_PROC_ABORTED,
+                              PMIX_ERR_PROC_ABORTED_BY_SIG, PMIX_ERR_PROC_TERM_WO_SYNC,
+                              PMIX_ERR_PROC_KILLED_BY_CMD,  PMIX_ERR_EXIT_NONZERO_TERM};
 
     if (ended_ranks || !(ended_ranks = calloc(launcher->ranks, sizeof *ended_ranks)))
         return ended_ranks;
