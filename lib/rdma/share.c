@@ -1,5 +1,8 @@
 #include "rdma/share.h"
 
+#include <sys/socket.h>
+#include <unistd.h>
+
 _Static_assert((int)REGION_SLOTS == (int)CHANNEL_REGIONS, "the board has a word for each slot");
 
 static int tell(const struct channel *channel, const struct region *region, int file)
@@ -12,12 +15,27 @@ static int tell(const struct channel *channel, const struct region *region, int 
     return enclosed_send(channel->socket, &offer, sizeof offer, (struct enclosures){file, -1});
 }
 
+/*
+ * Whoever can write to a file of reserved hugepages can punch one out, and we would get SIGBUS if
+ * none is left to replace it. So such a file goes only to our own user, who could as well send us a
+ * signal. Other peers reach the region through our engine.
+ */
+static bool may_have_file(const struct channel *channel, const struct region *region)
+{
+    struct ucred peer;
+
+    return region->memory.pages != PAGES_HUGE || !(region->rights & SHFI_ALLOW_WRITE) ||
+           (getsockopt(channel->socket, SOL_SOCKET, SO_PEERCRED, &peer,
+                       &(socklen_t){sizeof peer}) == 0 &&
+            peer.uid == geteuid());
+}
+
 void share_offer_anew(struct channel *channel, const struct region *region)
 {
     _Atomic uint32_t *offered = &channel->own_board->offered[region_slot(region->key)];
 
     *offered = region_serial(region->key);
-    if (tell(channel, region, region->file))
+    if (may_have_file(channel, region) && tell(channel, region, region->file))
         *offered = 0; /* to be tried again at the next use */
 }
 
