@@ -76,6 +76,7 @@ static void copy_lines(uint8_t *to, const uint8_t *from, size_t length, size_t t
 void copy_ahead(uint8_t *to, const uint8_t *from, size_t length, size_t to_lead, size_t from_lead)
 {
     copy_lines(to, from, length, to_lead, from_lead);
+    clear_upper_vector_halves();
 }
 
 void stream_lines(uint8_t *to, const uint8_t *from, size_t length)

@@ -3,13 +3,11 @@
 #include <isa-l/crc.h>
 #include <isa-l/crc64.h>
 
-/* Returns its argument, after clearing the upper halves of the vector registers. */
+#include "base/machine.h"
+
 static inline uint64_t with_clean_registers(uint64_t checksum)
 {
-#ifdef __x86_64__
-    if (__builtin_cpu_supports("avx"))
-        __asm__ volatile("vzeroupper" : "+r"(checksum));
-#endif
+    clear_upper_vector_halves();
     return checksum;
 }
 

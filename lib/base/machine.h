@@ -55,6 +55,19 @@ static inline void prefetch_for_write(const void *address)
 #endif
 }
 
+/*
+ * Call this right after a function that may have used AVX. While the upper halves of the vector
+ * registers are in use, the program's own SSE code runs several times slower. ISA-L does not clear
+ * them, and nor does gcc below -O2.
+ */
+static inline void clear_upper_vector_halves(void)
+{
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx"))
+        __asm__ volatile("vzeroupper" ::: "memory");
+#endif
+}
+
 /* Copies the first and the last `half` bytes, which may overlap. */
 static __rte_always_inline void copy_ends(uint8_t *to, const uint8_t *from, size_t length,
                                           size_t half)
