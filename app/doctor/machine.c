@@ -15,6 +15,8 @@
 
 enum {
     FEWEST_DESCRIPTORS = 32,
+    RANK_DESCRIPTORS = 24, /* with the standard streams and the launcher's */
+    RANK_AND_HUB_DESCRIPTORS = 60,
     AMPLE_DESCRIPTORS = 2 * WINDOWS_PER_ISR, /* a socket for each peer, and the program's own */
     AMPLE_HUGE_MIB = 512,
     AMPLE_MEMORY_MIB = 64,
@@ -57,6 +59,14 @@ static void check_cpu(struct report *report)
             plural(count));
 }
 
+/* A sixteenth of the limit is for calls that are under way. */
+static uintmax_t descriptors_for_peers(rlim_t limit, unsigned fixed)
+{
+    return RTE_MAX(limit - limit / 16, (rlim_t)fixed) - fixed;
+}
+
+/* A launched job's hub is in each rank's own process, which so has both ends of a remote peer's
+ * socket. */
 static void check_descriptors(struct report *report)
 {
     struct rlimit limit = {0};
@@ -67,8 +77,12 @@ static void check_descriptors(struct report *report)
                                                             : FINE;
 
     remedy(report, "ulimit -n %d, or LimitNOFILE= in a systemd unit", AMPLE_DESCRIPTORS);
-    finding(report, level, "descriptors", "the limit is %ju, and each peer takes one",
-            (uintmax_t)limit.rlim_cur);
+    finding(
+        report, level, "descriptors",
+        "the limit is %ju, which lets a rank have %ju peers on its own host, or under mpirun or "
+        "srun %ju on other hosts",
+        (uintmax_t)limit.rlim_cur, descriptors_for_peers(limit.rlim_cur, RANK_DESCRIPTORS),
+        descriptors_for_peers(limit.rlim_cur, RANK_AND_HUB_DESCRIPTORS) / 2);
 }
 
 static void check_memory_limit(struct report *report)

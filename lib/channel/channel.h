@@ -117,7 +117,7 @@ struct channel {
     int socket;
     uint32_t far_bell;
     struct memory far_doorbell;
-    uint64_t dial_at;
+    uint64_t dial_at; /* when the call is to be placed, or was */
     uint64_t dial_gap;
     enum verdict last_failure;
     uint64_t patience;  /* how long a call is made again */

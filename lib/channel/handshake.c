@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -13,6 +14,11 @@
 
 #define FIRST_DIAL_GAP MILLISECOND
 #define LONGEST_DIAL_GAP (64 * MILLISECOND)
+
+enum {
+    FEW_CALLS = 2,
+    DESCRIPTORS_PER_CALL = 64, /* of the process's limit, for each call that may be under way */
+};
 
 static void begin(struct endpoint *endpoint, struct channel *channel, int near, int far)
 {
@@ -164,13 +170,32 @@ static int make_memory(struct channel *channel)
     return error ? error : memory;
 }
 
+/*
+ * When two windows call each other at once, both calls take descriptors until one gives way. So a
+ * window that has many calls under way holds back the next, or a large job would run out. Calls
+ * that have been waiting for long are not counted, lest a peer that is stopped hold up all the
+ * others.
+ */
+static bool has_too_many_calls(const struct endpoint *endpoint)
+{
+    const uint64_t now = now_ns();
+    const struct channel *channel;
+    struct rlimit limit;
+    unsigned calls = 0;
+
+    LIST_FOREACH (channel, &endpoint->channels, entry)
+        calls += channel->state == CHANNEL_CALLING && now - channel->dial_at < SECOND;
+    return calls >= FEW_CALLS && !endpoint_is_hub(endpoint) &&
+           getrlimit(RLIMIT_NOFILE, &limit) == 0 && calls >= limit.rlim_cur / DESCRIPTORS_PER_CALL;
+}
+
 static enum verdict connect_socket(struct endpoint *endpoint, struct channel *channel)
 {
     const uint64_t to = channel->call.to;
 
     if (is_remote(endpoint, channel) && !endpoint->hub.count)
         return VERDICT_NO_ROUTE;
-    if (now_ns() < endpoint->congested_until)
+    if (now_ns() < endpoint->congested_until || has_too_many_calls(endpoint))
         return VERDICT_CONGESTED;
     const int socket = folder_dial(endpoint->folder,
                                    is_remote(endpoint, channel)
@@ -204,6 +229,7 @@ static enum verdict place_call(struct endpoint *endpoint, struct channel *channe
         channel->call.to = channel->call.from;
         begin(endpoint, channel, 0, 0);
     } else if (!verdict) {
+        channel->dial_at = now_ns();
         endpoint_await_answer(endpoint, channel);
     }
     return verdict;

@@ -87,3 +87,12 @@ Test(launchers, the_memory_for_long_messages_is_shared_among_senders_and_given_b
     need_no_sanitiser("its allocator cannot be capped or counted");
     assert_lines(sh("shfi run -n 6 disturbed gives-memory-back"), "passed", 6);
 }
+
+Test(launchers, a_rank_can_have_as_many_peers_as_the_doctor_says_under_a_low_limit)
+{
+    assert_lines(sh("prlimit --nofile=48 shfi doctor"), "have 21 peers on its own host", 1);
+    assert_lines(sh("shfi run -n 22 prlimit --nofile=48 disturbed calls-everyone"), "passed", 22);
+    assert_lines(sh("prlimit --nofile=88 shfi doctor"), "srun 11 on other hosts", 1);
+    assert_lines(on_hosts(12, "", "launch 1 prlimit --nofile=88 disturbed calls-everyone"),
+                 "passed", 12);
+}
