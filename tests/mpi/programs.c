@@ -44,7 +44,7 @@ static struct outcome run(int hosts, int ranks, const char *program)
 #define EVERYTHING                                                                                 \
     "mpi-rank objects buffers roomy_receives probes datatypes cancelled_send splits one_sided "    \
     "accumulates "                                                                                 \
-    "threads"
+    "compare_and_swap threads"
 
 Test(mpi, an_mpi4py_program_gets_everything_right)
 {
