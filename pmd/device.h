@@ -26,6 +26,7 @@ struct device {
     struct queue_setup rx_setup[NIC_QUEUES];
     struct queue_setup tx_setup[NIC_QUEUES];
     bool started;
+    uint16_t mtu;   /* 0 until the program sets one */
     bool unplugged; /* by rte_eth_dev_set_link_down() */
     struct site site;
 };
@@ -50,7 +51,7 @@ void statistics_provide(struct eth_dev_ops *ops);
 
 /* queues.c. The first two are for use during a change of the NIC. */
 void queues_run(struct rte_eth_dev *dev, bool running);
-void queues_take_offloads(struct rte_eth_dev *dev);
+void queues_take_settings(struct rte_eth_dev *dev);
 void queues_set_bursts(struct rte_eth_dev *dev);
 
 /* steering.c, during a change. */

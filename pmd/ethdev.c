@@ -58,22 +58,50 @@ static int get_info(struct rte_eth_dev *dev, struct rte_eth_dev_info *info)
     return 0;
 }
 
+/* Some NICs' drivers turn scatter on unasked in this case, so a program may be counting on that. */
+static void warn_of_small_mbufs(const struct rte_eth_dev *dev)
+{
+    const struct device *device = device_of(dev);
+
+    for (uint16_t queue = 0; queue < dev->data->nb_rx_queues; queue++) {
+        const uint32_t longest = device->nic.rx[queue].intake.longest;
+
+        if (dev->data->rx_queues[queue] && longest < device->mtu + (uint32_t)RTE_ETHER_HDR_LEN) {
+            rte_log(RTE_LOG_WARNING, logtype,
+                    "%s: the MTU is %u, but queue %u drops frames of over %u bytes: give it larger "
+                    "mbufs, or RTE_ETH_RX_OFFLOAD_SCATTER\n",
+                    dev->data->name, device->mtu, queue, longest);
+            return;
+        }
+    }
+}
+
 static int configure(struct rte_eth_dev *dev)
 {
-    struct nic *nic = nic_of(dev);
+    struct device *device = device_of(dev);
+    struct nic *nic = &device->nic;
 
     nic_begin_change(nic);
     int error = steering_configure(dev);
 
     nic->tx_queues = dev->data->nb_tx_queues;
-    queues_take_offloads(dev);
+    /* DPDK puts the standard MTU in place of none, so that value alone sets no limit. */
+    if (device->mtu || dev->data->mtu != RTE_ETHER_MTU)
+        device->mtu = dev->data->mtu;
+    queues_take_settings(dev);
     nic_end_change(nic);
     return log_failure(dev->data->name, error);
 }
 
-/* Frames of any length are carried, whatever the two ends' MTUs. */
+/* As on a NIC, it limits only what is received. */
 static int set_mtu(struct rte_eth_dev *dev, uint16_t mtu)
 {
+    nic_begin_change(nic_of(dev));
+    device_of(dev)->mtu = mtu;
+    queues_take_settings(dev);
+    nic_end_change(nic_of(dev));
+    if (device_of(dev)->started)
+        warn_of_small_mbufs(dev);
     return 0;
 }
 
@@ -104,6 +132,7 @@ static int set_started(struct rte_eth_dev *dev, bool started)
 
 static int start(struct rte_eth_dev *dev)
 {
+    warn_of_small_mbufs(dev);
     return set_started(dev, true);
 }
 

@@ -132,10 +132,18 @@ static uint64_t rx_offloads(const struct rte_eth_dev *dev, uint16_t queue)
     return dev->data->dev_conf.rxmode.offloads | device_of(dev)->rx_setup[queue].offloads;
 }
 
-void queues_take_offloads(struct rte_eth_dev *dev)
+void queues_take_settings(struct rte_eth_dev *dev)
 {
-    for (uint16_t queue = 0; queue < dev->data->nb_rx_queues; queue++)
-        nic_of(dev)->rx[queue].offloads = rx_offloads(dev, queue);
+    struct device *device = device_of(dev);
+    const uint32_t longest =
+        device->mtu ? device->mtu + RTE_ETHER_HDR_LEN + 2 * RTE_VLAN_HLEN : FRAME_MAX_BYTES;
+
+    for (uint16_t queue = 0; queue < dev->data->nb_rx_queues; queue++) {
+        struct rx_queue *rx = &device->nic.rx[queue];
+
+        rx->offloads = rx_offloads(dev, queue);
+        intake_set_limit(&rx->intake, longest, rx->offloads & RTE_ETH_RX_OFFLOAD_SCATTER);
+    }
 }
 
 static int set_up_rx(struct rte_eth_dev *dev, uint16_t queue, uint16_t descriptors, unsigned socket,
@@ -147,7 +155,7 @@ static int set_up_rx(struct rte_eth_dev *dev, uint16_t queue, uint16_t descripto
     device->rx_setup[queue] =
         (struct queue_setup){descriptors, conf->rx_deferred_start, conf->offloads};
     intake_set_pool(&device->nic.rx[queue].intake, pool, dev->data->port_id);
-    queues_take_offloads(dev);
+    queues_take_settings(dev);
     dev->data->rx_queues[queue] = &device->nic.rx[queue];
     nic_end_change(&device->nic);
     return 0;
@@ -172,7 +180,7 @@ static int set_up_tx(struct rte_eth_dev *dev, uint16_t queue, uint16_t descripto
 static int set_vlan_offloads(struct rte_eth_dev *dev, int changed)
 {
     nic_begin_change(nic_of(dev));
-    queues_take_offloads(dev);
+    queues_take_settings(dev);
     nic_end_change(nic_of(dev));
     return 0;
 }
@@ -183,7 +191,7 @@ static void describe_rx(struct rte_eth_dev *dev, uint16_t queue, struct rte_eth_
 
     info->mp = device->nic.rx[queue].intake.pool;
     info->rx_buf_size = device->nic.rx[queue].intake.room;
-    info->scattered_rx = true;
+    info->scattered_rx = !!(rx_offloads(dev, queue) & RTE_ETH_RX_OFFLOAD_SCATTER);
     info->nb_desc = device->rx_setup[queue].descriptors;
     info->conf.rx_deferred_start = device->rx_setup[queue].deferred;
     info->conf.offloads = rx_offloads(dev, queue);

@@ -37,7 +37,7 @@ static void take_reading(const struct rte_eth_dev *dev, struct reading *reading)
 
 static uint64_t rx_errors(const struct rx_counters *rx)
 {
-    return rx->malformed_errors + rx->truncated_errors;
+    return rx->oversize_errors + rx->malformed_errors + rx->truncated_errors;
 }
 
 static uint64_t rx_drops(const struct rx_counters *rx)

@@ -19,6 +19,12 @@ void intake_set_pool(struct intake *intake, struct rte_mempool *pool, uint16_t p
     intake->room = rte_pktmbuf_data_room_size(pool) - RTE_PKTMBUF_HEADROOM;
 }
 
+void intake_set_limit(struct intake *intake, uint32_t longest, bool may_chain)
+{
+    intake->longest_unchained = RTE_MIN(longest, intake->room);
+    intake->longest = may_chain ? longest : intake->longest_unchained;
+}
+
 int inlet_open(struct inlet *inlet, struct channel *channel, unsigned lane,
                const struct memory *areas)
 {
@@ -91,6 +97,7 @@ enum outcome {
     NOT_YET,
     RECALLED,
     NO_MBUFS,
+    OVERSIZE,
     MALFORMED,
 };
 
@@ -99,7 +106,13 @@ struct chain {
     struct rte_mbuf *head;
     struct rte_mbuf *last;
     uint32_t hash;
+    uint32_t frame_bytes; /* as far as is known; the rest of an oversize frame is not copied */
 };
+
+static bool is_oversize(const struct chain *chain)
+{
+    return chain->frame_bytes > chain->intake->longest;
+}
 
 /* Room for up to *length bytes at the end of the chain, which then counts them; or NULL. */
 static uint8_t *extend(struct chain *chain, uint32_t *length)
@@ -157,8 +170,9 @@ static enum outcome append_described(struct chain *chain, const struct inlet *in
     uint32_t length = descriptor_length(&descriptor);
     const uint8_t *bytes = described_bytes(inlet, descriptor);
 
-    if ((chain->head ? chain->head->pkt_len : 0) + length > FRAME_MAX_BYTES)
-        return MALFORMED;
+    chain->frame_bytes += length;
+    if (unlikely(is_oversize(chain)))
+        return chain->frame_bytes > FRAME_MAX_BYTES ? MALFORMED : WHOLE;
     if (descriptor_area(&descriptor) == AREA_SPILL)
         return append_spilled(chain, inlet, descriptor_offset(&descriptor), length);
     enum outcome outcome = bytes ? append(chain, bytes, length, 0) : MALFORMED;
@@ -178,6 +192,15 @@ static enum outcome read_descriptors(struct chain *chain, const struct inlet *in
     return outcome;
 }
 
+static enum outcome read_bytes(struct chain *chain, const struct inlet *inlet,
+                               const struct record *record)
+{
+    chain->frame_bytes = record->total;
+    return unlikely(is_oversize(chain))
+               ? WHOLE
+               : append(chain, record->data, record->length, distance_lead(&inlet->distance));
+}
+
 static enum outcome read_frame(struct chain *chain, struct inlet *inlet)
 {
     struct record_reader *reader = &inlet->reader;
@@ -190,15 +213,17 @@ static enum outcome read_frame(struct chain *chain, struct inlet *inlet)
         chain->hash = record.tag;
         if (record.total > FRAME_MAX_BYTES || record_is_reference(&record))
             return MALFORMED;
-        outcome = has_descriptors(reader)
-                      ? read_descriptors(chain, inlet, &record)
-                      : append(chain, record.data, record.length, distance_lead(&inlet->distance));
+        outcome = has_descriptors(reader) ? read_descriptors(chain, inlet, &record)
+                                          : read_bytes(chain, inlet, &record);
     } while (outcome == WHOLE && reader->missing);
+    if (unlikely(is_oversize(chain)) && outcome == WHOLE)
+        return OVERSIZE;
     return outcome == WHOLE && !chain->head ? MALFORMED : outcome;
 }
 
 /* If it cannot be finished now, it is left in the lane. */
-static __rte_noinline struct rte_mbuf *receive_any(struct inlet *inlet, struct intake *intake)
+static inline enum outcome receive_or_drop(struct inlet *inlet, struct intake *intake,
+                                           struct rte_mbuf **frame)
 {
     const struct record_reader reader = inlet->reader;
     const struct consumer fifo = inlet->fifo;
@@ -209,18 +234,37 @@ static __rte_noinline struct rte_mbuf *receive_any(struct inlet *inlet, struct i
         inlet->owes |= has_descriptors(&inlet->reader);
         intake->borrowed += has_descriptors(&inlet->reader);
         intake->bytes += chain.head->pkt_len;
-        return chain.head;
+        *frame = chain.head;
+        return WHOLE;
     }
     rte_pktmbuf_free(chain.head);
     inlet->mid_frame = outcome == NOT_YET && !inlet->reader.broken;
     intake->no_mbufs += outcome == NO_MBUFS;
-    if (outcome == MALFORMED) {
+    if (outcome == OVERSIZE) {
+        inlet->owes |= has_descriptors(&inlet->reader);
+        intake->oversize++;
+    } else if (outcome == MALFORMED) {
         record_give_up(&inlet->reader);
     } else if (!inlet->reader.broken) {
         inlet->reader = reader;
         inlet->fifo = fifo;
     }
-    return NULL;
+    return outcome;
+}
+
+/*
+ * The next frame that is not oversize, since a program may take an empty burst to mean that nothing
+ * is waiting. One lap of the ring is all that an honest sender can have written.
+ */
+static __rte_noinline struct rte_mbuf *receive_any(struct inlet *inlet, struct intake *intake)
+{
+    struct rte_mbuf *frame = NULL;
+
+    while (unlikely(receive_or_drop(inlet, intake, &frame) == OVERSIZE) &&
+           record_is_waiting(&inlet->reader) &&
+           inlet->fifo.tail - inlet->fifo.released < inlet->fifo.lines)
+        continue;
+    return frame;
 }
 
 /* Frames that have one record and fit one mbuf. These fill raw mbufs until another kind comes. */
@@ -250,7 +294,7 @@ static inline unsigned fill_plain(struct inlet *inlet, struct intake *shared,
             run.data += record_stride(run.length);
         }
         bytes += run.count * run.length;
-    } while (count < most && is_at_plain(inlet, &place, intake.room));
+    } while (count < most && is_at_plain(inlet, &place, intake.longest_unchained));
     inlet->reader.place = place;
     shared->bytes += bytes;
     return count;
@@ -292,7 +336,7 @@ static unsigned fill_borrowed(struct inlet *inlet, struct intake *intake, struct
         uint32_t length = descriptor_length(&descriptor);
         const uint8_t *bytes = described_bytes(inlet, descriptor);
 
-        if (unlikely(!bytes || length - 1 >= intake->room))
+        if (unlikely(!bytes || length - 1 >= intake->longest_unchained))
             break;
         prefetch_later_frame(inlet);
         memcpy(prepare(frames[count], intake, length, place->tag), bytes, length);
@@ -300,7 +344,7 @@ static unsigned fill_borrowed(struct inlet *inlet, struct intake *intake, struct
             break;
         record_take_run(place, 1);
         intake->bytes += length;
-    } while (++count < most && is_at_borrowed(inlet, intake->room));
+    } while (++count < most && is_at_borrowed(inlet, intake->longest_unchained));
     intake->borrowed += count;
     inlet->owes = true;
     return count;
@@ -310,9 +354,9 @@ static unsigned fill_borrowed(struct inlet *inlet, struct intake *intake, struct
 static inline unsigned receive_simple(struct inlet *inlet, struct intake *intake,
                                       struct rte_mbuf **frames, unsigned most)
 {
-    bool is_plain = is_at_plain(inlet, &inlet->reader.place, intake->room);
+    bool is_plain = is_at_plain(inlet, &inlet->reader.place, intake->longest_unchained);
 
-    if ((!is_plain && !is_at_borrowed(inlet, intake->room)) ||
+    if ((!is_plain && !is_at_borrowed(inlet, intake->longest_unchained)) ||
         unlikely(rte_mempool_get_bulk(intake->pool, (void **)frames, most)))
         return 0;
     unsigned count = likely(is_plain) ? fill_plain(inlet, intake, frames, most)

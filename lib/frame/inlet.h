@@ -10,8 +10,11 @@ struct intake {
     uint64_t pool_flags; /* that every mbuf of the pool has */
     uint64_t hash_flag;  /* for a frame that came with a hash; 0 if none is wanted */
     uint32_t room;       /* in each mbuf */
+    uint32_t longest;    /* longer frames are dropped */
+    uint32_t longest_unchained;
     uint64_t bytes;
     uint64_t no_mbufs; /* times that a frame had to wait for one */
+    uint64_t oversize; /* frames that were dropped for their length */
     uint64_t borrowed; /* frames that came as descriptors */
 };
 
@@ -36,6 +39,9 @@ static inline bool frame_is_from_inlet(const struct rte_mbuf *frame)
 }
 
 void intake_set_pool(struct intake *intake, struct rte_mempool *pool, uint16_t port);
+
+/* Call after intake_set_pool(). Unless it may chain mbufs, a frame must also fit in one. */
+void intake_set_limit(struct intake *intake, uint32_t longest, bool may_chain);
 
 /* Before it is read, `reader.counters` must be set. */
 int inlet_open(struct inlet *inlet, struct channel *channel, unsigned lane,

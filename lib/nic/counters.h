@@ -12,6 +12,7 @@
     C(unicast_filter_drops)                                                                        \
     C(multicast_filter_drops)                                                                      \
     C(vlan_filter_drops)                                                                           \
+    C(oversize_errors)  /* longer than the MTU, or than an mbuf without scatter */                 \
     C(malformed_errors) /* a peer broke the format */                                              \
     C(truncated_errors) /* its link failed in the middle of a frame */
 

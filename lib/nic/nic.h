@@ -144,6 +144,7 @@ static inline struct rx_counters nic_rx_counters(const struct rx_queue *queue)
     struct rx_counters counters = queue->counters;
 
     counters.zero_copy_packets = queue->intake.borrowed;
+    counters.oversize_errors = queue->intake.oversize;
     counters.mbuf_waits = queue->intake.no_mbufs;
     counters.malformed_errors += queue->refused.malformed + queue->refused.wrong_job;
     return counters;

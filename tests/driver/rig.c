@@ -64,17 +64,24 @@ void remove_port(uint16_t port)
     cr_assert(rte_eth_dev_get_name_by_port(port, name) == 0 && rte_vdev_uninit(name) == 0);
 }
 
-void start_port(uint16_t port, unsigned rx_queues, unsigned tx_queues,
-                const struct rte_eth_conf *conf)
+void start_port_exactly(uint16_t port, unsigned rx_queues, unsigned tx_queues,
+                        const struct rte_eth_conf *conf)
 {
-    cr_assert_eq(
-        rte_eth_dev_configure(port, rx_queues, tx_queues, conf ? conf : &(struct rte_eth_conf){0}),
-        0, "%s", eal_complaint());
+    cr_assert_eq(rte_eth_dev_configure(port, rx_queues, tx_queues, conf), 0, "%s", eal_complaint());
     for (unsigned queue = 0; queue < rx_queues; queue++)
         cr_assert_eq(rte_eth_rx_queue_setup(port, queue, 0, SOCKET_ID_ANY, NULL, pool), 0);
     for (unsigned queue = 0; queue < tx_queues; queue++)
         cr_assert_eq(rte_eth_tx_queue_setup(port, queue, 0, SOCKET_ID_ANY, NULL), 0);
     cr_assert_eq(rte_eth_dev_start(port), 0);
+}
+
+void start_port(uint16_t port, unsigned rx_queues, unsigned tx_queues,
+                const struct rte_eth_conf *conf)
+{
+    struct rte_eth_conf scattering = conf ? *conf : (struct rte_eth_conf){0};
+
+    scattering.rxmode.offloads |= RTE_ETH_RX_OFFLOAD_SCATTER;
+    start_port_exactly(port, rx_queues, tx_queues, &scattering);
 }
 
 uint16_t start_plainly(uint16_t port)

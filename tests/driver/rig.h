@@ -29,7 +29,10 @@ const char *on_host(unsigned isr);
 uint16_t probe_port(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void remove_port(uint16_t port);
 
-/* `conf` may be NULL. */
+void start_port_exactly(uint16_t port, unsigned rx_queues, unsigned tx_queues,
+                        const struct rte_eth_conf *conf);
+
+/* The same with scatter added, for frames of any length. `conf` may be NULL. */
 void start_port(uint16_t port, unsigned rx_queues, unsigned tx_queues,
                 const struct rte_eth_conf *conf);
 
