@@ -25,6 +25,7 @@ struct device {
     struct tally at_reset;
     struct queue_setup rx_setup[NIC_QUEUES];
     struct queue_setup tx_setup[NIC_QUEUES];
+    bool is_switch;
     bool started;
     uint16_t mtu;   /* 0 until the program sets one */
     bool unplugged; /* by rte_eth_dev_set_link_down() */

@@ -221,6 +221,7 @@ static void set_defaults(struct rte_eth_dev *dev, const struct arguments *argume
     nic->face.addresses[0] = dev->data->mac_addrs[0] = arguments->has_mac ? arguments->mac : own;
     nic->face.zero_copy = arguments->zero_copy;
     memcpy(nic->face.rss_key, rss_default_key, sizeof nic->face.rss_key);
+    device_of(dev)->is_switch = arguments->is_switch;
     nic->give_types = true;
     nic->filter.promiscuous = nic->filter.all_multicast = !arguments->is_switch;
     dev->data->promiscuous = dev->data->all_multicast = !arguments->is_switch;

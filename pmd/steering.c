@@ -4,32 +4,45 @@
 #include "base/error.h"
 #include "device.h"
 
-/* Filters. A cable keeps them, but takes every frame. */
+/* Filters. */
 
-static int set_flag(atomic_bool *flag, bool on)
+static int set_promiscuous(struct rte_eth_dev *dev, bool on)
 {
-    *flag = on;
+    struct nic *nic = nic_of(dev);
+
+    if (device_of(dev)->is_switch) {
+        nic->filter.promiscuous = on;
+        return 0;
+    }
+    /* dpdk-dumpcap turns the mode off as it leaves, which would cut a working cable. */
+    if (rte_eal_process_type() != RTE_PROC_PRIMARY)
+        return -ENOTSUP;
+    nic_begin_change(nic);
+    nic->filter.promiscuous = on;
+    nic_end_change(nic);
     return 0;
 }
 
 static int enable_promiscuous(struct rte_eth_dev *dev)
 {
-    return set_flag(&nic_of(dev)->filter.promiscuous, true);
+    return set_promiscuous(dev, true);
 }
 
 static int disable_promiscuous(struct rte_eth_dev *dev)
 {
-    return set_flag(&nic_of(dev)->filter.promiscuous, false);
+    return set_promiscuous(dev, false);
 }
 
 static int enable_all_multicast(struct rte_eth_dev *dev)
 {
-    return set_flag(&nic_of(dev)->filter.all_multicast, true);
+    nic_of(dev)->filter.all_multicast = true;
+    return 0;
 }
 
 static int disable_all_multicast(struct rte_eth_dev *dev)
 {
-    return set_flag(&nic_of(dev)->filter.all_multicast, false);
+    nic_of(dev)->filter.all_multicast = false;
+    return 0;
 }
 
 static int add_address(struct rte_eth_dev *dev, struct rte_ether_addr *address, uint32_t index,
@@ -106,6 +119,11 @@ int steering_configure(struct rte_eth_dev *dev)
 
     if (conf->rxmode.mq_mode & ~RTE_ETH_MQ_RX_RSS_FLAG)
         return fail(EINVAL, "receive queues can be chosen by RSS, but not by VMDq or DCB");
+    if (conf->txmode.mq_mode != RTE_ETH_MQ_TX_NONE)
+        return fail(EINVAL, "transmit queues cannot be grouped by VMDq or DCB");
+    if (conf->lpbk_mode)
+        return fail(EINVAL,
+                    "there is no lpbk_mode: for a loopback, give 'peer' the value of 'win'");
     int error = take_hash(face, conf->rxmode.mq_mode ? &conf->rx_adv_conf.rss_conf
                                                      : &(struct rte_eth_rss_conf){0});
 

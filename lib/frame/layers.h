@@ -41,6 +41,17 @@ static inline bool is_vlan_tag(const uint8_t *at)
     return load_be16(at) == RTE_ETHER_TYPE_VLAN || load_be16(at) == RTE_ETHER_TYPE_QINQ;
 }
 
+/* How many VLAN tags follow the Ethernet addresses, up to two. */
+static inline unsigned count_vlan_tags(const struct rte_mbuf *frame)
+{
+    const uint8_t *tag = rte_pktmbuf_mtod_offset(frame, const uint8_t *, ETHER_ADDRESSES_BYTES);
+
+    if (frame->data_len < RTE_ETHER_HDR_LEN + RTE_VLAN_HLEN || !is_vlan_tag(tag))
+        return 0;
+    return 1 + (frame->data_len >= RTE_ETHER_HDR_LEN + 2 * RTE_VLAN_HLEN &&
+                is_vlan_tag(tag + RTE_VLAN_HLEN));
+}
+
 struct layers layers_parse(const uint8_t *bytes, uint32_t length);
 
 /* `spare` is used only if the headers are in several segments. */

@@ -76,17 +76,22 @@ static bool fill_checksums(const struct rte_mbuf *frame, struct patch *patch)
 {
     uint64_t transport = frame->ol_flags & RTE_MBUF_F_TX_L4_MASK;
     int protocol = transport == RTE_MBUF_F_TX_UDP_CKSUM ? IPPROTO_UDP : IPPROTO_TCP;
-    struct layers layers = {
-        .bytes = patch->bytes, .l3 = frame->l2_len, .l4 = frame->l2_len + frame->l3_len};
-    uint8_t *ip = patch->bytes + layers.l3;
+    const bool is_tunnel = frame->ol_flags & (RTE_MBUF_F_TX_OUTER_IPV4 | RTE_MBUF_F_TX_OUTER_IPV6);
+    const uint32_t l3 = (is_tunnel ? frame->outer_l2_len + frame->outer_l3_len : 0) + frame->l2_len;
+    struct layers layers = {.bytes = patch->bytes, .l3 = l3, .l4 = l3 + frame->l3_len};
     uint16_t sum;
 
     if (frame->l3_len < sizeof(struct rte_ipv4_hdr) || transport == RTE_MBUF_F_TX_SCTP_CKSUM ||
         layers.l4 + (transport ? checksum_offset(protocol) + sizeof sum : 0) > patch->length)
         return false;
-    if (frame->ol_flags & RTE_MBUF_F_TX_IP_CKSUM)
+    if (frame->ol_flags & RTE_MBUF_F_TX_IP_CKSUM) {
+        uint8_t *ip = patch->bytes + layers.l3;
+
+        if (*ip >> 4 != 4)
+            return false;
         set_checksum(ip + offsetof(struct rte_ipv4_hdr, hdr_checksum),
                      rte_raw_cksum(ip, frame->l3_len), false);
+    }
     if (!transport)
         return true;
     if (!sum_transport(frame, &layers, protocol, &sum))
@@ -113,7 +118,7 @@ bool offload_transmit(const struct rte_mbuf *frame, struct patch *patch)
 
     if (headers != patch->bytes)
         memcpy(patch->bytes, headers, patch->length);
-    if (patch->length < RTE_ETHER_HDR_LEN ||
+    if (patch->length < RTE_ETHER_HDR_LEN || frame->ol_flags & OFFLOAD_TX_REFUSED_FLAGS ||
         (frame->ol_flags & (RTE_MBUF_F_TX_IP_CKSUM | RTE_MBUF_F_TX_L4_MASK) &&
          !fill_checksums(frame, patch)))
         return false;
@@ -126,28 +131,39 @@ bool offload_transmit(const struct rte_mbuf *frame, struct patch *patch)
 
 /* Receiving. */
 
+/* Removes `length` bytes that begin `offset` bytes into the frame. */
+static void cut_out(struct rte_mbuf *frame, size_t offset, uint16_t length)
+{
+    const uint8_t *start = rte_pktmbuf_mtod(frame, const uint8_t *);
+
+    memmove(rte_pktmbuf_adj(frame, length), start, offset);
+}
+
+/* VLAN stripping takes only an 802.1Q tag, since the mbuf could not say that it had been another.
+ */
 static void strip_tags(struct rte_mbuf *frame, uint64_t offloads)
 {
-    uint8_t *start = rte_pktmbuf_mtod(frame, uint8_t *);
-    const uint8_t *tag = start + ETHER_ADDRESSES_BYTES;
-    unsigned stripped = 0;
+    const uint8_t *tag = rte_pktmbuf_mtod_offset(frame, const uint8_t *, ETHER_ADDRESSES_BYTES);
+    const unsigned tags = count_vlan_tags(frame);
+    size_t offset = ETHER_ADDRESSES_BYTES;
 
-    if (frame->data_len < RTE_ETHER_HDR_LEN + RTE_VLAN_HLEN || !is_vlan_tag(tag))
-        return;
-    if (offloads & RTE_ETH_RX_OFFLOAD_QINQ_STRIP &&
-        frame->data_len >= RTE_ETHER_HDR_LEN + 2 * RTE_VLAN_HLEN &&
-        is_vlan_tag(tag + RTE_VLAN_HLEN)) {
+    if (tags == 2 && offloads & (RTE_ETH_RX_OFFLOAD_QINQ_STRIP | RTE_ETH_RX_OFFLOAD_VLAN_EXTEND)) {
         frame->vlan_tci_outer = load_be16(tag + RTE_ETHER_TYPE_LEN);
-        frame->vlan_tci = load_be16(tag + RTE_VLAN_HLEN + RTE_ETHER_TYPE_LEN);
-        frame->ol_flags |= RTE_MBUF_F_RX_QINQ | RTE_MBUF_F_RX_QINQ_STRIPPED | RTE_MBUF_F_RX_VLAN;
-        stripped = RTE_VLAN_HLEN;
+        tag += RTE_VLAN_HLEN;
+        frame->vlan_tci = load_be16(tag + RTE_ETHER_TYPE_LEN);
+        frame->ol_flags |= RTE_MBUF_F_RX_QINQ | RTE_MBUF_F_RX_VLAN;
+        if (offloads & RTE_ETH_RX_OFFLOAD_QINQ_STRIP) {
+            frame->ol_flags |= RTE_MBUF_F_RX_QINQ_STRIPPED;
+            cut_out(frame, offset, RTE_VLAN_HLEN);
+        } else {
+            offset += RTE_VLAN_HLEN;
+        }
     }
-    if (offloads & RTE_ETH_RX_OFFLOAD_VLAN_STRIP) {
-        frame->vlan_tci = load_be16(tag + stripped + RTE_ETHER_TYPE_LEN);
+    if (tags && offloads & RTE_ETH_RX_OFFLOAD_VLAN_STRIP && load_be16(tag) == RTE_ETHER_TYPE_VLAN) {
+        frame->vlan_tci = load_be16(tag + RTE_ETHER_TYPE_LEN);
         frame->ol_flags |= RTE_MBUF_F_RX_VLAN | RTE_MBUF_F_RX_VLAN_STRIPPED;
-        stripped += RTE_VLAN_HLEN;
+        cut_out(frame, offset, RTE_VLAN_HLEN);
     }
-    memmove(rte_pktmbuf_adj(frame, stripped), start, ETHER_ADDRESSES_BYTES);
 }
 
 static uint64_t check_transport(const struct rte_mbuf *frame, const struct layers *layers,

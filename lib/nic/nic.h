@@ -1,6 +1,6 @@
 /*
  * A window that is an Ethernet adapter with many queues. It is either a cable to one peer, which
- * pushes back and never filters, or a port of the fabric's switch, which drops and counts.
+ * pushes back, or a port of the fabric's switch, which drops and counts.
  *
  * Each queue is used by one thread at a time, with no lock. The NIC's own thread meets peers and
  * tells them its face; when the queues must hear of a change, it takes their batons.
@@ -35,10 +35,10 @@ struct face {
     struct rte_ether_addr addresses[NIC_UNICAST_ADDRESSES]; /* zeros where there is none */
 };
 
-/* Which frames a port of the switch takes, beside broadcasts and those for its face's addresses. */
+/* Which frames a port takes, beside broadcasts and those for its face's addresses. */
 struct filter {
-    atomic_bool promiscuous; /* these two may change at any time */
-    atomic_bool all_multicast;
+    atomic_bool promiscuous;   /* on the switch, this may change at any time */
+    atomic_bool all_multicast; /* and this, on any port */
     unsigned multicast_count;
     uint64_t multicast[NIC_MULTICAST_ADDRESSES];
     uint64_t vlans[NIC_VLANS / 64]; /* for a queue with RTE_ETH_RX_OFFLOAD_VLAN_FILTER */

@@ -37,7 +37,7 @@ static struct feed *feeds_pop(struct feeds *feeds)
     return feed;
 }
 
-/* The switch. */
+/* Filters. */
 
 static bool is_among(uint64_t mac, const uint64_t *list, unsigned count)
 {
@@ -48,12 +48,16 @@ static bool is_among(uint64_t mac, const uint64_t *list, unsigned count)
     return count;
 }
 
-static bool vlan_is_wanted(const struct filter *filter, const struct rte_mbuf *frame)
+static bool vlan_is_wanted(const struct rx_queue *queue, const struct rte_mbuf *frame)
 {
+    const struct filter *filter = &queue->nic->filter;
     const uint8_t *tag = rte_pktmbuf_mtod_offset(frame, const uint8_t *, ETHER_ADDRESSES_BYTES);
+    const unsigned tags = count_vlan_tags(frame);
 
-    if (frame->data_len < RTE_ETHER_HDR_LEN + RTE_VLAN_HLEN || !is_vlan_tag(tag))
+    if (!tags)
         return true;
+    if (tags == 2 && queue->offloads & RTE_ETH_RX_OFFLOAD_VLAN_EXTEND)
+        tag += RTE_VLAN_HLEN;
     unsigned vlan = load_be16(tag + RTE_ETHER_TYPE_LEN) % NIC_VLANS;
 
     return !vlan || filter->vlans[vlan / 64] >> vlan % 64 & 1;
@@ -66,21 +70,29 @@ static inline uint64_t *reason_to_drop(struct rx_queue *queue, const struct rte_
     const struct nic_core *core = queue->nic->core;
     uint64_t to = mac_number(rte_pktmbuf_mtod(frame, const void *));
 
-    if (atomic_load_explicit(&filter->promiscuous, memory_order_relaxed))
-        return NULL;
-    if (to != MAC_BROADCAST && !is_among(to, core->unicast, core->unicast_count)) {
+    if (atomic_load_explicit(&filter->promiscuous, memory_order_relaxed)) {
+        /* A cable is promiscuous without being asked, so that must not undo its VLAN filter. */
+        if (core->macs)
+            return NULL;
+    } else if (to != MAC_BROADCAST && !is_among(to, core->unicast, core->unicast_count)) {
         if (!mac_is_group(to))
             return &queue->counters.unicast_filter_drops;
         if (!atomic_load_explicit(&filter->all_multicast, memory_order_relaxed) &&
             !is_among(to, filter->multicast, filter->multicast_count))
             return &queue->counters.multicast_filter_drops;
     }
-    return queue->offloads & RTE_ETH_RX_OFFLOAD_VLAN_FILTER && !vlan_is_wanted(filter, frame)
+    return queue->offloads & RTE_ETH_RX_OFFLOAD_VLAN_FILTER && !vlan_is_wanted(queue, frame)
                ? &queue->counters.vlan_filter_drops
                : NULL;
 }
 
-/* Learns from every frame, and returns how many it keeps. */
+static bool is_filtering(const struct rx_queue *queue)
+{
+    return queue->nic->core->macs || queue->offloads & RTE_ETH_RX_OFFLOAD_VLAN_FILTER ||
+           !queue->nic->filter.promiscuous;
+}
+
+/* Returns how many frames it keeps. The switch learns from all of them. */
 static unsigned sift(struct rx_queue *queue, const struct peer *peer, struct rte_mbuf **frames,
                      unsigned count)
 {
@@ -95,7 +107,7 @@ static unsigned sift(struct rx_queue *queue, const struct peer *peer, struct rte
             uint64_t source =
                 mac_number(rte_pktmbuf_mtod_offset(frame, void *, RTE_ETHER_ADDR_LEN));
 
-            if (source != last_source && peer->is_member)
+            if (source != last_source && peer->is_member && queue->nic->core->macs)
                 macs_learn(queue->nic->core->macs, last_source = source, peer->channel.bell);
             drops = reason_to_drop(queue, frame);
         }
@@ -117,7 +129,7 @@ static __rte_noinline unsigned do_more(struct rx_queue *queue, const struct feed
 {
     struct nic *nic = queue->nic;
 
-    if (nic->core->macs)
+    if (is_filtering(queue))
         count = sift(queue, feed->peer, frames, count);
     if (queue->offloads & OFFLOAD_RX || nic->give_types)
         queue->counters.bad_checksum_packets +=
@@ -253,7 +265,8 @@ void rx_queues_refresh(struct nic_core *core)
 
     for (struct rx_queue *queue = nic->rx; queue < nic->rx + NIC_QUEUES; queue++) {
         queue->parting = queue->hot = queue->cold = (struct feeds){0};
-        queue->has_more_to_do = core->macs || queue->offloads & OFFLOAD_RX || nic->give_types;
+        queue->has_more_to_do =
+            is_filtering(queue) || queue->offloads & OFFLOAD_RX || nic->give_types;
         queue->intake.hash_flag = nic->face.rss_types ? RTE_MBUF_F_RX_RSS_HASH : 0;
     }
     if (nic->face.rx_queues) {

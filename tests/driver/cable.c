@@ -109,12 +109,51 @@ Test(cable, a_shared_mbuf_keeps_its_other_reference_and_an_empty_one_is_counted)
     cr_assert_eq(xstat(port, "tx_bad_length_errors"), 1);
 }
 
-Test(cable, it_takes_every_frame_whatever_its_filters)
+/* Sends a frame to that address, and says whether it came back. A VLAN of 0 means no tag. */
+static bool is_taken(uint16_t port, struct rte_ether_addr to, uint16_t vlan)
 {
-    uint16_t from = open_port("win=1,peer=2"), to = open_port("win=2,peer=1");
+    struct rte_mbuf *frame =
+        frame_of(pool, &(struct rte_ether_hdr){.dst_addr = to}, RTE_ETHER_HDR_LEN, MBUF_BYTES);
 
-    cr_assert(rte_eth_promiscuous_disable(to) == 0 && rte_eth_allmulticast_disable(to) == 0);
-    carry(from, to, 500);
+    frame->ol_flags = vlan ? RTE_MBUF_F_TX_VLAN : 0;
+    frame->vlan_tci = vlan;
+    send_frame(port, 0, frame);
+    AWAIT(rte_eth_rx_queue_count(port, 0));
+    return rte_eth_rx_burst(port, 0, &frame, 1);
+}
+
+Test(cable, it_takes_every_frame_until_the_program_asks_for_a_filter)
+{
+    const struct rte_ether_addr other = {{2, 9, 9, 9, 9, 9}}, group = {{1, 0, 0x5E, 0, 0, 7}};
+    uint16_t port = open_port("win=1,peer=1");
+    struct rte_ether_addr own;
+
+    cr_assert(rte_eth_macaddr_get(port, &own) == 0 &&
+              rte_eth_dev_set_ptypes(port, RTE_PTYPE_UNKNOWN, NULL, 0) == 0);
+    cr_assert(rte_eth_promiscuous_get(port) && is_taken(port, other, 7));
+    cr_assert_eq(rte_eth_promiscuous_disable(port), 0);
+    cr_assert(!is_taken(port, other, 0) && is_taken(port, own, 7) && is_taken(port, group, 0));
+    cr_assert(rte_eth_allmulticast_disable(port) == 0 && !is_taken(port, group, 0));
+
+    cr_assert(rte_eth_promiscuous_enable(port) == 0 &&
+              rte_eth_dev_set_vlan_offload(port, RTE_ETH_VLAN_FILTER_OFFLOAD) == 0 &&
+              rte_eth_dev_vlan_filter(port, 7, 1) == 0);
+    cr_assert(is_taken(port, other, 7) && is_taken(port, other, 0) && !is_taken(port, other, 8));
+    cr_assert(xstat(port, "rx_unicast_filter_drops") == 1 &&
+              xstat(port, "rx_multicast_filter_drops") == 1 &&
+              xstat(port, "rx_vlan_filter_drops") == 1);
+}
+
+Test(cable, a_mode_that_it_does_not_have_is_refused)
+{
+    uint16_t port = probe_port("win=1,peer=2");
+
+    cr_assert_eq(rte_eth_dev_configure(port, 1, 1, &(struct rte_eth_conf){.lpbk_mode = 1}),
+                 -EINVAL);
+    assert_contains(shfi_why(), "for a loopback");
+    cr_assert_eq(rte_eth_dev_configure(port, 1, 1,
+                                       &(struct rte_eth_conf){.txmode.mq_mode = RTE_ETH_MQ_TX_DCB}),
+                 -EINVAL);
 }
 
 Test(cable, a_wrong_argument_names_itself_and_lists_the_right_ones)

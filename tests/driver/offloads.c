@@ -1,5 +1,6 @@
 /* Checksums, VLAN tags and packet types. */
 #include <rte_net.h>
+#include <rte_vxlan.h>
 
 #include "driver/sample.h"
 
@@ -78,6 +79,47 @@ Test(offloads, a_frame_without_the_headers_that_its_flags_need_is_consumed_and_c
     cr_assert_eq(rte_mempool_avail_count(pool), MBUFS);
 }
 
+Test(offloads, a_request_that_cannot_be_met_is_counted_and_nothing_wrong_is_sent)
+{
+    static const uint64_t requests[] = {RTE_MBUF_F_TX_TCP_SEG,        RTE_MBUF_F_TX_UDP_SEG,
+                                        RTE_MBUF_F_TX_OUTER_IP_CKSUM, RTE_MBUF_F_TX_OUTER_UDP_CKSUM,
+                                        RTE_MBUF_F_TX_MACSEC,         RTE_MBUF_F_TX_SEC_OFFLOAD,
+                                        RTE_MBUF_F_TX_SCTP_CKSUM,     RTE_MBUF_F_TX_IP_CKSUM};
+    uint16_t port = open_loopback(0);
+
+    sample_make(&sample, 1, true, IPPROTO_TCP, 0, 200);
+    for (size_t i = 0; i < RTE_DIM(requests); i++) {
+        struct rte_mbuf *frame = sample_frame(&sample, MBUF_BYTES);
+
+        frame->l2_len = sample.l3;
+        frame->l3_len = sample.l4 - sample.l3;
+        frame->ol_flags = RTE_MBUF_F_TX_IPV6 | requests[i];
+        send_frame(port, 0, frame);
+    }
+    cr_assert_eq(xstat(port, "tx_bad_offload_errors"), RTE_DIM(requests));
+    cr_assert_eq(stats_of(port).opackets, 0);
+}
+
+Test(offloads, checksums_inside_a_tunnel_are_found_behind_its_outer_headers)
+{
+    enum {
+        VXLAN_BYTES = RTE_ETHER_HDR_LEN + sizeof(struct rte_ipv4_hdr) + RTE_ETHER_VXLAN_HLEN
+    };
+    uint16_t port = open_loopback(0);
+
+    sample_make(&sample, 1, false, IPPROTO_TCP, 0, 200);
+    sample_make(&sent, 2, false, IPPROTO_UDP, 0, sizeof(struct rte_vxlan_hdr) + sample.length);
+    memcpy(sent.bytes + VXLAN_BYTES, sample.bytes, sample.length);
+    struct rte_mbuf *frame = sample_frame(&sent, MBUF_BYTES);
+
+    *rte_pktmbuf_mtod_offset(frame, uint8_t *, VXLAN_BYTES + sample.checksum) ^= 1;
+    frame->tx_offload = rte_mbuf_tx_offload(RTE_ETHER_VXLAN_HLEN + sample.l3, sample.l4 - sample.l3,
+                                            0, 0, sent.l4 - sent.l3, sent.l3, 0);
+    frame->ol_flags = RTE_MBUF_F_TX_TUNNEL_VXLAN | RTE_MBUF_F_TX_OUTER_IPV4 | RTE_MBUF_F_TX_IPV4 |
+                      RTE_MBUF_F_TX_IP_CKSUM | RTE_MBUF_F_TX_TCP_CKSUM;
+    assert_frame(loop(port, frame), sent.bytes, sent.length);
+}
+
 Test(offloads, received_checksums_are_judged)
 {
     const uint64_t verdicts = RTE_MBUF_F_RX_IP_CKSUM_MASK | RTE_MBUF_F_RX_L4_CKSUM_MASK;
@@ -126,6 +168,54 @@ Test(offloads, tags_that_are_stripped_and_inserted_again_give_the_same_frame)
         assert_frame(loop(port, frame), sample.bytes, sample.length);
     }
     cr_assert_eq(stats_of(port).ibytes, stats_of(port).obytes);
+}
+
+Test(offloads, of_two_tags_only_those_that_were_asked_for_are_stripped)
+{
+    enum {
+        OUTER = 2 * RTE_ETHER_ADDR_LEN,
+        INNER = OUTER + RTE_VLAN_HLEN,
+    };
+    static const struct {
+        int asked;
+        size_t cut_at;
+        size_t cut_bytes;
+        uint64_t flags;
+    } cases[] = {
+        {RTE_ETH_VLAN_STRIP_OFFLOAD, 0, 0, 0}, /* the outer tag is not 802.1Q's */
+        {RTE_ETH_VLAN_STRIP_OFFLOAD | RTE_ETH_VLAN_EXTEND_OFFLOAD, INNER, RTE_VLAN_HLEN,
+         RTE_MBUF_F_RX_QINQ | RTE_MBUF_F_RX_VLAN | RTE_MBUF_F_RX_VLAN_STRIPPED},
+        {RTE_ETH_QINQ_STRIP_OFFLOAD, OUTER, RTE_VLAN_HLEN,
+         RTE_MBUF_F_RX_QINQ | RTE_MBUF_F_RX_VLAN | RTE_MBUF_F_RX_QINQ_STRIPPED},
+    };
+    uint16_t port = open_loopback(0);
+
+    sample_make(&sample, 1, false, IPPROTO_UDP, 2, 100);
+    for (size_t i = 0; i < RTE_DIM(cases); i++) {
+        const size_t at = cases[i].cut_at, length = sample.length - cases[i].cut_bytes;
+
+        cr_assert_eq(rte_eth_dev_set_vlan_offload(port, cases[i].asked), 0);
+        struct rte_mbuf *frame = loop(port, sample_frame(&sample, MBUF_BYTES));
+
+        cr_assert_eq(frame->ol_flags, cases[i].flags);
+        cr_assert(!cases[i].flags || (frame->vlan_tci_outer == 100 && frame->vlan_tci == 101));
+        sent = sample;
+        memcpy(sent.bytes + at, sample.bytes + at + cases[i].cut_bytes, length - at);
+        assert_frame(frame, sent.bytes, length);
+    }
+}
+
+Test(offloads, in_extended_mode_the_vlan_filter_judges_the_inner_tag)
+{
+    uint16_t port = open_loopback(RTE_ETH_RX_OFFLOAD_VLAN_FILTER | RTE_ETH_RX_OFFLOAD_VLAN_EXTEND);
+
+    cr_assert_eq(rte_eth_dev_vlan_filter(port, 101, 1), 0);
+    for (unsigned tags = 1; tags <= 2; tags++) {
+        sample_make(&sample, 1, false, IPPROTO_UDP, tags, 100);
+        send_frame(port, 0, sample_frame(&sample, MBUF_BYTES));
+    }
+    assert_frame(receive_frame(port, 0), sample.bytes, sample.length);
+    cr_assert_eq(xstat(port, "rx_vlan_filter_drops"), 1);
 }
 
 Test(offloads, packet_types_agree_with_dpdks_parser_and_can_be_turned_off)
