@@ -6,6 +6,7 @@
 #include "compat.h"
 #include "control/site.h"
 #include "nic/nic.h"
+#include "port/eal.h"
 
 struct tally {
     struct port_counters port;
@@ -30,6 +31,7 @@ struct device {
     uint16_t mtu;   /* 0 until the program sets one */
     bool unplugged; /* by rte_eth_dev_set_link_down() */
     struct site site;
+    struct cleanup_hook cleanup;
 };
 
 static inline struct device *device_of(const struct rte_eth_dev *dev)

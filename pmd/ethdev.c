@@ -9,6 +9,9 @@
 
 RTE_LOG_REGISTER(logtype, pmd.net.shfi, NOTICE);
 
+/* After this, the hub goes on delivering what a closed port had sent. */
+#define LONGEST_HANG_UP (2 * SECOND)
+
 enum {
     MAC_CLUSTER = 0x53, /* not 0, or we would share 02:00:00:00:00:xx with DPDK's examples */
     DEFAULT_DESCRIPTORS = 1024,
@@ -174,13 +177,15 @@ static int close_port(struct rte_eth_dev *dev)
 
     if (!is_primary())
         return 0;
+    cleanup_hook_remove(&device->cleanup);
     if (device->started)
         stop(dev);
     if (device->nic.face.zero_copy)
         rte_mempool_event_callback_unregister(watch_pools, &device->nic);
     interrupts_cancel_events(dev);
     nic_hang_up(&device->nic);
-    while (!nic_is_hung_up(&device->nic)) {
+    for (uint64_t end = now_ns() + LONGEST_HANG_UP;
+         !nic_is_hung_up(&device->nic) && now_ns() < end;) {
         if (device->site.hub)
             hub_poll(device->site.hub);
         sched_yield();
@@ -188,6 +193,12 @@ static int close_port(struct rte_eth_dev *dev)
     nic_close(&device->nic);
     site_close(&device->site);
     return 0;
+}
+
+static void close_and_release(void *dev)
+{
+    close_port(dev);
+    rte_eth_dev_release_port(dev);
 }
 
 static struct eth_dev_ops operations;
@@ -316,6 +327,9 @@ static int probe(struct rte_vdev_device *vdev)
     pthread_once(&once, provide_operations);
     dev->dev_ops = &operations;
     queues_set_bursts(dev);
+    /* DPDK would remove the port in its turn, which may be after the ports of its hub. */
+    if (is_primary())
+        cleanup_hook_add(&device_of(dev)->cleanup, close_and_release, dev);
     rte_eth_dev_probing_finish(dev);
     return 0;
 }
@@ -324,10 +338,9 @@ static int remove_port(struct rte_vdev_device *vdev)
 {
     struct rte_eth_dev *dev = rte_eth_dev_allocated(rte_vdev_device_name(vdev));
 
-    if (!dev || dev->state == RTE_ETH_DEV_UNUSED)
-        return 0;
-    close_port(dev);
-    return rte_eth_dev_release_port(dev);
+    if (dev && dev->state != RTE_ETH_DEV_UNUSED)
+        close_and_release(dev);
+    return 0;
 }
 
 static struct rte_vdev_driver driver = {.probe = probe, .remove = remove_port};

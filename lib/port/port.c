@@ -5,6 +5,8 @@
 #include <rte_ip.h>
 #include <rte_udp.h>
 
+#include "port/udp_socket.h"
+
 enum {
     PAYLOAD_OFFSET = sizeof(struct rte_mbuf) + RTE_PKTMBUF_HEADROOM,
     FIRST_SOURCE_PORT = 49152,
@@ -57,27 +59,44 @@ static void show_to_tap(const struct ports *ports, unsigned index, bool outgoing
 
 /* Sending. */
 
+/* Sends the frames, and returns how many were taken. Of those, the kernel refused *refused. */
+static unsigned transmit(const struct ports *ports, const struct port *port,
+                         struct port_queue *queue, unsigned *refused)
+{
+    unsigned too_long = 0;
+
+    for (unsigned i = 0; unlikely(port->longest_frame < ports->longest_frame) && i < queue->count;
+         i++)
+        too_long += queue->frames[i]->data_len > port->longest_frame;
+    const unsigned taken = rte_eth_tx_burst(port->id, 0, queue->frames, queue->count);
+
+    *refused = port->is_socket ? udp_socket_refused(port->id) : RTE_MIN(too_long, taken);
+    return taken;
+}
+
 /* A full port loses frames as a full switch would, and the link sends them again. */
 static void flush(struct port_user *user, unsigned index)
 {
     struct ports *ports = user->ports;
     struct port *port = &ports->port[index];
     struct port_queue *queue = &user->queues[index];
-    unsigned sent = 0;
+    unsigned taken = 0, refused = 0;
 
     lock(ports, port);
     if (likely(port->started && !port->closed)) {
         if (unlikely(ports->tap))
             show_to_tap(ports, index, true, queue->frames, queue->count);
-        sent = rte_eth_tx_burst(port->id, 0, queue->frames, queue->count);
-        port->sent += sent;
-        port->dropped += queue->count - sent;
-        user->counters->frames_sent += sent;
-        user->counters->frames_dropped += queue->count - sent;
+        taken = transmit(ports, port, queue, &refused);
     }
+    const unsigned sent = taken - refused;
+
+    port->sent += sent;
+    port->dropped += queue->count - sent;
+    user->counters->frames_sent += sent;
+    user->counters->frames_dropped += queue->count - sent;
     unlock(ports, port);
-    if (unlikely(sent < queue->count))
-        rte_pktmbuf_free_bulk(queue->frames + sent, queue->count - sent);
+    if (unlikely(taken < queue->count))
+        rte_pktmbuf_free_bulk(queue->frames + taken, queue->count - taken);
     queue->count = 0;
     user->queued_ports &= ~(1U << index);
 }
@@ -168,8 +187,10 @@ void ports_send(struct port_user *user, struct path path, uint8_t *payload, size
     if (!ports->udp_port && path.place)
         memcpy(&to, &path.place, sizeof to);
     if (ports->udp_port && !ports->port[path.port].is_socket &&
-        !find_next_hop(user, path.port, (uint32_t)path.place, &to))
+        !find_next_hop(user, path.port, (uint32_t)path.place, &to)) {
+        user->counters->frames_dropped++;
         return;
+    }
     rte_mbuf_refcnt_update(mbuf, 1);
     mbuf->pkt_len = mbuf->data_len = length;
     if (ports->udp_port)

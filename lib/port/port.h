@@ -7,6 +7,7 @@
 
 #include <rte_ether.h>
 #include <rte_spinlock.h>
+#include <sys/queue.h>
 
 #include "link/link.h"
 #include "port/arp.h"
@@ -65,7 +66,9 @@ struct port {
     bool closed; /* by command: it drops everything */
     bool is_socket;
     bool is_memif;
-    bool dials; /* as a memif client does */
+    bool dials;             /* as a memif client does */
+    unsigned interface;     /* the kernel's index, under af_packet; otherwise 0 */
+    unsigned longest_frame; /* that the interface took when it was last looked at */
     uint64_t down_since;
     uint64_t sent;
     uint64_t received;
@@ -90,6 +93,13 @@ struct port_user {
     } queues[PORTS_MAX];
 };
 
+/* See eal.h. */
+struct cleanup_hook {
+    void (*run)(void *object);
+    void *object;
+    LIST_ENTRY(cleanup_hook) entry;
+};
+
 struct ports {
     struct rte_mempool *rx_pool;
     struct rte_mempool *tx_pool;
@@ -101,6 +111,11 @@ struct ports {
     uint16_t udp_port;
     port_tap *tap; /* it and `closed` change only while no user is inside */
     void *tap_context;
+    unsigned longest_frame; /* with its Ethernet header */
+    bool is_released;
+    struct cleanup_hook cleanup;
+    void (*stop_users)(void *context);
+    void *stop_context;
     struct port port[PORTS_MAX];
     struct port_user users[PORT_USERS_MAX];
 };
@@ -111,7 +126,19 @@ typedef void ports_sink(void *sink, const uint8_t *payload, size_t length, struc
 int ports_open(struct ports *ports, const struct ports_plan *plan);
 void ports_close(struct ports *ports);
 
-/* Starts again the user's ports that have lost their far end. Returns when to call it next. */
+/*
+ * Has rte_eal_cleanup() call stop_users(), which must end all sending and receiving and drop every
+ * buffer, and then give the ports and buffers back to DPDK. ports_close() may follow at any time.
+ */
+void ports_stop_at_cleanup(struct ports *ports, void (*stop_users)(void *), void *context);
+
+/* For any thread, until ports_close(). */
+bool port_is_up(struct port *port);
+
+/*
+ * Restarts the user's ports that have lost their far end, and looks at their interfaces. Returns
+ * when to call it next.
+ */
 uint64_t ports_tend(struct port_user *user);
 
 /* A place on a raw wire is the MAC address that was heard, or 0 for a broadcast. This is for UDP.

@@ -1,9 +1,11 @@
 /* Making, starting and closing ports. */
 #include <errno.h>
+#include <net/if.h>
 #include <rte_bus_vdev.h>
 #include <rte_errno.h>
 #include <rte_ethdev.h>
 #include <stdatomic.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -20,6 +22,7 @@ enum {
 };
 
 #define DIAL_EVERY (5 * MILLISECOND)
+#define CHECK_INTERFACE_EVERY (250 * MILLISECOND)
 #define HANDSHAKE_TIME (500 * MILLISECOND)
 
 static atomic_uint serial; /* keeps the names of devices and pools apart */
@@ -96,6 +99,8 @@ static int configure(struct ports *ports, struct port *port, unsigned mtu)
     /* af_packet and memif refuse a jumbo MTU, yet carry such frames if their buffers are large. */
     if (!error && mtu > RTE_ETHER_MTU && mtu + RTE_ETHER_HDR_LEN <= info.max_rx_pktlen)
         conf.rxmode.mtu = mtu;
+    if (!error && device_is(port->plan.device, "net_af_packet"))
+        port->interface = info.if_index;
     if (!error)
         error = rte_eth_dev_configure(port->id, 1, 1, &conf);
     if (!error)
@@ -195,6 +200,7 @@ static int add_port(struct ports *ports, const struct ports_plan *plan)
     port->plan = plan->port[ports->count++];
     if ((error = configure(ports, port, plan->mtu)))
         return port_failure(device, "configure", error);
+    port->longest_frame = ports->longest_frame;
     port->arp = (struct arp){.mac = port->mac, .address = port->plan.address};
     error = rte_eth_dev_start(port->id);
     port->started = !error;
@@ -208,9 +214,16 @@ static int add_port(struct ports *ports, const struct ports_plan *plan)
     return error && !port->dials ? port_failure(device, "start", error) : 0;
 }
 
+static unsigned frame_bytes(const struct ports *ports, unsigned mtu)
+{
+    return RTE_ETHER_HDR_LEN + (ports->vlan ? RTE_VLAN_HLEN : 0) + mtu;
+}
+
 int ports_open(struct ports *ports, const struct ports_plan *plan)
 {
     *ports = (struct ports){.vlan = plan->vlan, .udp_port = plan->udp_port};
+    ports->longest_frame = frame_bytes(ports, plan->mtu);
+    eal_hold();
     int error = eal_start(plan);
 
     if (!error && rte_eth_dev_owner_new(&ports->owner))
@@ -223,6 +236,7 @@ int ports_open(struct ports *ports, const struct ports_plan *plan)
         error = add_port(ports, plan);
     if (error)
         ports_close(ports);
+    eal_release();
     return error;
 }
 
@@ -239,19 +253,32 @@ static void restart(void *argument)
 
 static void shut(void *argument)
 {
-    struct port *port = argument;
+    const struct port *port = argument;
 
-    if (port->started)
-        rte_eth_dev_stop(port->id);
+    rte_eth_dev_stop(port->id);
     rte_eth_dev_close(port->id); /* the only way to make it let go of our buffers */
+}
+
+static bool has_link(const struct port *port)
+{
+    struct rte_eth_link link;
+
+    return port->started && rte_eth_link_get_nowait(port->id, &link) == 0 && link.link_status;
+}
+
+bool port_is_up(struct port *port)
+{
+    rte_spinlock_lock(&port->lock);
+    const bool up = has_link(port);
+
+    rte_spinlock_unlock(&port->lock);
+    return up;
 }
 
 /* A memif client fails to start before its server, and stays down once it has been turned away. */
 static bool redial(struct port *port, uint64_t now)
 {
-    struct rte_eth_link link;
-
-    if (port->started && rte_eth_link_get_nowait(port->id, &link) == 0 && link.link_status) {
+    if (has_link(port)) {
         port->down_since = 0;
         return true;
     }
@@ -261,6 +288,23 @@ static bool redial(struct port *port, uint64_t now)
     eal_between_interrupts(restart, port);
     port->down_since = now;
     return false;
+}
+
+/* af_packet takes frames for an interface that is down or has too small an MTU, and says nothing.
+ */
+static void check_interface(const struct ports *ports, struct port *port)
+{
+    struct ifreq request = {.ifr_ifindex = port->interface};
+    int asking = PRIVATE(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+
+    if (asking < 0)
+        return;
+    const bool is_running =
+        ioctl(asking, SIOCGIFNAME, &request) == 0 && ioctl(asking, SIOCGIFFLAGS, &request) == 0 &&
+        request.ifr_flags & IFF_RUNNING && ioctl(asking, SIOCGIFMTU, &request) == 0;
+
+    port->longest_frame = is_running ? frame_bytes(ports, request.ifr_mtu) : 0;
+    close_private(&asking);
 }
 
 uint64_t ports_tend(struct port_user *user)
@@ -274,14 +318,25 @@ uint64_t ports_tend(struct port_user *user)
         rte_spinlock_lock(&port->lock);
         if (port->dials)
             due = RTE_MIN(due, user->now + (redial(port, user->now) ? HANDSHAKE_TIME : DIAL_EVERY));
+        if (port->interface) {
+            check_interface(ports, port);
+            due = RTE_MIN(due, user->now + CHECK_INTERFACE_EVERY);
+        }
         rte_spinlock_unlock(&port->lock);
     }
     return due;
 }
 
-void ports_close(struct ports *ports)
+/* Gives back all that is DPDK's, once. The counters and plans can still be read. */
+static void release_devices(struct ports *ports)
 {
+    if (ports->is_released)
+        return;
+    ports->is_released = true;
     for (struct port *port = ports->port; port < ports->port + ports->count; port++) {
+        rte_spinlock_lock(&port->lock);
+        port->started = false;
+        rte_spinlock_unlock(&port->lock);
         rte_eth_dev_owner_unset(port->id, ports->owner);
         if (port->is_memif)
             eal_between_interrupts(shut, port);
@@ -296,5 +351,28 @@ void ports_close(struct ports *ports)
         rte_ring_free(ports->users[i].inbox);
     rte_mempool_free(ports->tx_pool);
     rte_mempool_free(ports->rx_pool);
+}
+
+static void release_at_cleanup(void *argument)
+{
+    struct ports *ports = argument;
+
+    ports->stop_users(ports->stop_context);
+    release_devices(ports);
+}
+
+void ports_stop_at_cleanup(struct ports *ports, void (*stop_users)(void *), void *context)
+{
+    ports->stop_users = stop_users;
+    ports->stop_context = context;
+    cleanup_hook_add(&ports->cleanup, release_at_cleanup, ports);
+}
+
+void ports_close(struct ports *ports)
+{
+    eal_hold();
+    cleanup_hook_remove(&ports->cleanup);
+    release_devices(ports);
+    eal_release();
     *ports = (struct ports){0};
 }

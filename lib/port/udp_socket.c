@@ -44,7 +44,8 @@ struct udp_port {
     int socket;
     struct sockaddr_in bound;
     struct rte_mempool *pool;
-    bool segments; /* the kernel has not refused to */
+    bool segments;    /* the kernel has not refused to */
+    unsigned refused; /* frames of the last burst */
     struct flow flows[FLOWS];
 
     unsigned received; /* datagrams */
@@ -191,6 +192,7 @@ static uint16_t transmit(void *queue, struct rte_mbuf **frames, uint16_t count)
     struct udp_port *port = queue;
     unsigned sent = 0;
 
+    port->refused = 0;
     while (sent < count) {
         size_t segment;
         unsigned run = run_length(port, frames + sent, count - sent, &segment);
@@ -198,13 +200,20 @@ static uint16_t transmit(void *queue, struct rte_mbuf **frames, uint16_t count)
 
         if (error == EAGAIN)
             break;
-        if (error == EIO && run > 1) /* an interface with no checksum offload cannot segment */
+        if (error == EIO && run > 1) { /* an interface with no checksum offload cannot segment */
             port->segments = false;
-        else
-            sent += run;
+            continue;
+        }
+        port->refused += error ? run : 0;
+        sent += run;
     }
     rte_pktmbuf_free_bulk(frames, sent);
     return sent;
+}
+
+unsigned udp_socket_refused(uint16_t port_id)
+{
+    return ((const struct udp_port *)rte_eth_devices[port_id].process_private)->refused;
 }
 
 /* Receiving. */

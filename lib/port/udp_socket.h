@@ -13,3 +13,6 @@ enum {
 
 /* A socket for that argument. The address is in network order. Sets *udp_port if it is 0. */
 int udp_socket_bind(uint32_t address, uint16_t *udp_port);
+
+/* How many of the frames that the last burst took were refused by the kernel, and so lost. */
+unsigned udp_socket_refused(uint16_t port_id);

@@ -1,0 +1,144 @@
+/*
+ * Usage: cleanup EAL-OPTION... -- STEP...
+ *
+ * A DPDK program on host 1 of $SHFI_CONFIG that takes its steps in any order. Its peers are on
+ * host 2: port 1 and window 2.
+ */
+#include <errno.h>
+#include <rte_bus_vdev.h>
+#include <shfi.h>
+#include <shfi/window.h>
+#include <unistd.h>
+
+#include "driver/numbered.h"
+#include "programs/must.h"
+
+enum {
+    SENT = 100, /* frames or messages */
+    LINGER_US = 30000,
+};
+
+static shfi_window *window;
+static shfi_peer *peer;
+static shfi_job *job;
+static uint16_t port;
+
+static void plug_spare(void)
+{
+    MUST(rte_vdev_init("net_shfi8", "win=8,peer=2:8") == 0);
+}
+
+static void send_frames(void)
+{
+    struct rte_mempool *pool = numbered_pool("cleanup");
+
+    MUST(pool && rte_vdev_init("net_shfi1", "win=1,peer=2:1") == 0 &&
+         rte_eth_dev_get_port_by_name("net_shfi1", &port) == 0 &&
+         rte_eth_dev_configure(port, 0, 1, &(struct rte_eth_conf){0}) == 0 &&
+         rte_eth_tx_queue_setup(port, 0, 0, SOCKET_ID_ANY, NULL) == 0 &&
+         rte_eth_dev_start(port) == 0);
+    for (unsigned sent = 0; (sent += numbered_send(pool, port, sent, SENT - sent)) < SENT;)
+        usleep(1000);
+}
+
+static void close_port_late(void)
+{
+    MUST(rte_eth_dev_stop(port) == -ENODEV && rte_eth_dev_close(port) == -ENODEV);
+}
+
+static void open_window(void)
+{
+    MUST(shfi_window_open(NULL, &window) == 0);
+}
+
+static void send_messages(void)
+{
+    struct shfi_event event;
+
+    MUST(shfi_peer_open(window, SHFI_ADDRESS(2, 2), &peer) == 0);
+    for (uint32_t sent = 0; sent < SENT;) {
+        if (shfi_peer_send(peer, sent, "x", 1) >= 0)
+            sent++;
+        else
+            MUST(shfi_window_poll(window, &event, 1, 1) >= 0);
+    }
+}
+
+static void await_peer_gone(void)
+{
+    struct shfi_event event = {0};
+    struct shfi_counters counters;
+
+    while (event.kind != SHFI_EVENT_GONE)
+        MUST(shfi_window_poll(window, &event, 1, 10) >= 0);
+    shfi_window_counters(window, &counters);
+    MUST(counters.frames_sent > 0);
+}
+
+static void close_window(void)
+{
+    shfi_window_close(window);
+}
+
+static void try_window(void)
+{
+    puts(shfi_window_open(NULL, &window) ? shfi_why() : "opened");
+}
+
+static void join(void)
+{
+    MUST(shfi_join(&job) == 0);
+}
+
+static void leave(void)
+{
+    MUST(shfi_leave(job) == 0);
+}
+
+static void inspect(void)
+{
+    MUST(system("shfi stat >/dev/null") != -1); // NOLINT(cert-env33-c)
+}
+
+static void clean_up(void)
+{
+    MUST(rte_eal_cleanup() == 0);
+    usleep(LINGER_US); /* for any thread that is still using what was freed */
+}
+
+static void take_step(const char *name)
+{
+    static const struct {
+        const char *name;
+        void (*take)(void);
+    } steps[] = {{"spare", plug_spare},
+                 {"frames", send_frames},
+                 {"close-port", close_port_late},
+                 {"window", open_window},
+                 {"messages", send_messages},
+                 {"gone", await_peer_gone},
+                 {"close-window", close_window},
+                 {"try-window", try_window},
+                 {"join", join},
+                 {"leave", leave},
+                 {"stat", inspect},
+                 {"cleanup", clean_up}};
+
+    for (size_t i = 0; i < RTE_DIM(steps); i++) {
+        if (strcmp(name, steps[i].name) == 0) {
+            steps[i].take();
+            return;
+        }
+    }
+    errx(EXIT_FAILURE, "there is no step '%s'", name);
+}
+
+int main(int argc, char **argv)
+{
+    const int taken = rte_eal_init(argc, argv);
+
+    MUST(taken >= 0);
+    for (int i = taken + 1; i < argc; i++)
+        take_step(argv[i]);
+    return EXIT_SUCCESS;
+}
