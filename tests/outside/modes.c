@@ -106,6 +106,28 @@ Test(modes, zero_copy_returns_every_frame)
     end_pair();
 }
 
+static void check_jumbo_frames(const char *receivers_options, bool oversize)
+{
+    start_pair("", "--txpkts 2000,2000,2000,2000,1014", receivers_options);
+    testpmd_await_link(source, 0, true);
+    testpmd_do(echo, "set fwd rxonly\nstart");
+    testpmd_send(source, 1);
+    assert_eventually(number_after(testpmd_do(echo, "show port xstats 0"),
+                                   oversize ? "rx_oversize_errors:" : "rx_good_packets:") ==
+                          BURST_FRAMES,
+                      "with '%s', the frames were not counted", receivers_options);
+    program_end(source, 0);
+    program_end(echo, 0);
+}
+
+Test(modes, jumbo_frames_need_scatter_or_large_mbufs_and_an_mtu_that_allows_them)
+{
+    check_jumbo_frames("", true);
+    check_jumbo_frames("--enable-scatter", false);
+    check_jumbo_frames("--enable-scatter --max-pkt-len=9000", true);
+    check_jumbo_frames("--mbuf-size=9216 --max-pkt-len=9018 --total-num-mbufs 4096", false);
+}
+
 /* TCP and UDP over both versions of IP, in five lengths, once sound and once with a forged source.
  */
 enum {
