@@ -4,7 +4,7 @@
 DRIVER_SUITE(cleanup);
 
 enum {
-    SENT = 100 /* as in programs/cleanup.c */
+    SENT = 500 /* as in programs/cleanup.c */
 };
 
 /* Freed memory is overwritten at once, so that any use of it is seen. */

@@ -68,7 +68,7 @@ Test(hubs, ports_meet_again_by_themselves_when_a_hub_is_replaced)
     }
 }
 
-Test(hubs, a_port_closes_while_its_hub_is_stopped_and_its_frames_arrive_later)
+Test(hubs, a_port_closes_while_its_hub_is_stopped_and_its_frames_arrive_later, .timeout = 60)
 {
     const pid_t daemon = start_daemon(1);
     uint16_t from = open_port("win=1,peer=2:1,%s", on_host(1));

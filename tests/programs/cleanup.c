@@ -14,7 +14,7 @@
 #include "programs/must.h"
 
 enum {
-    SENT = 100, /* frames or messages */
+    SENT = 500, /* frames or messages */
     LINGER_US = 30000,
 };
 
