@@ -28,15 +28,41 @@ static void plug_spare(void)
     MUST(rte_vdev_init("net_shfi8", "win=8,peer=2:8") == 0);
 }
 
-static void send_frames(void)
+static struct rte_mempool *start_port(const char *arguments)
 {
     struct rte_mempool *pool = numbered_pool("cleanup");
 
-    MUST(pool && rte_vdev_init("net_shfi1", "win=1,peer=2:1") == 0 &&
+    MUST(pool && rte_vdev_init("net_shfi1", arguments) == 0 &&
          rte_eth_dev_get_port_by_name("net_shfi1", &port) == 0 &&
-         rte_eth_dev_configure(port, 0, 1, &(struct rte_eth_conf){0}) == 0 &&
+         rte_eth_dev_configure(
+             port, 1, 1, &(struct rte_eth_conf){.rxmode.offloads = RTE_ETH_RX_OFFLOAD_SCATTER}) ==
+             0 &&
+         rte_eth_rx_queue_setup(port, 0, 0, SOCKET_ID_ANY, NULL, pool) == 0 &&
          rte_eth_tx_queue_setup(port, 0, 0, SOCKET_ID_ANY, NULL) == 0 &&
          rte_eth_dev_start(port) == 0);
+    return pool;
+}
+
+/* The one step that is for host 2. */
+static void receive_frames(void)
+{
+    struct rte_mbuf *frame;
+
+    start_port("win=1,peer=1:1");
+    for (unsigned received = 0; received < SENT; received++) {
+        while (!rte_eth_rx_burst(port, 0, &frame, 1))
+            usleep(1000);
+        MUST(frame->pkt_len == numbered_length(received));
+        rte_pktmbuf_free(frame);
+    }
+}
+
+static void send_frames(void)
+{
+    struct rte_mempool *pool = start_port("win=1,peer=2:1");
+
+    /* Without the spare, the hub's own port is the first device that DPDK removes, as a NIC is. */
+    rte_vdev_uninit("net_shfi8");
     for (unsigned sent = 0; (sent += numbered_send(pool, port, sent, SENT - sent)) < SENT;)
         usleep(1000);
 }
@@ -113,6 +139,7 @@ static void take_step(const char *name)
         void (*take)(void);
     } steps[] = {{"spare", plug_spare},
                  {"frames", send_frames},
+                 {"receive", receive_frames},
                  {"close-port", close_port_late},
                  {"window", open_window},
                  {"messages", send_messages},
