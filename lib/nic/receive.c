@@ -93,8 +93,8 @@ static bool is_filtering(const struct rx_queue *queue)
 }
 
 /* Returns how many frames it keeps. The switch learns from all of them. */
-static unsigned sift(struct rx_queue *queue, const struct peer *peer, struct rte_mbuf **frames,
-                     unsigned count)
+static __rte_always_inline unsigned sift(struct rx_queue *queue, const struct peer *peer,
+                                         struct rte_mbuf **frames, unsigned count)
 {
     uint64_t last_source = 0;
     unsigned kept = 0;
@@ -124,13 +124,34 @@ static unsigned sift(struct rx_queue *queue, const struct peer *peer, struct rte
 
 /* Feeds. */
 
-static __rte_noinline unsigned do_more(struct rx_queue *queue, const struct feed *feed,
+/*
+ * After a batch that was all filtered out, reads on for up to one lap of the ring. A program that
+ * sleeps takes an empty burst to mean that nothing is waiting.
+ */
+static __rte_noinline unsigned find_wanted(struct rx_queue *queue, struct feed *feed,
+                                           struct rte_mbuf **frames, unsigned most)
+{
+    const struct consumer *fifo = &feed->inlet.fifo;
+    unsigned kept = 0;
+
+    for (uint32_t start = fifo->tail, count = 1;
+         count && !kept && fifo->tail - start < fifo->lines;) {
+        count = inlet_receive(&feed->inlet, &queue->intake, frames, most);
+        kept = sift(queue, feed->peer, frames, count);
+    }
+    return kept;
+}
+
+static __rte_noinline unsigned do_more(struct rx_queue *queue, struct feed *feed,
                                        struct rte_mbuf **frames, unsigned count)
 {
     struct nic *nic = queue->nic;
 
-    if (is_filtering(queue))
-        count = sift(queue, feed->peer, frames, count);
+    if (is_filtering(queue)) {
+        const unsigned kept = sift(queue, feed->peer, frames, count);
+
+        count = likely(kept) ? kept : find_wanted(queue, feed, frames, count);
+    }
     if (queue->offloads & OFFLOAD_RX || nic->give_types)
         queue->counters.bad_checksum_packets +=
             offload_receive(frames, count, queue->offloads, nic->give_types);

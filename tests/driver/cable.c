@@ -144,6 +144,22 @@ Test(cable, it_takes_every_frame_until_the_program_asks_for_a_filter)
               xstat(port, "rx_vlan_filter_drops") == 1);
 }
 
+Test(cable, frames_that_are_filtered_out_do_not_hide_those_behind_them_from_a_burst)
+{
+    uint16_t port = open_port("win=1,peer=1");
+    struct rte_ether_hdr header = {0};
+    struct rte_mbuf *frame;
+
+    cr_assert_eq(rte_eth_promiscuous_disable(port), 0);
+    for (int i = 0; i < 100; i++)
+        send_frame(port, 0, frame_of(pool, &header, sizeof header, MBUF_BYTES));
+    cr_assert_eq(rte_eth_macaddr_get(port, &header.dst_addr), 0);
+    send_frame(port, 0, frame_of(pool, &header, sizeof header, MBUF_BYTES));
+    AWAIT(rte_eth_rx_queue_count(port, 0) == 101);
+    cr_assert_eq(rte_eth_rx_burst(port, 0, &frame, 1), 1);
+    assert_frame(frame, &header, sizeof header);
+}
+
 Test(cable, a_mode_that_it_does_not_have_is_refused)
 {
     uint16_t port = probe_port("win=1,peer=2");

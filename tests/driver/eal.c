@@ -89,7 +89,8 @@ Test(eal, starting_it_leaves_the_programs_state_as_it_was)
     char *after = describe_process();
 
     cr_assert_str_eq(after, before, "%s became %s", before, after);
-    cr_assert(getopt(4, words, "a:b") == 'b' && getopt(4, words, "a:b") == -1);
+    cr_assert_eq(getopt(4, words, "a:b"), 'b');
+    cr_assert_eq(getopt(4, words, "a:b"), -1);
     free(before);
     free(after);
 }
