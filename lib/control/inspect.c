@@ -1,7 +1,6 @@
 #include "control/inspect.h"
 
 #include <arpa/inet.h>
-#include <rte_ethdev.h>
 #include <unistd.h>
 
 #define SAY(member, ...) snprintf(member, sizeof(member), __VA_ARGS__)
@@ -82,22 +81,16 @@ void inspect_hub(struct hub *hub, struct hub_report *report)
     }
 }
 
-static const char *port_state(const struct port *port)
+static const char *port_state(struct port *port)
 {
-    struct rte_eth_link link = {0};
-
-    if (port->closed)
-        return "closed";
-    return port->started && rte_eth_link_get_nowait(port->id, &link) == 0 && link.link_status
-               ? "up"
-               : "down";
+    return port->closed ? "closed" : port_is_up(port) ? "up" : "down";
 }
 
 bool inspect_port(struct hub *hub, uint64_t index, struct port_report *report)
 {
     if (index >= hub->ports.count)
         return false;
-    const struct port *port = &hub->ports.port[index];
+    struct port *port = &hub->ports.port[index];
 
     hub_freeze(hub);
     *report = (struct port_report){

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/patience.h"
 #include "hub/shard.h"
+#include "port/eal.h"
 
 #define LONGEST_DRAIN (30 * SECOND)
 
@@ -219,6 +220,11 @@ static void stop_at_exit(void *object)
     }
 }
 
+static void stop_at_cleanup(void *hub)
+{
+    hub_stop(hub);
+}
+
 static void destroy(struct hub *hub)
 {
     FOR_EACH_SHARD (hub)
@@ -269,12 +275,16 @@ int hub_open(const struct folder *folder, struct config *config, enum hub_role r
     }
     hub->config = config;
     hub->role = role;
+    eal_hold();
     int error = start(hub, folder);
 
-    if (error) {
+    if (error)
         destroy(hub);
+    else
+        ports_stop_at_cleanup(&hub->ports, stop_at_cleanup, hub);
+    eal_release();
+    if (error)
         return error;
-    }
     last_rite_add(&hub->rite, stop_at_exit, hub);
     *result = hub;
     return 0;

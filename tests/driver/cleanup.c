@@ -53,3 +53,34 @@ Test(cleanup, a_hub_cannot_start_after_it_and_says_why)
 {
     assert_lines(run_steps("cleanup try-window"), "after rte_eal_cleanup()", 1);
 }
+
+static void assert_messages_arrive(const char *steps)
+{
+    const struct shfi_window_options options = {
+        .fixed = 1, .number = 2, .config = "fabric.ini", .host = "h2"};
+    shfi_window *window;
+
+    on_host(2);
+    assert_ok(shfi_window_open(&options, &window));
+    assert_succeeds(run_steps(steps));
+    for (unsigned tag = 0; tag < SENT; tag++)
+        cr_assert_eq(expect(window, SHFI_EVENT_MESSAGE).tag, tag);
+    shfi_window_close(window);
+}
+
+Test(cleanup, an_open_window_delivers_what_it_sent_and_can_be_polled_and_closed_afterwards)
+{
+    assert_messages_arrive("window messages cleanup gone stat close-window");
+}
+
+Test(cleanup, a_window_or_a_job_may_be_left_to_exit_or_closed_late)
+{
+    assert_messages_arrive("window messages cleanup");
+    assert_lines(run_steps("join cleanup leave try-window"), "after rte_eal_cleanup()", 1);
+}
+
+Test(cleanup, a_port_and_a_window_may_share_the_hub_that_either_started)
+{
+    assert_frames_arrive("window frames cleanup close-window");
+    assert_messages_arrive("spare window messages cleanup close-window");
+}
