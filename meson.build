@@ -2,11 +2,17 @@ project('softhfi', 'c',
         version: '0.1.0',
         license: 'BSD-3-Clause',
         meson_version: '>= 1.0',
-        default_options: ['c_std=gnu11', 'warning_level=2', 'optimization=3', 'debug=true',
+        default_options: ['warning_level=2', 'optimization=3', 'debug=true',
                           'b_staticpic=true', 'libdir=lib', 'pkgconfig.relocatable=true'])
 
 cc = meson.get_compiler('c')
+if not cc.version().version_compare(cc.get_id() == 'clang' ? '>= 22' : '>= 16')
+    error('SoftHFI is C23, and needs GCC 16 or Clang 22: name one in CC')
+endif
+
+# The standard is given here because Debian's meson has no c_std for it.
 add_project_arguments(
+    '-std=gnu23',
     '-D_GNU_SOURCE', '-DALLOW_EXPERIMENTAL_API', '-DSHFI_VERSION="@0@"'.format(meson.project_version()),
     cc.get_supported_arguments(
         '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wold-style-definition',

@@ -1,8 +1,6 @@
 /* Running a stock program with what it needs in order to use SoftHFI. */
 #pragma once
 
-#include <stdbool.h>
-
 struct wrapper {
     bool print; /* show the command instead */
 };

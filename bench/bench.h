@@ -2,7 +2,6 @@
 #pragma once
 
 #include <err.h>
-#include <stdbool.h>
 
 #include "link/faults.h"
 #include "shfi.h"

@@ -120,7 +120,7 @@ static uint64_t alltoalls(struct trial *trial, uint64_t rounds)
 #define ON_ANY_RANKS .unit = UNIT_MICROSECONDS, .least_ranks = 1, .most_ranks = LAUNCH_MAX_RANKS
 #define ON_VECTORS                                                                                 \
     ON_ANY_RANKS, .least_size = 1, .most_size = MOST_BYTES, .default_sizes = {8, 1 << 20},         \
-                  .open = open_vectors, .close = close_vectors
+        .open = open_vectors, .close = close_vectors
 
 const struct benchmark bench_barrier = {"barrier", "One barrier", ON_ANY_RANKS, .run = barriers};
 const struct benchmark bench_allreduce = {"allreduce", "One sum of doubles", ON_VECTORS,

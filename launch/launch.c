@@ -70,7 +70,7 @@ static void bind_to_cpu(int rank)
     sched_setaffinity(0, sizeof cpus, &cpus);
 }
 
-static _Noreturn void be_rank(const struct supervisor *supervisor, int rank, int socket)
+[[noreturn]] static void be_rank(const struct supervisor *supervisor, int rank, int socket)
 {
     const struct launch *launch = supervisor->launch;
 

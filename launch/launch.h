@@ -1,8 +1,6 @@
 /* Starting the ranks of a job on this host, serving their exchanges, and ending them together. */
 #pragma once
 
-#include <stdbool.h>
-
 enum {
     LAUNCH_MAX_RANKS = 512
 };

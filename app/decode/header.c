@@ -36,7 +36,7 @@ struct field {
 #define FIELD_ROW(header, name, bit, width, style)                                                 \
     {#name, FIELD_##header##_##name, bit, width, STYLE_##style},
 #define HEADER_ROWS(header, rows, end)                                                             \
-    _Static_assert((end) <= LONGEST_HEADER, "show_fields() has room to copy any header");          \
+    static_assert((end) <= LONGEST_HEADER, "show_fields() has room to copy any header");           \
     static const struct field header##_fields[] = {rows(FIELD_ROW){0}};
 WIRE_HEADERS(HEADER_ROWS)
 

@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <error.h>
-#include <stdbool.h>
 #include <string.h>
 
 static const char digits[] = "0123456789abcdef";

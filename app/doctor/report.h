@@ -1,8 +1,6 @@
 /* Findings, printed as they are made: as a table, or as one JSON object a line. */
 #pragma once
 
-#include <stdbool.h>
-
 enum level {
     FINE,
     ADVICE,  /* it works, but could work better */

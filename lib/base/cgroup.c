@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <rte_common.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-static _Thread_local char message[512];
+static thread_local char message[512];
 
 /* The arguments may include the last message, so the new one is built beside it. */
 static void remember(const char *cause, const char *format, va_list arguments)

@@ -1,7 +1,6 @@
 /* An INI file as people save them, with mistakes reported by file and line. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdio.h>
 
 enum {

@@ -1,7 +1,6 @@
 /* Memory that can be passed to another process: a sealed memfd, which nothing outlives. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 
 enum pages {

@@ -1,7 +1,6 @@
 /* Numbers that users type. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 
 /* True if all of `text` is a decimal number from `least` to `most`. */

@@ -1,7 +1,6 @@
 /* How a thread waits: it spins, then yields, and then it is time to sleep. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/machine.h"

@@ -1,8 +1,6 @@
 /* Combining vectors, to the same bits whichever of the processor's instructions do it. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "shfi/group.h"
 
 /* `to` may be either operand, but does not otherwise overlap them. */

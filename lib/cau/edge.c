@@ -174,7 +174,7 @@ static void take_farewell(struct cau_ledger *ledger, const uint8_t *packet)
 int cau_take(struct cau_neighbour *neighbour, const struct header *header, const uint8_t *packet)
 {
     struct channel *channel = neighbour->wire.channel;
-    _Alignas(uint64_t) uint8_t copy[LINE_BYTES];
+    alignas(uint64_t) uint8_t copy[LINE_BYTES];
 
     if (base_header_type(header) == PACKET_HALF_WRITE)
         return take_buffer(channel, header, packet);

@@ -36,7 +36,7 @@ struct cau_tree {
     struct cau_plan plan;
     struct cau_edge edges[CAU_MOST_EDGES];
     unsigned work; /* changes when a step has been taken */
-    _Alignas(CACHE_LINE_BYTES) uint8_t scratch[CHANNEL_BUFFER_BYTES];
+    alignas(CACHE_LINE_BYTES) uint8_t scratch[CHANNEL_BUFFER_BYTES];
 };
 
 /* The lanes that carry the value, or 0 if the buffer does. A 32-bit element takes a whole lane. */

@@ -1,7 +1,5 @@
 #include "cau/tree.h"
 
-#include <stdbool.h>
-
 /* Members in the order of a heap with one or two roots. */
 struct heap {
     const uint32_t *positions; /* or NULL, if they run on from `first` */

@@ -1,6 +1,7 @@
 #include "cau/unit.h"
 
 #include <errno.h>
+#include <stdckdint.h>
 
 #include "base/error.h"
 
@@ -73,8 +74,7 @@ int cau_check(const struct cau_unit *unit, const struct shfi_collective *call)
     const size_t block = cau_block_bytes(call), blocks = kind_has_blocks(kind) ? unit->members : 1;
     size_t all;
 
-    if (kind != SHFI_BARRIER &&
-        (__builtin_mul_overflow(call->count, blocks * sizeof(uint64_t), &all)))
+    if (kind != SHFI_BARRIER && ckd_mul(&all, call->count, blocks * sizeof(uint64_t)))
         return fail(EINVAL, "%zu elements are more than memory can hold", call->count);
     const bool has_input = kind != SHFI_BCAST;
     const bool has_output = kind != SHFI_REDUCE || (uint32_t)call->root == unit->member;

@@ -236,7 +236,7 @@ static void stage_input(struct cau_vector *vector)
 static void fold(const struct cau_vector *vector, uint8_t *to, const uint8_t *const *from,
                  uint32_t count, size_t length)
 {
-    _Alignas(CACHE_LINE_BYTES) uint8_t partial[SLICE_BYTES];
+    alignas(CACHE_LINE_BYTES) uint8_t partial[SLICE_BYTES];
     const bool streams = goes_past_caches(vector);
     const size_t slice = count > 2 || streams ? sizeof partial : length;
 

@@ -12,14 +12,14 @@ enum {
 
 struct channel_head {
     struct channel_side sides[2];
-    _Alignas(LINE_BYTES) _Atomic uint64_t distance_line;
-    _Alignas(PAGE_BYTES) channel_slots slots[2];
+    alignas(LINE_BYTES) _Atomic uint64_t distance_line;
+    alignas(PAGE_BYTES) channel_slots slots[2];
     struct region_board boards[2];
 };
 
 void channel_init(struct channel *channel, const struct call *call)
 {
-    static const _Alignas(LINE_BYTES) uint8_t nothing[LINE_BYTES];
+    static const alignas(LINE_BYTES) uint8_t nothing[LINE_BYTES];
 
     *channel = (struct channel){.call = *call, .file = -1, .bell = -1, .socket = -1};
     for (int role = 0; role < CHANNEL_FIFOS; role++)

@@ -54,13 +54,13 @@ struct call {
 };
 
 struct channel_side {
-    _Alignas(LINE_BYTES) _Atomic uint32_t armed;
+    alignas(LINE_BYTES) _Atomic uint32_t armed;
     _Atomic uint32_t parting;
     _Atomic uint64_t armed_queues; /* like `armed`, for each receive queue */
     _Atomic uint32_t openings;     /* by the other side: rises after each change to `lanes` */
-    _Alignas(LINE_BYTES) _Atomic uint64_t lanes[LANE_QUEUES];
+    alignas(LINE_BYTES) _Atomic uint64_t lanes[LANE_QUEUES];
     struct {
-        _Alignas(LINE_BYTES) _Atomic uint32_t position;
+        alignas(LINE_BYTES) _Atomic uint32_t position;
     } consumed[CHANNEL_FIFOS], references_read;
 };
 

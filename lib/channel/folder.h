@@ -5,7 +5,6 @@
 #pragma once
 
 #include <limits.h>
-#include <stdbool.h>
 #include <sys/stat.h>
 
 #include "wire/wire.h"

@@ -51,8 +51,9 @@ void inquiry_describe(const struct endpoint *endpoint, uint64_t peer, const char
                                      .peer = INQUIRY_ANY_PEER};
     snprintf(report->kind, sizeof report->kind, "%s", kind);
     snprintf(report->program, sizeof report->program, "%s", program_invocation_short_name);
+    memcpy(report->sent, traffic->sent, sizeof report->sent);
     for (int i = 0; i < TRAFFIC_KINDS; i++)
-        report->packets_sent += report->sent[i] = traffic->sent[i];
+        report->packets_sent += traffic->sent[i];
     LIST_FOREACH (channel, &endpoint->channels, entry) {
         if (channel->state != CHANNEL_OPEN)
             continue;

@@ -18,7 +18,7 @@ enum {
 struct doorbell {
     _Atomic uint64_t summary; /* a bit for each word of `bells` that is not zero */
     atomic_uint asleep;
-    _Alignas(LINE_BYTES) _Atomic uint64_t bells[64];
+    alignas(LINE_BYTES) _Atomic uint64_t bells[64];
 };
 
 struct poller {

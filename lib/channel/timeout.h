@@ -1,8 +1,6 @@
 /* How long silence is tolerated, and the clock by which it is measured. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "base/machine.h"
 
 /* The default wherever a fabric file does not decide: about as long as TCP keeps trying. */

@@ -1,19 +1,11 @@
 #include "control/reports.h"
 
 #define TEXT(type, member)                                                                         \
-    {                                                                                              \
-#member, offsetof(struct type, member), sizeof(((struct type *)0)->member), NULL           \
-    }
+    {#member, offsetof(struct type, member), sizeof(((struct type *)0)->member), NULL}
 #define NUMBER(type, member) TROUBLE(type, member, NULL)
-#define TROUBLE(type, member, meaning)                                                             \
-    {                                                                                              \
-#member, offsetof(struct type, member), 0, meaning                                         \
-    }
+#define TROUBLE(type, member, meaning) {#member, offsetof(struct type, member), 0, meaning}
 #define COUNTER(type, member, meaning)                                                             \
-    {                                                                                              \
-#member, offsetof(struct type, counters) + offsetof(struct shfi_counters, member), 0,      \
-            meaning                                                                                \
-    }
+    {#member, offsetof(struct type, counters) + offsetof(struct shfi_counters, member), 0, meaning}
 
 const struct figure hub_figures[] = {
     TEXT(hub_report, host),

@@ -27,7 +27,7 @@ enum {
     STREAM_PACKETS = 4, /* in one pass; fewer are a conversation, which a spin would only hold up */
 };
 
-_Thread_local unsigned device_locks_held;
+thread_local unsigned device_locks_held;
 
 /* The engine's world. What the program sends to this host's QP1 comes back to us, to be passed on.
  */

@@ -54,7 +54,7 @@ struct batch {
     struct iovec parts[DEVICE_BATCH];
     struct envelope {
         struct sockaddr_in address;
-        _Alignas(struct cmsghdr)
+        alignas(struct cmsghdr)
             uint8_t control[CMSG_SPACE(sizeof(struct in_pktinfo)) + 2 * CMSG_SPACE(sizeof(int))];
     } envelopes[DEVICE_BATCH];
 };
@@ -71,14 +71,14 @@ struct outbox {
         struct qp_path path;
         uint32_t source_qpn;
     } outgoing[DEVICE_BATCH];
-    _Alignas(CACHE_LINE_BYTES) uint8_t packets[DEVICE_BATCH][DEVICE_BUFFER_BYTES];
+    alignas(CACHE_LINE_BYTES) uint8_t packets[DEVICE_BATCH][DEVICE_BUFFER_BYTES];
 };
 
 /* A datagram may be a train too. There is room before it for IP and UDP headers. */
 struct inbox {
     struct batch batch; /* its count is of those that are ready to be filled, from the end */
     struct icrc_checker checker;
-    _Alignas(CACHE_LINE_BYTES) uint8_t datagrams[DEVICE_BATCH][UINT16_MAX + 1 + CACHE_LINE_BYTES];
+    alignas(CACHE_LINE_BYTES) uint8_t datagrams[DEVICE_BATCH][UINT16_MAX + 1 + CACHE_LINE_BYTES];
 };
 
 struct services {
@@ -107,7 +107,7 @@ struct device {
     struct neighbour *neighbours[WINDOWS_PER_ISR];
     uint64_t absent_until[WINDOWS_PER_ISR];
     SLIST_HEAD(, neighbour) written;
-    _Alignas(CACHE_LINE_BYTES) uint8_t packet[DEVICE_BUFFER_BYTES];
+    alignas(CACHE_LINE_BYTES) uint8_t packet[DEVICE_BUFFER_BYTES];
     uint8_t stage[PACKET_MAX_BYTES];
 
     /* Between hosts. */
@@ -154,7 +154,7 @@ void device_close(struct device *device);
  * How many locks of a device or its objects this thread holds or waits for. A call that finds any
  * was made by a signal handler, or by an exit handler that one ran, and must not wait for a lock.
  */
-extern _Thread_local unsigned device_locks_held;
+extern thread_local unsigned device_locks_held;
 
 /* Programs cancel their threads, and many system calls that are made with the lock would let them.
  */

@@ -16,7 +16,7 @@ struct outlet {
     uint32_t spilled_until; /* the position of the last of those */
     struct distance distance;
     struct memory memory;
-    _Alignas(CACHE_LINE_BYTES) uint8_t stage[PACKET_MAX_BYTES];
+    alignas(CACHE_LINE_BYTES) uint8_t stage[PACKET_MAX_BYTES];
 };
 
 /* The other side is yet to be rung. NULL if there is no memory. */

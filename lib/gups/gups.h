@@ -62,7 +62,7 @@ struct gups_target {
     struct pending_update {
         uintptr_t word; /* with the opcode in its low bits */
         uint64_t value;
-    } * oldest, *fetched, *end;
+    } *oldest, *fetched, *end;
 
     /* The region of the last update, which is nearly always that of the next. */
     struct recent_region {

@@ -1,6 +1,8 @@
 /* Arrays: a region on every rank, and memory of a rank's own. */
 #include "job/array.h"
 
+#include <stdckdint.h>
+
 #include "base/error.h"
 
 void array_destroy(shfi_array *array)
@@ -15,7 +17,7 @@ static int allocate(shfi_array *array, size_t element_size)
 {
     size_t bytes;
 
-    if (!element_size || __builtin_mul_overflow(array->count, element_size, &bytes))
+    if (!element_size || ckd_mul(&bytes, array->count, element_size))
         return fail(EINVAL, "an array cannot have %zu elements of %zu bytes", array->count,
                     element_size);
     array->element_size = element_size;

@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -16,7 +15,7 @@ enum {
 struct buffer {
     size_t room;
     bool is_recent; /* it has been used since the last trim */
-    _Alignas(max_align_t) uint8_t data[];
+    alignas(max_align_t) uint8_t data[];
 };
 
 /* Starts as zeros. */

@@ -5,8 +5,6 @@
  */
 #pragma once
 
-#include <stdbool.h>
-
 enum rank_kind {
     RANK_OF_SHFI_RUN,
     RANK_OF_PMIX,

@@ -305,10 +305,8 @@ static int allreduce(const void *input, void *output, int count, ompi_datatype_t
 /* A module's life. */
 
 #define EACH_OTHER(module)                                                                         \
-    {                                                                                              \
-        OTHER(module, barrier_module), OTHER(module, bcast_module), OTHER(module, reduce_module),  \
-            OTHER(module, allreduce_module), OTHER(module, allgather_module)                       \
-    }
+    {OTHER(module, barrier_module), OTHER(module, bcast_module), OTHER(module, reduce_module),     \
+     OTHER(module, allreduce_module), OTHER(module, allgather_module)}
 
 static int enable(mca_coll_base_module_t *super, ompi_communicator_t *comm)
 {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <ompi/constants.h>
-#include <stdbool.h>
 
 #define EXPORTED __attribute__((visibility("default")))
 

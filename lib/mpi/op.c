@@ -17,7 +17,7 @@ enum {
 /* Open MPI 4.1.4 compares an unsigned long as signed, and an MPI_Offset as unsigned. */
 static void correct_signedness(void)
 {
-    _Static_assert(sizeof(long) == 8 && sizeof(MPI_Offset) == 8, "these types have 64 bits");
+    static_assert(sizeof(long) == 8 && sizeof(MPI_Offset) == 8, "these types have 64 bits");
     ompi_op_ddt_map[ompi_mpi_unsigned_long.dt.id] = OMPI_OP_BASE_TYPE_UINT64_T;
     ompi_op_ddt_map[ompi_mpi_offset.dt.id] = OMPI_OP_BASE_TYPE_INT64_T;
 }

@@ -19,7 +19,7 @@ enum {
 /* It starts as zeros. */
 struct macs {
     atomic_uint tick;
-    _Alignas(RTE_CACHE_LINE_SIZE) _Atomic uint64_t buckets[MACS_BUCKETS][MACS_PER_BUCKET];
+    alignas(RTE_CACHE_LINE_SIZE) _Atomic uint64_t buckets[MACS_BUCKETS][MACS_PER_BUCKET];
 };
 
 /* An address as a number, whose top byte is its first. */

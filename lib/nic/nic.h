@@ -51,7 +51,7 @@ struct feeds {
 };
 
 struct rx_queue {
-    _Alignas(LINE_BYTES) struct baton baton;
+    alignas(LINE_BYTES) struct baton baton;
     struct nic *nic;
     struct feeds parting; /* from peers that have gone; these come first */
     struct feeds hot;
@@ -69,7 +69,7 @@ struct rx_queue {
 };
 
 struct tx_queue {
-    _Alignas(LINE_BYTES) struct baton baton;
+    alignas(LINE_BYTES) struct baton baton;
     struct nic *nic;
     unsigned number;
     struct outlet *direct; /* where every frame goes, if that is known without looking at it */

@@ -63,7 +63,7 @@ struct lent_pool {
         size_t position;
         size_t file_offset;
         size_t bytes;
-    } * pieces;
+    } *pieces;
 };
 
 TAILQ_HEAD(peers, peer);
@@ -81,10 +81,10 @@ struct nic_core {
     struct lent_pool pools[AREAS - AREA_FIRST_POOL];
 
     /* What the queues tell the thread. */
-    _Alignas(LINE_BYTES) _Atomic(const struct rte_mempool *) wanted_pool;
+    alignas(LINE_BYTES) _Atomic(const struct rte_mempool *) wanted_pool;
     atomic_bool misses_to_tell;
 
-    _Alignas(LINE_BYTES) pthread_mutex_t lock;
+    alignas(LINE_BYTES) pthread_mutex_t lock;
     uint64_t armed_queues;
     unsigned held_rx;
     unsigned held_tx;

@@ -11,7 +11,7 @@ struct profile {
     struct face face;
 };
 
-_Static_assert(sizeof(struct profile) == 768, "docs/protocol.md gives the layout");
+static_assert(sizeof(struct profile) == 768, "docs/protocol.md gives the layout");
 
 static bool is_consumed(const struct peer *peer)
 {

@@ -111,7 +111,7 @@ struct av {
     struct av_entry {
         struct link *link; /* NULL if it is free */
         unsigned endpoint;
-    } * entries;
+    } *entries;
 };
 
 struct cq {
@@ -201,9 +201,7 @@ ssize_t ofi_unsupported(void);
 
 /* For an object that has nothing but a close. */
 #define ONLY_CLOSES(close)                                                                         \
-    {                                                                                              \
-        sizeof(struct fi_ops), close, UNSUPPORTED, UNSUPPORTED, UNSUPPORTED, NULL, UNSUPPORTED     \
-    }
+    {sizeof(struct fi_ops), close, UNSUPPORTED, UNSUPPORTED, UNSUPPORTED, NULL, UNSUPPORTED}
 
 /* Logs shfi_why(), as a warning the first time for each errno. Returns libfabric's nearest error.
  */

@@ -23,7 +23,7 @@ static long switches_so_far(void)
 /* A caller's wait may yield for itself, and a second yield would double the length of a turn. */
 static __rte_noinline void yield_unless_others_have(struct domain *domain)
 {
-    static _Thread_local long switches;
+    static thread_local long switches;
     uint8_t crowded = atomic_load_explicit(&domain->crowded, memory_order_relaxed);
     const long before = switches;
 

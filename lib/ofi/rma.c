@@ -342,16 +342,10 @@ static ssize_t apply_msg(struct fid_ep *ep, const struct fi_msg_atomic *msg, uin
     return fetch_msg(ep, msg, NULL, NULL, 0, flags);
 }
 
-#define IOC(buffer)                                                                                \
-    &(struct fi_ioc)                                                                               \
-    {                                                                                              \
-        (void *)(buffer), count                                                                    \
-    }
+#define IOC(buffer) &(struct fi_ioc){(void *)(buffer), count}
 #define ATOMIC(ioc, iocs, count, context)                                                          \
-    &(struct fi_msg_atomic)                                                                        \
-    {                                                                                              \
-        ioc, NULL, iocs, to, &(struct fi_rma_ioc){offset, count, key}, 1, type, op, context, 0     \
-    }
+    &(struct fi_msg_atomic){ioc, NULL, iocs, to,      &(struct fi_rma_ioc){offset, count, key},    \
+                            1,   type, op,   context, 0}
 #define TARGET fi_addr_t to, uint64_t offset, uint64_t key, enum fi_datatype type, enum fi_op op
 
 static ssize_t compare_iov(struct fid_ep *ep, const struct fi_ioc *ioc, void **desc, size_t iocs,

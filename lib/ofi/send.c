@@ -13,7 +13,7 @@ static inline void gather(uint8_t *to, const struct call *call)
 static inline int send_short(shfi_peer *peer, uint32_t label, const struct call *call,
                              size_t length)
 {
-    _Alignas(CACHE_LINE_BYTES) uint8_t message[SHFI_SHORT_MAX];
+    alignas(CACHE_LINE_BYTES) uint8_t message[SHFI_SHORT_MAX];
 
     ((loose_uint64 *)message)[0] = call->tag;
     ((loose_uint64 *)message)[1] = call->data;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <rte_arp.h>
-#include <stdbool.h>
 
 struct arp {
     struct arp_entry *entries; /* sorted by address */

@@ -14,7 +14,6 @@
 #include <rte_version.h>
 #include <semaphore.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <sys/mman.h>
 #include <syslog.h>
 #include <unistd.h>
@@ -160,7 +159,7 @@ RTE_INIT(watch_eal)
 
 static pthread_mutex_t complaint_lock = PTHREAD_MUTEX_INITIALIZER;
 static char complaint[160] = "see DPDK's log";
-static _Thread_local bool is_starting_thread;
+static thread_local bool is_starting_thread;
 static char first_complaint[sizeof complaint]; /* of that thread: the cause of those that follow */
 
 static ssize_t keep_complaint(void *cookie, const char *text, size_t length)
@@ -178,7 +177,7 @@ static ssize_t keep_complaint(void *cookie, const char *text, size_t length)
 
 const char *eal_complaint(void)
 {
-    static _Thread_local char copy[sizeof complaint];
+    static thread_local char copy[sizeof complaint];
 
     pthread_mutex_lock(&complaint_lock);
     memcpy(copy, complaint, sizeof copy);

@@ -31,7 +31,7 @@ struct headers {
 } __rte_packed __rte_aligned(2);
 
 struct control {
-    _Alignas(struct cmsghdr) char bytes[CMSG_SPACE(sizeof(int))];
+    alignas(struct cmsghdr) char bytes[CMSG_SPACE(sizeof(int))];
 };
 
 /* A socket stays connected to its first destination, which spares the kernel a route look-up. */

@@ -7,8 +7,6 @@
  */
 #pragma once
 
-#include <stdbool.h>
-
 #include "base/machine.h"
 #include "base/memory.h"
 #include "shfi/window.h"

@@ -264,9 +264,7 @@ static HANDLER(do_nothing)
 }
 
 #define TRANSITION(opcode)                                                                         \
-    {                                                                                              \
-        opcode, FOR_OWN_PROCESS, RESOURCE_QP, sizeof(struct ibv_qp_attr), modify_qp                \
-    }
+    {opcode, FOR_OWN_PROCESS, RESOURCE_QP, sizeof(struct ibv_qp_attr), modify_qp}
 
 void commands_init(struct engine *engine)
 {

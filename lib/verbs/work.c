@@ -62,8 +62,8 @@ static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv
  * this one. */
 static int poll_cq(struct ibv_cq *public, int most, struct ibv_wc *entries)
 {
-    static _Thread_local unsigned empty_polls;
-    static _Thread_local uint8_t crowded;
+    static thread_local unsigned empty_polls;
+    static thread_local uint8_t crowded;
     struct device *device = device_of(public->context);
     struct cq *cq = OWN(cq, public);
 

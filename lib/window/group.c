@@ -147,7 +147,7 @@ void group_free(struct shfi_group *group)
 static int make_group(shfi_window *window, unsigned id, const shfi_address *members, size_t count,
                       shfi_group **result)
 {
-    struct shfi_group *group = aligned_alloc(_Alignof(shfi_group), sizeof *group);
+    struct shfi_group *group = aligned_alloc(alignof(shfi_group), sizeof *group);
 
     if (!group)
         return fail_no_memory();

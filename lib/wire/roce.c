@@ -297,8 +297,8 @@ static uint32_t times(uint32_t a, uint32_t b)
 /* It remembers the last, since the packets of a stream are of one size. */
 static uint32_t x_to_the_minus(size_t exponent)
 {
-    static _Thread_local size_t last_exponent;
-    static _Thread_local uint32_t result = X_TO_THE_0;
+    static thread_local size_t last_exponent;
+    static thread_local uint32_t result = X_TO_THE_0;
     uint32_t power = X_TO_THE_MINUS_1;
 
     if (exponent == last_exponent)

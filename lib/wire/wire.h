@@ -11,7 +11,6 @@
 #pragma once
 
 #include <endian.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
@@ -69,7 +68,7 @@ static inline void wire_set(void *header, unsigned bit, unsigned width, uint64_t
 }
 
 #define WIRE_ACCESSORS(header, name, bit, width, style)                                            \
-    _Static_assert((bit) % 64 + (width) <= 64, "a field lies within one word");                    \
+    static_assert((bit) % 64 + (width) <= 64, "a field lies within one word");                     \
     static inline uint64_t header##_##name(const void *at)                                         \
     {                                                                                              \
         return wire_get(at, bit, width);                                                           \

@@ -46,7 +46,7 @@ static inline size_t numbered_length(uint64_t number)
 
 static inline struct rte_mbuf *numbered_frame(struct rte_mempool *pool, uint64_t number)
 {
-    static _Thread_local uint8_t bytes[LONGEST_FRAME];
+    static thread_local uint8_t bytes[LONGEST_FRAME];
 
     text_fill(bytes, number, 0, numbered_length(number));
     return frame_of(pool, bytes, numbered_length(number), number / 20 % 3 ? MBUF_BYTES : 333);

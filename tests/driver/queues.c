@@ -33,7 +33,7 @@ static uint32_t expected_hash(const uint8_t *key)
 /* Each frame must come on the queue that the receiver's own key and table give. */
 static void spread(uint16_t from, unsigned tx_queues, uint16_t to, unsigned frames)
 {
-    _Alignas(4) uint8_t key[KEY_BYTES];
+    alignas(4) uint8_t key[KEY_BYTES];
     struct rte_eth_rss_conf conf = {.rss_key = key, .rss_key_len = sizeof key};
     struct rte_eth_rss_reta_entry64 table[TABLE / 64];
 

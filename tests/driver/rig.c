@@ -132,7 +132,7 @@ struct rte_mbuf *receive_frame(uint16_t port, unsigned queue)
 /* Criterion's assertions cost too much to pass for every frame. */
 void assert_frame(struct rte_mbuf *frame, const void *bytes, size_t length)
 {
-    static _Thread_local uint8_t whole[LONGEST_FRAME];
+    static thread_local uint8_t whole[LONGEST_FRAME];
     const char *fault = "wrong length or bytes";
 
     if (rte_mbuf_check(frame, 1, &fault) || frame->pkt_len != length ||

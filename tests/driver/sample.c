@@ -10,7 +10,7 @@ static size_t put_be16(struct sample *sample, size_t at, uint16_t value)
 /* A header is made in aligned memory, where DPDK's calls may read it. */
 static void make_ip(struct sample *sample)
 {
-    static _Alignas(8) uint8_t packet[sizeof sample->bytes];
+    static alignas(8) uint8_t packet[sizeof sample->bytes];
     struct rte_ipv4_hdr *ipv4 = (void *)packet;
     struct rte_ipv6_hdr *ipv6 = (void *)packet;
     uint8_t *transport = packet + sample->l4 - sample->l3;

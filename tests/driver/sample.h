@@ -16,7 +16,7 @@ struct sample {
     size_t addresses; /* where they start */
     size_t checksum;  /* where TCP's or UDP's is */
     size_t length;
-    _Alignas(4) uint8_t bytes[9600];
+    alignas(4) uint8_t bytes[9600];
 };
 
 /* All else comes from the name. Tag i has VLAN 100 + i. */

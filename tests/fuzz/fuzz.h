@@ -6,7 +6,6 @@
 #pragma once
 
 #include <err.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>

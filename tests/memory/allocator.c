@@ -1,5 +1,4 @@
 /* Ranks that allocate under a cgroup's limit. Those for memory expect one of 128 MiB. */
-#include <stdbool.h>
 
 #include "job/job.h"
 #include "programs/check.h"

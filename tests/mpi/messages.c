@@ -217,7 +217,7 @@ static uint64_t sent[THREADS][EACH], got[THREADS][EACH];
 
 static void *send_and_post(void *argument)
 {
-    const uint64_t thread = (uint64_t(*)[EACH])argument - sent;
+    const uint64_t thread = (uint64_t (*)[EACH])argument - sent;
 
     for (uint64_t i = 0; i < EACH; i++) {
         sent[thread][i] = scramble(thread * EACH + i + 1);

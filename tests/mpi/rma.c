@@ -7,7 +7,7 @@ enum {
     BYTES = 1000000
 };
 
-static _Alignas(8) uint8_t remote[BYTES], local[BYTES];
+static alignas(8) uint8_t remote[BYTES], local[BYTES];
 
 static struct fid_mr *offer(uint64_t access)
 {

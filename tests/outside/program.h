@@ -1,7 +1,6 @@
 /* Programs that run beside a test, which types at them and reads what they print. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
 

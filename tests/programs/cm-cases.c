@@ -6,7 +6,6 @@
 #include <pthread.h>
 #include <rdma/rdma_cma.h>
 #include <signal.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -350,7 +349,7 @@ static void shared_port(void)
 }
 
 static _Atomic bool calloc_fails;
-static _Thread_local bool calloc_raises;
+static thread_local bool calloc_raises;
 
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 void *__libc_calloc(size_t count, size_t bytes);

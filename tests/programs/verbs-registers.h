@@ -2,7 +2,6 @@
 #pragma once
 
 #include <err.h>
-#include <stdbool.h>
 #include <stdlib.h>
 
 static bool watches_registers;

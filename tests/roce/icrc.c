@@ -24,7 +24,7 @@ static uint64_t now;
 static bool passes(uint16_t port, uint16_t identification, unsigned segment, int bit)
 {
     const uint32_t from = inet_addr("10.0.0.1"), to = inet_addr("10.0.0.2");
-    _Alignas(uint64_t) uint8_t ip[ROCE_MOST_BYTES] = {0};
+    alignas(uint64_t) uint8_t ip[ROCE_MOST_BYTES] = {0};
     const size_t size =
         roce_end(ip,
                  roce_begin(ip, &(struct roce_packet){from, to, .opcode = SEND_MIDDLE,

@@ -23,7 +23,7 @@ struct side {
     struct mr *mr;
     struct qp *qp;
     struct command last;
-    _Alignas(uint64_t) uint8_t memory[LAB_BYTES]; /* work requests name it from address 0 */
+    alignas(uint64_t) uint8_t memory[LAB_BYTES]; /* work requests name it from address 0 */
 };
 
 extern struct side near, far;

@@ -52,7 +52,7 @@ static bool post_one(uint8_t *near_model, uint8_t *far_model, uint64_t at)
 
 Test(roce_transport, rc_matches_a_plain_model_on_a_bad_network)
 {
-    static _Alignas(uint64_t) uint8_t near_model[LAB_BYTES], far_model[LAB_BYTES];
+    static alignas(uint64_t) uint8_t near_model[LAB_BYTES], far_model[LAB_BYTES];
 
     lab_connect(IBV_QPT_RC);
     lab_wire = bad_network;

@@ -12,7 +12,7 @@ static struct member {
     struct cau_neighbour neighbours[CAU_MOST_EDGES];
     struct exercise exercise;
     bool is_busy;
-} * members;
+} *members;
 
 static struct placement placement;
 static struct traffic traffic;

@@ -1,8 +1,6 @@
 /* Makes memory, threads or descriptors run out. The program is linked with --wrap for famine.c. */
 #pragma once
 
-#include <stdbool.h>
-
 enum famine {
     FAMINE_ONCE,        /* one allocation, mapping or new thread fails */
     FAMINE_FOR_GOOD,    /* and so does every later one */

@@ -1,7 +1,6 @@
 /* Seeded numbers and bytes, the same on every machine. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

@@ -1,8 +1,6 @@
 /* The state of the processor's vector registers. */
 #pragma once
 
-#include <stdbool.h>
-
 #ifdef __x86_64__
 #include <cpuid.h>
 #endif

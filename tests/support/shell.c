@@ -23,8 +23,9 @@ static char scratch[] = "/tmp/shfi-test-XXXXXX";
 
 /* The tests that stay root when root starts the suite, as patterns for SUITE/TEST. */
 static const char *const root_tests[] = {
-    "*/as_root_*", "containers/*", /* they run programs as two other users */
-    "secondary/*",                 /* they reserve hugepages */
+    "*/as_root_*",
+    "containers/*", /* they run programs as two other users */
+    "secondary/*",  /* they reserve hugepages */
 };
 
 static bool is_root_test(void)

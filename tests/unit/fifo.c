@@ -102,7 +102,7 @@ Test(fifo, a_full_fifo_pushes_back_whatever_the_consumer_claims)
 
 Test(fifo, streamed_messages_arrive_intact_however_they_are_cut_into_bursts)
 {
-    static _Alignas(CACHE_LINE_BYTES) uint8_t stage[PACKET_MAX_BYTES], message[20000];
+    static alignas(CACHE_LINE_BYTES) uint8_t stage[PACKET_MAX_BYTES], message[20000];
     uint64_t seed = 3;
     struct record record;
 
