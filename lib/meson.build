@@ -10,7 +10,7 @@ core_sources = files(
     'cau/arithmetic.c', 'cau/edge.c', 'cau/placement.c', 'cau/teams.c', 'cau/tree.c', 'cau/unit.c',
     'cau/vector.c',
     'link/faults.c', 'link/frame.c', 'link/pace.c', 'link/session.c', 'link/stream.c', 'link/way.c',
-    'port/arp.c', 'port/eal.c', 'port/offer.c', 'port/port.c', 'port/setup.c',
+    'port/arp.c', 'port/bounces.c', 'port/eal.c', 'port/offer.c', 'port/port.c', 'port/setup.c',
     'port/udp_socket.c',
     'config/config.c', 'config/hosts.c', 'config/reading.c', 'config/settings.c',
     'hub/calls.c', 'hub/hub.c', 'hub/lanes.c', 'hub/mirror.c', 'hub/relay.c', 'hub/shard.c',

@@ -144,6 +144,17 @@ void relay_input(struct relay *relay, const uint8_t *frame, size_t length, struc
     }
 }
 
+/* A fabric file's hub that is being called may just not have started yet. A launched job's has. */
+void relay_bounced(struct relay *relay, const uint8_t *frame)
+{
+    struct neighbour *neighbour = find(relay, hub_id(link_dst_isr(frame), link_dst_hub(frame)));
+
+    if (!neighbour || (neighbour->link.state == LINK_CALLING && !relay->config->launched))
+        return;
+    link_bounced(&neighbour->link, frame, relay->now);
+    touch(neighbour);
+}
+
 /* Timers. */
 
 static void flush_neighbour(struct neighbour *neighbour)

@@ -134,6 +134,10 @@ bool relay_pump(struct mirror *mirror);
 /* From the wire: any bytes that came with our EtherType or UDP port. */
 void relay_input(struct relay *relay, const uint8_t *frame, size_t length, struct path heard);
 
+/* From the wire: the start of a frame that found its UDP port closed, as link_bounced() takes it.
+ */
+void relay_bounced(struct relay *relay, const uint8_t *frame);
+
 /* Sends what was pumped, and runs the timers. */
 void relay_flush(struct relay *relay);
 

@@ -151,8 +151,11 @@ static void do_rare_work(struct shard *shard)
     if (shard->armed)
         poller_wake(&shard->endpoint.poller);
     shard->armed = false;
-    if (shard->ports->now >= shard->tend_ports_at)
-        shard->tend_ports_at = ports_tend(shard->ports);
+    if (shard->ports->now < shard->tend_ports_at)
+        return;
+    shard->tend_ports_at = ports_tend(shard->ports);
+    for (struct bounce bounce; ports_next_bounce(shard->ports, &bounce);)
+        relay_bounced(&shard->relay, bounce.bytes);
 }
 
 /* Sends first, since the caller has often just written something that is waited for. */

@@ -141,6 +141,7 @@ struct link {
     uint64_t hello_at;
     uint64_t proved_at; /* the last answer to a full ping */
     uint64_t short_pong_at;
+    bool has_bounced;           /* a frame has found its port closed since `proved_at` */
     uint64_t short_pongs_since; /* with no full one or long silence between; or 0 */
 
     unsigned way; /* in use */
@@ -195,6 +196,12 @@ void link_close(struct link *link);
 
 /* Takes a sound frame from the far hub, whose handshake has passed link_knows_key(). */
 void link_input(struct link *link, const uint8_t *frame, struct path heard, uint64_t now);
+
+/*
+ * Takes the header, and the next 8 bytes, of a frame that found the far hub's port closed. If it is
+ * of this session, the link is lost as soon as no way works, without waiting for the time-out.
+ */
+void link_bounced(struct link *link, const uint8_t *frame, uint64_t now);
 
 /* Passes on a frame that the far hub of `from` has sent us as its go-between. */
 void link_forward(struct link *from, const uint8_t *frame);

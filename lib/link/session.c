@@ -76,6 +76,7 @@ static void forget_session(struct link *link)
     ways_forget(link);
     link->state = LINK_DOWN;
     link->short_pongs_since = 0;
+    link->has_bounced = false;
 }
 
 static void lose(struct link *link, enum verdict verdict)
@@ -205,6 +206,20 @@ void link_input(struct link *link, const uint8_t *frame, struct path heard, uint
         take_signal(link, frame, heard, now);
 }
 
+/* Only someone who has seen our frames can quote their session number or nonce. */
+void link_bounced(struct link *link, const uint8_t *frame, uint64_t now)
+{
+    const bool is_ours = link->state == LINK_CALLING
+                             ? link_kind(frame) == LINK_HELLO &&
+                                   handshake_nonce(frame + WIRE_END_link) == link->next_nonce
+                             : link->state != LINK_DOWN && link_session(frame) == link->far_session;
+
+    if (!is_ours || link_ticket(frame) || link->has_bounced)
+        return;
+    link->has_bounced = true;
+    ways_doubt(link, now);
+}
+
 /* Timers. */
 
 /* Hellos go on after the link is up, to find the far hub on other ports or at a new address. */
@@ -243,6 +258,8 @@ static uint64_t dead_at(const struct link *link)
 
 uint64_t link_flush(struct link *link, uint64_t now)
 {
+    if (unlikely(link->has_bounced) && !ways_any_works(link))
+        lose(link, VERDICT_DIED);
     if (unlikely(link->state != LINK_DOWN && now >= dead_at(link))) {
         enum verdict verdict =
             only_short_frames_pass(link, now) ? VERDICT_SMALL_MTU : VERDICT_UNREACHABLE;

@@ -190,6 +190,7 @@ void ways_take_pong(struct link *link, const uint8_t *frame, uint64_t now)
     way->ping_at = now + PAUSES_PER_HEARTBEAT * longest_pause(link);
     link->proved_at = now;
     link->short_pongs_since = 0;
+    link->has_bounced = false;
     link->counters.pongs++;
     link->counters.ping_ns = now - ping_sent_at(body);
     choose_way(link);

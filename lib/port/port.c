@@ -342,3 +342,15 @@ unsigned ports_receive(struct port_user *user, ports_sink *deliver, void *sink)
                              deliver, sink);
     return total;
 }
+
+bool ports_next_bounce(struct port_user *user, struct bounce *bounce)
+{
+    for (unsigned index = 0; index < user->ports->count; index++) {
+        const struct port *port = &user->ports->port[index];
+
+        if (port->is_socket &&
+            bounces_next(udp_socket_bounces(port->id), &user->bounces_seen[index], bounce))
+            return true;
+    }
+    return false;
+}

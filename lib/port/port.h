@@ -11,6 +11,7 @@
 
 #include "link/link.h"
 #include "port/arp.h"
+#include "port/bounces.h"
 
 enum {
     PORTS_MAX = RTE_MAX_ETHPORTS,
@@ -87,6 +88,7 @@ struct port_user {
     uint64_t now;       /* the user keeps it current */
     uint64_t passed_on; /* to other users */
     uint32_t queued_ports;
+    unsigned bounces_seen[PORTS_MAX];
     struct port_queue {
         unsigned count;
         struct rte_mbuf *frames[PORT_BURST];
@@ -140,6 +142,9 @@ bool port_is_up(struct port *port);
  * when to call it next.
  */
 uint64_t ports_tend(struct port_user *user);
+
+/* A frame of any user's that found its UDP port closed. Ask at each ports_tend(). False if none. */
+bool ports_next_bounce(struct port_user *user, struct bounce *bounce);
 
 /* A place on a raw wire is the MAC address that was heard, or 0 for a broadcast. This is for UDP.
  */

@@ -21,6 +21,7 @@ enum {
     INBOX_FRAMES = 1024,
 };
 
+#define CHECK_BOUNCES_EVERY (50 * MILLISECOND)
 #define DIAL_EVERY (5 * MILLISECOND)
 #define CHECK_INTERFACE_EVERY (250 * MILLISECOND)
 #define HANDSHAKE_TIME (500 * MILLISECOND)
@@ -310,7 +311,7 @@ static void check_interface(const struct ports *ports, struct port *port)
 uint64_t ports_tend(struct port_user *user)
 {
     struct ports *ports = user->ports;
-    uint64_t due = NEVER;
+    uint64_t due = ports->udp_port ? user->now + CHECK_BOUNCES_EVERY : NEVER;
 
     for (unsigned index = user->number; index < ports->count; index += ports->user_count) {
         struct port *port = &ports->port[index];

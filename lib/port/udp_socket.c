@@ -47,6 +47,7 @@ struct udp_port {
     bool segments;    /* the kernel has not refused to */
     unsigned refused; /* frames of the last burst */
     struct flow flows[FLOWS];
+    struct bounces bounces;
 
     unsigned received; /* datagrams */
     unsigned taken;
@@ -78,6 +79,7 @@ static int open_socket(struct sockaddr_in *address)
     set_option(opened, SOL_SOCKET, SO_RCVBUF, SOCKET_BUFFER_BYTES);
     set_option(opened, SOL_SOCKET, SO_SNDBUF, SOCKET_BUFFER_BYTES);
     set_option(opened, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO);
+    set_option(opened, IPPROTO_IP, IP_RECVERR, 1);
     return opened;
 }
 
@@ -151,6 +153,26 @@ static unsigned run_length(const struct udp_port *port, struct rte_mbuf **frames
     return run;
 }
 
+/*
+ * Returns errno, or 0. An ICMP error about an earlier datagram, to any host, fails a socket's next
+ * call. This datagram is not at fault then, so it is sent again.
+ */
+static int send_datagram(struct udp_port *port, int socket, const struct msghdr *message)
+{
+    int error;
+
+    do {
+        const ssize_t sent =
+            message->msg_control
+                ? sendmsg(socket, message, 0)
+                : sendto(socket, message->msg_iov->iov_base, message->msg_iov->iov_len, 0,
+                         (struct sockaddr *)message->msg_name, message->msg_namelen);
+
+        error = sent < 0 ? errno : 0;
+    } while (unlikely(error) && error != EAGAIN && bounces_collect(&port->bounces, socket));
+    return error;
+}
+
 /* Returns errno, or 0. */
 static int send_run(struct udp_port *port, struct rte_mbuf **frames, unsigned count, size_t segment)
 {
@@ -160,20 +182,11 @@ static int send_run(struct udp_port *port, struct rte_mbuf **frames, unsigned co
     struct iovec vectors[2 * MOST_SEGMENTS];
     struct control control = {{0}};
     bool connected = goes_to(frames[0], flow->connected);
-    struct msghdr message = {connected ? NULL : &to,
-                             connected ? 0 : sizeof to,
-                             vectors,
-                             0,
-                             &control,
-                             CMSG_SPACE(sizeof(uint16_t)),
-                             0};
+    struct msghdr message = {.msg_name = connected ? NULL : &to,
+                             .msg_namelen = connected ? 0 : sizeof to,
+                             .msg_iov = vectors};
     int socket = connected ? flow->socket : port->socket;
 
-    if (count == 1)
-        return sendto(socket, headers_of(frames[0]) + 1, segment, 0,
-                      (struct sockaddr *)message.msg_name, message.msg_namelen) < 0
-                   ? errno
-                   : 0;
     for (unsigned i = 0; i < count; i++) {
         size_t length = frames[i]->data_len - sizeof(struct headers);
 
@@ -181,9 +194,14 @@ static int send_run(struct udp_port *port, struct rte_mbuf **frames, unsigned co
         if (length < segment && i + 1 < count)
             vectors[message.msg_iovlen++] = (struct iovec){(void *)zeros, segment - length};
     }
-    *CMSG_FIRSTHDR(&message) = (struct cmsghdr){CMSG_LEN(sizeof(uint16_t)), SOL_UDP, UDP_SEGMENT};
-    memcpy(control.bytes + CMSG_LEN(0), &(uint16_t){segment}, sizeof(uint16_t));
-    return sendmsg(socket, &message, 0) < 0 ? errno : 0;
+    if (count > 1) {
+        message.msg_control = &control;
+        message.msg_controllen = CMSG_SPACE(sizeof(uint16_t));
+        *CMSG_FIRSTHDR(&message) =
+            (struct cmsghdr){CMSG_LEN(sizeof(uint16_t)), SOL_UDP, UDP_SEGMENT};
+        memcpy(control.bytes + CMSG_LEN(0), &(uint16_t){segment}, sizeof(uint16_t));
+    }
+    return send_datagram(port, socket, &message);
 }
 
 /* A frame that the kernel refuses is lost, as on a wire. Only a full socket pushes back. */
@@ -214,6 +232,11 @@ static uint16_t transmit(void *queue, struct rte_mbuf **frames, uint16_t count)
 unsigned udp_socket_refused(uint16_t port_id)
 {
     return ((const struct udp_port *)rte_eth_devices[port_id].process_private)->refused;
+}
+
+struct bounces *udp_socket_bounces(uint16_t port_id)
+{
+    return &((struct udp_port *)rte_eth_devices[port_id].process_private)->bounces;
 }
 
 /* Receiving. */
@@ -247,6 +270,8 @@ static bool read_datagrams(struct udp_port *port)
         port->messages[0].msg_len = length;
         port->received = length >= 0;
     }
+    if (!port->received && unlikely(errno != EAGAIN))
+        bounces_collect(&port->bounces, port->socket);
     return port->received;
 }
 

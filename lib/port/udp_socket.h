@@ -7,6 +7,8 @@
 
 #include <stdint.h>
 
+#include "port/bounces.h"
+
 enum {
     SOCKET_BUFFER_BYTES = 4 << 20
 };
@@ -16,3 +18,5 @@ int udp_socket_bind(uint32_t address, uint16_t *udp_port);
 
 /* How many of the frames that the last burst took were refused by the kernel, and so lost. */
 unsigned udp_socket_refused(uint16_t port_id);
+
+struct bounces *udp_socket_bounces(uint16_t port_id);

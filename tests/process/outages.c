@@ -52,6 +52,23 @@ Test(outages, one_ranks_time_out_holds_on_every_host)
     assert_lines(outcome, "failed: ", 1);
 }
 
+/* Both time-outs are longer than the test may run. */
+Test(outages, a_killed_rank_is_an_error_at_once_when_its_port_is_closed)
+{
+    assert_lines(on_hosts(2, KEEP_GOING,
+                          LAUNCH_TALKERS
+                          "kill -9 $(cat rank1.pid); wait $talkers || true; rm ./*.hub*"),
+                 "failed: ", 1);
+    assert_lines(
+        on_hosts(
+            2, "ADDRESSES=1 FABRIC='transport = udp\\ntimeout = 1000'",
+            "sed -i /^port/d fabric.ini\n"
+            "for host in 0 1; do on $host ip address add 10.0.0.$((host + 1))/24 dev eth0; done\n"
+            "start_hubs; talk 2; kill -9 $(cat hub1.pid); wait $talkers; start_hub 1\n"
+            "talk 2; hush\n"),
+        "failed: ", 2);
+}
+
 Test(outages, a_silent_rank_is_an_error_at_once_when_the_launcher_says_that_it_has_ended)
 {
     assert_lines(on_hosts(2, "", "launch 1 disturbed hears-of-a-death"), "heard of it", 1);
@@ -130,6 +147,7 @@ Test(outages, no_program_takes_the_place_of_a_daemon_that_is_being_restarted)
                  "start_hubs; mkfifo go; on 0 echoes 1 <go >said & exec 3>go\n"
                  "until [ -s said ]; do sleep 0.02; done; sleep 0.2\n"
                  "kill $(cat hub0.pid); while kill -0 $(cat hub0.pid); do sleep 0.02; done\n"
-                 "sleep 1.5; start_hub 0 3>&-; exec 3>&-; echo restarted"),
+                 "on 0 sh -c 'sleep 1.2; touch stop' & on 0 rank talks; sleep 0.3; start_hub 0 "
+                 "3>&-; exec 3>&-; echo restarted"),
         "restarted", 1);
 }
