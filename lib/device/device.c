@@ -362,6 +362,7 @@ static void await_goodbye(void *object)
 static int prepare_qp1(struct device *device)
 {
     TAILQ_INIT(&device->mads);
+    TAILQ_INIT(&device->spare_mads);
     device->cm = (struct cm){&device->engine, qp1_send, .patience = CM_DEFAULT_TIMEOUT, NEVER};
     device->agent = (struct agent){&device->engine, qp1_send, &services_agent_ops, .due = NEVER};
     const int error = services_init(&device->services);
@@ -387,6 +388,7 @@ int device_open(struct device **result)
     device->engine.table.end = end_command;
     int error = prepare_qp1(device);
 
+    error = error ? error : qp1_reserve(device);
     error = error ? error : tap_open(&device->tap);
     device->engine.loses_locally = device->tap.loss > 0;
     if (error || (error = gids_read(&device->engine.port)) ||

@@ -120,7 +120,7 @@ struct device {
 
     /* QP1. */
     struct services services;
-    TAILQ_HEAD(, waiting_mad) mads;
+    TAILQ_HEAD(, waiting_mad) mads, spare_mads;
     unsigned mad_count;
     uint8_t *answer; /* a question, to be overwritten with its answer; or NULL */
     struct cm cm;
@@ -258,6 +258,9 @@ void udp_drain(struct device *device, uint64_t deadline);
 unsigned udp_receive(struct device *device);
 
 /* qp1.c */
+
+/* Sets aside the memory for a few datagrams. */
+int qp1_reserve(struct device *device);
 
 mad_sender qp1_send;
 void qp1_take(void *owner, const struct roce_packet *packet);

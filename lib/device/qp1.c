@@ -13,6 +13,7 @@
 
 enum {
     MOST_WAITING = 4096,
+    RESERVED_MADS = 64, /* so that connections can be made and ended while memory is short */
     ASKING_POLL_US = 100,
     POLLS_PER_TRY = 256,
 };
@@ -27,10 +28,33 @@ struct waiting_mad {
     uint8_t mad[MAD_BYTES];
 };
 
+int qp1_reserve(struct device *device)
+{
+    for (int i = 0; i < RESERVED_MADS; i++) {
+        struct waiting_mad *spare = malloc(sizeof *spare);
+
+        if (!spare)
+            return fail_no_memory();
+        TAILQ_INSERT_HEAD(&device->spare_mads, spare, entry);
+    }
+    return 0;
+}
+
+static struct waiting_mad *take_spare(struct device *device)
+{
+    struct waiting_mad *spare = TAILQ_FIRST(&device->spare_mads);
+
+    if (spare)
+        TAILQ_REMOVE(&device->spare_mads, spare, entry);
+    return spare;
+}
+
 static struct waiting_mad *add(struct device *device, const struct mad_route *route,
                                uint32_t source_qpn, bool is_ours, const uint8_t *mad)
 {
-    struct waiting_mad *waiting = device->mad_count < MOST_WAITING ? malloc(sizeof *waiting) : NULL;
+    struct waiting_mad *waiting = device->mad_count < RESERVED_MADS  ? take_spare(device)
+                                  : device->mad_count < MOST_WAITING ? malloc(sizeof *waiting)
+                                                                     : NULL;
 
     if (!waiting)
         return NULL; /* it is lost, and will be sent again */
@@ -152,8 +176,10 @@ static bool pass_on(struct device *device, const struct waiting_mad *waiting)
 static void drop(struct device *device, struct waiting_mad *waiting)
 {
     TAILQ_REMOVE(&device->mads, waiting, entry);
-    device->mad_count--;
-    free(waiting);
+    if (--device->mad_count < RESERVED_MADS)
+        TAILQ_INSERT_HEAD(&device->spare_mads, waiting, entry);
+    else
+        free(waiting);
 }
 
 void qp1_run(struct device *device)
@@ -212,6 +238,8 @@ void qp1_close(struct device *device)
         next = TAILQ_NEXT(waiting, entry);
         drop(device, waiting);
     }
+    for (struct waiting_mad *spare; (spare = take_spare(device));)
+        free(spare);
     cm_free(&device->cm);
     services_close(device);
 }
