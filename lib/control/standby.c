@@ -26,7 +26,6 @@ struct standby {
     /* The thread's. */
     struct standin thread;
     int socket;
-    bool follows_daemon;
     unsigned failures;
     int pause_ms;
     struct site site; /* open once it has taken over */
@@ -70,13 +69,19 @@ static bool try_to_take_over(struct standby *standby)
     return !error;
 }
 
-static bool has_control_socket(const struct folder *folder)
+static bool answers(int socket)
 {
-    int socket = folder_dial_control(folder, FOLDER_HUB);
-    const bool answers = socket >= 0;
+    const bool is_there = socket >= 0 || socket == -EAGAIN;
 
     close_private(&socket);
-    return answers;
+    return is_there;
+}
+
+/* An embedded hub opens its standby socket before its control socket. */
+static bool daemon_runs(const struct folder *folder)
+{
+    return answers(folder_dial_control(folder, FOLDER_HUB)) &&
+           !answers(folder_dial_standby(folder));
 }
 
 static struct standin_rest take_turn(void *object, bool readable)
@@ -86,15 +91,11 @@ static struct standin_rest take_turn(void *object, bool readable)
     close_private(&standby->socket);
     standby->thread.watched = standby->socket = folder_dial_standby(&standby->folder);
     if (standby->socket >= 0) {
-        standby->follows_daemon = false;
         standby->failures = standby->pause_ms = 0;
         return (struct standin_rest){-1, true};
     }
-    /* An embedded hub may have started since the dial. If so, the next turn corrects this. */
-    if (!standby->follows_daemon)
-        standby->follows_daemon =
-            standby->socket != -EAGAIN && has_control_socket(&standby->folder);
-    if (!standby->follows_daemon && standby->failures < MOST_FAILURES && try_to_take_over(standby))
+    if (daemon_runs(&standby->folder) ||
+        (standby->failures < MOST_FAILURES && try_to_take_over(standby)))
         return (struct standin_rest){-1, false};
     standby->pause_ms =
         RTE_MIN(standby->pause_ms ? 2 * standby->pause_ms : FIRST_PAUSE_MS, LONGEST_PAUSE_MS);

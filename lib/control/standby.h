@@ -4,7 +4,8 @@
  * An embedded hub has a standby socket, on which it listens but never accepts. Each other process
  * that uses the hub has a thread which connects to it, and so wakes when that socket closes. Those
  * threads then race for the hub's seat, and the winner starts a new hub. A daemon has no such
- * socket, and is never replaced: whoever stopped it may be about to start it again.
+ * socket, and a process that has seen one never takes over: whoever stops a daemon may be about to
+ * start it again.
  */
 #pragma once
 
