@@ -23,8 +23,7 @@ int command_testpmd(int argc, char **argv)
     /* Not -d, which refuses any path that has a world-writable folder in it. */
     char *folder = wrapper_library_folder("", DRIVER, "../pmd");
 
-    wrapper_prepend(&wrapper, "LD_LIBRARY_PATH", folder);
-    wrapper_prepend(&wrapper, "LD_PRELOAD", DRIVER);
+    wrapper_preload(&wrapper, folder, DRIVER);
     free(folder);
     argv += wrapper.print;
     argv[0] = (char *)"dpdk-testpmd";

@@ -10,7 +10,7 @@
 #define HEADER(header, rows, end)                                                                  \
     "wire.headers." #header " = {\n    size = " #end ",\n" rows(FIELD) "}\n"
 
-#define CODE_NAME(constant, value, name) "    [" #value "] = " #name ",\n"
+#define CODE_NAME(constant, value, name) "    [" #value "] = [[" name "]],\n"
 #define CODE_CONSTANT(constant, value, name) "wire." #constant " = " #value "\n"
 #define CODE_LIST(list, rows) "wire.names." #list " = {\n" rows(CODE_NAME) "}\n" rows(CODE_CONSTANT)
 

@@ -67,6 +67,7 @@ static __rte_always_inline void combine(shfi_type type, shfi_function function, 
                                 const void *left, const void *right, size_t bytes)                 \
     {                                                                                              \
         combine(type, function, to, left, right, bytes);                                           \
+        clear_upper_vector_halves();                                                               \
     }
 
 DEFINE_COMBINER(combine_portable, )

@@ -43,7 +43,8 @@ struct enclosures {
 };
 
 /* 0; -EPIPE if the socket has closed; or -EAGAIN if the kernel takes no more for now. */
-int enclosed_send(int socket, const void *message, size_t length, struct enclosures enclosures);
+[[nodiscard]] int enclosed_send(int socket, const void *message, size_t length,
+                                struct enclosures enclosures);
 
 /* The message's length, -EAGAIN or -EPIPE. Descriptors that we have no room for are left out. */
 ssize_t enclosed_receive(int socket, void *message, size_t room, struct enclosures *enclosures);
@@ -51,7 +52,7 @@ ssize_t enclosed_receive(int socket, void *message, size_t room, struct enclosur
 void enclosures_close(struct enclosures *enclosures);
 
 /* Returns as enclosed_send() does. */
-int greeting_send(int socket, struct greeting greeting, struct enclosures enclosures);
+[[nodiscard]] int greeting_send(int socket, struct greeting greeting, struct enclosures enclosures);
 
 /* 0; -EAGAIN; -EPIPE if the socket has closed; -EMFILE; or -EPROTO for another format. */
 int greeting_receive(int socket, struct greeting *greeting, struct enclosures *enclosures);

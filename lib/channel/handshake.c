@@ -49,8 +49,8 @@ static struct greeting greeting_for(const struct endpoint *endpoint, const struc
 /* The socket is closed next, so if this fails the caller is not left waiting. */
 static void refuse(int socket, enum verdict verdict, uint64_t from)
 {
-    greeting_send(socket, (struct greeting){.verdict = verdict, .call.from = from},
-                  (struct enclosures){-1, -1});
+    (void)greeting_send(socket, (struct greeting){.verdict = verdict, .call.from = from},
+                        (struct enclosures){-1, -1});
 }
 
 /* Sends a greeting with our doorbell, and with `memory` unless that is -1. */

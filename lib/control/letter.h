@@ -23,5 +23,5 @@ struct letter {
 };
 
 /* Neither waits. They return 0, -EAGAIN, -EPIPE, or -EPROTO for another format; and no message. */
-int letter_send(int socket, struct letter letter, const struct command_data *data);
+[[nodiscard]] int letter_send(int socket, struct letter letter, const struct command_data *data);
 int letter_receive(int socket, struct letter *letter, struct command_data *data);

@@ -50,7 +50,8 @@ static void turn_away(int socket, enum command_status status, const char *why)
     struct command refusal = {0};
 
     command_refuse(&refusal, status, "%s", why);
-    letter_send(socket, (struct letter){.token = TOKEN_NONE, .status = status}, &refusal.out);
+    /* The socket is closed next, so if this fails the client is not left waiting. */
+    (void)letter_send(socket, (struct letter){.token = TOKEN_NONE, .status = status}, &refusal.out);
 }
 
 /* False if the socket is not kept. */

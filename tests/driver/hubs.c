@@ -1,10 +1,8 @@
 /* Ports on two hosts, and the hubs between them. */
 #include <spawn.h>
-#ifdef __x86_64__
-#include <cpuid.h>
-#endif
 
 #include "driver/sample.h"
+#include "support/registers.h"
 
 DRIVER_SUITE(hubs);
 
@@ -84,16 +82,10 @@ Test(hubs, a_port_closes_while_its_hub_is_stopped_and_its_frames_arrive_later, .
         received += receive_numbered(to, received, 32);
 }
 
-#ifdef __x86_64__
-/* XGETBV with ECX 1 says which registers are in use: bit 2 is YMM's upper halves, and 6 is ZMM's.
- */
 static void assert_clean_registers(const char *call)
 {
-    uint32_t low, high;
-
-    __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(1));
-    if (low & (1 << 2 | 1 << 6))
-        cr_assert_fail("%s left the vector registers dirty: %#x", call, low);
+    if (vector_registers_are_dirty())
+        cr_assert_fail("%s left the vector registers dirty", call);
 }
 
 static void carry_watching_registers(uint16_t from, uint16_t to)
@@ -108,12 +100,12 @@ static void carry_watching_registers(uint16_t from, uint16_t to)
 
         frame->ol_flags = name % 3 ? 0 : RTE_MBUF_F_TX_VLAN;
         UNTIL (count) {
-            __asm__ volatile("vzeroupper");
+            clean_vector_registers();
             count = rte_eth_tx_burst(from, 0, &frame, 1);
             assert_clean_registers("rte_eth_tx_burst()");
         }
         UNTIL (!count) {
-            __asm__ volatile("vzeroupper");
+            clean_vector_registers();
             count -= rte_eth_rx_burst(to, 0, &frame, 1);
             assert_clean_registers("rte_eth_rx_burst()");
         }
@@ -127,11 +119,9 @@ Test(hubs, no_burst_leaves_the_vector_registers_dirty_on_one_host_or_between_two
         .rxmode = {.mq_mode = RTE_ETH_MQ_RX_RSS,
                    .offloads = RTE_ETH_RX_OFFLOAD_CHECKSUM | RTE_ETH_RX_OFFLOAD_VLAN_STRIP},
         .rx_adv_conf.rss_conf.rss_hf = RTE_ETH_RSS_IP};
-    unsigned features = 0, unused;
     uint16_t ports[8];
 
-    if (!__builtin_cpu_supports("avx") ||
-        !__get_cpuid_count(0xD, 1, &features, &unused, &unused, &unused) || !(features & 1 << 2))
+    if (!can_see_vector_state())
         cr_skip_test("this processor cannot say which registers are in use");
     ports[0] = probe_port("win=1,peer=2");
     ports[1] = probe_port("win=2,peer=1");
@@ -148,4 +138,3 @@ Test(hubs, no_burst_leaves_the_vector_registers_dirty_on_one_host_or_between_two
         carry_watching_registers(ports[i], ports[i ^ 1]);
     }
 }
-#endif

@@ -198,7 +198,7 @@ static void every_packet(void)
 
 static void registers(void)
 {
-    if (!registers_can_be_watched()) {
+    if (!can_see_vector_state()) {
         puts("cannot tell");
         return;
     }

@@ -209,7 +209,14 @@ static void call_window(void *owner, struct mirror *mirror)
 {
     struct talker *talker = talker_of(owner, mirror);
 
-    cr_assert_eq(talker->channel.state, CHANNEL_NEW, "a call came twice");
+    /* A call is made again if its session ends before the answer. Our windows open only once. */
+    if (talker->channel.state != CHANNEL_NEW) {
+        cr_assert(!talker->mirror && talker->verdict, "a call came twice in one session");
+        talker->host->world->talking++;
+        mirror->channel.verdict = talker->verdict;
+        relay_ended(mirror);
+        return;
+    }
     talker->mirror = mirror;
     talker->host->world->talking++;
     attach(talker, mirror);
