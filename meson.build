@@ -11,8 +11,10 @@ if not cc.version().version_compare(cc.get_id() == 'clang' ? '>= 22' : '>= 16')
 endif
 
 # The standard is given here because Debian's meson has no c_std for it.
+foreach native : [false, true]
+    add_project_arguments('-std=gnu23', language: 'c', native: native)
+endforeach
 add_project_arguments(
-    '-std=gnu23',
     '-D_GNU_SOURCE', '-DALLOW_EXPERIMENTAL_API', '-DSHFI_VERSION="@0@"'.format(meson.project_version()),
     cc.get_supported_arguments(
         '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wold-style-definition',

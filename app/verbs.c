@@ -59,6 +59,7 @@ static void begin_capture(const struct wrapper *wrapper, const char *name)
     FILE *file = fopen(name, "wbe");
     char *path = file ? realpath(name, NULL) : NULL;
     pcap_t *source = pcap_open_dead(DLT_EN10MB, UINT16_MAX);
+    // NOLINTNEXTLINE(clang-analyzer-unix.Stream): pcap_dump_close() closes the file
     pcap_dumper_t *dumper = path && source ? pcap_dump_fopen(source, file) : NULL;
 
     if (source)

@@ -17,8 +17,8 @@ struct network {
 };
 
 /* In the ranks' parent. */
-bool network_build(void *network);
-void network_remove(void *network);
+bool network_build(void *argument);
+void network_remove(void *argument);
 
 /* In a rank. */
 void network_enter(const struct network *network, int rank);

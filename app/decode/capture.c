@@ -51,6 +51,7 @@ bool dissect_capture(const struct output *out, const char *path)
         fclose(file);
         return false;
     }
+    // NOLINTNEXTLINE(clang-analyzer-unix.Stream): pcap_close() closes the file
     bool read_all = dissect_frames(out, capture, name);
 
     pcap_close(capture);

@@ -224,7 +224,7 @@ static void measure(const struct benchmark *benchmark, struct work *work, double
     work->out.start = out + options.offset;
     work->in.start = in + 2 * options.offset;
     work->stride = options.is_cold ? (bytes / 64 + 1) * 64 : 0;
-    for (size_t at = 0; at + sizeof value <= room; at += sizeof value)
+    for (size_t at = 0; at + sizeof value <= room; at += sizeof(double))
         memcpy(work->out.start + at, &value, sizeof value);
     double us = us_per_operation(benchmark, work, seconds);
     if (work->rank == work->ranks - 1) {
@@ -232,7 +232,7 @@ static void measure(const struct benchmark *benchmark, struct work *work, double
         const double values[] = {us, 1 / us, work->bytes / us / 1e3};
         int errors = 0;
 
-        for (size_t at = 0; at + sizeof value <= (size_t)work->bytes; at += sizeof value) {
+        for (size_t at = 0; at + sizeof value <= (size_t)work->bytes; at += sizeof(double)) {
             memcpy(&value, work->in.start + at, sizeof value);
             errors += value != received[benchmark->received];
         }

@@ -58,6 +58,7 @@ static size_t stage_offset(const struct cau_vector *vector, unsigned half, uint3
 /* The team that keeps the cells after a move. */
 static const struct team *team_after(const struct cau_vector *vector, unsigned move)
 {
+    // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): no move comes after the last
     return &vector->teams.at[move + vector->meets <= vector->climb && vector->climb
                                  ? move
                                  : vector->last_move - move];

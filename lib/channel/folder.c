@@ -246,6 +246,7 @@ static int make_socket(const struct folder *folder, unsigned number, const char 
 
 static int listen_on(const struct folder *folder, int listener)
 {
+    // NOLINTNEXTLINE(clang-analyzer-unix.StdCLibraryFunctions): make_socket() has succeeded
     return listen(listener, SOMAXCONN) ? fail_errno("cannot listen in %s", folder->path) : 0;
 }
 
@@ -359,7 +360,7 @@ static bool is_in_group(int socket, const struct ucred *peer, gid_t group)
     bool found = peer->gid == group;
     socklen_t bytes = 0;
 
-    getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, NULL, &bytes);
+    getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, &(gid_t){}, &bytes); /* only gives the size */
     gid_t *groups = bytes ? malloc(bytes) : NULL;
 
     if (groups && getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, groups, &bytes) == 0) {

@@ -45,6 +45,9 @@ uint32_t gids_source_for(uint32_t address)
 {
     struct sockaddr_in end = {AF_INET, htons(ROCE_UDP_PORT), {address}, {0}};
     const int asking = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+    if (asking < 0)
+        return 0;
     const bool has_route = !connect(asking, (struct sockaddr *)&end, sizeof end) &&
                            !getsockname(asking, (struct sockaddr *)&end, &(socklen_t){sizeof end});
 

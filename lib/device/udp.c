@@ -20,7 +20,7 @@ enum {
     SOCKET_BYTES = 8 << 20
 };
 
-static_assert((int)DEVICE_BATCH <= ROCE_MOST_SEGMENTS, "a segment's index must fit in its BTH");
+static_assert(+DEVICE_BATCH <= +ROCE_MOST_SEGMENTS, "a segment's index must fit in its BTH");
 
 static bool set_option(int socket, int level, int name, int value)
 {

@@ -31,6 +31,7 @@ static void write_host(struct card *card)
     FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
 
     gethostname(card->host, HOST_NAME_MAX);
+    // NOLINTNEXTLINE(clang-analyzer-unix.BlockInCriticalSection): /proc does not block
     if (file && !fgets(card->host + HOST_NAME_MAX + 1, sizeof card->host - HOST_NAME_MAX - 1, file))
         card->host[HOST_NAME_MAX + 1] = '\0';
     if (file)

@@ -8,7 +8,7 @@
 #define LONGEST_SETTLING (200 * MILLISECOND)
 #define SETTLING_STEP (50 * MICROSECOND)
 
-static_assert((int)MACS_PEERS >= (int)POLLER_CHANNELS, "the switch knows a peer by its bell");
+static_assert(+MACS_PEERS >= +POLLER_CHANNELS, "the switch knows a peer by its bell");
 
 /* Holding the queues. Those past the counts cannot be in use. */
 

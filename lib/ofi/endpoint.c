@@ -183,6 +183,13 @@ static void finish_leaving(struct endpoint *endpoint)
         domain_progress(domain, 1);
 }
 
+static void unbind_cq(struct side *side)
+{
+    if (side->cq)
+        side->cq->users--;
+    side->cq = NULL;
+}
+
 static int endpoint_close(struct fid *fid)
 {
     struct endpoint *endpoint = ENDPOINT;
@@ -191,11 +198,8 @@ static int endpoint_close(struct fid *fid)
     domain_lock(domain);
     finish_leaving(endpoint);
     domain->endpoints[endpoint->number] = NULL;
-    for (struct side *side = &endpoint->sending; side <= &endpoint->receiving; side++) {
-        if (side->cq)
-            side->cq->users--;
-        side->cq = NULL;
-    }
+    unbind_cq(&endpoint->sending);
+    unbind_cq(&endpoint->receiving);
     for (int kind = 0; kind < COUNTED_KINDS; kind++) {
         if (endpoint->counters[kind])
             endpoint->counters[kind]->users--;

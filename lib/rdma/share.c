@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-static_assert((int)REGION_SLOTS == (int)CHANNEL_REGIONS, "the board has a word for each slot");
+static_assert(+REGION_SLOTS == +CHANNEL_REGIONS, "the board has a word for each slot");
 
 static int tell(const struct channel *channel, const struct region *region, int file)
 {

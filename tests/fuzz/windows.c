@@ -89,8 +89,10 @@ static void connect_ends(struct end ends[2])
 
 static void *new_buffer(struct end *end, size_t bytes)
 {
-    REQUIRE(end->buffers[end->buffer_count] = calloc(1, RTE_MAX(bytes, (size_t)1)));
-    return end->buffers[end->buffer_count++];
+    void *buffer = calloc(1, RTE_MAX(bytes, (size_t)1));
+
+    REQUIRE(buffer);
+    return end->buffers[end->buffer_count++] = buffer;
 }
 
 static void start_collective(struct end ends[2], struct tape *tape)

@@ -76,6 +76,7 @@ static void count_huge(void)
     char line[512];
     int count = 0;
 
+    CHECK(maps);
     while (fgets(line, sizeof line, maps))
         count += strstr(line, "KernelPageSize:") && strstr(line, " 2048 kB");
     fclose(maps);

@@ -63,8 +63,10 @@ const char *program_output(struct program *program)
     cr_assert_eq(fstat(program->log, &log), 0);
     ssize_t news = log.st_size - program->length;
 
-    program->output = realloc(program->output, log.st_size + 1);
-    cr_assert_not_null(program->output);
+    char *grown = realloc(program->output, log.st_size + 1);
+
+    cr_assert_not_null(grown);
+    program->output = grown;
     cr_assert_eq(pread(program->log, program->output + program->length, news, program->length),
                  news);
     program->length = log.st_size;

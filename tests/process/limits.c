@@ -101,7 +101,9 @@ Test(limits, sizes_past_a_limit_or_a_cap_on_memory_are_refused_and_the_window_go
     shfi_key key;
     void *memory;
 
-    pages = strtoul(fgets(text, sizeof text, usage), NULL, 10);
+    if (!usage || !fgets(text, sizeof text, usage))
+        abort();
+    pages = strtoul(text, NULL, 10);
     fclose(usage);
     getrlimit(RLIMIT_AS, &usual);
     setrlimit(RLIMIT_AS, &(struct rlimit){pages * getpagesize() + (64 << 20), usual.rlim_max});

@@ -21,6 +21,13 @@ static shfi_job *job;
 static int rank;
 static int ranks;
 
+static inline void touch(const char *path)
+{
+    FILE *file = fopen(path, "w");
+
+    CHECK(file && fclose(file) == 0);
+}
+
 struct scenario {
     const char *name; /* NULL after the last */
     void (*run)(void);

@@ -434,7 +434,7 @@ static void raise_inside_malloc(void)
     static void *volatile kept;
 
     MUST((stderr = fopencookie(NULL, "w", (cookie_io_functions_t){.write = raise_on_write})));
-    setbuf(stderr, NULL);
+    setvbuf(stderr, NULL, _IONBF, 0);
     for (size_t bytes = 2; bytes <= 1024; bytes += 2)
         MUST((kept = malloc(bytes)));
     malloc_stats();

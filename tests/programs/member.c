@@ -220,7 +220,7 @@ static void offloaded(void)
         compute_until("finished");
     for (int i = 0; i < 2; i++)
         end(&exercises[i], shfi_request_wait(requests[i]));
-    fclose(fopen("finished", "w"));
+    touch("finished");
 }
 
 /*
@@ -244,7 +244,7 @@ static void survives(void)
     }
     CHECK(status == -ECONNRESET);
     if (rank == 1)
-        fclose(fopen("heard", "w"));
+        touch("heard");
     CHECK(shfi_barrier(job) == -ECONNRESET && strstr(shfi_why(), "member at window"));
     for (int i = 0; i < ranks - 1; i++)
         list[i] = i;

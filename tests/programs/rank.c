@@ -366,7 +366,7 @@ static void talks(void)
         text_fill(text, number * ranks + rank, 0, length_of(number));
         status = shfi_send(job, (rank + 1) % ranks, text, length_of(number));
         if (number % 100 == 99 && !status) {
-            fclose(fopen("talking", "w"));
+            touch("talking");
             stop = access("stop", F_OK) == 0;
             status = shfi_allreduce(job, &stop, 1, SHFI_INT32, SHFI_MAX);
         }

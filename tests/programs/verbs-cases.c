@@ -61,6 +61,7 @@ static void meet(void)
         AF_INET, htons(MEETING_PORT), {server ? inet_addr(server) : 0}, {0}};
 
     meeting = socket(AF_INET, SOCK_STREAM, 0);
+    MUST(meeting >= 0);
     MUST(server ? !connect(meeting, (void *)&address, sizeof address)
                 : !bind(meeting, (void *)&address, sizeof address) && !listen(meeting, 1) &&
                       (meeting = accept(meeting, NULL, NULL)) >= 0);
@@ -217,7 +218,7 @@ static void registers(void)
 
 static void run_command_in(const char *variable)
 {
-    // NOLINTNEXTLINE(cert-env33-c): the test gives it
+    // NOLINTNEXTLINE(cert-env33-c, clang-analyzer-optin.taint.GenericTaint): the test gives it
     MUST(!getenv(variable) || !system(getenv(variable)));
 }
 

@@ -150,7 +150,7 @@ static void collect(int file, char **text)
     off_t size = lseek(file, 0, SEEK_END);
 
     free(*text);
-    *text = calloc(1, size + 1);
+    *text = calloc(1, size < 0 ? 1 : size + 1);
     cr_assert_eq(pread(file, *text, size, 0), size);
     close(file);
 }
