@@ -15,7 +15,7 @@ typedef struct shfi_job shfi_job;
 typedef struct shfi_array shfi_array;
 
 /* Collective. Joins the ranks that `shfi run`, mpirun or srun started, or else makes a job of one.
- */
+ * The ranks may join again after they have left. */
 SHFI_API int shfi_join(shfi_job **job);
 
 /* Collective. Does shfi_sync(), and frees the job and its arrays even if that fails. */
@@ -41,8 +41,8 @@ SHFI_API int shfi_free(shfi_job *job, void *memory);
 /*
  * `message` is aligned to 8, and good until the handler returns. A handler may send and use arrays;
  * calls that wait for other ranks' programs give it -EDEADLK. What it sends to a full FIFO is
- * copied, and the call that ran the handler waits for room, whatever its time-out: so a handler
- * must return rather than exit.
+ * copied, and the call that ran the handler waits for room, whatever its time-out. So does
+ * exit(), if the handler calls that.
  */
 typedef void shfi_handler(void *context, int rank, const void *message, size_t length);
 

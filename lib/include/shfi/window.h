@@ -8,7 +8,8 @@
  *   -EPIPE         it closed                    -ECONNREFUSED  there is no such window
  *   -ECONNRESET    it ended without closing     -EACCES        it belongs to another job
  *   -EHOSTUNREACH  its host does not answer     -EPROTO        it broke the protocol
- *   -EMSGSIZE      the path's MTU is too small
+ *   -EMSGSIZE      the path's MTU is too small  -ETIMEDOUT     it never answered our call
+ *   -ENOBUFS       memory or descriptors ran out at either end
  */
 #ifndef SHFI_WINDOW_H
 #define SHFI_WINDOW_H
@@ -100,7 +101,11 @@ struct shfi_message {
     uint32_t tag; /* any value; the receiver gets it */
 };
 
-/* Immediate send: copies one message, which the peer can see at once. */
+/*
+ * Immediate send: copies one message, which the peer can see at once. Only those that closely
+ * follow another to a peer on another host wait to share a frame: until the next poll, or for 2 ms
+ * at most.
+ */
 SHFI_API int shfi_peer_send(shfi_peer *peer, uint32_t tag, const void *data, size_t length);
 
 /* Copies as many as fit, which is several times faster. Returns how many, or an error if none. */
@@ -109,16 +114,14 @@ SHFI_API int shfi_peer_send_burst(shfi_peer *peer, const struct shfi_message *me
 /*
  * Sends in place: reserve one or more messages, write them at *room (aligned to 8), and commit.
  * Make no other call on the window meanwhile, and commit before waiting for room.
- *
- * Immediate sends to another host, after the first since a poll, wait to share a frame: until the
- * next poll or commit, or for about 20 ms.
  */
 SHFI_API int shfi_peer_reserve(shfi_peer *peer, uint32_t tag, size_t length, void **room);
 SHFI_API int shfi_peer_commit(shfi_peer *peer);
 
 /*
- * Queues a message of any length, and never returns -EAGAIN. It moves while the program polls, and
- * is accepted when SHFI_EVENT_SENT returns the cookie. Until then, leave `data` as it is.
+ * Queues a message of any length, and never returns -EAGAIN. It moves even while the program
+ * computes, and is accepted when SHFI_EVENT_SENT returns the cookie. Until then, leave `data` as it
+ * is.
  *
  * A long one is not copied at all if it is aligned to 8 in readable memory from
  * shfi_region_alloc(), and the peer is on this host and `borrows`. The peer then gets it in one
