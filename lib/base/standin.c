@@ -2,6 +2,8 @@
 
 #include <poll.h>
 #include <sys/eventfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "base/machine.h"
@@ -11,12 +13,39 @@ enum {
     LONGEST_TICK_MS = 8
 };
 
+/* The start of the kernel's struct sched_attr, which glibc 2.36 lacks. */
+struct scheduling {
+    uint32_t size;
+    uint32_t policy;
+    uint64_t flags;
+    int32_t nice;
+    uint32_t priority;
+    uint64_t slice_ns;
+    uint64_t deadline_ns;
+    uint64_t period_ns;
+};
+
+/*
+ * From Linux 6.12, a thread that asks for short time slices takes the CPU from a computing one as
+ * soon as it wakes, rather than milliseconds later. Its share of the CPU stays the same.
+ */
+static void ask_for_short_slices(void)
+{
+    struct scheduling wish;
+
+    if (syscall(SYS_sched_getattr, 0, &wish, sizeof wish, 0) || wish.policy != SCHED_OTHER)
+        return;
+    wish.slice_ns = 100 * MICROSECOND;
+    syscall(SYS_sched_setattr, 0, &wish, 0);
+}
+
 static void *run(void *argument)
 {
     struct standin *standin = argument;
     bool readable = false;
     eventfd_t nudges;
 
+    ask_for_short_slices();
     while (!atomic_load(&standin->stopping)) {
         struct standin_rest rest = standin->turn(standin->object, readable);
         struct pollfd waits[] = {{standin->nudges, POLLIN, 0}, {standin->watched, POLLIN, 0}};
