@@ -63,8 +63,14 @@ __attribute__((destructor)) static void perform_last_rites(void)
 
     if (!lock_unless_stuck(&rites_lock))
         return;
-    LIST_FOREACH (rite, &rites, entry)
-        rite->perform(rite->object);
+    LIST_FOREACH (rite, &rites, entry) {
+        if (rite->is_early)
+            rite->perform(rite->object);
+    }
+    LIST_FOREACH (rite, &rites, entry) {
+        if (!rite->is_early)
+            rite->perform(rite->object);
+    }
     pthread_mutex_unlock(&rites_lock);
 }
 

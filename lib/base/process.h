@@ -36,6 +36,7 @@ bool lock_unless_stuck(pthread_mutex_t *mutex);
 struct last_rite {
     void (*perform)(void *object);
     void *object;
+    bool is_early; /* it sends, so it comes before all that stop hubs; set it before adding */
     LIST_ENTRY(last_rite) entry;
 };
 

@@ -233,6 +233,7 @@ int endpoint_open(struct endpoint *endpoint, int number)
     endpoint->timeout = LONG_TIMEOUT;
     int error = timeout_from_environment(&endpoint->timeout);
 
+    endpoint->timeout = RTE_MAX(endpoint->timeout, endpoint->hub.timeout);
     if (!error)
         error = fences_enable();
     if (!error)

@@ -22,6 +22,17 @@ struct lodger {
 static pthread_mutex_t lodgers_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, lodger) lodgers;
 
+/* A standby thread may have been starting a hub when the program forked. */
+static void unlock_in_child(void)
+{
+    lodgers_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+}
+
+[[gnu::constructor]] static void watch_forks(void)
+{
+    pthread_atfork(nullptr, nullptr, unlock_in_child);
+}
+
 static bool serves(const struct lodger *lodger, const struct folder *folder, bool launched)
 {
     const struct folder *own = hub_folder(lodger->hub);

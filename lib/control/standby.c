@@ -20,7 +20,6 @@ struct standby {
     char folder_path[PATH_MAX];
     char host[HOST_NAME_BYTES];
     unsigned users;
-    pid_t pid; /* a forked child has none of its parent's threads */
     LIST_ENTRY(standby) entry;
 
     /* The thread's. */
@@ -42,6 +41,13 @@ static void stop_taking_over(void)
     exiting = true;
     for (int naps = 0; hubs_starting && naps < LONGEST_START_MS; naps++)
         usleep(MILLISECOND / MICROSECOND);
+}
+
+static void forget_in_child(void)
+{
+    standbys_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    LIST_INIT(&standbys);
+    hubs_starting = 0;
 }
 
 static int start_hub(struct standby *standby)
@@ -77,11 +83,12 @@ static bool answers(int socket)
     return is_there;
 }
 
-/* An embedded hub opens its standby socket before its control socket. */
+/* An embedded hub opens its standby socket before its control socket, and closes it after. */
 static bool daemon_runs(const struct folder *folder)
 {
     return answers(folder_dial_control(folder, FOLDER_HUB)) &&
-           !answers(folder_dial_standby(folder));
+           !answers(folder_dial_standby(folder)) &&
+           answers(folder_dial_control(folder, FOLDER_HUB));
 }
 
 static struct standin_rest take_turn(void *object, bool readable)
@@ -129,7 +136,6 @@ static int create(const struct folder *folder, const char *config_path, const ch
 
     if (!standby)
         return fail_no_memory();
-    standby->pid = getpid();
     standby->socket = standby->site.folder.descriptor = -1;
     snprintf(standby->host, sizeof standby->host, "%s", host);
     int error = folder_open(&standby->folder, folder->path, folder->fabric, folder->isr);
@@ -151,14 +157,14 @@ static int create(const struct folder *folder, const char *config_path, const ch
 int standby_join(const struct folder *folder, const char *config_path, const char *host,
                  struct standby **result)
 {
-    static bool watches_exit;
+    static bool has_hooks;
     struct standby *standby;
 
     pthread_mutex_lock(&standbys_lock);
-    watches_exit = watches_exit || atexit(stop_taking_over) == 0;
+    has_hooks = has_hooks ||
+                (!atexit(stop_taking_over) && !pthread_atfork(nullptr, nullptr, forget_in_child));
     LIST_FOREACH (standby, &standbys, entry) {
-        if (standby->pid == getpid() && standby->folder.isr == folder->isr &&
-            folder_is_same_fabric(&standby->folder, folder))
+        if (standby->folder.isr == folder->isr && folder_is_same_fabric(&standby->folder, folder))
             break;
     }
     const int error = standby ? 0 : create(folder, config_path, host, &standby);

@@ -65,14 +65,14 @@ static void end_session(struct neighbour *neighbour, enum verdict verdict, bool 
     calls_lose(neighbour, verdict, may_return);
 }
 
-/* A launched job's hub is never started again, so once it has said goodbye no call can succeed. */
+/* A launched job's hub is never started again, so there no call is worth repeating. */
 static void lost(struct link *link, enum verdict verdict)
 {
     struct neighbour *neighbour = (struct neighbour *)link;
 
     end_session(neighbour, verdict,
-                verdict == VERDICT_UNREACHABLE ||
-                    (verdict == VERDICT_DIED && !neighbour->relay->config->launched));
+                (verdict == VERDICT_UNREACHABLE || verdict == VERDICT_DIED) &&
+                    !neighbour->relay->config->launched);
 }
 
 void relay_give_up(struct neighbour *neighbour, enum verdict verdict)

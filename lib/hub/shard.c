@@ -313,6 +313,7 @@ int shard_open(struct shard *shard, struct hub *hub, int seat)
     shard->endpoint.owner = shard;
     shard->endpoint.folder = &hub->folder;
     shard->endpoint.counters = &shard->counters;
+    shard->endpoint.hub.timeout = hub->config->dead_after;
     return endpoint_open(&shard->endpoint, seat);
 }
 

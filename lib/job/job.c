@@ -150,6 +150,7 @@ static int meet(shfi_job *job)
     job->window->keeper = &job->keeper;
     job->window->most_copied_bytes = JOB_MOST_COPIED_BYTES;
     job->everyone->is_kept = true;
+    job->at_exit.is_early = true;
     last_rite_add(&job->at_exit, job_send_copies_at_exit, job);
     return shfi_barrier(job);
 }

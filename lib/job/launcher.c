@@ -40,7 +40,7 @@ bool launcher_offers_pmix(void)
 
 static bool is_under_shfi_run(void)
 {
-    return secure_getenv(LAUNCHER_SOCKET) != NULL;
+    return secure_getenv(LAUNCHER_SOCKET) && rank_claim(RANK_OF_SHFI_RUN);
 }
 
 bool launcher_is_present(void)
@@ -48,8 +48,7 @@ bool launcher_is_present(void)
     uint64_t ranks;
 
     if (is_under_shfi_run())
-        return parse_whole(secure_getenv(LAUNCHER_RANKS), 2, INT_MAX, &ranks) &&
-               rank_claim(RANK_OF_SHFI_RUN);
+        return parse_whole(secure_getenv(LAUNCHER_RANKS), 2, INT_MAX, &ranks);
     return secure_getenv("PMIX_NAMESPACE") ? launcher_offers_pmix()
                                            : sign_of_several_tasks() != NULL;
 }
@@ -73,8 +72,6 @@ int launcher_open(struct launcher *launcher)
     *launcher = (struct launcher){.ranks = 1, .job = launcher_new_job(), .socket = -1};
     if (!is_under_shfi_run())
         return launcher_is_present() ? open_foreign(launcher) : 0;
-    if (!rank_claim(RANK_OF_SHFI_RUN))
-        return 0;
     if (!parse_whole(secure_getenv(LAUNCHER_SOCKET), 0, INT_MAX, &descriptor) ||
         !parse_whole(secure_getenv(LAUNCHER_RANKS), 1, INT_MAX, &ranks) ||
         !parse_whole(secure_getenv(LAUNCHER_RANK), 0, ranks - 1, &rank) ||

@@ -165,6 +165,7 @@ void job_drop_messages(shfi_job *job)
 void job_send_copies_at_exit(void *object)
 {
     shfi_job *job = object;
+    const int timeout_ms = job->window->endpoint.timeout / MILLISECOND; /* without an event */
     struct waiter waiter = {0};
     struct shfi_event event;
 
@@ -172,7 +173,7 @@ void job_send_copies_at_exit(void *object)
     if (!job->keeper.in_handler || !pthread_equal(job->copier, pthread_self()) ||
         job->window->baton.inside)
         return;
-    while (window_has_unsent_posts(job->window)) {
+    while (window_has_unsent_posts(job->window) && waiter_has_time(&waiter, timeout_ms)) {
         if (window_poll(job->window, &event, 1, false))
             waiter = (struct waiter){0};
         else

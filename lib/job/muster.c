@@ -91,13 +91,13 @@ static int add_stations(struct config *config, const struct launcher *launcher,
 
 /* mpirun gives its environment only to the ranks on its own host, so one rank's setting is
  * everyone's. */
-static uint64_t agreed_timeout(const struct card *cards, int ranks)
+static uint64_t agreed_timeout(const struct card *cards, int ranks, uint64_t otherwise)
 {
     for (const struct card *card = cards; card < cards + ranks; card++) {
         if (card->timeout)
             return card->timeout;
     }
-    return LONG_TIMEOUT;
+    return otherwise;
 }
 
 static int make_fabric(const struct launcher *launcher, const struct card *cards, int socket,
@@ -117,7 +117,7 @@ static int make_fabric(const struct launcher *launcher, const struct card *cards
         config->ports.mtu = LINK_MAX_MTU;
         config->ports.udp_port = cards[launcher->rank].udp_port;
         memcpy(config->key, cards[0].key, sizeof config->key);
-        config->dead_after = agreed_timeout(cards, launcher->ranks);
+        config->dead_after = agreed_timeout(cards, launcher->ranks, LONG_TIMEOUT);
         error = add_stations(config, launcher, cards, sorted);
     } else {
         fail_no_memory();
@@ -147,7 +147,7 @@ static int share_outcome(const struct launcher *launcher, int error, int *everyo
  * Later silence is waited out for a long time, so a network that never carries our frames is found
  * now: the first rank of each host calls the first of the next.
  */
-static int reach_next_host(struct hub *hub)
+static int reach_next_host(struct hub *hub, uint64_t timeout)
 {
     const struct config *config = hub_config(hub);
     const struct station *next = config_station(config, hub_id(config_isr(config) + 1, 0));
@@ -156,7 +156,7 @@ static int reach_next_host(struct hub *hub)
     if (config->id != hub_id(config_isr(config), 0))
         return 0;
     next = next ? next : config->stations;
-    const enum verdict verdict = hub_reach(hub, next->id, FIRST_CONTACT_TIMEOUT);
+    const enum verdict verdict = hub_reach(hub, next->id, timeout);
 
     if (!verdict)
         return 0;
@@ -187,9 +187,10 @@ static int settle(struct launcher *launcher, const struct card *cards, int socke
     if (troubled)
         return fail(ENETDOWN, "rank %td cannot use the network; its own error says why",
                     troubled - cards);
+    const uint64_t timeout = agreed_timeout(cards, launcher->ranks, FIRST_CONTACT_TIMEOUT);
     const int error = share_outcome(launcher, make_fabric(launcher, cards, socket, site), outcomes);
 
-    return error ? error : share_outcome(launcher, reach_next_host(site->hub), outcomes);
+    return error ? error : share_outcome(launcher, reach_next_host(site->hub, timeout), outcomes);
 }
 
 int muster(struct launcher *launcher, struct site *site)

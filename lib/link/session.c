@@ -85,6 +85,13 @@ static void lose(struct link *link, enum verdict verdict)
     link->host->ops->lost(link, verdict);
 }
 
+/* The far hub has started again. If it missed any frames, windows must hear that the link failed.
+ */
+static void lose_to_restart(struct link *link)
+{
+    lose(link, link_is_idle(link) ? VERDICT_DIED : VERDICT_UNREACHABLE);
+}
+
 /*
  * Short pings have been answered for a good while, and long ones not. A handshake is short frames
  * too, and a port may be stuck for good after it was given a long one.
@@ -128,7 +135,7 @@ static void begin_session(struct link *link, uint64_t far_nonce, uint64_t now)
     struct link_host *host = link->host;
 
     if (link->state >= LINK_PROVING)
-        lose(link, VERDICT_DIED); /* the far hub has started again */
+        lose_to_restart(link);
     link->state = LINK_PROVING;
     link->nonce = link->next_nonce;
     link->far_nonce = far_nonce;
@@ -157,7 +164,7 @@ static void take_handshake(struct link *link, const uint8_t *frame, const struct
         begin_session(link, theirs, now);
     } else if (link->state == LINK_UP && !current && link_session(frame) == link->nonce &&
                !ways_any_works(link)) {
-        lose(link, VERDICT_DIED); /* it answers our hello as a stranger, so it has started again */
+        lose_to_restart(link); /* it answers our hello as a stranger would */
         return;
     } else if (!current || link_session(frame) != link->nonce) {
         link->host->counters->old_handshakes++;
@@ -259,7 +266,7 @@ static uint64_t dead_at(const struct link *link)
 uint64_t link_flush(struct link *link, uint64_t now)
 {
     if (unlikely(link->has_bounced) && !ways_any_works(link))
-        lose(link, VERDICT_DIED);
+        lose(link, VERDICT_UNREACHABLE);
     if (unlikely(link->state != LINK_DOWN && now >= dead_at(link))) {
         enum verdict verdict =
             only_short_frames_pass(link, now) ? VERDICT_SMALL_MTU : VERDICT_UNREACHABLE;

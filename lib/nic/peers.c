@@ -169,7 +169,8 @@ static void depart(struct nic_core *core, struct peer *peer)
 static bool is_worth_another_try(enum verdict verdict)
 {
     return verdict_is_link_failure(verdict) || verdict == VERDICT_BUSY ||
-           verdict == VERDICT_NO_ROOM || verdict == VERDICT_FAULTY || verdict == VERDICT_DIED;
+           verdict == VERDICT_NO_ROOM || verdict == VERDICT_CONGESTED ||
+           verdict == VERDICT_SILENT || verdict == VERDICT_FAULTY || verdict == VERDICT_DIED;
 }
 
 static void ended(void *owner, struct channel *channel)

@@ -24,6 +24,7 @@
 /* The EAL's life, whoever started it. */
 
 static pthread_mutex_t life_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t life_changed = PTHREAD_COND_INITIALIZER;
 static LIST_HEAD(, cleanup_hook) hooks;
 static const struct cleanup_hook *running_hook;
@@ -124,10 +125,10 @@ static int match_any_bus(const struct rte_bus *bus, const void *unused)
     return 0;
 }
 
-/* The hooks' objects are the parent's, and the threads that held the lock are gone. */
+/* The hooks' objects are the parent's, and the threads that held the locks are gone. */
 static void forget_hooks_in_child(void)
 {
-    life_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    start_lock = life_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     life_changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     LIST_INIT(&hooks);
     running_hook = NULL;
@@ -222,8 +223,6 @@ static int init_silently(int count, char **words)
 }
 
 /* Starting. */
-
-static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
 
 struct arguments {
     const char *words[16 + 2 * RTE_MAX_ETHPORTS];

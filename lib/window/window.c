@@ -102,6 +102,7 @@ int shfi_window_open(const struct shfi_window_options *options, shfi_window **re
         free(window);
         return error;
     }
+    window->rite.is_early = true;
     last_rite_add(&window->rite, publish_at_exit, window);
     *result = window;
     return 0;

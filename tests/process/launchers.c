@@ -96,3 +96,10 @@ Test(launchers, a_rank_can_have_as_many_peers_as_the_doctor_says_under_a_low_lim
     assert_lines(on_hosts(12, "", "launch 1 prlimit --nofile=88 disturbed calls-everyone"),
                  "passed", 12);
 }
+
+Test(launchers, ranks_that_another_launcher_starts_from_a_rank_make_a_job_of_their_own)
+{
+    assert_lines(sh("OTHER_PROGRAM='mpirun.openmpi --allow-run-as-root --oversubscribe -n 3 "
+                    "disturbed' shfi run disturbed spawns"),
+                 "of 3 passed", 6);
+}

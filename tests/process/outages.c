@@ -15,6 +15,11 @@ SUITE(outages);
     "}\n"                                                                                          \
     "     add rule bridge cut wire " what " drop'\n"
 
+/* Has the hubs of a UDP fabric use the kernel's sockets. */
+#define ON_SOCKETS                                                                                 \
+    "sed -i /^port/d fabric.ini\n"                                                                 \
+    "for host in 0 1; do on $host ip address add 10.0.0.$((host + 1))/24 dev eth0; done\n"
+
 /* mpirun then leaves the other ranks running when one is killed. */
 #define KEEP_GOING "MPIRUN='mpirun.openmpi --enable-recovery'"
 
@@ -60,13 +65,28 @@ Test(outages, a_killed_rank_is_an_error_at_once_when_its_port_is_closed)
                           "kill -9 $(cat rank1.pid); wait $talkers || true; rm ./*.hub*"),
                  "failed: ", 1);
     assert_lines(
-        on_hosts(
-            2, "ADDRESSES=1 FABRIC='transport = udp\\ntimeout = 1000'",
-            "sed -i /^port/d fabric.ini\n"
-            "for host in 0 1; do on $host ip address add 10.0.0.$((host + 1))/24 dev eth0; done\n"
-            "start_hubs; talk 2; kill -9 $(cat hub1.pid); wait $talkers; start_hub 1\n"
-            "talk 2; hush\n"),
+        on_hosts(2, "ADDRESSES=1 FABRIC='transport = udp\\ntimeout = 1000'",
+                 ON_SOCKETS
+                 "start_hubs; talk 2; kill -9 $(cat hub1.pid); wait $talkers; start_hub 1\n"
+                 "talk 2; hush\n"),
         "failed: ", 2);
+}
+
+/* The message is accepted while the far hub is stopped, and that hub is then killed. */
+Test(outages, a_close_fails_if_the_far_hub_was_killed_before_it_had_everything)
+{
+    struct outcome outcome = on_hosts(
+        2, "ADDRESSES=1 FABRIC='transport = udp\\ntimeout = 1000'",
+        ON_SOCKETS
+        "start_hubs; mkfifo go0 go1\n"
+        "on 1 echoes 1 <go1 >said1 2>&1 & on 0 echoes 2 <go0 >said0 & sender=$!\n"
+        "exec 3>go0 4>go1; echo >&3; echo >&4\n"
+        "until grep -q echoed said0 && grep -q echoed said1; do sleep 0.02; done\n"
+        "kill -STOP $(cat hub1.pid); echo -n s >&3; exec 3>&-; sleep 0.3; kill -9 $(cat hub1.pid)\n"
+        "wait $sender || echo refused; exec 4>&-; start_hub 1\n");
+
+    assert_lines(outcome, "refused", 1);
+    assert_contains(outcome.err, "before it had all that was sent");
 }
 
 Test(outages, a_silent_rank_is_an_error_at_once_when_the_launcher_says_that_it_has_ended)

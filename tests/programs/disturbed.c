@@ -39,7 +39,10 @@ static void calls_everyone(void)
 
 static void start_another_program(void)
 {
-    CHECK(rank || system("disturbed") == 0); // NOLINT(cert-env33-c): that is what is tested
+    const char *other = getenv("OTHER_PROGRAM");
+
+    // NOLINTNEXTLINE(cert-env33-c, clang-analyzer-optin.taint.GenericTaint): that is what is tested
+    CHECK(rank || system(other ? other : "disturbed") == 0);
 }
 
 static void rejoins(void)

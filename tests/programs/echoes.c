@@ -1,6 +1,7 @@
 /*
  * Usage: echoes ISR. Opens window 1, and says so. For each line of its input, it then sends a
- * message to window 1 of that host, and waits for one from there.
+ * message to window 1 of that host, and waits for one from there. For any other character, it only
+ * sends.
  */
 #include <err.h>
 #include <shfi/window.h>
@@ -13,7 +14,7 @@ static void check(int status)
         errx(EXIT_FAILURE, "%s", shfi_why());
 }
 
-static void exchange(shfi_window *window, shfi_address address)
+static shfi_peer *exchange(shfi_window *window, shfi_address address)
 {
     struct shfi_event event;
     shfi_peer *peer;
@@ -26,10 +27,13 @@ static void exchange(shfi_window *window, shfi_address address)
         check(event.status);
     }
     puts("echoed");
+    fflush(stdout);
+    return peer;
 }
 
 int main(int argc, char **argv)
 {
+    shfi_peer *peer = nullptr;
     shfi_window *window;
 
     if (argc != 2)
@@ -37,7 +41,11 @@ int main(int argc, char **argv)
     check(shfi_window_open(&(struct shfi_window_options){.fixed = 1, .number = 1}, &window));
     puts("open");
     fflush(stdout);
-    while (getchar() != EOF)
-        exchange(window, SHFI_ADDRESS(strtoul(argv[1], NULL, 10), 1));
+    for (int command; (command = getchar()) != EOF;) {
+        if (command == '\n')
+            peer = exchange(window, SHFI_ADDRESS(strtoul(argv[1], NULL, 10), 1));
+        else if (peer)
+            check(shfi_peer_send(peer, 0, "more", 4));
+    }
     check(shfi_window_close(window));
 }
