@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -43,40 +44,57 @@ static void *run(void *argument)
 {
     struct standin *standin = argument;
     bool readable = false;
-    eventfd_t nudges;
+    eventfd_t count;
 
     ask_for_short_slices();
     while (!atomic_load(&standin->stopping)) {
         struct standin_rest rest = standin->turn(standin->object, readable);
-        struct pollfd waits[] = {{standin->nudges, POLLIN, 0}, {standin->watched, POLLIN, 0}};
+        struct pollfd waits[] = {{standin->nudges, POLLIN, 0},
+                                 {standin->alarm, POLLIN, 0},
+                                 {rest.watch ? standin->watched : -1, POLLIN, 0}};
 
-        poll(waits, rest.watch ? 2 : 1, rest.timeout_ms);
+        poll(waits, RTE_DIM(waits), rest.timeout_ms);
         if (waits[0].revents)
-            eventfd_read(standin->nudges, &nudges);
-        readable = waits[1].revents;
+            eventfd_read(standin->nudges, &count);
+        if (waits[1].revents)
+            eventfd_read(standin->alarm, &count); /* a timerfd reads as an eventfd does */
+        readable = waits[2].revents;
     }
     return NULL;
+}
+
+/* It takes the alarm, even if it fails. */
+static int start(struct standin *standin, const char *name, struct standin settings)
+{
+    *standin = settings;
+    standin->nudges = PRIVATE(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    const int error = standin->nudges < 0 ? fail_errno("cannot create an eventfd")
+                                          : thread_start(&standin->thread, run, standin);
+
+    if (error) {
+        standin->turn = NULL;
+        close_private(&standin->nudges);
+        close_private(&standin->alarm);
+        return error;
+    }
+    pthread_setname_np(standin->thread, name);
+    return 0;
 }
 
 int standin_start(struct standin *standin, const char *name, int watched, standin_turn *turn,
                   void *object)
 {
+    return start(standin, name, (struct standin){turn, object, watched, .alarm = -1});
+}
 
-    *standin = (struct standin){.object = object, .watched = watched};
-    standin->nudges = PRIVATE(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-    if (standin->nudges < 0)
-        return fail_errno("cannot create an eventfd");
+int standin_start_with_alarm(struct standin *standin, const char *name, int watched,
+                             standin_turn *turn, void *object)
+{
+    const int alarm = PRIVATE(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
 
-    standin->turn = turn;
-    int error = thread_start(&standin->thread, run, standin);
-
-    if (error) {
-        standin->turn = NULL;
-        close_private(&standin->nudges);
-        return error;
-    }
-    pthread_setname_np(standin->thread, name);
-    return 0;
+    return alarm < 0
+               ? fail_errno("cannot create a timer")
+               : start(standin, name, (struct standin){turn, object, watched, .alarm = alarm});
 }
 
 void standin_stop(struct standin *standin)
@@ -87,6 +105,7 @@ void standin_stop(struct standin *standin)
     standin_nudge(standin);
     pthread_join(standin->thread, NULL);
     close_private(&standin->nudges);
+    close_private(&standin->alarm);
     standin->turn = NULL;
 }
 
@@ -94,6 +113,13 @@ void standin_nudge(struct standin *standin)
 {
     if (standin->turn)
         eventfd_write(standin->nudges, 1);
+}
+
+void standin_set_alarm(struct standin *standin, uint64_t at)
+{
+    if (standin->turn)
+        timerfd_settime(standin->alarm, TFD_TIMER_ABSTIME,
+                        &(struct itimerspec){.it_value = {at / SECOND, at % SECOND}}, nullptr);
 }
 
 struct standin_rest standin_stand_by(struct standin *standin, bool watch)

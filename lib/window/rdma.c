@@ -74,7 +74,7 @@ void peer_start_submitted(struct shfi_peer *peer, bool is_quiet)
     peer_add_duty(peer, PEER_ISSUING);
     engine_issue(peer);
     if (unlikely(peer->channel.duties & PEER_ISSUING))
-        window_defer(peer->window);
+        window_flush_soon(peer->window);
     if (fifo->head == fifo->published && likely(!peer->channel.relayed))
         return;
     if (peer_extend_streak(peer) >= SENT_ALONE && fifo->head - fifo->published < BATCH_LINES &&

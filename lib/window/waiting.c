@@ -6,10 +6,7 @@
 #include "window/window.h"
 
 #define SPIN_AFTER_WORK (50 * MICROSECOND)
-
-enum {
-    DEFERRED_MS = 1
-};
+#define FLUSH_AFTER (1400 * MICROSECOND)
 
 /* The owner. */
 
@@ -58,7 +55,7 @@ static void sleep_on_sockets(struct shfi_window *window, struct waiter *waiter)
         waiter->longest_sleep_ms ? now + waiter->longest_sleep_ms * MILLISECOND : NEVER;
     uint64_t end = RTE_MIN(waiter->deadline ? waiter->deadline : NEVER, long_enough);
 
-    atomic_store(&window->deferral, DEFERRAL_NONE); /* the polls before this have sent it all */
+    window->flush_at = 0; /* the polls before this have sent it all */
     if (window->site.hub)
         hub_hand_over(window->site.hub);
     endpoint_service(&window->endpoint, end == NEVER ? -1
@@ -87,6 +84,17 @@ void window_idle(struct shfi_window *window, struct waiter *waiter)
         }
     }
     window_leave(window);
+}
+
+/* While calls keep coming, the alarm is moved on before it rings, so the stand-in sleeps on. */
+void window_flush_soon(struct shfi_window *window)
+{
+    const uint64_t now = now_ns();
+
+    if (now + FLUSH_AFTER / 3 < window->flush_at)
+        return;
+    window->flush_at = now + FLUSH_AFTER;
+    standin_set_alarm(&window->standin, now + FLUSH_AFTER);
 }
 
 void window_resume(struct shfi_window *window)
@@ -176,18 +184,21 @@ static bool owner_has_polled(struct shfi_window *window)
     return window->polls_seen != before;
 }
 
-/* Sends what window_defer() was told of. If the owner is inside, that stays pending. */
-static void send_deferred(struct shfi_window *window, bool readable)
+/* Sends what calls have left. False if the owner is inside, so that it must be tried again. */
+static bool flush(struct shfi_window *window)
 {
-    if (baton_try_seize(&window->baton)) {
-        atomic_store(&window->deferral, DEFERRAL_RECENT);
-        if (readable)
-            endpoint_service(&window->endpoint, 0);
-        run_engine(window);
-        baton_release(&window->baton);
-    }
+    bool has_backlog = false;
+
+    if (!baton_try_seize(&window->baton))
+        return false;
+    window->flush_at = 0;
+    run_engine(window);
+    baton_release(&window->baton);
     if (window->site.hub)
-        hub_poll(window->site.hub);
+        hub_push(window->site.hub, &has_backlog);
+    if (has_backlog)
+        hub_hand_over(window->site.hub);
+    return true;
 }
 
 /* Does the window's work for as long as its owner does not. */
@@ -225,20 +236,10 @@ struct standin_rest window_standin_turn(void *object, bool readable)
     struct shfi_window *window = object;
     const bool handed_over = atomic_exchange(&window->handed_over, false);
     const bool polling = owner_has_polled(window) && !handed_over;
-    enum deferral deferral = DEFERRAL_RECENT;
+    const uint64_t flush_at = window->flush_at;
 
     atomic_store_explicit(&window->ticked, true, memory_order_relaxed);
-    if (atomic_compare_exchange_strong(&window->deferral, &deferral, DEFERRAL_NONE)) {
-        if (!polling && window->site.hub) /* the link may not have taken all of it yet */
-            hub_hand_over(window->site.hub);
-    } else if (deferral == DEFERRAL_PENDING) {
-        send_deferred(window, readable);
-        if (!handed_over)
-            return (struct standin_rest){DEFERRED_MS, !readable};
-    }
-    struct standin_rest rest = stand_in(window, polling, readable);
-
-    if (deferral == DEFERRAL_PENDING)
-        rest.timeout_ms = DEFERRED_MS;
-    return rest;
+    if (flush_at && now_ns() >= flush_at && !flush(window))
+        return (struct standin_rest){1, !readable};
+    return stand_in(window, polling, readable);
 }

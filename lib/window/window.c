@@ -60,8 +60,8 @@ static int take_seat(struct shfi_window *window, const struct shfi_window_option
     if (window->wakeup < 0)
         error = fail_errno("cannot create an eventfd");
     else
-        error = standin_start(&window->standin, "shfi-standin", endpoint->events,
-                              window_standin_turn, window);
+        error = standin_start_with_alarm(&window->standin, "shfi-standin", endpoint->events,
+                                         window_standin_turn, window);
     if (error) {
         close_private(&window->wakeup);
         endpoint_close(endpoint);

@@ -111,13 +111,6 @@ struct keeper {
                 void *argument); /* as window_wait() */
 };
 
-/* Whether calls have left anything that is still to be sent: see window_defer(). */
-enum deferral {
-    DEFERRAL_NONE,
-    DEFERRAL_RECENT, /* it has been sent, and the stand-in will look again in a millisecond */
-    DEFERRAL_PENDING,
-};
-
 struct shfi_window {
     struct baton baton;
     uint8_t crowded;
@@ -126,10 +119,11 @@ struct shfi_window {
     bool standing_in;
     unsigned blocked_calls; /* which take no events */
     bool borrows;
-    bool has_dead;           /* some peers wait to be freed */
-    atomic_bool ticked;      /* the stand-in has had a turn since the engine last sipped */
-    atomic_bool handed_over; /* the stand-in is to take over without waiting to see */
-    _Atomic enum deferral deferral;
+    bool has_dead;             /* some peers wait to be freed */
+    atomic_bool ticked;        /* the stand-in has had a turn since the engine last sipped */
+    atomic_bool handed_over;   /* the stand-in is to take over without waiting to see */
+    _Atomic uint64_t flush_at; /* when the stand-in is to send what calls have left; or 0 */
+    unsigned deferrals;
     unsigned work;           /* changes when the engine or the hub has done any */
     uint64_t busy_groups;    /* a bit for each that has a collective, or news of a neighbour */
     uint64_t telling_groups; /* or is owed events */
@@ -207,15 +201,18 @@ int window_hang_up(struct shfi_window *window);
 standin_turn window_standin_turn;
 
 /*
- * Says that a call has held something back to send with what follows, or could not send it all. If
- * nothing follows, the stand-in sends it within a millisecond or so.
+ * Says that a call could not send all that it accepted. Unless more such calls follow, the stand-in
+ * sends the rest within 2 ms.
+ */
+void window_flush_soon(struct shfi_window *window);
+
+/* The same for what a call holds back to send with the next, where each look at the clock counts.
  */
 static inline void window_defer(struct shfi_window *window)
 {
-    if (unlikely(atomic_load_explicit(&window->deferral, memory_order_relaxed) !=
-                 DEFERRAL_PENDING) &&
-        atomic_exchange(&window->deferral, DEFERRAL_PENDING) == DEFERRAL_NONE)
-        standin_nudge(&window->standin);
+    if (unlikely(++window->deferrals % 32 == 0 ||
+                 !atomic_load_explicit(&window->flush_at, memory_order_relaxed)))
+        window_flush_soon(window);
 }
 
 /* From outside. Passes a little time: longer, the longer nothing has happened. */
@@ -256,7 +253,7 @@ static inline void window_push_hub(struct shfi_window *window)
     if (window->site.hub)
         window->work += hub_push(window->site.hub, &has_backlog);
     if (has_backlog && !window->standing_in)
-        window_defer(window);
+        window_flush_soon(window);
 }
 
 /* Waits a moment for frames, if the hub is ours. True if any came. */
