@@ -17,7 +17,7 @@ struct distance {
     uint64_t own_mark;
     int64_t bytes_to_go; /* until the next measurement */
     uint16_t were_slow;  /* a bit for each of the last */
-    bool is_far;
+    atomic_bool is_far;  /* a job reads it while its stand-in may be measuring */
 };
 
 void distance_measure(struct distance *distance);

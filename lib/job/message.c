@@ -261,7 +261,11 @@ static __rte_noinline int send_slowly(shfi_job *job, shfi_peer *peer, const void
                         &(struct short_send){peer, job->epoch, message, length});
 
     struct sending sending = {.status = -EAGAIN};
-    int error = shfi_peer_post(peer, job->epoch, message, length, (uintptr_t)&sending);
+    int error = peer_post(
+        peer,
+        (struct post){
+            .data = message, .length = length, .cookie = (uintptr_t)&sending, .tag = job->epoch},
+        true);
 
     return error ? error : job_wait(job, -EAGAIN, test_sending, &sending);
 }

@@ -327,17 +327,22 @@ static int post_message(struct shfi_peer *peer, struct post wanted)
     peer->unsent_bytes += post->length;
     if (peer_extend_streak(peer) < POSTS_ALONE || peer->unsent_bytes >= POST_BATCH_BYTES)
         peer_advance_posts(peer);
-    if (peer->unsent)
-        window_defer(peer->window);
     return 0;
+}
+
+int peer_post(struct shfi_peer *peer, struct post post, bool will_poll)
+{
+    window_enter(peer->window);
+    int error = post_message(peer, post);
+
+    if (peer->unsent && !will_poll)
+        window_defer(peer->window);
+    window_leave(peer->window);
+    return error;
 }
 
 int shfi_peer_post(shfi_peer *peer, uint32_t tag, const void *data, size_t length, uint64_t cookie)
 {
-    window_enter(peer->window);
-    int error = post_message(
-        peer, (struct post){.data = data, .length = length, .cookie = cookie, .tag = tag});
-
-    window_leave(peer->window);
-    return error;
+    return peer_post(
+        peer, (struct post){.data = data, .length = length, .cookie = cookie, .tag = tag}, false);
 }

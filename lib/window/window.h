@@ -337,6 +337,9 @@ bool peer_has_events(struct shfi_peer *peer);
 
 /* send.c */
 
+/* From outside. shfi_peer_post(), which sets no alarm if the caller will poll until it completes.
+ */
+int peer_post(struct shfi_peer *peer, struct post post, bool will_poll);
 void peer_advance_posts(struct shfi_peer *peer);
 
 /* From outside. True if a post to a peer that has not gone is not wholly in its FIFO. */
