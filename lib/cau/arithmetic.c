@@ -37,12 +37,14 @@ enum {
 #define float_mode __builtin_ia32_stmxcsr
 #define set_float_mode __builtin_ia32_ldmxcsr
 #else
+#include <arm_acle.h>
+
 enum {
     DEFAULT_FLOAT_MODE,
     FLOAT_FLAGS = 0
 };
-#define float_mode __builtin_aarch64_get_fpcr
-#define set_float_mode __builtin_aarch64_set_fpcr
+#define float_mode() __arm_rsr64("fpcr")
+#define set_float_mode(mode) __arm_wsr64("fpcr", mode)
 #endif
 
 static __rte_always_inline void combine(shfi_type type, shfi_function function, void *to,
