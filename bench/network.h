@@ -18,7 +18,7 @@ struct network {
 
 /* In the ranks' parent. */
 bool network_build(void *argument);
-void network_remove(void *argument);
+void network_remove(void *network);
 
 /* In a rank. */
 void network_enter(const struct network *network, int rank);
