@@ -4,7 +4,7 @@
 #include "bench/bench.h"
 #include "bench/network.h"
 #include "command.h"
-#include "job/launcher.h"
+#include "hfi/job/launcher.h"
 #include "launch/launch.h"
 #include "options.h"
 

@@ -3,9 +3,9 @@
 #include <err.h>
 #include <signal.h>
 
-#include "base/error.h"
 #include "command.h"
-#include "control/site.h"
+#include "core/base/error.h"
+#include "net/context/context.h"
 #include "site_options.h"
 
 int command_hub(int argc, char **argv)

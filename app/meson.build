@@ -14,7 +14,7 @@ shfi = executable('shfi', 'bench.c', 'demo.c', 'hub.c', 'main.c', 'mpirun.c', 'r
                            '-DOPEN_MPI_VERSION="@0@"'.format(open_mpi_version),
                            '-DOPEN_MPI_COMPONENTS="@0@"'.format(open_mpi_components)],
                   link_whole: driver_archive,
-                  dependencies: [core, launch, jansson, numa, pcap, cc.find_library('m')], install: true)
+                  dependencies: [hfi, ether, verbs, launch, jansson, numa, pcap, cc.find_library('m')], install: true)
 
 if find_program('help2man', required: get_option('manual')).found()
     foreach command : ['', 'bench', 'capture', 'decode', 'demo', 'dm', 'doctor', 'fault', 'hub', 'mpirun',

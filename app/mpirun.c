@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "command.h"
-#include "job/launcher.h"
+#include "hfi/job/launcher.h"
 #include "wrapper.h"
 
 static const char help[] =
@@ -37,7 +37,7 @@ static const char *version_of_mpirun(void)
  */
 static void choose_provider(const struct wrapper *wrapper)
 {
-    char *folder = wrapper_library_folder("shfi", "libshfi-fi.so", "../lib/ofi");
+    char *folder = wrapper_library_folder("shfi", "libshfi-fi.so", "../lib/plugins/ofi");
 
     wrapper_prepend(wrapper, "FI_PROVIDER_PATH", folder);
     wrapper_set(wrapper, "FI_PROVIDER", "shfi");
@@ -79,7 +79,7 @@ static void choose_components(const struct wrapper *wrapper, const char *release
         wrapper_set(wrapper, "OMPI_MCA_op", "^avx"); /* its sums of narrow integers saturate */
         return;
     }
-    char *folder = wrapper_library_folder("shfi", "mca_coll_shfi.so", "../lib/mpi");
+    char *folder = wrapper_library_folder("shfi", "mca_coll_shfi.so", "../lib/plugins/mpi");
     char *path;
 
     if (asprintf(&path, "%s:%s", folder, OPEN_MPI_COMPONENTS) < 0)

@@ -4,7 +4,7 @@
 #include <argp.h>
 #include <inttypes.h>
 
-#include "base/number.h"
+#include "core/base/number.h"
 
 static inline uint64_t whole_option(struct argp_state *state, const char *name, const char *text,
                                     uint64_t least, uint64_t most)

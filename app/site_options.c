@@ -1,6 +1,6 @@
 #include "site_options.h"
 
-#include "control/site.h"
+#include "net/context/context.h"
 
 enum {
     OPTION_CONFIG = 512,

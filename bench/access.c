@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "bench/pair.h"
-#include "job/job.h"
+#include "hfi/job/job.h"
 #include "launch/launch.h"
 
 struct access {

@@ -3,7 +3,7 @@
 
 #include <err.h>
 
-#include "link/faults.h"
+#include "net/link/faults.h"
 #include "shfi.h"
 
 enum bench_link {

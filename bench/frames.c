@@ -3,10 +3,10 @@
 #include <rte_bus_vdev.h>
 #include <rte_ethdev.h>
 
-#include "base/patience.h"
 #include "bench/bench.h"
-#include "job/job.h"
-#include "port/eal.h"
+#include "core/base/backoff.h"
+#include "hfi/job/job.h"
+#include "net/port/eal.h"
 
 enum {
     BURST = 64,

@@ -3,7 +3,7 @@
  * ranks, and each rank makes its share of the one stream of updates.
  */
 #include "bench/bench.h"
-#include "job/array.h" /* only to report the size of the pages */
+#include "hfi/job/array.h" /* only to report the size of the pages */
 #include "launch/launch.h"
 
 enum {

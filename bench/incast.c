@@ -1,6 +1,6 @@
 /* Many to one: every other rank streams messages to rank 0, through shfi.h. */
-#include "base/machine.h"
 #include "bench/pair.h"
+#include "core/base/machine.h"
 #include "launch/launch.h"
 
 struct incast {

@@ -4,7 +4,7 @@
 
 #include "bench/bench.h"
 #include "bench/network.h"
-#include "job/job.h"
+#include "hfi/job/job.h"
 #include "launch/launch.h"
 
 const char *const bench_link_names[] = {"shm", "memif", "veth", "udp", "fabric"};

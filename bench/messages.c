@@ -1,8 +1,8 @@
 /* Latency, rate and bandwidth, between pairs of ranks. */
 #include <errno.h>
 
-#include "base/copy.h"
 #include "bench/pair.h"
+#include "core/base/copy.h"
 #include "launch/launch.h"
 
 enum {

@@ -13,8 +13,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/process.h"
-#include "port/port.h"
+#include "core/base/process.h"
+#include "net/port/port.h"
 
 __attribute__((format(printf, 2, 3))) static bool write_file(const char *path, const char *format,
                                                              ...)

@@ -2,7 +2,7 @@
 
 #include <sys/resource.h>
 
-#include "job/job.h"
+#include "hfi/job/job.h"
 
 #define COLD_BYTES ((size_t)256 << 20)
 

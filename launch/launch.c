@@ -17,8 +17,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/machine.h"
-#include "job/launcher.h"
+#include "core/base/machine.h"
+#include "hfi/job/launcher.h"
 
 #define GRACE SECOND /* between SIGTERM and SIGKILL */
 

@@ -2,8 +2,8 @@
 
 #include <errno.h>
 
-#include "base/error.h"
-#include "base/number.h"
+#include "core/base/error.h"
+#include "core/base/number.h"
 
 #define DEFAULT_AGEING (300 * SECOND) /* as IEEE 802.1D advises */
 

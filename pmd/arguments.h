@@ -4,7 +4,7 @@
 #include <rte_ether.h>
 #include <rte_kvargs.h>
 
-#include "control/site.h"
+#include "net/context/context.h"
 
 #define ARGUMENTS_HELP                                                                             \
     "win=<0-511> peer=<[isr:]win> switch=<0|1> ageing=<seconds> zero-copy=<0|1> mac=<address> "    \

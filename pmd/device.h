@@ -4,9 +4,9 @@
 #include <ethdev_driver.h>
 
 #include "compat.h"
-#include "control/site.h"
-#include "nic/nic.h"
-#include "port/eal.h"
+#include "ether/nic/nic.h"
+#include "net/context/context.h"
+#include "net/port/eal.h"
 
 struct tally {
     struct port_counters port;

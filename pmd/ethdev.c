@@ -4,7 +4,7 @@
 #include <sched.h>
 
 #include "arguments.h"
-#include "base/error.h"
+#include "core/base/error.h"
 #include "device.h"
 
 RTE_LOG_REGISTER(logtype, pmd.net.shfi, NOTICE);

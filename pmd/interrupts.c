@@ -4,7 +4,7 @@
 #include <rte_interrupts.h>
 #include <sys/eventfd.h>
 
-#include "base/error.h"
+#include "core/base/error.h"
 #include "device.h"
 
 /* Programs expect their callbacks on DPDK's interrupt thread, where they may even close the port.

@@ -1,7 +1,7 @@
 /* Queues: their bursts, and setting them up, starting and stopping them. */
 #include <errno.h>
 
-#include "base/error.h"
+#include "core/base/error.h"
 #include "device.h"
 
 /* Bursts. */

@@ -1,7 +1,7 @@
 /* Which frames a port takes, and on which queue: addresses, filters and RSS. */
 #include <errno.h>
 
-#include "base/error.h"
+#include "core/base/error.h"
 #include "device.h"
 
 /* Filters. */

@@ -1,6 +1,6 @@
 #include "checks.h"
 
-#include "wire/wire.h"
+#include "core/wire/wire.h"
 
 enum {
     HALF_RDMA_MAX_BYTES = 2048,

@@ -1,8 +1,8 @@
 /* The rules that the field table cannot express. Each call needs its header to be whole. */
 #pragma once
 
+#include "core/wire/wire.h"
 #include "output.h"
-#include "wire/wire.h"
 
 void check_base(const struct output *out, const uint8_t *packet);
 void check_rdma(const struct output *out, const uint8_t *packet);

@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+#include "core/wire/wire.h"
 #include "dissect.h"
 #include "hex.h"
-#include "wire/wire.h"
 
 enum {
     ETHERTYPE_SERVICE_VLAN = 0x88A8,

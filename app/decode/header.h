@@ -1,8 +1,8 @@
 /* Showing any header of the field table, and the checks that follow from the table alone. */
 #pragma once
 
+#include "core/wire/wire.h"
 #include "output.h"
-#include "wire/wire.h"
 
 #define HEADER_ENUMERATOR(header, rows, end) HEADER_##header,
 enum header_id {

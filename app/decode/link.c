@@ -1,10 +1,10 @@
 /* What hubs send each other: the link header, its payload, and the CRC. */
 #include <sys/param.h>
 
-#include "base/crc.h"
+#include "core/base/crc.h"
 #include "dissect.h"
 #include "header.h"
-#include "link/link.h"
+#include "net/link/link.h"
 
 /* A parcel's body or a frame's payload that is just one header. It claims `length` bytes. */
 static void show_sole_header(const struct output *out, enum header_id id, const char *kind,

@@ -1,7 +1,7 @@
 /* A management datagram. */
-#include "wire/mad.h"
+#include "core/wire/mad.h"
 
-#include "base/machine.h"
+#include "core/base/machine.h"
 #include "dissect.h"
 
 static const struct field {

@@ -1,11 +1,11 @@
 /* A RoCEv2 packet. */
-#include "wire/roce.h"
+#include "core/wire/roce.h"
 
 #include <arpa/inet.h>
 #include <stdio.h>
 
+#include "core/wire/mad.h"
 #include "dissect.h"
-#include "wire/mad.h"
 
 static const char *syndrome_meaning(unsigned syndrome)
 {

@@ -4,9 +4,9 @@
 #include <netinet/udp.h>
 #include <sys/param.h>
 
+#include "core/wire/roce.h"
+#include "core/wire/wire.h"
 #include "dissect.h"
-#include "wire/roce.h"
-#include "wire/wire.h"
 
 struct datagram {
     struct iphdr ip;

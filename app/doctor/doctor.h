@@ -1,7 +1,7 @@
 /* The checks of `shfi doctor`. None of them changes anything or sends a frame. */
 #pragma once
 
-#include "control/site.h"
+#include "net/context/context.h"
 #include "report.h"
 
 #define MIB (UINT64_C(1) << 20)

@@ -6,8 +6,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "base/error.h"
-#include "base/process.h"
+#include "core/base/error.h"
+#include "core/base/process.h"
 #include "doctor.h"
 
 static bool lets_in(mode_t mode, mode_t write_and_search)

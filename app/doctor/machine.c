@@ -6,10 +6,10 @@
 #include <sched.h>
 #include <sys/resource.h>
 
-#include "base/baton.h"
-#include "base/cgroup.h"
-#include "base/error.h"
-#include "base/process.h"
+#include "core/base/biased_lock.h"
+#include "core/base/cgroup.h"
+#include "core/base/error.h"
+#include "core/base/process.h"
 #include "doctor.h"
 #include "system.h"
 

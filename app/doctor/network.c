@@ -1,11 +1,11 @@
 /* The kernel's UDP, as a job under mpirun or srun uses it when there is no fabric file. */
 #include <errno.h>
 
-#include "base/error.h"
+#include "core/base/error.h"
 #include "doctor.h"
 #include "interfaces.h"
-#include "port/offer.h"
-#include "port/udp_socket.h"
+#include "net/port/udp_socket.h"
+#include "net/socket/addresses.h"
 #include "system.h"
 
 void check_udp_buffers(struct visit *visit)

@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "base/process.h"
+#include "core/base/process.h"
 #include "doctor.h"
 #include "system.h"
 

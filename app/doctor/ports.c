@@ -3,13 +3,13 @@
 #include <rte_kvargs.h>
 #include <unistd.h>
 
-#include "base/error.h"
-#include "base/number.h"
-#include "base/process.h"
+#include "core/base/error.h"
+#include "core/base/number.h"
+#include "core/base/process.h"
 #include "doctor.h"
 #include "interfaces.h"
-#include "port/eal.h"
-#include "port/udp_socket.h"
+#include "net/port/eal.h"
+#include "net/port/udp_socket.h"
 #include "system.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* The fabric file as it was read, and its key. */
 #include <unistd.h>
 
-#include "base/error.h"
+#include "core/base/error.h"
 #include "doctor.h"
 #include "interfaces.h"
 

@@ -5,10 +5,10 @@
 
 #include "../command.h"
 #include "../options.h"
-#include "base/error.h"
-#include "device/device.h"
+#include "core/base/error.h"
 #include "json.h"
 #include "survey.h"
+#include "verbs/device/device.h"
 
 struct query {
     const char *host;

@@ -4,11 +4,11 @@
 #include "../command.h"
 #include "../options.h"
 #include "../site_options.h"
-#include "base/error.h"
-#include "roce/fpga.h"
-#include "roce/opcodes.h"
+#include "core/base/error.h"
+#include "core/wire/roce.h"
 #include "survey.h"
-#include "wire/roce.h"
+#include "verbs/roce/fpga.h"
+#include "verbs/roce/opcodes.h"
 
 struct settings {
     struct site_names names;

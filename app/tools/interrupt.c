@@ -1,6 +1,6 @@
 #include "interrupt.h"
 
-#include "base/machine.h"
+#include "core/base/machine.h"
 
 volatile sig_atomic_t interrupted;
 

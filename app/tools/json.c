@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "control/command.h"
+#include "core/command/command.h"
 
 json_t *printable(const char *text, size_t most)
 {

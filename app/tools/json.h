@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "control/reports.h"
+#include "net/admin/reports.h"
 
 /* Up to a box of text that another process wrote, and that may be bound for a terminal. */
 json_t *printable(const char *text, size_t most);

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "control/opcodes.h"
+#include "net/admin/opcodes.h"
 
 /* Errors are left in the stream. Interfaces are numbered in the order in which they are added. */
 void pcapng_begin(FILE *file);

@@ -5,7 +5,7 @@
 #include "../command.h"
 #include "../options.h"
 #include "../site_options.h"
-#include "base/error.h"
+#include "core/base/error.h"
 #include "interrupt.h"
 #include "survey.h"
 

@@ -1,7 +1,7 @@
 /* The HFI's registers, by IBM's names and offsets, and what stands for each in software. */
 #pragma once
 
-#include "channel/inquiry.h"
+#include "core/channel/inquiry.h"
 
 struct hfi_register {
     const char *name;

@@ -7,7 +7,7 @@
 #include "../command.h"
 #include "../options.h"
 #include "../site_options.h"
-#include "base/error.h"
+#include "core/base/error.h"
 #include "interrupt.h"
 #include "json.h"
 #include "status.h"

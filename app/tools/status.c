@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "base/error.h"
+#include "core/base/error.h"
 
 #define ADD_PROBLEM(status, ...)                                                                   \
     json_array_append_new(json_object_get(status, "problems"), json_sprintf(__VA_ARGS__))

@@ -3,7 +3,7 @@
 #include <err.h>
 #include <errno.h>
 
-#include "base/error.h"
+#include "core/base/error.h"
 
 enum {
     INQUIRIES_AT_ONCE = 128

@@ -1,9 +1,9 @@
 /* Finding a fabric's hubs and windows on this host, without opening any. */
 #pragma once
 
-#include "control/mailbox.h"
-#include "control/opcodes.h"
-#include "control/site.h"
+#include "core/command/mailbox.h"
+#include "net/admin/opcodes.h"
+#include "net/context/context.h"
 
 enum {
     PROMPT_ANSWER_MS = 2000 /* for what a live process answers at once */

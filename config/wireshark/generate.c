@@ -1,9 +1,9 @@
-/* Writes shfi.lua: the tables of lib/wire as Lua, and then the files that it is given. */
+/* Writes shfi.lua: the tables of lib/core/wire as Lua, and then the files that it is given. */
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "core/wire/wire.h"
 #include "decode/codings.h"
-#include "wire/wire.h"
 
 #define FIELD(header, name, bit, width, style)                                                     \
     "    {name = '" #name "', bit = " #bit ", width = " #width ", style = '" #style "'},\n"
@@ -23,8 +23,9 @@
 
 static void print_tables(void)
 {
-    puts("-- SoftHFI's dissector for Wireshark. Generated from lib/wire and config/wireshark.\n"
-         "local wire = {headers = {}, names = {}, codings = {}, families = {}, elements = {}}");
+    puts(
+        "-- SoftHFI's dissector for Wireshark. Generated from lib/core/wire and config/wireshark.\n"
+        "local wire = {headers = {}, names = {}, codings = {}, families = {}, elements = {}}");
     puts(WIRE_HEADERS(HEADER));
     puts(WIRE_CODE_LISTS(CODE_LIST));
     puts(CODED_FIELDS(CODING));

@@ -1,9 +1,10 @@
 # The driver for statically linked programs: one object, with no global name that could clash with
-# theirs. As in any link, only those members of the core that the driver calls are taken.
+# theirs. As in any link, only those members of the other libraries that the driver calls are taken.
 merged = custom_target(
-    input: [driver_archive, core_archive], output: 'merged.o',
+    input: [driver_archive, ether_archive, net_archive, core_archive], output: 'merged.o',
     command: [cc.cmd_array(), '-r', '-nostdlib', '-o', '@OUTPUT@',
-              '-Wl,--whole-archive', '@INPUT0@', '-Wl,--no-whole-archive', '@INPUT1@'])
+              '-Wl,--whole-archive', '@INPUT0@', '-Wl,--no-whole-archive', '@INPUT1@',
+              '@INPUT2@', '@INPUT3@'])
 sealed = custom_target(
     input: merged, output: 'net_shfi.o',
     command: [find_program('objcopy'), '--wildcard', '--localize-symbol=*', '@INPUT@', '@OUTPUT@'])

@@ -2,9 +2,9 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "control/desk.h"
 #include "fuzz/fuzz.h"
-#include "roce/lab.h"
+#include "net/admin/admin.h"
+#include "verbs/lab.h"
 
 enum {
     MOST_STEPS = 32

@@ -1,10 +1,10 @@
 /* Frames between three hubs, one of them a go-between, and damaged copies with a right CRC. */
 #include <unistd.h>
 
-#include "base/crc.h"
-#include "channel/lane.h"
+#include "core/base/crc.h"
+#include "core/channel/lane.h"
 #include "fuzz/fuzz.h"
-#include "sim/world.h"
+#include "net/sim/world.h"
 
 enum {
     HOSTS = 3,

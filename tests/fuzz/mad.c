@@ -1,9 +1,9 @@
 /* Two connection managers and an agent, with damaged datagrams among their own. */
+#include "core/wire/wire.h"
 #include "fuzz/fuzz.h"
-#include "mad/agent.h"
-#include "mad/cm.h"
-#include "roce/lab.h"
-#include "wire/wire.h"
+#include "verbs/lab.h"
+#include "verbs/mad/agent.h"
+#include "verbs/mad/cm.h"
 
 enum {
     MOST_STEPS = 64,

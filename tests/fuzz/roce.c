@@ -1,6 +1,6 @@
 /* Two RoCEv2 engines, which post what the tape says, on a wire that damages, drops and repeats. */
 #include "fuzz/fuzz.h"
-#include "roce/lab.h"
+#include "verbs/lab.h"
 
 enum {
     MOST_BYTES = 20000

@@ -3,7 +3,7 @@
  * unread packets between calls, or any of its memory, by another thread, during them.
  */
 #include "fuzz/fuzz.h"
-#include "window/window.h"
+#include "hfi/window/window.h"
 
 enum {
     REGION_BYTES = 20000,

@@ -10,7 +10,7 @@
 #include <shfi/window.h>
 #include <unistd.h>
 
-#include "driver/numbered.h"
+#include "ether/numbered.h"
 #include "programs/must.h"
 
 enum {

@@ -6,8 +6,8 @@
 #include <arpa/inet.h>
 #include <err.h>
 
-#include "base/error.h"
-#include "port/port.h"
+#include "core/base/error.h"
+#include "net/port/port.h"
 
 enum {
     SHORT_FRAMES = 3,

@@ -4,8 +4,8 @@
 #include <sched.h>
 #include <signal.h>
 
-#include "driver/numbered.h"
-#include "port/eal.h"
+#include "ether/numbered.h"
+#include "net/port/eal.h"
 
 static volatile sig_atomic_t stopping;
 

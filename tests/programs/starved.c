@@ -6,12 +6,12 @@
  */
 #include <stdio.h>
 
-#include "device/device.h"
 #include "programs/must.h"
 #include "shfi.h"
 #include "shfi/window.h"
 #include "support/famine.h"
 #include "support/random.h"
+#include "verbs/device/device.h"
 
 enum {
     BYTES = 1 << 20, /* so that hugepages are tried */

@@ -4,7 +4,7 @@
 #include <err.h>
 #include <stdlib.h>
 
-#include "../support/registers.h"
+#include "support/registers.h"
 
 static bool watches_registers;
 

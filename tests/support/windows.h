@@ -6,9 +6,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "hfi/window/window.h"
 #include "support/random.h"
 #include "support/shell.h"
-#include "window/window.h"
 
 #define assert_ok(call) cr_assert_geq(call, 0, "%s", shfi_why())
 

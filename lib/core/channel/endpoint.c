@@ -1,0 +1,273 @@
+#include "core/channel/endpoint.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "core/base/biased_lock.h"
+#include "core/base/error.h"
+#include "core/base/process.h"
+#include "core/channel/handshake.h"
+
+#define CHECK_ANSWERS_EVERY (250 * MILLISECOND)
+
+enum {
+    EVENTS_PER_SERVICE = 256
+};
+
+bool endpoint_is_hub(const struct endpoint *endpoint)
+{
+    return endpoint->seat.number >= FOLDER_HUB;
+}
+
+bool endpoint_watch(struct endpoint *endpoint, int operation, int descriptor, uint32_t how,
+                    void *tag)
+{
+    struct epoll_event event = {.events = how, .data.ptr = tag};
+
+    return epoll_ctl(endpoint->events, operation, descriptor, &event) == 0;
+}
+
+void endpoint_wake_by(struct endpoint *endpoint, uint64_t deadline)
+{
+    const struct itimerspec timer = {.it_value = {deadline / SECOND, deadline % SECOND}};
+
+    if (deadline >= endpoint->timer_at)
+        return;
+    endpoint->timer_at = deadline;
+    timerfd_settime(endpoint->timer, TFD_TIMER_ABSTIME, &timer, NULL);
+}
+
+uint64_t endpoint_now(struct endpoint *endpoint)
+{
+    return running_clock_read(&endpoint->clock, now_ns(), 2 * CHECK_ANSWERS_EVERY);
+}
+
+/* A hub may first have to wait for another host, whose hub may then wait for its window. */
+void endpoint_await_answer(struct endpoint *endpoint, struct channel *channel)
+{
+    const bool is_remote = address_isr(channel->call.to) != endpoint->folder->isr;
+
+    channel->answer_by = endpoint_now(endpoint) + endpoint->timeout +
+                         (is_remote ? endpoint->hub.timeout + 2 * CHECK_ANSWERS_EVERY : 0);
+    endpoint_wake_by(endpoint, now_ns() + CHECK_ANSWERS_EVERY);
+}
+
+void endpoint_close_socket(struct endpoint *endpoint, struct channel *channel, enum verdict parting)
+{
+    if (channel->near && parting)
+        atomic_store(&channel->near->parting, parting);
+    if (channel->socket >= 0)
+        endpoint_watch(endpoint, EPOLL_CTL_DEL, channel->socket, 0, NULL);
+    close_private(&channel->socket);
+}
+
+void endpoint_finish(struct endpoint *endpoint, struct channel *channel, enum verdict verdict)
+{
+    /*
+     * A hub keeps the socket until it has delivered the rest: the window may be waiting on it. With
+     * lanes, other threads may be ringing through it.
+     */
+    if (endpoint_is_hub(endpoint) || channel->call.has_lanes)
+        endpoint_watch(endpoint, EPOLL_CTL_DEL, channel->socket, 0, NULL);
+    else
+        endpoint_close_socket(endpoint, channel, verdict);
+    channel->state = CHANNEL_ENDED;
+    channel->verdict = verdict;
+    poller_heat(&endpoint->poller, channel);
+    endpoint->ops->ended(endpoint->owner, channel);
+}
+
+struct channel *endpoint_find(const struct endpoint *endpoint, uint64_t address, uint32_t job)
+{
+    struct channel *channel;
+
+    LIST_FOREACH (channel, &endpoint->channels, entry) {
+        if (channel->state < CHANNEL_CLOSING && channel->call.job == job &&
+            address_number(channel->call.to) == address_number(address))
+            break;
+    }
+    return channel;
+}
+
+static void hear_peer(struct endpoint *endpoint, struct channel *channel)
+{
+    union {
+        struct area_offer offer;
+        char wake;
+    } said;
+    struct enclosures enclosures;
+    ssize_t length = enclosed_receive(channel->socket, &said, sizeof said, &enclosures);
+
+    if (length == sizeof said.offer && endpoint->ops->offered)
+        endpoint->ops->offered(endpoint->owner, channel, &said.offer, enclosures.first);
+    enclosures_close(&enclosures);
+    if (length != -EPIPE)
+        return;
+    enum verdict parting = channel->far ? atomic_load(&channel->far->parting) : VERDICT_NONE;
+
+    endpoint_finish(endpoint, channel,
+                    parting && verdict_name(parting) ? parting
+                    : channel->relayed               ? VERDICT_NO_HUB
+                                                     : VERDICT_DIED);
+}
+
+void endpoint_hang_up(struct endpoint *endpoint, struct channel *channel, enum verdict verdict)
+{
+    if (channel->state >= CHANNEL_CLOSING)
+        return;
+    if (channel->state != CHANNEL_OPEN || !channel->relayed || verdict != VERDICT_LEFT) {
+        endpoint_finish(endpoint, channel, verdict);
+        return;
+    }
+    atomic_store(&channel->near->parting, verdict);
+    shutdown(channel->socket, SHUT_WR);
+    channel->state = CHANNEL_CLOSING;
+    endpoint_await_answer(endpoint, channel);
+}
+
+void endpoint_drop(struct endpoint *endpoint, struct channel *channel, enum verdict verdict)
+{
+    if (channel->state == CHANNEL_NEW)
+        return;
+    if (channel->socket >= 0)
+        endpoint_close_socket(endpoint, channel, verdict);
+    channel_unmap(channel);
+    memory_unmap(&channel->far_doorbell);
+    poller_remove(&endpoint->poller, channel);
+    LIST_REMOVE(channel, entry);
+    channel->state = CHANNEL_NEW;
+}
+
+static void run_channel_timer(struct endpoint *endpoint, struct channel *channel)
+{
+    const bool is_calling = channel->state == CHANNEL_CALLING;
+
+    if (channel->state == CHANNEL_DIALING) {
+        if (channel->dial_at <= now_ns())
+            handshake_dial(endpoint, channel);
+        else
+            endpoint_wake_by(endpoint, channel->dial_at);
+    } else if (is_calling || channel->state == CHANNEL_CLOSING) {
+        if (endpoint_now(endpoint) >= channel->answer_by)
+            endpoint_finish(endpoint, channel, is_calling ? VERDICT_SILENT : VERDICT_NO_HUB);
+        else
+            endpoint_wake_by(endpoint, now_ns() + CHECK_ANSWERS_EVERY);
+    }
+}
+
+static void run_timers(struct endpoint *endpoint)
+{
+    uint64_t expirations;
+
+    if (read(endpoint->timer, &expirations, sizeof expirations) < 0)
+        return;
+    endpoint->timer_at = NEVER;
+    if (endpoint->seat.listener >= 0)
+        handshake_accept(endpoint);
+    for (struct channel *channel = LIST_FIRST(&endpoint->channels), *next; channel;
+         channel = next) {
+        next = LIST_NEXT(channel, entry);
+        run_channel_timer(endpoint, channel);
+    }
+}
+
+void endpoint_service(struct endpoint *endpoint, int timeout_ms)
+{
+    struct epoll_event event;
+
+    /* One event at a time, since handling one may free the channel of another. */
+    for (int i = 0;
+         i < EVENTS_PER_SERVICE && epoll_wait(endpoint->events, &event, 1, i ? 0 : timeout_ms) > 0;
+         i++) {
+        struct channel *channel = event.data.ptr;
+
+        if (event.data.ptr == &endpoint->seat)
+            handshake_accept(endpoint);
+        else if (event.data.ptr == &endpoint->timer)
+            run_timers(endpoint);
+        else if (channel->state == CHANNEL_ACCEPTED)
+            handshake_hear_call(endpoint, channel);
+        else if (channel->state == CHANNEL_CALLING)
+            handshake_hear_answer(endpoint, channel);
+        else
+            hear_peer(endpoint, channel);
+    }
+    poller_wake(&endpoint->poller);
+}
+
+/* From the top down, since people choose low numbers for their ports. */
+static int claim_any(struct endpoint *endpoint, unsigned first)
+{
+    for (int number = WINDOWS_PER_ISR - 1; number >= 0; number--) {
+        int error = folder_claim(endpoint->folder, first + number, &endpoint->seat);
+
+        if (error != -EADDRINUSE)
+            return error;
+    }
+    return fail(EADDRINUSE,
+                "all %d windows of fabric '%s' are in use on this host: set SHFI_FABRIC",
+                WINDOWS_PER_ISR, endpoint->folder->fabric);
+}
+
+static int start_watching(struct endpoint *endpoint)
+{
+    endpoint->events = PRIVATE(epoll_create1(EPOLL_CLOEXEC));
+    if (endpoint->events >= 0)
+        endpoint->timer = PRIVATE(timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC));
+    if (endpoint->timer < 0 || !handshake_keep_spare(endpoint) ||
+        !endpoint_watch(endpoint, EPOLL_CTL_ADD, endpoint->timer, EPOLLIN, &endpoint->timer) ||
+        !endpoint_watch(endpoint, EPOLL_CTL_ADD, endpoint->seat.listener, EPOLLIN | EPOLLET,
+                        &endpoint->seat))
+        return fail_errno("cannot watch the window's socket");
+    return 0;
+}
+
+int endpoint_open(struct endpoint *endpoint, int number)
+{
+    endpoint->events = endpoint->timer = endpoint->spare = endpoint->seat.lock =
+        endpoint->seat.listener = -1;
+    endpoint->timer_at = NEVER;
+    endpoint->timeout = LONG_TIMEOUT;
+    int error = timeout_from_environment(&endpoint->timeout);
+
+    endpoint->timeout = RTE_MAX(endpoint->timeout, endpoint->hub.timeout);
+    if (!error)
+        error = fences_enable();
+    if (!error)
+        error = number < 0 ? claim_any(endpoint, number == ENDPOINT_ANY_HUB ? FOLDER_HUB : 0)
+                           : folder_claim(endpoint->folder, number, &endpoint->seat);
+    if (!error)
+        error = poller_open(&endpoint->poller);
+    if (!error)
+        error = start_watching(endpoint);
+    if (error) {
+        endpoint_close(endpoint);
+        return error;
+    }
+    endpoint->address = ((random_word() | 1) * WINDOWS_PER_ISR + endpoint->hub.number)
+                            << ADDRESS_NUMBER_BITS |
+                        address_of(endpoint->folder->isr, endpoint->seat.number % WINDOWS_PER_ISR);
+    return 0;
+}
+
+void endpoint_vacate(struct endpoint *endpoint)
+{
+    for (struct channel *caller = LIST_FIRST(&endpoint->callers), *next; caller; caller = next) {
+        next = LIST_NEXT(caller, entry);
+        endpoint_drop(endpoint, caller, VERDICT_NONE);
+        free(caller);
+    }
+    folder_vacate(endpoint->folder, &endpoint->seat);
+}
+
+void endpoint_close(struct endpoint *endpoint)
+{
+    endpoint_vacate(endpoint);
+    close_private(&endpoint->spare);
+    close_private(&endpoint->timer);
+    close_private(&endpoint->events);
+    poller_close(&endpoint->poller);
+}

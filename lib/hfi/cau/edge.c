@@ -1,0 +1,191 @@
+#include "hfi/cau/edge.h"
+
+enum {
+    LEAST_STREAMED_BYTES = 4096,
+    MOST_FETCHED_BYTES = 2048,
+};
+
+struct header cau_header(const struct channel *channel)
+{
+    struct header header = channel_header(channel, 0);
+
+    set_base_src_cau(&header, 1);
+    set_base_dst_cau(&header, 1);
+    return header;
+}
+
+/* A group may have ended in the middle of a round, so both ends go on from the higher count. */
+bool edge_begin(struct cau_edge *edge)
+{
+    const struct cau_ledger *ledger = edge_ledger(edge);
+
+    if (edge_channel(edge)->state != CHANNEL_OPEN || ledger->farewells != ledger->far_farewells ||
+        edge->neighbour->farewells_owed >> edge->id & 1)
+        return false;
+    edge->sent = edge->received =
+        (int32_t)(ledger->far_sent - ledger->sent) > 0 ? ledger->far_sent : ledger->sent;
+    edge->channel = edge_channel(edge);
+    edge->slots_in = (*edge->channel->slots_in)[edge->id];
+    edge->slots_out = (*edge->channel->slots_out)[edge->id];
+    return edge->has_begun = true;
+}
+
+void edge_fill_buffer(struct channel *channel, uint8_t *buffer, const uint8_t *bytes, size_t length)
+{
+    if (channel->distance.is_far && length >= LEAST_STREAMED_BYTES)
+        copy_past_caches(buffer, bytes, length);
+    else
+        copy_long(buffer, bytes, length);
+    distance_note(&channel->distance, length);
+}
+
+void edge_fetch_buffer(struct channel *channel, const uint8_t *buffer, size_t length)
+{
+    for (size_t at = 0; at < RTE_MIN(length, (size_t)MOST_FETCHED_BYTES); at += CACHE_LINE_BYTES)
+        __builtin_prefetch(buffer + at);
+    distance_note(&channel->distance, length);
+}
+
+static bool append_packet(struct cau_neighbour *neighbour, const struct cau_packet *packet,
+                          uint32_t sequence)
+{
+    struct channel *channel = neighbour->wire.channel;
+    struct producer *fifo = &channel->out[FIFO_REQUESTS];
+    const bool has_room = producer_room(fifo, 1);
+
+    if (has_room) {
+        cau_write_packet(producer_next(fifo), packet);
+        fifo_store(producer_next(fifo) + CAU_SEQUENCE_OFFSET, cau_sequence_word(sequence));
+        producer_append(fifo, cau_packet_header(neighbour, packet), 1,
+                        WIRE_END_cau + packet->lane_count * sizeof(uint64_t));
+        neighbour->wire.traffic->sent[TRAFFIC_CAU]++;
+    }
+    channel_publish(channel, FIFO_REQUESTS);
+    return has_room;
+}
+
+bool edge_send_by_fifo(struct cau_edge *edge, struct cau_packet packet)
+{
+    const struct rdma_wire *wire = &edge->neighbour->wire;
+    const uint32_t sequence = edge->sent + 1;
+
+    if (wire->channel->state != CHANNEL_OPEN)
+        return true; /* nothing is owed to a member that has gone */
+    for (size_t length;
+         (length = RTE_MIN(packet.buffer_bytes - edge->buffer_sent, (size_t)RDMA_PAYLOAD_BYTES));
+         edge->buffer_sent += length) {
+        struct rdma_header header = rdma_header(wire, PACKET_HALF_WRITE);
+
+        if (!rdma_has_room(wire, FIFO_REQUESTS, length)) {
+            channel_publish(wire->channel, FIFO_REQUESTS);
+            return false;
+        }
+        set_rdma_dest_ea(&header,
+                         (2 * edge->id + sequence % 2) * CHANNEL_BUFFER_BYTES + edge->buffer_sent);
+        set_rdma_msg_len(&header, length);
+        rdma_append(wire, FIFO_REQUESTS, header, packet.buffer + edge->buffer_sent, length);
+    }
+    if (!append_packet(edge->neighbour, &packet, sequence))
+        return false;
+    edge->buffer_sent = 0;
+    edge->sent = sequence;
+    return true;
+}
+
+/* Ending. */
+
+bool edge_is_spent(const struct cau_edge *edge, struct cau_ending *why)
+{
+    const struct cau_ledger *ledger = edge_ledger(edge);
+    const struct channel *channel = edge_channel(edge);
+
+    if ((int32_t)(ledger->far_farewells - ledger->farewells) > 0)
+        *why = ledger->far_ending;
+    else if (channel->state > CHANNEL_OPEN && consumer_is_empty(&channel->in[FIFO_REQUESTS]))
+        *why = (struct cau_ending){address_number(channel->call.to), channel->verdict};
+    else
+        return false;
+    return !edge->has_begun || !edge_peek(edge, 0);
+}
+
+void edge_end(struct cau_edge *edge, struct cau_ending why)
+{
+    if (edge->has_begun)
+        edge_ledger(edge)->sent = edge->sent;
+    edge_ledger(edge)->farewells++;
+    edge_ledger(edge)->ending = why;
+    edge->neighbour->farewells_owed |= UINT64_C(1) << edge->id;
+}
+
+void cau_send_farewells(struct cau_neighbour *neighbour)
+{
+    for (; neighbour->farewells_owed; neighbour->farewells_owed &= neighbour->farewells_owed - 1) {
+        const unsigned id = __builtin_ctzll(neighbour->farewells_owed);
+        const struct cau_ledger *ledger = &neighbour->ledgers[id];
+        const struct cau_packet farewell = {
+            .type = bits_base_header_type(PACKET_CAU_ACK),
+            .status = bits_base_status(CAU_ENDED),
+            .description = bits_cau_group_id(id),
+            .cookies = {htobe64(ledger->farewells),
+                        htobe64((uint64_t)ledger->ending.verdict << 32 | ledger->ending.address)}};
+
+        if (!append_packet(neighbour, &farewell, ledger->sent))
+            break;
+    }
+}
+
+bool cau_awaits_farewells(const struct cau_neighbour *neighbour)
+{
+    bool awaits = false;
+
+    for (int id = 0; id < CHANNEL_TREES; id++)
+        awaits |=
+            (int32_t)(neighbour->ledgers[id].farewells - neighbour->ledgers[id].far_farewells) > 0;
+    return awaits;
+}
+
+/* Taking. */
+
+static int take_buffer(struct channel *channel, const struct header *base, const uint8_t *packet)
+{
+    const struct rdma_header header = rdma_read_header(base, packet);
+    const uint64_t entry = rdma_dest_ea(&header) / CHANNEL_BUFFER_BYTES;
+    const size_t offset = rdma_dest_ea(&header) % CHANNEL_BUFFER_BYTES,
+                 length = rdma_msg_len(&header);
+
+    if (entry / 2 >= CHANNEL_TREES || offset + length > CHANNEL_BUFFER_BYTES ||
+        !rdma_holds(&header, length))
+        return -1;
+    copy_bytes((*channel->buffers_in)[entry / 2][entry % 2] + offset, packet + WIRE_END_rdma,
+               length);
+    return entry / 2;
+}
+
+static void take_farewell(struct cau_ledger *ledger, const uint8_t *packet)
+{
+    const uint64_t verdict = cau_cookie_right(packet) >> 32;
+
+    ledger->far_farewells = cau_cookie_left(packet);
+    ledger->far_sent = cau_seq_num(packet);
+    ledger->far_ending = (struct cau_ending){address_number(cau_cookie_right(packet)),
+                                             verdict_name(verdict) ? verdict : VERDICT_FAULTY};
+}
+
+int cau_take(struct cau_neighbour *neighbour, const struct header *header, const uint8_t *packet)
+{
+    struct channel *channel = neighbour->wire.channel;
+    alignas(uint64_t) uint8_t copy[LINE_BYTES];
+
+    if (base_header_type(header) == PACKET_HALF_WRITE)
+        return take_buffer(channel, header, packet);
+    memcpy(copy, packet, sizeof copy);
+    const unsigned id = cau_group_id(copy);
+
+    if (id >= CHANNEL_TREES || base_header_type(header) == PACKET_CAU_RETRANSMIT)
+        return -1;
+    if (base_status(header) & CAU_ENDED)
+        take_farewell(&neighbour->ledgers[id], copy);
+    else
+        memcpy((*channel->slots_in)[id][cau_entry(copy)], copy, sizeof copy);
+    return id;
+}

@@ -1,0 +1,172 @@
+/* Reading and writing another rank's part of an array, and atomics on it. */
+#include "core/base/error.h"
+#include "hfi/job/array.h"
+#include "hfi/rdma/atomic.h"
+
+/* Copies that need no engine must not keep ours from serving the other ranks. */
+enum {
+    ACCESSES_PER_TURN = 64
+};
+
+struct access {
+    shfi_peer *peer;
+    struct rdma_op op;
+    int status;
+};
+
+static int try_submit(void *argument)
+{
+    struct access *access = argument;
+
+    window_enter(access->peer->window);
+    int status = peer_submit(access->peer, access->op);
+
+    window_leave(access->peer->window);
+    return status;
+}
+
+/* The stand-in may be the one who writes the status. */
+static int test_status(void *argument)
+{
+    const struct access *access = argument;
+
+    window_enter(access->peer->window);
+    int status = access->status;
+
+    window_leave(access->peer->window);
+    return status;
+}
+
+static __rte_noinline int explain(const struct access *access)
+{
+    return rdma_reason(access->status)
+               ? fail(-access->status, "the other rank refused it: %s", rdma_reason(access->status))
+               : channel_failure(&access->peer->channel);
+}
+
+/* Waits until the operation no longer needs the caller's memory. */
+static int perform(shfi_job *job, int rank, struct rdma_op op)
+{
+    struct access access = {.op = op, .status = -EAGAIN};
+    int error = job_peer(job, rank, &access.peer);
+
+    access.op.flags = SHFI_QUIET;
+    access.op.result = &access.status;
+    if (!error)
+        error = job_wait(job, try_submit(&access), try_submit, &access);
+    if (error)
+        return error;
+    return job_wait(job, test_status(&access), test_status, &access) ? explain(&access) : 0;
+}
+
+static inline int check(const shfi_array *array, int rank, size_t index, size_t count)
+{
+    if (likely((unsigned)rank < (unsigned)array->job->launcher.ranks && index <= array->count &&
+               count <= array->count - index))
+        return 0;
+    return fail(
+        ERANGE,
+        "there are not %zu elements at index %zu of rank %d: the array has %zu on each of %d ranks",
+        count, index, rank, array->count, shfi_ranks(array->job));
+}
+
+static inline void count_access(shfi_job *job)
+{
+    if (unlikely(++job->accesses % ACCESSES_PER_TURN == 0))
+        window_progress(job->window);
+}
+
+/* From inside the window. Where those bytes are, if we may copy them ourselves at once; or NULL. */
+static inline uint8_t *at_hand(shfi_array *array, int rank, size_t offset, size_t length,
+                               unsigned right)
+{
+    const shfi_peer *peer = array->job->ranks[rank].peer;
+
+    if (rank == array->job->launcher.rank) {
+        if (!gups_is_drained(&array->window->target))
+            gups_drain(&array->window->target);
+        return array->base + offset;
+    }
+    return likely(peer && length <= RDMA_TURN_BYTES &&
+                  !(peer->channel.duties & (PEER_HOLDS_UPDATES | PEER_STAGED)) &&
+                  rdma_is_settled(&peer->source))
+               ? rdma_reach(&peer->source, array->targets[rank].key + offset, length, right)
+               : NULL;
+}
+
+static __rte_always_inline int transfer(shfi_array *array, enum rdma_kind kind, int rank,
+                                        size_t index, void *local, size_t count)
+{
+    const size_t offset = index * array->element_size, length = count * array->element_size;
+    int error = check(array, rank, index, count);
+
+    if (unlikely(error))
+        return error;
+    count_access(array->job);
+    window_enter(array->window);
+    uint8_t *remote =
+        at_hand(array, rank, offset, length, kind == RDMA_PUT ? SHFI_ALLOW_WRITE : SHFI_ALLOW_READ);
+
+    if (remote && length)
+        rdma_copy(kind == RDMA_PUT ? remote : local, kind == RDMA_PUT ? local : remote, length);
+    window_leave(array->window);
+    return remote ? 0
+                  : perform(array->job, rank,
+                            (struct rdma_op){.kind = kind,
+                                             .local = local,
+                                             .remote = array->targets[rank].key + offset,
+                                             .length = length});
+}
+
+int shfi_put(shfi_array *array, int rank, size_t index, const void *from, size_t count)
+{
+    return transfer(array, RDMA_PUT, rank, index, (void *)from, count);
+}
+
+int shfi_get(shfi_array *array, int rank, size_t index, void *to, size_t count)
+{
+    return transfer(array, RDMA_GET, rank, index, to, count);
+}
+
+static int apply(shfi_array *array, int rank, size_t index, shfi_op op, uint64_t compare,
+                 uint64_t value, uint64_t *old)
+{
+    const size_t size = array->element_size;
+    int error = check(array, rank, index, 1);
+
+    if (unlikely(error || (error = window_check_atomic(op, size))))
+        return error;
+    count_access(array->job);
+    if (rank != array->job->launcher.rank)
+        return perform(array->job, rank,
+                       (struct rdma_op){.kind = RDMA_ATOMIC,
+                                        .opcode = op,
+                                        .local = (uint8_t *)old,
+                                        .remote = array->targets[rank].key + index * size,
+                                        .length = size,
+                                        .value = value,
+                                        .compare = compare});
+    window_enter(array->window); /* which makes this thread the engine */
+    uint64_t was = atomic_apply(at_hand(array, rank, index * size, size, SHFI_ALLOW_ATOMIC), size,
+                                op, value, compare);
+
+    window_leave(array->window);
+    if (old)
+        *old = was;
+    return 0;
+}
+
+int shfi_fetch(shfi_array *array, int rank, size_t index, shfi_op op, uint64_t value, uint64_t *old)
+{
+    return atomic_compares(op) ? fail(EINVAL, "to compare, use shfi_compare_swap()")
+                               : apply(array, rank, index, op, 0, value, old);
+}
+
+int shfi_compare_swap(shfi_array *array, int rank, size_t index, shfi_op op, uint64_t compare,
+                      uint64_t value, uint64_t *old)
+{
+    return atomic_compares(op)
+               ? apply(array, rank, index, op, compare, value, old)
+               : fail(EINVAL,
+                      "shfi_compare_swap() takes SHFI_SWAP_IF_EQUAL or SHFI_SWAP_IF_UNEQUAL");
+}

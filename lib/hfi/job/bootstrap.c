@@ -1,0 +1,248 @@
+#include "hfi/job/bootstrap.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <limits.h>
+#include <unistd.h>
+
+#include "core/base/error.h"
+
+#include "core/base/process.h"
+#include "net/port/udp_socket.h"
+#include "net/socket/addresses.h"
+#include "shfi/window.h"
+
+/* Every hub is running by then, so only a firewall or a wrong address can use this up. */
+#define FIRST_CONTACT_TIMEOUT (10 * SECOND)
+
+/* What each rank tells the others. Only rank 0's job id and key are used. */
+struct card {
+    char host[HOST_NAME_MAX + 1 + 40]; /* its name, and then its boot id, as names can repeat */
+    uint8_t key[LINK_KEY_BYTES];
+    uint64_t timeout; /* its SHFI_TIMEOUT, or 0 */
+    uint32_t job;
+    uint32_t error;
+    uint32_t udp_port;
+    struct offer offer;
+};
+
+static void write_host(struct card *card)
+{
+    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
+
+    gethostname(card->host, HOST_NAME_MAX);
+    // NOLINTNEXTLINE(clang-analyzer-unix.BlockInCriticalSection): /proc does not block
+    if (file && !fgets(card->host + HOST_NAME_MAX + 1, sizeof card->host - HOST_NAME_MAX - 1, file))
+        card->host[HOST_NAME_MAX + 1] = '\0';
+    if (file)
+        fclose(file);
+}
+
+static bool on_one_host(const struct card *one, const struct card *other)
+{
+    return memcmp(one->host, other->host, sizeof one->host) == 0;
+}
+
+static int by_host(const void *one, const void *other)
+{
+    const struct card *a = *(const struct card *const *)one;
+    const struct card *b = *(const struct card *const *)other;
+
+    return on_one_host(a, b) ? (a > b) - (a < b) : memcmp(a->host, b->host, sizeof a->host);
+}
+
+/* Hosts get their ISRs in the order of their names, and each rank is a hub. */
+static int add_stations(struct config *config, const struct launcher *launcher,
+                        const struct card *cards, const struct card **sorted)
+{
+    const struct card *ours = &cards[launcher->rank];
+    const atomic_bool *ended_ranks = pmix_watch_ranks(launcher);
+    const int ranks = launcher->ranks;
+
+    for (int first = 0, isr = 0, end; first < ranks; first = end, isr++) {
+        for (end = first; end < ranks && on_one_host(sorted[first], sorted[end]);)
+            end++;
+        if (isr == ISR_BROADCAST || end - first > WINDOWS_PER_ISR)
+            return fail(E2BIG, "a job can have at most %d hosts of %d ranks each", ISR_BROADCAST,
+                        WINDOWS_PER_ISR);
+        for (int i = first; i < end; i++) {
+            struct station *station = config_add_station(config);
+
+            if (!station || !ended_ranks)
+                return fail_no_memory();
+            *station = (struct station){hub_id(isr, i - first),
+                                        end - first,
+                                        ROUTE_DIRECT,
+                                        HUB_NONE,
+                                        sorted[i]->udp_port,
+                                        1,
+                                        {offer_choose(&ours->offer, &sorted[i]->offer)},
+                                        "",
+                                        &ended_ranks[sorted[i] - cards]};
+            snprintf(station->name, sizeof station->name, "%.*s", HOST_NAME_BYTES - 1,
+                     sorted[i]->host);
+            config->ports.mtu =
+                RTE_MIN(config->ports.mtu, RTE_MAX(sorted[i]->offer.mtu, (uint32_t)SMALLEST_MTU));
+            config->id = sorted[i] == ours ? station->id : config->id;
+        }
+    }
+    return 0;
+}
+
+/* mpirun gives its environment only to the ranks on its own host, so one rank's setting is
+ * everyone's. */
+static uint64_t agreed_timeout(const struct card *cards, int ranks, uint64_t otherwise)
+{
+    for (const struct card *card = cards; card < cards + ranks; card++) {
+        if (card->timeout)
+            return card->timeout;
+    }
+    return otherwise;
+}
+
+static int make_fabric(const struct launcher *launcher, const struct card *cards, int socket,
+                       struct site *site)
+{
+    const struct card **sorted = calloc(launcher->ranks, sizeof *sorted);
+    struct config *config = config_new();
+    int error = -ENOMEM;
+
+    if (sorted && config &&
+        asprintf(&config->ports.port[0].device, SOCKET_DEVICE ",fd=%d", socket) > 0) {
+        for (int rank = 0; rank < launcher->ranks; rank++)
+            sorted[rank] = &cards[rank];
+        qsort(sorted, launcher->ranks, sizeof *sorted, by_host);
+        config->launched = true;
+        config->ports.count = 1;
+        config->ports.mtu = LINK_MAX_MTU;
+        config->ports.udp_port = cards[launcher->rank].udp_port;
+        memcpy(config->key, cards[0].key, sizeof config->key);
+        config->dead_after = agreed_timeout(cards, launcher->ranks, LONG_TIMEOUT);
+        error = add_stations(config, launcher, cards, sorted);
+    } else {
+        fail_no_memory();
+    }
+    free(sorted);
+    if (!error)
+        return site_open_hub(site, (struct site_names){0}, config, HUB_EMBEDDED);
+    config_free(config);
+    return error;
+}
+
+/* Collective. Returns `error` if there is one, and otherwise fails if any other rank has one. */
+static int share_outcome(const struct launcher *launcher, int error, int *everyones)
+{
+    const int exchange_error = pmix_exchange(launcher, &error, sizeof error, everyones);
+
+    if (error || exchange_error)
+        return error ? error : exchange_error;
+    for (int rank = 0; rank < launcher->ranks; rank++) {
+        if (everyones[rank])
+            return fail(ENETDOWN, "rank %d cannot use the network; its own error says why", rank);
+    }
+    return 0;
+}
+
+/*
+ * Later silence is waited out for a long time, so a network that never carries our frames is found
+ * now: the first rank of each host calls the first of the next.
+ */
+static int reach_next_host(struct hub *hub, uint64_t timeout)
+{
+    const struct config *config = hub_config(hub);
+    const struct station *next = config_station(config, hub_id(config_isr(config) + 1, 0));
+    char address[INET_ADDRSTRLEN];
+
+    if (config->id != hub_id(config_isr(config), 0))
+        return 0;
+    next = next ? next : config->stations;
+    const enum verdict verdict = hub_reach(hub, next->id, timeout);
+
+    if (!verdict)
+        return 0;
+    return fail(verdict_errno(verdict), "host %s, at UDP %s:%u, %s", next->name,
+                inet_ntop(AF_INET, next->addresses, address, sizeof address), next->udp_port,
+                verdict == VERDICT_SMALL_MTU
+                    ? "gets only short frames: set SHFI_MTU to the path's MTU"
+                    : "does not answer: let UDP through the firewall, or choose another network "
+                      "with SHFI_INTERFACE");
+}
+
+/* A rank's trouble with the network matters only if there turns out to be another host. */
+static int settle(struct launcher *launcher, const struct card *cards, int socket,
+                  struct site *site, int *outcomes)
+{
+    const struct card *troubled = NULL;
+    bool spread = false;
+
+    launcher->job = cards[0].job;
+    for (const struct card *card = cards; card < cards + launcher->ranks; card++) {
+        spread |= !on_one_host(card, cards);
+        troubled = card->error ? card : troubled;
+    }
+    if (!spread || site_config_path((struct site_names){0}))
+        return 0;
+    if (cards[launcher->rank].error)
+        return -(int)cards[launcher->rank].error;
+    if (troubled)
+        return fail(ENETDOWN, "rank %td cannot use the network; its own error says why",
+                    troubled - cards);
+    const uint64_t timeout = agreed_timeout(cards, launcher->ranks, FIRST_CONTACT_TIMEOUT);
+    const int error = share_outcome(launcher, make_fabric(launcher, cards, socket, site), outcomes);
+
+    return error ? error : share_outcome(launcher, reach_next_host(site->hub, timeout), outcomes);
+}
+
+int muster(struct launcher *launcher, struct site *site)
+{
+    struct card *cards = calloc(launcher->ranks, sizeof *cards);
+    int *outcomes = calloc(launcher->ranks, sizeof *outcomes);
+    struct card own = {.job = launcher->job};
+
+    if (!cards || !outcomes) {
+        free(cards);
+        free(outcomes);
+        return fail_no_memory();
+    }
+    uint16_t udp_port = 0;
+    int socket = udp_socket_bind(INADDR_ANY, &udp_port);
+
+    write_host(&own);
+    arc4random_buf(own.key, sizeof own.key);
+    own.udp_port = udp_port;
+    own.error = socket < 0 ? -socket : -offer_make(&own.offer);
+    if (!own.error)
+        own.error = -timeout_from_environment(&own.timeout);
+    int error = pmix_exchange(launcher, &own, sizeof own, cards);
+
+    if (!error)
+        error = settle(launcher, cards, socket, site, outcomes);
+    close_private(&socket);
+    free(outcomes);
+    free(cards);
+    return error;
+}
+
+/* The hub lasts as long as the process, since no later window could ask the other ranks again. */
+int shfi_join_fabric(void)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct site site = {.folder.descriptor = -1};
+    static int ranks;
+    struct launcher launcher = {.ranks = 1};
+    int error = 0;
+
+    pthread_mutex_lock(&lock);
+    if (!ranks && launcher_offers_pmix() && !(error = pmix_open(&launcher))) {
+        if (launcher.is_spread && !site_config_path((struct site_names){0}))
+            error = muster(&launcher, &site);
+        if (error)
+            site_close(&site);
+        pmix_close();
+    }
+    ranks = ranks || error ? ranks : launcher.ranks;
+    const int result = error ? error : ranks;
+
+    pthread_mutex_unlock(&lock);
+    return result;
+}

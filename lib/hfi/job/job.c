@@ -1,0 +1,213 @@
+/* Joining and leaving a job, and waiting for what its ranks have done. */
+#include "hfi/job/job.h"
+
+#include "core/base/error.h"
+#include "hfi/job/array.h"
+#include "hfi/job/bootstrap.h"
+#include "hfi/window/group.h"
+
+int shfi_rank(const shfi_job *job)
+{
+    return job->launcher.rank;
+}
+
+int shfi_ranks(const shfi_job *job)
+{
+    return job->launcher.ranks;
+}
+
+void shfi_job_counters(shfi_job *job, struct shfi_counters *counters)
+{
+    shfi_window_counters(job->window, counters);
+}
+
+int job_check_rank(const shfi_job *job, int rank)
+{
+    return rank >= 0 && rank < shfi_ranks(job)
+               ? 0
+               : fail(ERANGE, "there is no rank %d in a job of %d", rank, shfi_ranks(job));
+}
+
+int job_peer(shfi_job *job, int rank, shfi_peer **peer)
+{
+    if (job_check_rank(job, rank))
+        return -ERANGE;
+    struct rank *known = &job->ranks[rank];
+
+    if (unlikely(!known->peer)) {
+        int error = shfi_peer_open(job->window, job->addresses[rank], &known->peer);
+
+        if (error)
+            return error;
+        *shfi_peer_context(known->peer) = known;
+    }
+    *peer = known->peer;
+    return 0;
+}
+
+int job_may_wait(const shfi_job *job, const char *call)
+{
+    return likely(!job->keeper.in_handler) ? 0 : fail(EDEADLK, "a handler cannot call %s()", call);
+}
+
+int shfi_flush(shfi_job *job)
+{
+    window_flush_start(job->window);
+    job_step(job);
+    int error = job_wait(job, window_flush_test(job->window), window_flush_test, job->window);
+
+    if (!error && job->lost_message)
+        error = fail(-job->lost_message, "a message was lost: %s", strerror(-job->lost_message));
+    job->lost_message = 0;
+    return error;
+}
+
+/*
+ * Adds up the ranks' counts in waves. When as many messages had been received by one wave as have
+ * been sent by the next, no handler ran between the two, so the flush between them was the last.
+ */
+int shfi_sync(shfi_job *job)
+{
+    enum {
+        SENT,
+        RECEIVED,
+        FAILED,
+        CUT_OFF,
+        COUNTS
+    };
+    uint64_t received_before = 0;
+    int error = job_may_wait(job, __func__);
+
+    if (error)
+        return error;
+    job_step(job); /* for the messages that were kept */
+    for (;;) {
+        const int own_error = shfi_flush(job);
+        /* A message that found no memory has still been counted, so the waves can go on. */
+        uint64_t counts[COUNTS] = {job->sent, job->received, own_error != 0,
+                                   own_error && own_error != -ENOMEM};
+        const int wave_error = shfi_allreduce(job, counts, COUNTS, SHFI_UINT64, SHFI_SUM);
+
+        if (wave_error) /* other ranks may not have called this at all, so the epoch goes on */
+            return wave_error;
+        if (counts[FAILED])
+            error = own_error ? own_error : fail(EIO, "another rank lost an update or a message");
+        if (counts[CUT_OFF] || counts[SENT] == received_before)
+            break;
+        received_before = counts[RECEIVED];
+    }
+    buffer_pool_trim(&job->buffers);
+    job->epoch++;
+    job->received = job->early;
+    job->sent = job->early = 0;
+    return error;
+}
+
+/* Joining and leaving. */
+
+static void destroy(shfi_job *job)
+{
+    last_rite_remove(&job->at_exit);
+    while (!LIST_EMPTY(&job->arrays))
+        array_destroy(LIST_FIRST(&job->arrays));
+    job_drop_messages(job);
+    shfi_window_close(job->window);
+    site_close(&job->site);
+    free(job->addresses);
+    free(job->ranks);
+    free(job);
+}
+
+static void step_for_window(struct keeper *job)
+{
+    job_step((shfi_job *)job);
+    job_wait((shfi_job *)job, 0, NULL, NULL);
+}
+
+static int wait_for_window(struct keeper *job, int (*attempt)(void *), void *argument)
+{
+    return job_wait((shfi_job *)job, -EAGAIN, attempt, argument);
+}
+
+static int meet(shfi_job *job)
+{
+    const struct shfi_window_options options = {
+        .job = job->launcher.job, .peers = shfi_ranks(job), .borrows = true};
+
+    job->ranks = calloc(shfi_ranks(job), sizeof *job->ranks);
+    job->addresses = calloc(shfi_ranks(job), sizeof *job->addresses);
+    int error =
+        job->ranks && job->addresses ? shfi_window_open(&options, &job->window) : fail_no_memory();
+
+    if (!error)
+        error = launcher_exchange(&job->launcher, shfi_window_address(job->window), job->addresses);
+    if (!error)
+        error = shfi_group_open(job->window, JOB_EVERYONE_ID, job->addresses, shfi_ranks(job),
+                                &job->everyone);
+    if (error)
+        return error;
+    job->keeper = (struct keeper){.step = step_for_window, .wait = wait_for_window};
+    job->window->keeper = &job->keeper;
+    job->window->most_copied_bytes = JOB_MOST_COPIED_BYTES;
+    job->everyone->is_kept = true;
+    job->at_exit.is_early = true;
+    last_rite_add(&job->at_exit, job_send_copies_at_exit, job);
+    return shfi_barrier(job);
+}
+
+int shfi_join(shfi_job **result)
+{
+    shfi_job *job = calloc(1, sizeof *job);
+
+    if (!job)
+        return fail_no_memory();
+    STAILQ_INIT(&job->kept);
+    job->site.folder.descriptor = -1;
+    int error = launcher_open(&job->launcher);
+
+    if (!error && job->launcher.pmix)
+        error = muster(&job->launcher, &job->site);
+
+    if (!error)
+        error = meet(job);
+    if (!error) {
+        *result = job;
+        return 0;
+    }
+    launcher_close(&job->launcher, true);
+    destroy(job);
+    return error;
+}
+
+/*
+ * A hub stays until no rank needs its acknowledgements. Then all stop before any closes its ports,
+ * because DPDK's memif unmaps its rings under a poll when the far end goes.
+ */
+static int part(shfi_job *job)
+{
+    struct hub *hub = job->window->site.hub;
+    int error = window_hang_up(job->window);
+
+    if (hub)
+        hub_hand_over(hub);
+    if (!error)
+        error = launcher_exchange(&job->launcher, 0, job->addresses);
+    site_close(&job->site);
+    if (!error)
+        site_stop(&job->window->site);
+    return error ? error : launcher_exchange(&job->launcher, 0, job->addresses);
+}
+
+int shfi_leave(shfi_job *job)
+{
+    int error = job_may_wait(job, __func__);
+
+    if (error)
+        return error;
+    error = shfi_sync(job);
+    if (!error)
+        error = part(job);
+    launcher_close(&job->launcher, error);
+    destroy(job);
+    return error;
+}

@@ -1,0 +1,164 @@
+/*
+ * GUPS updates to an array. This rank's own go straight into its engine's pipeline. After each turn
+ * the engine takes about as many from other ranks, so that all the misses overlap with issuing.
+ */
+#include "core/base/error.h"
+#include "hfi/job/array.h"
+
+enum {
+    LINES_PER_PUSH =
+        8 * GUPS_RUN_LINES /* to a hub of our own, so that few frames leave part full */
+};
+
+static int try_open_run(void *argument)
+{
+    shfi_peer *peer = argument;
+
+    window_enter(peer->window);
+    int status = peer_open_run(peer);
+
+    if (status || peer->channel.out[FIFO_REQUESTS].head % LINES_PER_PUSH < GUPS_RUN_LINES)
+        window_run_hub(peer->window);
+    window_leave(peer->window);
+    return status;
+}
+
+/* From inside the window, which it leaves meanwhile. */
+static __rte_noinline int make_room(shfi_array *array, struct target *target)
+{
+    shfi_job *job = array->job;
+    shfi_peer *peer;
+
+    window_leave(job->window);
+    int status = job_peer(job, target - array->targets, &peer);
+
+    if (!status) {
+        target->writer = &peer->gups;
+        status = job_wait(job, try_open_run(peer), try_open_run, peer);
+    }
+    window_enter(job->window);
+    return status;
+}
+
+static int refuse(const shfi_array *array)
+{
+    if (array->count && !array->words)
+        return fail(EINVAL, "only an array of 8-byte elements can be updated");
+    return fail(ERANGE,
+                "an update is outside its array, which has %zu elements on each of %d ranks",
+                array->count, shfi_ranks(array->job));
+}
+
+static inline struct target *target_of(shfi_array *array, size_t index)
+{
+    struct target *target = &array->targets[(unsigned __int128)index * array->reciprocal >> 64];
+
+    return unlikely(index >= target->end) ? target + 1 : target;
+}
+
+static inline int send_update(shfi_array *array, struct target *target, shfi_op op,
+                              struct shfi_update update)
+{
+    int error = 0;
+
+    while (!error &&
+           !gups_write(target->writer, target->origin + op + update.index * sizeof(uint64_t),
+                       update.value))
+        error = make_room(array, target);
+    return error;
+}
+
+static inline int take_turn(shfi_array *array, shfi_op op, const struct shfi_update *update,
+                            const struct shfi_update *end)
+{
+    struct gups_target *engine = &array->window->target;
+    const uintptr_t base_and_op = (uintptr_t)array->base + op;
+    const size_t words = array->words;
+    const size_t first = array->first;
+    const size_t count = array->count;
+    const struct shfi_update *leaving[GUPS_TURN];
+    const struct shfi_update **last = leaving;
+    struct pending_update *staying = engine->end;
+
+    /* No branch on the rank, which would be mispredicted half the time. */
+#pragma GCC unroll 4
+    for (; update < end; update++) {
+        size_t index = update->index;
+
+        if (unlikely(index >= words))
+            break;
+        size_t stays = -(size_t)(index - first < count);
+
+        *staying = (struct pending_update){base_and_op + (index - first) * sizeof(uint64_t),
+                                           update->value};
+        *last = update;
+        staying += stays & 1;
+        last += 1 + stays;
+    }
+    engine->end = staying;
+    gups_pump(engine);
+    for (const struct shfi_update **each = leaving; each < last; each++) {
+        int error = send_update(array, target_of(array, (*each)->index), op, **each);
+
+        if (unlikely(error))
+            return error;
+    }
+    return likely(update == end) ? 0 : refuse(array);
+}
+
+/* An engine that has caught up waits a while, or it would fetch lines that are still being written.
+ */
+static inline void keep_pace(shfi_array *array, size_t issued)
+{
+    enum {
+        TURNS_TO_FALL_BEHIND = 48
+    };
+
+    array->until_sip -= (int)issued;
+    if (array->until_sip <= 0)
+        array->until_sip =
+            GUPS_TURN * (engine_sip(array->window, array->sip) ? 1 : TURNS_TO_FALL_BEHIND);
+}
+
+int shfi_update_many(shfi_array *array, shfi_op op, const struct shfi_update *updates, size_t count)
+{
+    struct gups_target *engine = &array->window->target;
+    int error = likely(gups_op_is_known(op)) ? 0 : window_check_op(op);
+
+    window_enter(array->window);
+    for (size_t done = 0, turn; !error && done < count; done += turn) {
+        if (unlikely(engine->end != engine->fetched)) /* single updates, which would overfill it */
+            gups_pump(engine);
+        turn = RTE_MIN(count - done, (size_t)GUPS_TURN);
+        error = take_turn(array, op, updates + done, updates + done + turn);
+        keep_pace(array, turn);
+    }
+    window_leave(array->window);
+    return error;
+}
+
+int shfi_update(shfi_array *array, int rank, size_t index, shfi_op op, uint64_t value)
+{
+    struct gups_target *engine = &array->window->target;
+    const struct launcher *launcher = &array->job->launcher;
+    int error = 0;
+
+    if (unlikely(!gups_op_is_known(op)))
+        return window_check_op(op);
+    if (unlikely((unsigned)rank >= (unsigned)launcher->ranks || index >= array->count ||
+                 !array->words))
+        return refuse(array);
+    window_enter(array->window);
+    if (rank == launcher->rank) {
+        *engine->end++ =
+            (struct pending_update){(uintptr_t)array->base + op + index * sizeof(uint64_t), value};
+        if (engine->end - engine->fetched >= GUPS_TURN / 2)
+            gups_pump(engine);
+    } else {
+        error = send_update(array, &array->targets[rank], op,
+                            (struct shfi_update){rank * array->count + index, value});
+    }
+    keep_pace(array, 1);
+    window_leave(array->window);
+    return error;
+}

@@ -1,0 +1,115 @@
+/* RDMA packets, as both ends write and read them. docs/protocol.md says what each field holds. */
+#pragma once
+
+#include "core/channel/inquiry.h"
+#include "hfi/region/region.h"
+
+enum {
+    RDMA_TURN_BYTES = 1 << 20, /* that one peer's transfers may copy before others get a turn */
+    RDMA_ONLY_RCXT = 1,        /* a FIFO keeps its order, so one stream needs one context */
+
+    /* A failure, in the bits of a packet's status. */
+    RDMA_BAD_KEY = RDMA_TRANSLATION_FAULT,
+    RDMA_BAD_BOUND = RDMA_TRANSLATION_FAULT | RDMA_KILLED,
+    RDMA_BAD_RIGHT = RDMA_POWERBUS_MASTER,
+    RDMA_BAD_REQUEST = RDMA_KILLED,
+    RDMA_NO_NOTICE = RDMA_POWERBUS_MASTER | RDMA_KILLED,
+};
+
+/* The most whole packets that msg_len can count. */
+#define RDMA_PIECE_BYTES ((UINT64_C(32) << 20) / RDMA_PAYLOAD_BYTES * RDMA_PAYLOAD_BYTES)
+
+/* The base and RDMA headers, as they lie in memory. */
+struct rdma_header {
+    uint64_t word[WIRE_END_rdma / sizeof(uint64_t)];
+};
+
+/* One end of a channel, as far as RDMA is concerned. */
+struct rdma_wire {
+    struct channel *channel;
+    struct header header; /* with no type */
+    struct traffic *traffic;
+};
+
+unsigned rdma_status_for(enum region_verdict verdict);
+
+/* 0, or a negative errno. */
+int rdma_errno(unsigned status);
+
+/* What a status from rdma_errno() means, to finish "the peer refused it: ". */
+const char *rdma_reason(int error);
+
+static inline struct rdma_header rdma_header(const struct rdma_wire *wire, enum packet_type type)
+{
+    struct rdma_header header = {
+        {wire->header.word[0] | bits_base_header_type(type), wire->header.word[1]}};
+
+    set_rdma_rcxt_index(&header, type < PACKET_HALF_WRITE ? RDMA_ONLY_RCXT : 0);
+    return header;
+}
+
+/* A private copy of a packet's headers, of which the first has been read already. */
+static inline struct rdma_header rdma_read_header(const struct header *base, const uint8_t *packet)
+{
+    struct rdma_header header = {{base->word[0], base->word[1]}};
+
+    for (size_t i = RTE_DIM(base->word); i < RTE_DIM(header.word); i++)
+        header.word[i] = fifo_load(packet + i * sizeof(uint64_t));
+    return header;
+}
+
+/* True if the packet's lines hold that much payload. */
+static inline bool rdma_holds(const struct rdma_header *header, size_t payload)
+{
+    return WIRE_END_rdma + payload <=
+           packet_lines(&(struct header){{header->word[0], header->word[1]}}) * LINE_BYTES;
+}
+
+static inline bool rdma_has_room(const struct rdma_wire *wire, enum fifo_role role, size_t payload)
+{
+    uint32_t lines = lines_for(WIRE_END_rdma + payload);
+
+    return producer_room(&wire->channel->out[role], lines) >= lines;
+}
+
+/* Adds a packet, for which there is room, and leaves it to the caller to publish. */
+static __rte_always_inline void rdma_append(const struct rdma_wire *wire, enum fifo_role role,
+                                            struct rdma_header header, const void *payload,
+                                            size_t length)
+{
+    struct producer *fifo = &wire->channel->out[role];
+    const uint32_t lines = lines_for(WIRE_END_rdma + length);
+    uint8_t *packet = producer_next(fifo);
+
+    header.word[1] |= bits_base_pkt_len(lines);
+    set_rdma_pkt_len(&header, lines);
+    prefetch_for_write(packet + producer_lead(fifo, lines));
+    copy_bytes(packet + WIRE_END_rdma, payload, length);
+#pragma GCC unroll 8
+    for (size_t i = WIRE_END_base / sizeof(uint64_t); i < RTE_DIM(header.word); i++)
+        fifo_store(packet + i * sizeof(uint64_t), header.word[i]);
+    producer_append(fifo, (struct header){{header.word[0], header.word[1]}}, lines,
+                    WIRE_END_rdma + length);
+    wire->traffic->sent[TRAFFIC_FULL_RDMA + (base_header_type(&header) - PACKET_FULL_WRITE) / 8]++;
+}
+
+/* The bytes of a full write, or of the reply to a full read. */
+struct rdma_stream {
+    struct rdma_header header; /* with what all its packets share */
+    const uint8_t *bytes;      /* of the next packet */
+    uint64_t address;          /* the same, in the target's terms */
+    uint64_t done;             /* of the whole operation */
+    uint64_t total;
+};
+
+/* Sends and publishes as many whole packets as fit, or up to `most` bytes. Returns how many bytes.
+ */
+size_t rdma_send_stream(const struct rdma_wire *wire, enum fifo_role role,
+                        struct rdma_stream stream, size_t most);
+
+/* Copies a payload out of a FIFO. */
+static inline void rdma_copy_in(const struct channel *channel, void *to, const uint8_t *packet,
+                                size_t length)
+{
+    copy_from_ring(to, packet + WIRE_END_rdma, length, distance_lead(&channel->distance));
+}

@@ -1,0 +1,104 @@
+#include "hfi/rdma/share.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+static_assert(+REGION_SLOTS == +CHANNEL_REGIONS, "the board has a word for each slot");
+
+static int tell(const struct channel *channel, const struct region *region, int file)
+{
+    const struct area_offer offer = {.serial = region_serial(region->key),
+                                     .rights = region->rights,
+                                     .area_bytes = region->bytes,
+                                     .bytes = file < 0 ? 0 : region->memory.bytes};
+
+    return enclosed_send(channel->socket, &offer, sizeof offer, (struct enclosures){file, -1});
+}
+
+/*
+ * Whoever can write to a file of reserved hugepages can punch one out, and we would get SIGBUS if
+ * none is left to replace it. So such a file goes only to our own user, who could as well send us a
+ * signal. Other peers reach the region through our engine.
+ */
+static bool may_have_file(const struct channel *channel, const struct region *region)
+{
+    struct ucred peer;
+
+    return region->memory.pages != PAGES_HUGE || !(region->rights & SHFI_ALLOW_WRITE) ||
+           (getsockopt(channel->socket, SOL_SOCKET, SO_PEERCRED, &peer,
+                       &(socklen_t){sizeof peer}) == 0 &&
+            peer.uid == geteuid());
+}
+
+void share_offer_anew(struct channel *channel, const struct region *region)
+{
+    _Atomic uint32_t *offered = &channel->own_board->offered[region_slot(region->key)];
+
+    *offered = region_serial(region->key);
+    if (may_have_file(channel, region) && tell(channel, region, region->file))
+        *offered = 0; /* to be tried again at the next use */
+}
+
+/* The board stops its use at once. The message only has the memory given back sooner. */
+void share_withdraw(struct channel *channel, const struct region *region)
+{
+    uint32_t serial = region_serial(region->key);
+
+    if (channel->own_board &&
+        atomic_compare_exchange_strong(&channel->own_board->offered[region_slot(region->key)],
+                                       &serial, 0) &&
+        channel->socket >= 0)
+        tell(channel, region, -1);
+}
+
+static void drop(struct mappings *mappings, struct mapping *mapping)
+{
+    if (mappings->by_slot[region_slot(mapping->key)] == mapping)
+        mappings->by_slot[region_slot(mapping->key)] = NULL;
+    LIST_REMOVE(mapping, entry);
+    memory_unmap(&mapping->memory);
+    free(mapping);
+}
+
+void mappings_add(struct mappings *mappings, struct channel *channel,
+                  const struct area_offer *offer, int file, bool reads_messages)
+{
+    const uint64_t key = (uint64_t)offer->serial << REGION_OFFSET_BITS;
+
+    if (!mappings->by_slot)
+        mappings->by_slot = calloc(REGION_SLOTS, sizeof *mappings->by_slot);
+    if (!mappings->by_slot || offer->area_bytes > offer->bytes ||
+        offer->bytes >> REGION_OFFSET_BITS)
+        return;
+    struct mapping **slot = &mappings->by_slot[region_slot(key)];
+
+    /* One that it replaces may be in use, and stays until the next sweep. */
+    struct mapping *mapping = *slot && (*slot)->key == key ? NULL : calloc(1, sizeof *mapping);
+
+    if (!mapping ||
+        memory_map_large(&mapping->memory, file, offer->bytes, offer->rights & SHFI_ALLOW_WRITE)) {
+        free(mapping);
+        return;
+    }
+    mapping->key = key;
+    mapping->bytes = offer->area_bytes;
+    mapping->rights = offer->rights;
+    LIST_INSERT_HEAD(&mappings->all, mapping, entry);
+    *slot = mapping;
+    if (reads_messages)
+        channel->far_board->readable[region_slot(key)] = offer->serial;
+}
+
+void mappings_sweep(struct mappings *mappings, const struct channel *channel)
+{
+    for (struct mapping *mapping = LIST_FIRST(&mappings->all), *next; mapping; mapping = next) {
+        next = LIST_NEXT(mapping, entry);
+        if (!channel || !mapping_is_live(mapping, channel) ||
+            mappings->by_slot[region_slot(mapping->key)] != mapping)
+            drop(mappings, mapping);
+    }
+    if (channel)
+        return;
+    free(mappings->by_slot);
+    mappings->by_slot = NULL;
+}

@@ -1,0 +1,266 @@
+/* The engine: applies what peers ask of a window's memory, with no help from its program. */
+#include "hfi/window/window.h"
+
+/* Of one FIFO, so that a busy peer does not starve the others. */
+enum {
+    PACKETS_PER_TURN = 256
+};
+
+void engine_publish_updates(struct shfi_peer *peer)
+{
+    uint32_t start = peer->channel.out[FIFO_REQUESTS].head;
+
+    gups_append_run(&peer->gups);
+    channel_publish(&peer->channel, FIFO_REQUESTS);
+    peer->window->traffic.sent[TRAFFIC_GUPS] += peer->channel.out[FIFO_REQUESTS].head - start;
+    peer->channel.duties &= ~PEER_STAGED;
+}
+
+static void serve_cau(struct shfi_peer *peer, const struct header *header, const uint8_t *packet)
+{
+    int id = cau_take(&peer->cau, header, packet);
+
+    if (id < 0)
+        peer->window->counters.malformed++;
+    else
+        peer->window->busy_groups |= UINT64_C(1) << id;
+}
+
+static inline bool serve_rdma(struct shfi_peer *peer, const struct header *header,
+                              const uint8_t *packet)
+{
+    struct shfi_window *window = peer->window;
+
+    if (!gups_is_drained(&window->target))
+        gups_drain(&window->target);
+    struct rdma_target *target = base_dst_cau(header) ? &peer->cau_target : &peer->target;
+    bool served = unlikely(base_header_type(header) == PACKET_FENCE)
+                      ? rdma_serve_fence(target, packet)
+                      : rdma_serve(target, header, packet);
+
+    window->traffic.received += served;
+    return served;
+}
+
+/* False if the request has to wait. */
+static bool serve_request(struct shfi_peer *peer, const struct header *header,
+                          const uint8_t *packet)
+{
+    struct shfi_window *window = peer->window;
+    unsigned type = base_header_type(header);
+
+    if (base_job_id(header) != window->call.job)
+        window->counters.wrong_job++;
+    else if (cau_takes(header))
+        serve_cau(peer, header, packet);
+    else if (type_is_rdma(type))
+        return serve_rdma(peer, header, packet);
+    else
+        window->counters.malformed++;
+    return true;
+}
+
+static void serve_requests(struct shfi_peer *peer, unsigned most)
+{
+    struct shfi_window *window = peer->window;
+    struct consumer *fifo = &peer->channel.in[FIFO_REQUESTS];
+    uint32_t start = fifo->tail;
+    unsigned work = peer->target.work + peer->cau_target.work;
+    struct header header;
+
+    for (const uint8_t *packet;
+         fifo->tail - start < most && (packet = consumer_peek(fifo, &header));) {
+        uint32_t before = fifo->tail;
+
+        if (type_is_gups(base_header_type(&header))) {
+            if (unlikely(gups_take(&window->target, fifo, most)) && !peer->target.refused)
+                peer->target.refused = rdma_status_for(window->target.refusal);
+            window->traffic.received += fifo->tail - before; /* each is one line */
+        } else {
+            consumer_prefetch(fifo, &header);
+            consumer_advance(fifo,
+                             serve_request(peer, &header, packet) ? packet_lines(&header) : 0);
+        }
+        if (fifo->tail == before)
+            break;
+    }
+    window->work += fifo->tail != start || peer->target.work + peer->cau_target.work != work;
+    channel_publish(&peer->channel, FIFO_REPLIES);
+    channel_release(&peer->channel, FIFO_REQUESTS);
+    if (unlikely(rdma_has_notice(&peer->target)))
+        peer->channel.duties |= PEER_REPORTS;
+}
+
+static void note_flush_failure(struct shfi_peer *peer, int status)
+{
+    peer->window->flush_status = status;
+    peer->window->flush_culprit = peer->channel.call.to;
+}
+
+static void finish_fence(struct shfi_peer *peer, int status)
+{
+    peer->window->fencing_peers--;
+    peer->window->work++;
+    peer->channel.duties &= ~PEER_FENCING;
+    if (peer->fence_is_users) {
+        peer->fence_status = status;
+        peer->channel.duties |= PEER_FENCED;
+    }
+    if (status && (!peer->fence_is_users || peer->flush_waits))
+        note_flush_failure(peer, status);
+    peer->flush_waits = false;
+}
+
+static inline void note_reports(struct shfi_peer *peer)
+{
+    if (rdma_has_report(&peer->source))
+        peer->channel.duties |= PEER_REPORTS;
+}
+
+static inline void take_reply(struct shfi_peer *peer, const struct header *header,
+                              const uint8_t *packet)
+{
+    struct shfi_window *window = peer->window;
+    unsigned duties = peer->channel.duties;
+
+    if (unlikely(base_job_id(header) != window->call.job))
+        window->counters.wrong_job++;
+    else if (likely(rdma_take_reply(base_dst_cau(header) ? &peer->cau_source : &peer->source,
+                                    header, packet)))
+        return;
+    else if (base_header_type(header) == PACKET_FULL_COMPLETION &&
+             (duties & (PEER_FENCING | PEER_FENCE_OWED)) == PEER_FENCING)
+        finish_fence(peer, rdma_end_fence(&peer->source, packet));
+    else if (!(duties & PEER_CLOSED))
+        window->counters.malformed++;
+}
+
+static void take_replies(struct shfi_peer *peer)
+{
+    struct consumer *fifo = &peer->channel.in[FIFO_REPLIES];
+    const uint32_t start = fifo->tail;
+    struct header header;
+
+    for (const uint8_t *packet;
+         fifo->tail - start < PACKETS_PER_TURN && (packet = consumer_peek(fifo, &header));) {
+        consumer_prefetch(fifo, &header);
+        take_reply(peer, &header, packet);
+        consumer_advance(fifo, packet_lines(&header));
+        channel_release(&peer->channel, FIFO_REPLIES);
+        peer->window->traffic.received++;
+    }
+    peer->window->work++;
+    note_reports(peer);
+}
+
+void engine_issue(struct shfi_peer *peer)
+{
+    unsigned work = peer->source.work;
+
+    if (unlikely(peer->channel.duties & (PEER_OPENING | PEER_ENDED)))
+        return;
+    rdma_issue(&peer->source);
+    peer->window->work += peer->source.work != work;
+    if (!rdma_is_issuing(&peer->source))
+        peer->channel.duties &= ~PEER_ISSUING;
+    note_reports(peer);
+}
+
+static void note_drained(struct shfi_peer *peer)
+{
+    struct channel *channel = &peer->channel;
+    int status = -verdict_errno(channel->verdict);
+
+    if (peer_clear_unfenced(peer))
+        note_flush_failure(peer, status);
+    rdma_fail(&peer->source, status);
+    rdma_fail(&peer->cau_source, status);
+    peer->window->busy_groups |= peer->edges ? UINT64_MAX : 0;
+    note_reports(peer);
+    if (channel->duties & PEER_FENCING)
+        finish_fence(peer, status);
+    channel->duties |= PEER_DRAINED;
+    peer->window->has_dead = true;
+    peer->window->work++;
+}
+
+static void do_duties(struct shfi_peer *peer)
+{
+    struct channel *channel = &peer->channel;
+
+    if (channel->duties & PEER_STAGED) {
+        engine_publish_updates(peer);
+        peer->window->work++;
+    }
+    if (channel->duties & PEER_ISSUING) {
+        engine_issue(peer);
+        channel_publish(channel, FIFO_REQUESTS);
+    }
+    if ((channel->duties & (PEER_STALE_MAPPINGS | PEER_LENDS)) == PEER_STALE_MAPPINGS) {
+        mappings_sweep(&peer->source.mappings, channel);
+        channel->duties &= ~PEER_STALE_MAPPINGS;
+    }
+    if ((channel->duties & (PEER_FENCE_OWED | PEER_ISSUING)) == PEER_FENCE_OWED &&
+        rdma_send_fence(&peer->source, peer->fence_cookie)) {
+        channel->duties &= ~PEER_FENCE_OWED;
+        peer->window->work++;
+    }
+    if ((channel->duties & (PEER_FAREWELLS | PEER_OPENING)) == PEER_FAREWELLS) {
+        cau_send_farewells(&peer->cau);
+        channel->duties &= ~(peer->cau.farewells_owed ? 0 : PEER_FAREWELLS);
+        peer->window->work += !peer->cau.farewells_owed;
+    }
+    if (channel->duties & PEER_UNSENT)
+        peer_advance_posts(peer);
+    if (channel->duties & PEER_UNWANTED && peer_is_clear_of_groups(peer))
+        peer_hang_up(peer);
+    if ((channel->duties & (PEER_ENDED | PEER_DRAINED)) == PEER_ENDED &&
+        consumer_is_empty(&channel->in[FIFO_REQUESTS]) &&
+        consumer_is_empty(&channel->in[FIFO_REPLIES]))
+        note_drained(peer);
+}
+
+void engine_run(struct shfi_window *window)
+{
+    struct poller *poller = &window->endpoint.poller;
+
+    poller_poll(poller);
+    for (unsigned i = 0; i < poller->hot_count; i++) {
+        struct channel *channel = poller->hot[i];
+        struct shfi_peer *peer = (struct shfi_peer *)channel;
+
+        if (!consumer_is_empty(&channel->in[FIFO_REQUESTS]))
+            serve_requests(peer, PACKETS_PER_TURN);
+        if (unlikely(!consumer_is_empty(&channel->in[FIFO_REPLIES])))
+            take_replies(peer);
+        if (unlikely(channel->duties & ENGINE_DUTIES))
+            do_duties(peer);
+    }
+    if (!gups_is_drained(&window->target))
+        gups_drain(&window->target);
+    if (window->busy_groups)
+        groups_advance(window);
+}
+
+bool engine_sip(struct shfi_window *window, unsigned packets)
+{
+    struct poller *poller = &window->endpoint.poller;
+
+    /* Sips keep the stand-in away, so now and then they must do all that it would. */
+    if (unlikely(atomic_load_explicit(&window->ticked, memory_order_relaxed))) {
+        atomic_store_explicit(&window->ticked, false, memory_order_relaxed);
+        engine_run(window);
+        window_run_hub(window);
+    }
+    poller_poll(poller);
+    for (unsigned left = poller->hot_count; left; left--) {
+        window->next_sip = window->next_sip + 1 < poller->hot_count ? window->next_sip + 1 : 0;
+        struct channel *channel = poller->hot[window->next_sip];
+
+        if (!consumer_is_empty(&channel->in[FIFO_REQUESTS])) {
+            serve_requests((struct shfi_peer *)channel, packets);
+            return true;
+        }
+    }
+    return false;
+}

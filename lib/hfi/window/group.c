@@ -1,0 +1,236 @@
+/* A group's life: opening it, seeing that a member has gone, and closing it. */
+#include "hfi/window/group.h"
+
+#include "core/base/crc.h"
+#include "core/base/error.h"
+
+int shfi_group_members(const shfi_group *group)
+{
+    return group->unit.members;
+}
+
+int shfi_group_member(const shfi_group *group)
+{
+    return group->unit.member;
+}
+
+int group_hold(struct shfi_group *group, shfi_address address, struct shfi_peer **peer)
+{
+    int error = peer_open(group->window, address, false, peer);
+
+    if (!error)
+        (*peer)->edges++;
+    return error;
+}
+
+/* Leaves the connection open, since the program may be reading from that peer too. */
+void group_let_go(struct shfi_group *group, struct shfi_peer *peer)
+{
+    if (peer)
+        peer->edges--;
+    group->window->has_dead = true;
+}
+
+/* Ending. */
+
+/* Tells the neighbours, who tell theirs, so that nobody waits for a member that is computing. */
+static void end(struct shfi_group *group, struct cau_ending why)
+{
+    group->has_ended = true;
+    group->ending = why;
+    for (unsigned edge = 0; edge < group->unit.tree.plan.edge_count && group->peers[edge]; edge++) {
+        edge_end(&group->unit.tree.edges[edge], why);
+        if (!(group->peers[edge]->channel.duties & (PEER_ENDED | PEER_CLOSED)))
+            peer_add_duty(group->peers[edge], PEER_FAREWELLS);
+    }
+    group->window->work++;
+}
+
+/*
+ * The neighbour may only have closed an earlier connection, which we took for this edge before we
+ * knew. So it is called again. If it has gone, that call fails.
+ */
+static bool renew(struct shfi_group *group, unsigned edge)
+{
+    struct shfi_peer *old = group->peers[edge];
+    const struct cau_ledger *ledger = edge_ledger(&group->unit.tree.edges[edge]);
+
+    if (group->unit.tree.edges[edge].has_heard || old->channel.verdict != VERDICT_LEFT ||
+        (int32_t)(ledger->far_farewells - ledger->farewells) > 0 ||
+        group_hold(group, old->channel.call.to, &group->peers[edge]))
+        return false;
+    group_let_go(group, old);
+    cau_renew_edge(&group->unit, edge, &group->peers[edge]->cau);
+    return true;
+}
+
+void group_check_edges(struct shfi_group *group)
+{
+    struct cau_ending why;
+
+    for (int edge; !group->has_ended && (edge = cau_find_spent_edge(&group->unit, &why)) >= 0;) {
+        if (!renew(group, edge))
+            end(group, why);
+    }
+}
+
+/* Opening. */
+
+static int by_number(const void *one, const void *other)
+{
+    return (int)*(const uint32_t *)one - (int)*(const uint32_t *)other;
+}
+
+/* Leaves `numbers` sorted. */
+static int check_members(uint32_t *numbers, size_t count)
+{
+    qsort(numbers, count, sizeof *numbers, by_number);
+    for (size_t i = 1; i < count; i++) {
+        if (numbers[i] == numbers[i - 1])
+            return fail(EINVAL, "window %u:%u is in the group twice", address_isr(numbers[i]),
+                        address_window(numbers[i]));
+    }
+    return 0;
+}
+
+/* `numbers` has room for one for each member. */
+static int place(struct shfi_group *group, unsigned id, const shfi_address *members, size_t count,
+                 uint32_t *numbers)
+{
+    size_t me = count;
+
+    for (size_t i = 0; i < count; i++) {
+        numbers[i] = address_number(members[i]);
+        me = address_matches(members[i], group->window->endpoint.address) ? i : me;
+    }
+    if (me == count)
+        return fail(EINVAL, "the list of a group's members must include this window");
+    const uint32_t signature = checksum_crc32c(numbers, count * sizeof *numbers);
+    int error = check_members(numbers, count);
+
+    for (size_t i = 0; i < count; i++)
+        numbers[i] = address_isr(members[i]);
+    if (error || (error = placement_make(&group->placement, numbers, count)))
+        return error;
+    for (size_t i = 0; i < count; i++)
+        group->members[group->placement.positions[i]].address = members[i];
+    return cau_unit_init(&group->unit, id, &group->placement, me, signature);
+}
+
+static int connect_edges(struct shfi_group *group)
+{
+    struct cau_tree *tree = &group->unit.tree;
+
+    for (unsigned edge = 0; edge < tree->plan.edge_count; edge++) {
+        int error = group_hold(group, group->members[tree->plan.neighbours[edge]].address,
+                               &group->peers[edge]);
+
+        if (error)
+            return error;
+        tree->edges[edge].neighbour = &group->peers[edge]->cau;
+    }
+    return 0;
+}
+
+void group_free(struct shfi_group *group)
+{
+    for (struct shfi_request *request, *next = TAILQ_FIRST(&group->requests); (request = next);
+         free(request))
+        next = TAILQ_NEXT(request, entry);
+    placement_free(&group->placement);
+    free(group->unit.vector.landing);
+    free(group->unit.keys);
+    free(group->members);
+    free(group);
+}
+
+static int make_group(shfi_window *window, unsigned id, const shfi_address *members, size_t count,
+                      shfi_group **result)
+{
+    struct shfi_group *group = aligned_alloc(alignof(shfi_group), sizeof *group);
+
+    if (!group)
+        return fail_no_memory();
+    *group = (struct shfi_group){.window = window,
+                                 .requests = TAILQ_HEAD_INITIALIZER(group->requests),
+                                 .unit.vector = {.reader = &stage_reader, .owner = group},
+                                 .members = calloc(count, sizeof *group->members)};
+    uint32_t *numbers = calloc(count, sizeof *numbers);
+    int error =
+        numbers && group->members ? place(group, id, members, count, numbers) : fail_no_memory();
+
+    free(numbers);
+    if (error)
+        group_free(group);
+    else
+        *result = group;
+    return error;
+}
+
+int shfi_group_open(shfi_window *window, unsigned id, const shfi_address *members, size_t count,
+                    shfi_group **result)
+{
+    struct shfi_group *group = NULL;
+
+    if (id >= SHFI_GROUP_IDS || window->groups[id])
+        return fail(EINVAL, "a group needs an id below %d that is not in use, unlike %u",
+                    SHFI_GROUP_IDS, id);
+    if (!count || count > 1U << ADDRESS_NUMBER_BITS)
+        return fail(EINVAL, "a group cannot have %zu members", count);
+    int error = make_group(window, id, members, count, &group);
+
+    if (!group)
+        return error;
+    window_enter(window);
+    error = connect_edges(group);
+    if (!error) {
+        window->groups[id] = group;
+        window->busy_groups |= group_bit(group); /* a neighbour may have left it already */
+    }
+    window_leave(window);
+    if (error)
+        shfi_group_close(group);
+    else
+        *result = group;
+    return error;
+}
+
+/* Closing. */
+
+static int test_reads(void *argument)
+{
+    struct shfi_group *group = argument;
+
+    window_enter(group->window);
+    bool is_reading = stage_is_reading(group);
+
+    window_leave(group->window);
+    return is_reading ? -EAGAIN : 0;
+}
+
+void shfi_group_close(shfi_group *group)
+{
+    if (!group || group->is_kept)
+        return;
+    struct shfi_window *window = group->window;
+
+    window_enter(window);
+    if (!group->has_ended)
+        end(group, (struct cau_ending){address_number(window->endpoint.address), VERDICT_NONE});
+    window->groups[group->unit.id] = NULL;
+    window->telling_groups &= ~group_bit(group);
+    engine_run(window);
+    window_run_hub(window);
+    window_leave(window);
+    if (test_reads(group))
+        window_wait(window, test_reads, group);
+
+    window_enter(window);
+    for (unsigned edge = 0; edge < CAU_MOST_EDGES; edge++)
+        group_let_go(group, group->peers[edge]);
+    for (uint32_t position = 0; position < group->placement.count; position++)
+        group_let_go(group, group->members[position].peer);
+    window_leave(window);
+    stage_close(group);
+    group_free(group);
+}

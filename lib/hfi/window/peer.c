@@ -1,0 +1,311 @@
+/* A peer's life: opened by us or by its own call, and freed when nobody can name it any more. */
+#include <errno.h>
+
+#include "core/base/error.h"
+#include "hfi/window/window.h"
+
+static struct shfi_peer *new_peer(struct shfi_window *window, uint64_t address)
+{
+    struct shfi_peer *peer = calloc(1, sizeof *peer);
+    struct call call = window->call;
+
+    if (!peer)
+        return NULL;
+    call.to = address;
+    if (address_isr(address) != window->site.folder.isr) /* reads must fill a longer round trip */
+        call.log2_lines[FIFO_REPLIES] = call.log2_lines[FIFO_REQUESTS];
+    channel_init(&peer->channel, &call);
+    peer->channel.duties = PEER_OPENING;
+    peer->window = window;
+    peer->reader = record_reader(&peer->channel.in[FIFO_MESSAGES], call.job, PACKET_SEND_RECEIVE,
+                                 &window->counters);
+    peer->wire = (struct rdma_wire){.channel = &peer->channel, .traffic = &window->traffic};
+    peer->source.wire = peer->target.wire = &peer->wire;
+    peer->target.regions = &window->regions;
+    peer->target.refusals = &window->counters;
+    peer->target.blocked_calls = &window->blocked_calls;
+    peer->cau.wire = peer->wire;
+    peer->cau_target = peer->target;
+    peer->cau_source.wire = peer->cau_target.wire = &peer->cau.wire;
+    peer->cau_target.deaf = true;
+    STAILQ_INIT(&peer->posts);
+    return peer;
+}
+
+/* Is there an ended channel from that window, older than `but`, with messages or else requests
+ * left? */
+static bool has_ended_channel(const struct shfi_window *window, const struct channel *but,
+                              uint64_t address, bool unread)
+{
+    const struct channel *channel =
+        but ? LIST_NEXT(but, entry) : LIST_FIRST(&window->endpoint.channels);
+
+    for (; channel; channel = LIST_NEXT(channel, entry)) { /* from newer to older */
+        if (channel->call.to == address &&
+            (channel->duties & (PEER_ENDED | PEER_CLOSED)) == PEER_ENDED &&
+            (unread ? !record_reader_is_drained(&((const struct shfi_peer *)channel)->reader)
+                    : !(channel->duties & PEER_DRAINED)))
+            return true;
+    }
+    return false;
+}
+
+bool peer_has_forerunner(const struct shfi_peer *peer)
+{
+    return has_ended_channel(peer->window, &peer->channel, peer->channel.call.to, true);
+}
+
+static enum verdict called(void *owner, const struct call *call, struct channel **channel)
+{
+    struct shfi_window *window = owner;
+    struct channel *existing = endpoint_find(&window->endpoint, call->from, window->call.job);
+    enum verdict verdict = endpoint_judge(&window->endpoint, window->call.job, call, existing);
+
+    if (!verdict && has_ended_channel(window, NULL, call->from, false))
+        verdict = VERDICT_BUSY;
+    if (verdict)
+        return verdict;
+    *channel = existing ? existing : (struct channel *)new_peer(window, call->from);
+    return *channel ? VERDICT_NONE : VERDICT_NO_ROOM;
+}
+
+static void opened(void *owner, struct channel *channel)
+{
+    struct shfi_peer *peer = (struct shfi_peer *)channel;
+    const struct call *call = &channel->call;
+
+    peer->wire.header = channel_header(channel, PACKET_SEND_RECEIVE);
+    peer->cau.wire.header = cau_header(channel);
+    peer->writer =
+        (struct record_writer){.fifo = &channel->out[FIFO_MESSAGES], .header = peer->wire.header};
+    peer->gups = gups_writer(&channel->out[FIFO_REQUESTS], call->job, address_isr(call->to),
+                             address_window(call->to));
+    peer->source.own_regions = channel->near == channel->far ? &peer->window->regions : NULL;
+    channel->duties &= ~PEER_OPENING;
+    if (peer_has_forerunner(peer))
+        channel->duties |= PEER_QUEUED;
+}
+
+static void ended(void *owner, struct channel *channel)
+{
+    struct shfi_window *window = owner;
+    struct shfi_peer *peer = (struct shfi_peer *)channel;
+
+    if (channel->duties & PEER_CLOSED && channel->near && verdict_is_link_failure(channel->verdict))
+        window->close_status = -verdict_errno(channel->verdict);
+    channel->duties = (channel->duties | PEER_ENDED) & ~(PEER_OPENING | PEER_STAGED | PEER_ISSUING |
+                                                         PEER_FENCE_OWED | PEER_FAREWELLS);
+    peer->target.muted = peer->cau_target.muted = true;
+    peer->gups.cursor = peer->gups.end;
+    window->has_dead = true;
+}
+
+static void count_messages(struct traffic *traffic, const struct shfi_peer *peer)
+{
+    traffic->sent[TRAFFIC_MESSAGES] += peer->writer.packets;
+    traffic->received += peer->reader.packets;
+}
+
+struct traffic window_traffic(const struct shfi_window *window)
+{
+    struct traffic traffic = window->traffic;
+    const struct channel *channel;
+
+    LIST_FOREACH (channel, &window->endpoint.channels, entry)
+        count_messages(&traffic, (const struct shfi_peer *)channel);
+    return traffic;
+}
+
+static void inquired(void *owner, uint64_t peer, struct window_report *report)
+{
+    const struct shfi_window *window = owner;
+    const struct traffic traffic = window_traffic(window);
+
+    inquiry_describe(&window->endpoint, peer, "window", &traffic, report);
+    report->job = window->call.job;
+}
+
+static void offered(void *owner, struct channel *channel, const struct area_offer *offer, int file)
+{
+    struct shfi_peer *peer = (struct shfi_peer *)channel;
+
+    if (channel->state != CHANNEL_OPEN || channel->relayed)
+        return;
+    if (file >= 0)
+        mappings_add(&peer->source.mappings, channel, offer, file, peer->window->borrows);
+    else
+        peer_add_duty(peer, PEER_STALE_MAPPINGS);
+}
+
+const struct endpoint_ops peer_endpoint_ops = {called, opened, ended, inquired, offered};
+
+/* A peer that called, sent and left before we opened it is still the one that was meant. */
+static struct shfi_peer *find_peer(struct shfi_window *window, uint64_t address, bool even_if_ended)
+{
+    struct channel *channel;
+
+    LIST_FOREACH (channel, &window->endpoint.channels, entry) {
+        struct shfi_peer *peer = (struct shfi_peer *)channel;
+        bool live = channel->state < CHANNEL_CLOSING;
+
+        if (channel->duties & PEER_CLOSED || peer->reported_gone)
+            continue;
+        if (live ? address_matches(address, channel->call.to) ||
+                       address_matches(channel->call.to, address)
+                 : even_if_ended && address_is_exact(address) && address == channel->call.to)
+            return peer;
+    }
+    return NULL;
+}
+
+int peer_open(struct shfi_window *window, uint64_t address, bool even_if_ended,
+              struct shfi_peer **result)
+{
+    struct shfi_peer *peer = find_peer(window, address, even_if_ended);
+
+    if (!peer) {
+        peer = new_peer(window, address);
+        int error =
+            peer ? endpoint_call(&window->endpoint, &peer->channel, now_ns() + window->patience)
+                 : fail_no_memory();
+
+        if (error) {
+            free(peer);
+            return error;
+        }
+    }
+    peer->channel.duties &= ~PEER_UNWANTED;
+    *result = peer;
+    return 0;
+}
+
+void peer_hang_up(struct shfi_peer *peer)
+{
+    struct shfi_window *window = peer->window;
+
+    if (peer->channel.duties & PEER_STAGED)
+        engine_publish_updates(peer);
+    if (peer->channel.duties & PEER_FAREWELLS && peer->channel.state == CHANNEL_OPEN)
+        cau_send_farewells(&peer->cau);
+    if (peer->channel.duties & PEER_LENDS)
+        peer_return_references(peer, UINT32_MAX);
+    rdma_drop(&peer->source);
+    rdma_fail(&peer->cau_source, -EPIPE);
+    peer->target.muted = peer->target.deaf = peer->cau_target.muted = true;
+    peer->target.notices_taken = peer->target.notices_made;
+    peer_clear_unfenced(peer);
+    window->fencing_peers -= !!(peer->channel.duties & PEER_FENCING);
+    window->talker = NULL;
+    peer->channel.duties = (peer->channel.duties & (PEER_ENDED | PEER_DRAINED)) | PEER_CLOSED;
+    window->has_dead = true;
+    endpoint_hang_up(&window->endpoint, &peer->channel, VERDICT_LEFT);
+}
+
+void peer_free(struct shfi_peer *peer)
+{
+    count_messages(&peer->window->traffic, peer);
+    peer->window->talker = NULL;
+    STAILQ_CONCAT(&peer->window->spare_posts, &peer->posts);
+    rdma_source_free(&peer->source);
+    rdma_source_free(&peer->cau_source);
+    rdma_target_free(&peer->target);
+    endpoint_drop(&peer->window->endpoint, &peer->channel, VERDICT_LEFT);
+    free(peer);
+}
+
+void window_free_dead_peers(struct shfi_window *window)
+{
+    window->has_dead = false;
+    for (struct channel *channel = LIST_FIRST(&window->endpoint.channels), *next; channel;
+         channel = next) {
+        struct shfi_peer *peer = (struct shfi_peer *)channel;
+
+        next = LIST_NEXT(channel, entry);
+        if (!(channel->duties & PEER_DRAINED) ||
+            !(channel->duties & PEER_CLOSED || peer->reported_gone))
+            continue;
+        if (!peer->references && !peer->edges)
+            peer_free(peer);
+        else if (channel->hot)
+            poller_remove(&window->endpoint.poller, channel);
+    }
+}
+
+void window_free_strangers(struct shfi_window *window)
+{
+    for (struct channel *channel = LIST_FIRST(&window->endpoint.channels), *next; channel;
+         channel = next) {
+        struct shfi_peer *peer = (struct shfi_peer *)channel;
+        bool silent = !peer->is_known && !channel->in[FIFO_MESSAGES].tail &&
+                      consumer_is_empty(&channel->in[FIFO_MESSAGES]);
+
+        next = LIST_NEXT(channel, entry);
+        if (channel->duties == (PEER_ENDED | PEER_DRAINED) && silent && !peer->references &&
+            !peer->edges && !peer->reported_gone)
+            peer_free(peer);
+    }
+}
+
+int peer_refuse(struct shfi_peer *peer, enum fifo_role role)
+{
+    if (peer->channel.duties & PEER_ENDED)
+        return channel_failure(&peer->channel);
+    peer->blocked_fifos |= 1U << role;
+    peer_add_duty(peer, PEER_BLOCKED);
+    return -EAGAIN;
+}
+
+int peer_explain_refusal(uint64_t address, int status)
+{
+    return fail(-status, "window %u:%u refused an operation: %s", address_isr(address),
+                address_window(address), rdma_reason(status));
+}
+
+int shfi_peer_open(shfi_window *window, shfi_address address, shfi_peer **peer)
+{
+    window_enter(window);
+    int error = peer_open(window, address, true, peer);
+
+    if (!error)
+        (*peer)->references++;
+    window_leave(window);
+    return error;
+}
+
+/* Until both ends have left a group, the channel is what will tell the other that we have. */
+bool peer_is_clear_of_groups(const struct shfi_peer *peer)
+{
+    return peer->channel.duties & PEER_ENDED || !cau_awaits_farewells(&peer->cau);
+}
+
+void shfi_peer_close(shfi_peer *peer)
+{
+    if (!peer)
+        return;
+    window_enter(peer->window);
+    if (peer->references)
+        peer->references--;
+    const bool uses_programs_memory =
+        peer->channel.duties & PEER_UNSENT || peer->source.completed != peer->source.submitted;
+
+    if (!peer->references &&
+        (uses_programs_memory || (!peer->edges && peer_is_clear_of_groups(peer))))
+        peer_hang_up(peer);
+    else if (!peer->references && !peer->edges)
+        peer_add_duty(peer, PEER_UNWANTED);
+    window_leave(peer->window);
+}
+
+shfi_address shfi_peer_address(const shfi_peer *peer)
+{
+    window_enter(peer->window);
+    shfi_address address = peer->channel.call.to;
+
+    window_leave(peer->window);
+    return address;
+}
+
+void **shfi_peer_context(shfi_peer *peer)
+{
+    return &peer->context;
+}

@@ -1,0 +1,308 @@
+/* Polling: the messages in the FIFOs, and what the program is owed about its own sends. */
+#include <errno.h>
+
+#include "core/base/error.h"
+#include "hfi/window/window.h"
+
+enum {
+    LINGER_SPINS = 32
+};
+
+struct events {
+    struct shfi_event *next;
+    struct shfi_event *end;
+};
+
+static void add_notice(struct events *events, struct shfi_peer *peer, enum shfi_event_kind kind,
+                       int status, uint64_t cookie)
+{
+    *events->next++ =
+        (struct shfi_event){.peer = peer, .kind = kind, .status = status, .cookie = cookie};
+}
+
+/* Messages in the sender's memory. */
+
+void peer_return_references(struct shfi_peer *peer, uint32_t count)
+{
+    _Atomic uint32_t *read = &peer->channel.near->references_read.position;
+
+    count = RTE_MIN(count, peer->references_taken - peer->references_returned);
+    /* Pairs with the acquire in post_is_accepted(): our reads come before its next writes. */
+    atomic_store_explicit(read, peer->references_returned += count, memory_order_release);
+    channel_notify(&peer->channel, WAKE_SPACE);
+    if (peer->references_returned == peer->references_taken)
+        peer->channel.duties &= ~PEER_LENDS;
+}
+
+void shfi_peer_give_back(shfi_peer *peer)
+{
+    window_enter(peer->window);
+    if (peer->channel.duties & PEER_LENDS)
+        peer_return_references(peer, 1);
+    window_leave(peer->window);
+}
+
+/* False if there is no message: a sender that has closed has dropped it, and may be reusing its
+ * memory. */
+static __rte_noinline bool follow_reference(struct shfi_peer *peer, const uint8_t *reference,
+                                            uint32_t tag, struct shfi_event *event)
+{
+    const uint64_t length = be64toh(fifo_load(reference + sizeof(uint64_t)));
+    const uint8_t *data = mappings_find(&peer->source.mappings, &peer->channel,
+                                        be64toh(fifo_load(reference)), length, SHFI_ALLOW_READ);
+
+    if (atomic_load(&peer->channel.far->parting))
+        return false;
+    if (!data || (uintptr_t)data % sizeof(uint64_t))
+        return record_give_up(&peer->reader);
+    *event = (struct shfi_event){.peer = peer,
+                                 .kind = SHFI_EVENT_MESSAGE,
+                                 .tag = tag,
+                                 .data = data,
+                                 .length = length,
+                                 .total = length};
+    peer->references_taken++;
+    peer->channel.duties |= PEER_LENDS;
+    return true;
+}
+
+/* Events. */
+
+static __rte_always_inline void read_messages(struct shfi_peer *peer, struct events *events,
+                                              bool one_packet)
+{
+    struct shfi_event *event = events->next;
+    struct record_place place = peer->reader.place;
+    struct record record;
+
+    while (event < events->end &&
+           record_next(&peer->reader, &place, events->end - event, &record)) {
+        if (unlikely(record_is_reference(&record))) {
+            event += follow_reference(peer, record.data, record.tag, event);
+            place = peer->reader.place;
+        }
+        for (const struct shfi_event *end = event + record.count; event < end; event++) {
+            event->peer = peer;
+            event->kind = SHFI_EVENT_MESSAGE;
+            event->status = 0;
+            event->tag = record.tag;
+            event->data = record.data;
+            event->length = record.length;
+            event->offset = record.offset;
+            event->total = record.total;
+            record.data += record_stride(record.length);
+        }
+        if (one_packet && !record_place_has_more(&place))
+            break;
+    }
+    peer->reader.place = place;
+    events->next = event;
+}
+
+static bool post_is_accepted(const struct shfi_peer *peer, const struct post *post)
+{
+    return post->done &&
+           (!post->by_reference ||
+            (int32_t)(atomic_load_explicit(&peer->channel.far->references_read.position,
+                                           memory_order_acquire) -
+                      post->reference) >= 0);
+}
+
+static bool post_is_over(const struct shfi_peer *peer)
+{
+    return peer->channel.duties & PEER_POSTED &&
+           (post_is_accepted(peer, STAILQ_FIRST(&peer->posts)) ||
+            peer->channel.duties & PEER_ENDED);
+}
+
+static void complete_post(struct shfi_peer *peer, struct events *events)
+{
+    struct post *post = STAILQ_FIRST(&peer->posts);
+
+    add_notice(events, peer, SHFI_EVENT_SENT,
+               post_is_accepted(peer, post) ? 0 : channel_failure(&peer->channel), post->cookie);
+    STAILQ_REMOVE_HEAD(&peer->posts, entry);
+    STAILQ_INSERT_HEAD(&peer->window->spare_posts, post, entry);
+    if (STAILQ_EMPTY(&peer->posts))
+        peer->channel.duties &= ~PEER_POSTED;
+}
+
+static int explained(const struct shfi_peer *peer, int status)
+{
+    if (likely(!status))
+        return 0;
+    return rdma_reason(status)                 ? peer_explain_refusal(peer->channel.call.to, status)
+           : peer->channel.duties & PEER_ENDED ? channel_failure(&peer->channel)
+                                               : status;
+}
+
+static void read_reports(struct shfi_peer *peer, struct events *events)
+{
+    while (events->next < events->end && rdma_has_report(&peer->source)) {
+        struct rdma_report report = rdma_take_report(&peer->source);
+
+        add_notice(events, peer, report.is_done ? SHFI_EVENT_DONE : SHFI_EVENT_SENT,
+                   explained(peer, report.status), report.cookie);
+    }
+    while (events->next < events->end && rdma_has_notice(&peer->target)) {
+        const struct rdma_notice notice = rdma_take_notice(&peer->target);
+        const struct region *region;
+        const bool is_stale =
+            region_check(&peer->window->regions, notice.address, notice.length, 0, &region);
+
+        peer->is_known = true;
+        *events->next++ = (struct shfi_event){
+            .peer = peer,
+            .kind = notice.was_read ? SHFI_EVENT_READ : SHFI_EVENT_WRITTEN,
+            .status = is_stale ? fail(EFAULT, "the region has since been deregistered") : 0,
+            .data = is_stale ? NULL : region->base + (notice.address - region->key),
+            .length = notice.length,
+            .offset = notice.address,
+            .cookie = notice.cookie};
+    }
+    if (!rdma_has_report(&peer->source) && !rdma_has_notice(&peer->target))
+        peer->channel.duties &= ~PEER_REPORTS;
+}
+
+static bool takes_more(struct shfi_peer *peer, enum fifo_role role, unsigned holds)
+{
+    return peer->blocked_fifos & 1U << role && !(peer->channel.duties & holds) &&
+           producer_room(&peer->channel.out[role], PACKET_MAX_LINES) >= PACKET_MAX_LINES;
+}
+
+static unsigned unblocked_fifos(struct shfi_peer *peer)
+{
+    return takes_more(peer, FIFO_MESSAGES, PEER_HOLDS_MESSAGES) << FIFO_MESSAGES |
+           (takes_more(peer, FIFO_REQUESTS, PEER_HOLDS_UPDATES) && !rdma_is_full(&peer->source))
+               << FIFO_REQUESTS;
+}
+
+static bool is_gone(const struct shfi_peer *peer)
+{
+    return (peer->channel.duties & (PEER_DRAINED | PEER_POSTED | PEER_REPORTS | PEER_FENCED)) ==
+               PEER_DRAINED &&
+           !peer->reported_gone && record_reader_is_drained(&peer->reader);
+}
+
+static __rte_noinline void read_notices(struct shfi_peer *peer, struct events *events)
+{
+    struct channel *channel = &peer->channel;
+
+    if (channel->duties & PEER_LENDS)
+        peer_return_references(peer, UINT32_MAX);
+    if (peer->reader.broken)
+        endpoint_hang_up(&peer->window->endpoint, channel, VERDICT_FAULTY);
+    if (channel->duties & PEER_QUEUED && !peer_has_forerunner(peer))
+        channel->duties &= ~PEER_QUEUED;
+    if (channel->duties & PEER_REPORTS)
+        read_reports(peer, events);
+    if (events->next < events->end && channel->duties & PEER_FENCED) {
+        add_notice(events, peer, SHFI_EVENT_FENCED, explained(peer, peer->fence_status),
+                   peer->fence_cookie);
+        channel->duties &= ~PEER_FENCED;
+    }
+    while (events->next < events->end && post_is_over(peer))
+        complete_post(peer, events);
+    unsigned unblocked = events->next < events->end ? unblocked_fifos(peer) : 0;
+
+    if (unblocked) {
+        add_notice(events, peer, SHFI_EVENT_WRITABLE, 0, 0);
+        peer->blocked_fifos &= ~unblocked;
+        if (!peer->blocked_fifos)
+            channel->duties &= ~PEER_BLOCKED;
+    }
+    if (events->next < events->end && is_gone(peer)) {
+        if (peer->reader.broken)
+            channel->verdict = VERDICT_FAULTY;
+        add_notice(events, peer, SHFI_EVENT_GONE, channel_failure(channel), 0);
+        peer->reported_gone = peer->window->has_dead = true;
+    }
+}
+
+bool peer_has_events(struct shfi_peer *peer)
+{
+    unsigned duties = peer->channel.duties;
+    bool can_post =
+        (duties & (PEER_UNSENT | PEER_HOLDS_ALL)) == PEER_UNSENT &&
+        producer_room(&peer->channel.out[FIFO_MESSAGES], PACKET_MAX_LINES) >= PACKET_MAX_LINES;
+
+    return !(duties & (PEER_CLOSED | PEER_UNWANTED)) &&
+           (!record_reader_is_drained(&peer->reader) || can_post ||
+            (peer->reader.broken && !(duties & PEER_ENDED)) || post_is_over(peer) ||
+            duties & (PEER_FENCED | PEER_REPORTS) || unblocked_fifos(peer) || is_gone(peer));
+}
+
+/* Waits a little on the one FIFO that last had a message, which is where a reply will come. */
+static inline int linger(struct shfi_peer *peer, struct events events)
+{
+    struct shfi_event *first = events.next;
+
+    if (peer->channel.relayed && !window_listen(peer->window))
+        return 0;
+    for (int spins = peer->channel.relayed ? 0 : LINGER_SPINS;
+         consumer_is_empty(&peer->channel.in[FIFO_MESSAGES]); rte_pause()) {
+        if (!spins--)
+            return 0;
+    }
+    read_messages(peer, &events, true); /* a look at the next line would be one more cache miss */
+    return events.next - first;
+}
+
+int window_poll(struct shfi_window *window, struct shfi_event *into, int most, bool will_wait)
+{
+    struct poller *poller = &window->endpoint.poller;
+    struct events events = {into, into + most};
+
+    window_enter(window);
+    if (unlikely(window->has_dead))
+        window_free_dead_peers(window);
+    const unsigned work = window->work;
+
+    window_run_hub(window);
+    engine_run(window);
+    if (unlikely(window->telling_groups))
+        events.next += groups_tell(window, into, most);
+
+    /* Starts after the peer that filled the last poll, so that each gets its turn. */
+    for (unsigned left = poller->hot_count, i = window->next_turn; left; left--, i++) {
+        i = i < poller->hot_count ? i : 0;
+        struct shfi_peer *peer = (struct shfi_peer *)poller->hot[i];
+
+        if (unlikely(peer->channel.duties || peer->reader.broken)) {
+            if (peer->channel.duties & (PEER_CLOSED | PEER_UNWANTED))
+                continue;
+            read_notices(peer, &events);
+            if (peer->channel.duties & PEER_QUEUED)
+                continue;
+        }
+        struct shfi_event *before = events.next;
+
+        channel_release(&peer->channel, FIFO_MESSAGES);
+        read_messages(peer, &events, false);
+        if (events.next != before)
+            window->talker = peer;
+        if (events.next == events.end) {
+            window->next_turn = i + 1;
+            break;
+        }
+    }
+    int count = events.next - into;
+
+    if (!count && will_wait && window->talker && !window->crowded && window->work == work)
+        count = linger(window->talker, events);
+    window_leave(window);
+    return count;
+}
+
+int shfi_window_poll(shfi_window *window, struct shfi_event *events, int most, int timeout_ms)
+{
+    struct waiter waiter = {0};
+    int count;
+
+    if (unlikely(most <= 0))
+        return fail(EINVAL, "a poll needs room for at least one event");
+    while (!(count = window_poll(window, events, most, timeout_ms)) &&
+           waiter_has_time(&waiter, timeout_ms))
+        window_idle(window, &waiter);
+    return count;
+}

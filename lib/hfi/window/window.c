@@ -1,0 +1,185 @@
+/* Opening and closing a window. */
+#include "hfi/window/window.h"
+
+#include <errno.h>
+#include <sys/eventfd.h>
+
+#include "core/base/error.h"
+
+enum {
+    DEFAULT_JOB = 1,
+    DEFAULT_PATIENCE_MS = 30000,
+};
+
+const char *shfi_why(void)
+{
+    return last_failure();
+}
+
+/* Under 1 MiB for each peer, and half as much again for each doubling past 16 peers. */
+static void size_fifos(struct call *call, unsigned peers)
+{
+    unsigned shrink = peers > 16 ? rte_log2_u32(RTE_MIN(peers, 128U)) - 4 : 0;
+
+    call->log2_lines[FIFO_MESSAGES] = 11 - shrink;
+    call->log2_lines[FIFO_REQUESTS] = 10 - shrink;
+    call->log2_lines[FIFO_REPLIES] = RTE_MAX(9 - shrink, (unsigned)FIFO_MIN_LOG2_LINES);
+}
+
+/* Updates that were accepted must leave, though the program has not closed the window. */
+static void publish_at_exit(void *object)
+{
+    struct shfi_window *window = object;
+    struct channel *channel;
+
+    if (!baton_try_seize(&window->baton))
+        return; /* another thread is inside, and publishes them as it polls */
+    LIST_FOREACH (channel, &window->endpoint.channels, entry) {
+        if (channel->duties & PEER_STAGED)
+            engine_publish_updates((struct shfi_peer *)channel);
+    }
+    baton_release(&window->baton);
+}
+
+static int take_seat(struct shfi_window *window, const struct shfi_window_options *options)
+{
+    struct endpoint *endpoint = &window->endpoint;
+
+    endpoint->ops = &peer_endpoint_ops;
+    endpoint->owner = window;
+    endpoint->folder = &window->site.folder;
+    endpoint->counters = &window->counters;
+    endpoint->hub = window->site.seats;
+    int error =
+        endpoint_open(endpoint, options->fixed ? (int)options->number : ENDPOINT_ANY_NUMBER);
+
+    if (error)
+        return error;
+    window->call.from = endpoint->address;
+    window->wakeup = PRIVATE(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    if (window->wakeup < 0)
+        error = fail_errno("cannot create an eventfd");
+    else
+        error = standin_start_with_alarm(&window->standin, "shfi-standin", endpoint->events,
+                                         window_standin_turn, window);
+    if (error) {
+        close_private(&window->wakeup);
+        endpoint_close(endpoint);
+    }
+    return error;
+}
+
+int shfi_window_open(const struct shfi_window_options *options, shfi_window **result)
+{
+    static const struct shfi_window_options defaults;
+
+    options = options ? options : &defaults;
+    if (options->fixed && options->number >= WINDOWS_PER_ISR)
+        return fail(EINVAL, "a window's number is from 0 to 511, not %u", options->number);
+    if (options->job >= JOB_ID_IP)
+        return fail(EINVAL, "job id %#x is kept for Ethernet frames", options->job);
+    struct shfi_window *window = calloc(1, sizeof *window);
+
+    if (!window)
+        return fail_no_memory();
+    baton_init(&window->baton);
+    STAILQ_INIT(&window->spare_posts);
+    window->call.job = options->job ? options->job : DEFAULT_JOB;
+    window->borrows = options->borrows;
+    window->most_copied_bytes = SHFI_SHORT_MAX;
+    size_fifos(&window->call, options->peers);
+    window->patience =
+        (options->patience_ms ? options->patience_ms : DEFAULT_PATIENCE_MS) * MILLISECOND;
+    gups_target_init(&window->target, &window->regions, &window->counters, window->call.job);
+
+    int error = site_open(&window->site, (struct site_names){options->fabric, options->dir,
+                                                             options->config, options->host});
+
+    if (!error)
+        error = take_seat(window, options);
+    if (error) {
+        site_close(&window->site);
+        free(window);
+        return error;
+    }
+    window->rite.is_early = true;
+    last_rite_add(&window->rite, publish_at_exit, window);
+    *result = window;
+    return 0;
+}
+
+static bool any_closing(const struct shfi_window *window)
+{
+    const struct channel *channel;
+
+    LIST_FOREACH (channel, &window->endpoint.channels, entry) {
+        if (channel->state == CHANNEL_CLOSING)
+            return true;
+    }
+    return false;
+}
+
+int window_hang_up(struct shfi_window *window)
+{
+    struct endpoint *endpoint = &window->endpoint;
+    struct channel *channel;
+
+    last_rite_remove(&window->rite);
+    standin_stop(&window->standin);
+    endpoint_vacate(endpoint);
+    LIST_FOREACH (channel, &endpoint->channels, entry)
+        peer_hang_up((struct shfi_peer *)channel);
+    while (any_closing(window)) {
+        if (window->site.hub)
+            hub_hand_over(window->site.hub);
+        endpoint_service(endpoint, -1);
+    }
+    if (window->close_status)
+        return fail(-window->close_status,
+                    "a host stopped answering before it had all that was sent");
+    return 0;
+}
+
+int shfi_window_close(shfi_window *window)
+{
+    if (!window)
+        return 0;
+    int error = window_hang_up(window);
+
+    while (!LIST_EMPTY(&window->endpoint.channels))
+        peer_free((struct shfi_peer *)LIST_FIRST(&window->endpoint.channels));
+    for (int id = 0; id < CHANNEL_TREES; id++) {
+        if (window->groups[id])
+            group_free(window->groups[id]);
+    }
+    for (struct post *post; (post = STAILQ_FIRST(&window->spare_posts));) {
+        STAILQ_REMOVE_HEAD(&window->spare_posts, entry);
+        free(post);
+    }
+    regions_free(&window->regions);
+    close_private(&window->wakeup);
+    endpoint_close(&window->endpoint);
+    site_close(&window->site);
+    free(window);
+    return error;
+}
+
+shfi_address shfi_window_address(const shfi_window *window)
+{
+    return window->endpoint.address;
+}
+
+void shfi_window_counters(shfi_window *window, struct shfi_counters *counters)
+{
+    window_enter(window);
+    gups_drain(&window->target);
+    const struct traffic traffic = window_traffic(window);
+
+    *counters = window->counters;
+    counters->packets_received = traffic.received;
+    for (int kind = 0; kind < TRAFFIC_KINDS; kind++)
+        counters->packets_sent += traffic.sent[kind];
+    window_leave(window);
+    if (window->site.hub)
+        hub_count(window->site.hub, counters);
+}

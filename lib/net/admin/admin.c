@@ -1,0 +1,191 @@
+#include "net/admin/admin.h"
+
+#include "core/base/error.h"
+#include "core/base/number.h"
+#include "core/command/message.h"
+#include "net/admin/inspect.h"
+
+static struct hub *hub_of(const struct command_table *table)
+{
+    return ((struct desk *)table->context)->hub;
+}
+
+void desk_report(struct desk *desk, struct hub_report *report)
+{
+    inspect_hub(desk->hub, report);
+    report->queues = desk->queue_count;
+    report->refused_users = desk->server.refused_users;
+    report->bad_commands = desk->server.bad_commands;
+}
+
+const struct station *desk_far_host(const struct desk *desk, struct command *command)
+{
+    const struct config *config = desk->hub->config;
+    char name[2 * HOST_NAME_BYTES];
+    uint64_t isr;
+
+    snprintf(name, sizeof name, "%.*s", (int)command->in.bytes, (const char *)command->in.box);
+    const struct station *station = config_host(config, name);
+
+    if (!station && parse_whole(name, 0, UINT32_MAX / WINDOWS_PER_ISR, &isr))
+        station = config_station(config, hub_id(isr, 0));
+    if (!station)
+        command_refuse(command, COMMAND_BAD_PARAMETER, "the hub's fabric has no host '%s'", name);
+    else if (hub_isr(station->id) == config_isr(config))
+        command_refuse(command, COMMAND_BAD_PARAMETER, "'%s' is this host: name another", name);
+    else
+        return station;
+    return NULL;
+}
+
+static enum command_status do_nothing(struct command_table *table, struct command *command)
+{
+    return COMMAND_GOOD;
+}
+
+static enum command_status query_version(struct command_table *table, struct command *command)
+{
+    command->out.value = LETTER_VERSION;
+    command_append(command, SHFI_VERSION, sizeof SHFI_VERSION);
+    return COMMAND_GOOD;
+}
+
+static enum command_status query_hub(struct command_table *table, struct command *command)
+{
+    struct hub_report report;
+
+    desk_report(table->context, &report);
+    command_append(command, &report, sizeof report);
+    return COMMAND_GOOD;
+}
+
+static enum command_status query_port(struct command_table *table, struct command *command)
+{
+    struct port_report report;
+
+    if (!inspect_port(hub_of(table), command->in_modifier, &report))
+        return COMMAND_BAD_INDEX;
+    command_append(command, &report, sizeof report);
+    return COMMAND_GOOD;
+}
+
+static enum command_status query_links(struct command_table *table, struct command *command)
+{
+    uint64_t cursor = command->in.value;
+    struct link_report report;
+
+    while (inspect_next_link(hub_of(table), &cursor, &report) &&
+           command_append(command, &report, sizeof report))
+        command->out.value = cursor;
+    return COMMAND_GOOD;
+}
+
+static enum command_status switch_port(struct command_table *table, struct command *command)
+{
+    struct hub *hub = hub_of(table);
+
+    if (command->in_modifier >= hub->ports.count)
+        return COMMAND_BAD_INDEX;
+    hub_freeze(hub);
+    hub->ports.port[command->in_modifier].closed = command->opcode == HUB_CLOSE_PORT;
+    hub_thaw(hub);
+    return COMMAND_GOOD;
+}
+
+/* The memo is the link's count of pongs when it was hailed. */
+static enum command_status sense_link(struct shard *shard, uint32_t id, struct command *command)
+{
+    if (shard->stopped)
+        return command_refuse(command, COMMAND_BAD_STATE, "the hub has stopped");
+    struct neighbour *neighbour = relay_neighbour(&shard->relay, id);
+    struct link_report report;
+
+    if (!neighbour)
+        return command_refuse(command, COMMAND_INTERNAL_ERROR, "the hub is out of memory");
+    const struct link *link = &neighbour->link;
+
+    if (!command->deadline) {
+        command->memo = link->counters.pongs;
+        shard_read_clock(shard);
+        relay_hail(neighbour);
+        shard_run(shard);
+    }
+    if (link->state == LINK_UP && link->counters.pongs != command->memo) {
+        command->out.value = SENSE_ANSWERED;
+    } else if (link->state == LINK_DOWN) {
+        command->out.value = SENSE_LOST;
+    } else if (!command_may_wait(command, command->in.value)) {
+        command->out.value = SENSE_SILENT;
+    } else {
+        command->again_at = now_ns() + MILLISECOND; /* a pong is not an event */
+        return COMMAND_LATER;
+    }
+    inspect_link(neighbour, &report);
+    command_append(command, &report, sizeof report);
+    return COMMAND_GOOD;
+}
+
+static enum command_status sense_host(struct command_table *table, struct command *command)
+{
+    const struct station *station = desk_far_host(table->context, command);
+    struct hub *hub = hub_of(table);
+
+    if (!station)
+        return COMMAND_BAD_PARAMETER;
+    unsigned isr = hub_isr(station->id);
+    struct shard *shard = &hub->shards[isr % hub->shard_count];
+
+    shard_lock(shard);
+    enum command_status status =
+        sense_link(shard, config_hub_for(hub->config, address_of(isr, 0)), command);
+
+    shard_unlock(shard);
+    return status;
+}
+
+static const struct command_row rows[] = {
+    {HUB_NOP, .handler = do_nothing},
+    {HUB_QUERY_FW, .handler = query_version},
+    {HUB_QUERY_ADAPTER, .handler = query_hub},
+    {HUB_QUERY_PORT, .handler = query_port},
+    {HUB_QUERY_IF_STAT, .handler = query_links},
+    {HUB_SENSE_PORT, .handler = sense_host, .least_in_bytes = 1},
+    {HUB_INIT_PORT, .handler = switch_port, .rights = FOR_PRIVILEGED},
+    {HUB_CLOSE_PORT, .handler = switch_port, .rights = FOR_PRIVILEGED},
+    {HUB_SW2HW_EQ, .handler = queue_open_events},
+    {HUB_MAP_EQ, .handler = queue_map_events, .resource_kind = RESOURCE_EVENTS},
+    {HUB_QUERY_EQ, .handler = queue_read, .resource_kind = RESOURCE_EVENTS},
+    {HUB_HW2SW_EQ, .handler = queue_close, .resource_kind = RESOURCE_EVENTS},
+    {HUB_SW2HW_CAPTURE, .handler = queue_open_capture, .rights = FOR_PRIVILEGED},
+    {HUB_QUERY_CAPTURE, .handler = queue_read, .resource_kind = RESOURCE_CAPTURE},
+    {HUB_HW2SW_CAPTURE, .handler = queue_close, .resource_kind = RESOURCE_CAPTURE},
+};
+
+int desk_open(struct hub *hub, struct desk **result)
+{
+    struct desk *desk = calloc(1, sizeof *desk);
+
+    if (!desk)
+        return fail_no_memory();
+    desk->hub = hub;
+    desk->table = (struct command_table){.rows = rows, .row_count = RTE_DIM(rows), .context = desk};
+    int error = server_open(&desk->server, &desk->table, hub_folder(hub), hub_seats(hub).first);
+
+    if (error) {
+        free(desk);
+        return error;
+    }
+    telemetry_add(desk);
+    *result = desk;
+    return 0;
+}
+
+void desk_close(struct desk *desk)
+{
+    if (!desk)
+        return;
+    telemetry_remove(desk);
+    queues_detach(desk);
+    server_close(&desk->server);
+    free(desk);
+}

@@ -1,0 +1,229 @@
+/*
+ * Queues of events and of captured frames. The hub's threads fill them and never wait: a record
+ * that does not fit is dropped and counted. The desk's thread empties them, a box at a time.
+ */
+#include <rte_ring.h>
+
+#include "net/admin/admin.h"
+#include "net/admin/inspect.h"
+
+enum {
+    EVENT_QUEUE_WORDS = 1 << 14,
+    CAPTURE_QUEUE_WORDS = 1 << 20,
+    MOST_EVENT_QUEUES = 32,
+    MOST_CAPTURES = 4,
+    WORD_BYTES = sizeof(uint64_t),
+    ANY_ISR = -1,
+};
+
+struct queue {
+    struct resource resource;
+    struct rte_ring *words;
+    _Atomic uint64_t dropped;
+    atomic_bool awaited;
+    atomic_uint events; /* a mask */
+    int isr;            /* whose frames are captured */
+    LIST_ENTRY(queue) entry;
+};
+
+/* The hub's side. */
+
+static void put(struct desk *desk, struct queue *queue, const void *record, size_t bytes)
+{
+    if (!rte_ring_mp_enqueue_bulk_elem(queue->words, record, WORD_BYTES, bytes / WORD_BYTES, NULL))
+        queue->dropped++;
+    /* With the exchange in queue_read(): either it sees the record, or we see that it waits. */
+    else if (atomic_exchange(&queue->awaited, false))
+        server_nudge(&desk->server);
+}
+
+static void take_event(void *context, const struct hub_event *event)
+{
+    static const unsigned classes[] = {[EVENT_LINK_UP] = EVENTS_LINK,
+                                       [EVENT_LINK_DOWN] = EVENTS_LINK,
+                                       [EVENT_PEER_OPENED] = EVENTS_PEER,
+                                       [EVENT_PEER_ENDED] = EVENTS_PEER,
+                                       [EVENT_WRONG_KEY] = EVENTS_ERROR};
+    struct desk *desk = context;
+    struct event_report report;
+    struct queue *queue;
+
+    inspect_event(desk->hub->config, event, &report);
+    LIST_FOREACH (queue, &desk->queues, entry) {
+        if (queue->events & classes[event->kind])
+            put(desk, queue, &report, sizeof report);
+    }
+}
+
+/* True for a link's frame that is from that host, for it, or on its way through it. */
+static bool concerns(const struct ports *ports, const uint8_t *frame, size_t length, unsigned isr)
+{
+    size_t at = RTE_ETHER_HDR_LEN;
+    size_t inner = ports->udp_port ? UDP_OVERHEAD_BYTES : 0;
+
+    if (length >= at && (frame[at - 2] << 8 | frame[at - 1]) == RTE_ETHER_TYPE_VLAN)
+        at += sizeof(struct rte_vlan_hdr);
+    if (length < at + inner + WIRE_END_link ||
+        (frame[at - 2] << 8 | frame[at - 1]) != (inner ? RTE_ETHER_TYPE_IPV4 : LINK_ETHERTYPE))
+        return false;
+    const uint8_t *link = frame + at + inner;
+
+    if (inner && !link_frame_is_sound(link, length - at - inner))
+        return false; /* other IP traffic */
+    return link_src_isr(link) == isr || link_dst_isr(link) == isr ||
+           ((link_ticket(link) || link_forwarded(link)) && link_via_isr(link) == isr);
+}
+
+static void take_frame(void *context, unsigned port, bool outgoing, const void *frame,
+                       size_t length)
+{
+    struct desk *desk = context;
+    size_t kept = RTE_MIN(length, (size_t)CAPTURE_MOST_BYTES);
+    size_t padded = RTE_ALIGN_CEIL(kept, WORD_BYTES);
+    struct {
+        struct captured_frame head;
+        uint8_t bytes[CAPTURE_MOST_BYTES];
+    } record;
+    struct queue *queue;
+
+    record.head = (struct captured_frame){wall_clock_ns(), length, kept, port, outgoing};
+    memcpy(record.bytes, frame, kept);
+    memset(record.bytes + kept, 0, padded - kept);
+    LIST_FOREACH (queue, &desk->queues, entry) {
+        if (queue->resource.kind == RESOURCE_CAPTURE &&
+            (queue->isr == ANY_ISR || concerns(&desk->hub->ports, frame, length, queue->isr)))
+            put(desk, queue, &record, sizeof record.head + padded);
+    }
+}
+
+/* The desk's side. */
+
+/* With the hub frozen. It pays for a hook only while some queue wants it. */
+static void set_hooks(struct desk *desk)
+{
+    struct hub *hub = desk->hub;
+    const struct queue *queue;
+
+    hub->watcher = NULL;
+    hub->ports.tap = NULL;
+    hub->watcher_context = hub->ports.tap_context = desk;
+    if (desk->detached)
+        return;
+    LIST_FOREACH (queue, &desk->queues, entry) {
+        if (queue->resource.kind == RESOURCE_CAPTURE)
+            hub->ports.tap = take_frame;
+        else
+            hub->watcher = take_event;
+    }
+}
+
+void queues_detach(struct desk *desk)
+{
+    hub_freeze(desk->hub);
+    desk->detached = true;
+    set_hooks(desk);
+    hub_thaw(desk->hub);
+}
+
+static void release(void *context, struct resource *resource)
+{
+    struct desk *desk = context;
+    struct queue *queue = (struct queue *)resource;
+
+    hub_freeze(desk->hub);
+    LIST_REMOVE(queue, entry);
+    set_hooks(desk);
+    hub_thaw(desk->hub);
+    desk->queue_count--;
+    free(queue->words);
+    free(queue);
+}
+
+static enum command_status open_queue(struct command_table *table, struct command *command,
+                                      enum desk_resource kind, unsigned events, int isr)
+{
+    struct desk *desk = table->context;
+    unsigned words = kind == RESOURCE_CAPTURE ? CAPTURE_QUEUE_WORDS : EVENT_QUEUE_WORDS;
+    unsigned most = kind == RESOURCE_CAPTURE ? MOST_CAPTURES : MOST_EVENT_QUEUES;
+
+    if (resource_count(table, kind) >= most)
+        return command_refuse(command, COMMAND_OVER_LIMIT, "the hub has %u such queues already",
+                              most);
+    struct queue *queue = calloc(1, sizeof *queue);
+    struct rte_ring *ring =
+        aligned_alloc(RTE_CACHE_LINE_SIZE, rte_ring_get_memsize_elem(WORD_BYTES, words));
+
+    if (!queue || !ring || rte_ring_init(ring, "shfi-queue", words, RING_F_SC_DEQ)) {
+        free(queue);
+        free(ring);
+        return command_refuse(command, COMMAND_INTERNAL_ERROR, "the hub is out of memory");
+    }
+    *queue = (struct queue){.resource = {.kind = kind, .release = release},
+                            .words = ring,
+                            .events = events,
+                            .isr = isr};
+    desk->queue_count++;
+    hub_freeze(desk->hub);
+    LIST_INSERT_HEAD(&desk->queues, queue, entry);
+    set_hooks(desk);
+    hub_thaw(desk->hub);
+    return resource_add(table, command, &queue->resource);
+}
+
+enum command_status queue_open_events(struct command_table *table, struct command *command)
+{
+    if (command->in.value > EVENTS_ALL)
+        return COMMAND_BAD_PARAMETER;
+    return open_queue(table, command, RESOURCE_EVENTS, command->in.value, ANY_ISR);
+}
+
+enum command_status queue_map_events(struct command_table *table, struct command *command)
+{
+    struct queue *queue = (struct queue *)command->resource;
+
+    if (command->in.value > EVENTS_ALL || command->op_modifier > 1)
+        return COMMAND_BAD_PARAMETER;
+    if (command->op_modifier)
+        queue->events &= ~command->in.value;
+    else
+        queue->events |= command->in.value;
+    command->out.value = queue->events;
+    return COMMAND_GOOD;
+}
+
+enum command_status queue_open_capture(struct command_table *table, struct command *command)
+{
+    const struct station *station = NULL;
+
+    if (command->in.bytes && !(station = desk_far_host(table->context, command)))
+        return COMMAND_BAD_PARAMETER;
+    return open_queue(table, command, RESOURCE_CAPTURE, 0,
+                      station ? (int)hub_isr(station->id) : ANY_ISR);
+}
+
+enum command_status queue_read(struct command_table *table, struct command *command)
+{
+    struct queue *queue = (struct queue *)command->resource;
+    /* Events come whole. A frame may be longer than a box. */
+    size_t unit =
+        queue->resource.kind == RESOURCE_EVENTS ? sizeof(struct event_report) : WORD_BYTES;
+
+    if (rte_ring_empty(queue->words))
+        (void)atomic_exchange(&queue->awaited, true);
+    unsigned words =
+        rte_ring_sc_dequeue_burst_elem(queue->words, command->out.box, WORD_BYTES,
+                                       COMMAND_BOX_BYTES / unit * unit / WORD_BYTES, NULL);
+
+    if (!words && command_may_wait(command, command->in.value))
+        return COMMAND_LATER;
+    command->out.bytes = words * WORD_BYTES;
+    command->out.value = queue->dropped;
+    return COMMAND_GOOD;
+}
+
+enum command_status queue_close(struct command_table *table, struct command *command)
+{
+    command->out.value = ((struct queue *)command->resource)->dropped;
+    resource_free(table, command->resource);
+    return COMMAND_GOOD;
+}

@@ -1,0 +1,123 @@
+/* The hub's reports as DPDK telemetry commands. */
+#include <errno.h>
+#include <rte_telemetry.h>
+#include <rte_version.h>
+
+#include "core/base/number.h"
+#include "net/admin/admin.h"
+#include "net/admin/inspect.h"
+
+#if RTE_VERSION < RTE_VERSION_NUM(23, 3, 0, 0)
+#define rte_tel_data_add_dict_uint rte_tel_data_add_dict_u64
+#endif
+
+static pthread_mutex_t desks_lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, desk) desks;
+
+static int tell(struct rte_tel_data *data, const struct figure *figure, const void *report)
+{
+    rte_tel_data_start_dict(data);
+    for (; figure->name; figure++) {
+        if (figure->text_bytes)
+            rte_tel_data_add_dict_string(data, figure->name, figure_text(figure, report));
+        else
+            rte_tel_data_add_dict_uint(data, figure->name, figure_number(figure, report));
+    }
+    return 0;
+}
+
+static int tell_hub(struct desk *desk, uint64_t unused, struct rte_tel_data *data)
+{
+    struct hub_report report;
+
+    desk_report(desk, &report);
+    return tell(data, hub_figures, &report);
+}
+
+static int list_ports(struct desk *desk, uint64_t unused, struct rte_tel_data *data)
+{
+    rte_tel_data_start_array(data, RTE_TEL_INT_VAL);
+    for (unsigned i = 0; i < desk->hub->ports.count; i++)
+        rte_tel_data_add_array_int(data, i);
+    return 0;
+}
+
+static int tell_port(struct desk *desk, uint64_t index, struct rte_tel_data *data)
+{
+    struct port_report report;
+
+    return inspect_port(desk->hub, index, &report) ? tell(data, port_figures, &report) : -EINVAL;
+}
+
+static int list_links(struct desk *desk, uint64_t first, struct rte_tel_data *data)
+{
+    uint64_t cursor = link_cursor(first);
+    struct link_report report;
+
+    rte_tel_data_start_array(data, RTE_TEL_INT_VAL);
+    while (inspect_next_link(desk->hub, &cursor, &report) &&
+           rte_tel_data_add_array_int(data, report.id) == 0)
+        continue;
+    return 0;
+}
+
+static int tell_link(struct desk *desk, uint64_t id, struct rte_tel_data *data)
+{
+    uint64_t cursor = link_cursor(id);
+    struct link_report report;
+
+    if (!inspect_next_link(desk->hub, &cursor, &report) || report.id != id)
+        return -EINVAL;
+    return tell(data, link_figures, &report);
+}
+
+static const struct topic {
+    const char *name;
+    int (*answer)(struct desk *desk, uint64_t number, struct rte_tel_data *data);
+    const char *help;
+} topics[] = {
+    {"/shfi/hub", tell_hub, "Returns the hub's counters. Takes no parameters"},
+    {"/shfi/ports", list_ports, "Returns the hub's ports. Takes no parameters"},
+    {"/shfi/port", tell_port, "Returns a port's state and counters. Parameters: int port"},
+    {"/shfi/links", list_links, "Returns the links' ids. Parameters: int least id (optional)"},
+    {"/shfi/link", tell_link, "Returns a link's state and counters. Parameters: int id"},
+};
+
+static int answer(const char *name, const char *parameter, struct rte_tel_data *data)
+{
+    uint64_t number = 0;
+    int error = -EINVAL;
+
+    if (parameter && !parse_whole(parameter, 0, UINT32_MAX, &number))
+        return error;
+    pthread_mutex_lock(&desks_lock);
+    for (size_t i = 0; i < RTE_DIM(topics) && !LIST_EMPTY(&desks); i++) {
+        if (strcmp(name, topics[i].name) == 0)
+            error = topics[i].answer(LIST_FIRST(&desks), number, data);
+    }
+    pthread_mutex_unlock(&desks_lock);
+    return error;
+}
+
+static void register_topics(void)
+{
+    for (size_t i = 0; i < RTE_DIM(topics); i++)
+        rte_telemetry_register_cmd(topics[i].name, answer, topics[i].help);
+}
+
+void telemetry_add(struct desk *desk)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, register_topics);
+    pthread_mutex_lock(&desks_lock);
+    LIST_INSERT_HEAD(&desks, desk, entry);
+    pthread_mutex_unlock(&desks_lock);
+}
+
+void telemetry_remove(struct desk *desk)
+{
+    pthread_mutex_lock(&desks_lock);
+    LIST_REMOVE(desk, entry);
+    pthread_mutex_unlock(&desks_lock);
+}

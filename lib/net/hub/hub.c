@@ -1,0 +1,298 @@
+#include "net/hub/hub.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "core/base/backoff.h"
+#include "core/base/error.h"
+#include "net/hub/shard.h"
+#include "net/port/eal.h"
+
+#define LONGEST_DRAIN (30 * SECOND)
+
+enum {
+    REACH_NAP_US = 200
+};
+
+/* Declares `shard`. */
+#define FOR_EACH_SHARD(hub)                                                                        \
+    for (struct shard *shard = (hub)->shards; shard < (hub)->shards + (hub)->shard_count; shard++)
+
+static bool try_lock(struct shard *shard)
+{
+    return likely(!atomic_load_explicit(&shard->visitors, memory_order_relaxed)) &&
+           pthread_mutex_trylock(&shard->lock) == 0;
+}
+
+/* Racing increments may merge, which is fine: the thread only asks whether the count has changed.
+ */
+static void count_poll(struct shard *shard)
+{
+    atomic_store_explicit(&shard->polls,
+                          atomic_load_explicit(&shard->polls, memory_order_relaxed) + 1,
+                          memory_order_relaxed);
+}
+
+bool hub_poll(struct hub *hub)
+{
+    bool moved = false;
+
+    FOR_EACH_SHARD (hub) {
+        count_poll(shard);
+        if (try_lock(shard)) {
+            moved |= shard_run(shard);
+            shard_unlock(shard);
+        }
+    }
+    return moved;
+}
+
+bool hub_push(struct hub *hub, bool *has_backlog)
+{
+    bool moved = false;
+
+    *has_backlog = false;
+    FOR_EACH_SHARD (hub) {
+        count_poll(shard);
+        if (!try_lock(shard))
+            shard_lock(shard);
+        moved |= shard_run(shard);
+        *has_backlog |= shard->has_backlog;
+        shard_unlock(shard);
+    }
+    return moved;
+}
+
+bool hub_listen(struct hub *hub)
+{
+    if (hub->shard_count > 1 || !try_lock(hub->shards))
+        return false;
+    bool heard = shard_listen(hub->shards);
+
+    shard_unlock(hub->shards);
+    return heard;
+}
+
+void hub_hand_over(struct hub *hub)
+{
+    FOR_EACH_SHARD (hub) {
+        atomic_store(&shard->handed_over, true);
+        standin_nudge(&shard->standin);
+    }
+}
+
+enum verdict hub_reach(struct hub *hub, uint32_t id, uint64_t timeout)
+{
+    struct shard *shard = &hub->shards[hub_isr(id) % hub->shard_count];
+    enum verdict verdict = VERDICT_NO_ROOM;
+
+    shard_lock(shard);
+    shard_read_clock(shard);
+    struct neighbour *neighbour = relay_neighbour(&shard->relay, id);
+    const uint64_t deadline = shard->relay.now + timeout;
+
+    if (neighbour) {
+        const struct link *link = &neighbour->link;
+
+        relay_hail(neighbour);
+        while (shard_run(shard),
+               link->state != LINK_UP && link->state != LINK_DOWN && shard->relay.now < deadline) {
+            shard_unlock(shard);
+            usleep(REACH_NAP_US);
+            shard_lock(shard);
+        }
+        verdict = link->state == LINK_UP        ? VERDICT_NONE
+                  : link->state == LINK_DOWN    ? neighbour->last_loss
+                  : link->state == LINK_PROVING ? VERDICT_SMALL_MTU
+                                                : VERDICT_UNREACHABLE;
+    }
+    shard_unlock(shard);
+    return verdict;
+}
+
+void hub_count(struct hub *hub, struct shfi_counters *counters)
+{
+    FOR_EACH_SHARD (hub) {
+        shard_lock(shard);
+        counters->frames_sent += shard->counters.frames_sent;
+        counters->frames_received += shard->counters.frames_received;
+        counters->frames_resent += shard->counters.frames_resent;
+        counters->frames_forwarded += shard->counters.frames_forwarded;
+        counters->frames_damaged += shard->counters.frames_damaged;
+        counters->frames_stray += shard->counters.frames_stray;
+        counters->frames_dropped += shard->counters.frames_dropped + shard->faults.dropped;
+        counters->wrong_keys += shard->counters.wrong_keys;
+        counters->old_handshakes += shard->counters.old_handshakes;
+        shard_unlock(shard);
+    }
+}
+
+const struct config *hub_config(const struct hub *hub)
+{
+    return hub->config;
+}
+
+const struct folder *hub_folder(const struct hub *hub)
+{
+    return &hub->folder;
+}
+
+struct hub_seats hub_seats(const struct hub *hub)
+{
+    return (struct hub_seats){hub->shards->endpoint.seat.number, hub->shard_count,
+                              hub->config->id % WINDOWS_PER_ISR, hub->config->dead_after};
+}
+
+/* Starting and stopping. */
+
+static bool run_towards_idle(struct hub *hub, bool *moved)
+{
+    bool idle = true;
+
+    *moved = false;
+    FOR_EACH_SHARD (hub) {
+        shard_lock(shard);
+        atomic_store(&shard->sockets_due, true);
+        *moved |= shard_run(shard);
+        idle &= shard->stopped || relay_is_idle(&shard->relay);
+        shard_unlock(shard);
+    }
+    return idle && !*moved;
+}
+
+/*
+ * A silent link is waited for until its time-out, except by a daemon, which has promised to stop.
+ * Otherwise the limit counts only time in which frames move, since other processes that use the hub
+ * may never stop sending.
+ */
+static void drain(struct hub *hub)
+{
+    struct patience patience = {0};
+    uint8_t crowded = 0;
+    bool moved;
+
+    for (uint64_t spent = 0, before = now_ns();
+         spent < LONGEST_DRAIN && !run_towards_idle(hub, &moved);) {
+        hub->drain_rounds++;
+        if (moved)
+            patience = (struct patience){0};
+        else if (patience_spent(&patience, &crowded))
+            usleep(MILLISECOND / MICROSECOND);
+        const uint64_t now = now_ns();
+
+        spent += moved || hub->role == HUB_DAEMON ? now - before : 0;
+        before = now;
+    }
+}
+
+void hub_stop(struct hub *hub)
+{
+    drain(hub);
+    FOR_EACH_SHARD (hub) {
+        shard_lock(shard);
+        if (!shard->stopped) {
+            relay_close(&shard->relay);
+            ports_flush(shard->ports);
+            endpoint_vacate(&shard->endpoint);
+        }
+        shard->stopped = true;
+        shard_unlock(shard);
+    }
+}
+
+/*
+ * exit() may come from a signal handler that has interrupted this thread inside the hub, or inside
+ * malloc(), so the hub's own thread does the work. If that gets stuck behind a lock which this
+ * thread holds, the process ends as if it had been killed.
+ */
+static void stop_at_exit(void *object)
+{
+    struct hub *hub = object;
+
+    atomic_store(&hub->exiting, true);
+    standin_nudge(&hub->shards->standin);
+    for (unsigned naps = 0, rounds = 0;
+         !hub->shards[hub->shard_count - 1].stopped && naps < EXIT_STUCK_MS; naps++) {
+        usleep(MILLISECOND / MICROSECOND);
+        if (rounds != hub->drain_rounds)
+            naps = 0;
+        rounds = hub->drain_rounds;
+    }
+}
+
+static void stop_at_cleanup(void *hub)
+{
+    hub_stop(hub);
+}
+
+static void destroy(struct hub *hub)
+{
+    FOR_EACH_SHARD (hub)
+        standin_stop(&shard->standin);
+    FOR_EACH_SHARD (hub) {
+        if (shard->ports)
+            relay_close(&shard->relay);
+        endpoint_close(&shard->endpoint);
+    }
+    ports_close(&hub->ports);
+    folder_close(&hub->folder);
+    config_free(hub->config);
+    free(hub);
+}
+
+static int start(struct hub *hub, const struct folder *folder)
+{
+    struct config *config = hub->config;
+    int error = folder_open(&hub->folder, folder->path, folder->fabric, folder->isr);
+
+    while (!error && hub->shard_count < config->ports.users) {
+        error =
+            shard_open(&hub->shards[hub->shard_count], hub,
+                       config->launched ? ENDPOINT_ANY_HUB : (int)(FOLDER_HUB + hub->shard_count));
+        hub->shard_count += !error;
+    }
+    if (error == -EADDRINUSE)
+        return fail(EADDRINUSE, "a hub for ISR %u of fabric '%s' runs already", folder->isr,
+                    folder->fabric);
+    if (!error)
+        error = config_read_key(config);
+    config->ports.telemetry = hub->role == HUB_DAEMON;
+    if (!error)
+        error = ports_open(&hub->ports, &config->ports);
+    FOR_EACH_SHARD (hub)
+        error = error ? error : shard_start(shard);
+    return error;
+}
+
+int hub_open(const struct folder *folder, struct config *config, enum hub_role role,
+             struct hub **result)
+{
+    struct hub *hub = calloc(1, sizeof *hub + config->ports.users * sizeof(struct shard));
+
+    if (!hub) {
+        config_free(config);
+        return fail_no_memory();
+    }
+    hub->config = config;
+    hub->role = role;
+    eal_hold();
+    int error = start(hub, folder);
+
+    if (error)
+        destroy(hub);
+    else
+        ports_stop_at_cleanup(&hub->ports, stop_at_cleanup, hub);
+    eal_release();
+    if (error)
+        return error;
+    last_rite_add(&hub->rite, stop_at_exit, hub);
+    *result = hub;
+    return 0;
+}
+
+void hub_close(struct hub *hub)
+{
+    last_rite_remove(&hub->rite);
+    hub_stop(hub);
+    destroy(hub);
+}

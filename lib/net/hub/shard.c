@@ -1,0 +1,359 @@
+#include "net/hub/shard.h"
+
+#include <sched.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "core/base/backoff.h"
+#include "core/base/error.h"
+
+#define EMBEDDED_SPIN (200 * MICROSECOND) /* after any work */
+#define DAEMON_SPIN (2 * MILLISECOND)
+#define SOCKETS_EVERY (100 * MICROSECOND) /* while it spins, and so is not watching them */
+#define DOZE_AFTER SECOND
+
+/* A shard that has not run for longer than this, which is several naps, was stopped or starved. */
+#define LONGEST_STEP (25 * MILLISECOND)
+
+enum {
+    LISTEN_LOOKS = 48,
+    NAP_MS = 1, /* the ports have no interrupts */
+    DOZE_MS = 5,
+};
+
+/* The relay and the ports. */
+
+static uint8_t *wire_take(void *shard)
+{
+    return ports_take(((struct shard *)shard)->ports->ports);
+}
+
+static void wire_send(void *shard, struct path path, uint8_t *frame, size_t length)
+{
+    ports_send(((struct shard *)shard)->ports, path, frame, length);
+}
+
+static void wire_drop(void *shard, uint8_t *frame)
+{
+    ports_drop(frame);
+}
+
+/* Over UDP, our first port speaks to its first address, and so on. */
+static struct path wire_path_to(void *shard, uint32_t id, struct path heard)
+{
+    const struct config *config = ((struct shard *)shard)->hub->config;
+    const struct station *station = config->ports.udp_port ? config_station(config, id) : NULL;
+
+    if (station)
+        heard.place =
+            udp_place(station->addresses[heard.port % station->address_count], station->udp_port);
+    return heard;
+}
+
+static uint64_t wire_random(void *shard)
+{
+    return random_word();
+}
+
+static void to_relay(void *relay, const uint8_t *frame, size_t length, struct path heard)
+{
+    relay_input(relay, frame, length, heard);
+}
+
+static void from_port(void *argument, const uint8_t *frame, size_t length, struct path heard)
+{
+    struct shard *shard = argument;
+
+    if (unlikely(shard->faulty))
+        faults_pass(&shard->faults, frame, length, heard, shard->relay.now);
+    else
+        relay_input(&shard->relay, frame, length, heard);
+}
+
+/* The relay and the endpoint. */
+
+/* A roll call opens nothing: it asks for the first port of the switch from that number on. */
+static enum verdict answer_roll_call(const struct folder *folder, struct call *call)
+{
+    int port = folder_next_switch_port(folder, address_window(call->to));
+
+    if (port < 0)
+        return VERDICT_ABSENT;
+    call->to = address_of(folder->isr, port);
+    return VERDICT_REFERRED;
+}
+
+static void call_window(void *shard, struct mirror *mirror)
+{
+    struct endpoint *endpoint = &((struct shard *)shard)->endpoint;
+    struct channel *channel = &mirror->channel;
+
+    if (channel->call.job == JOB_ID_ROLL_CALL)
+        channel->verdict = answer_roll_call(endpoint->folder, &channel->call);
+    else if (endpoint_call(endpoint, channel, 0))
+        channel->verdict = VERDICT_NO_ROOM;
+    else
+        return;
+    relay_ended(mirror);
+}
+
+static void answer_window(void *shard, struct mirror *mirror, enum verdict verdict)
+{
+    endpoint_answer(&((struct shard *)shard)->endpoint, &mirror->channel, verdict);
+}
+
+static void release_window(void *shard, struct mirror *mirror, enum verdict verdict)
+{
+    endpoint_drop(&((struct shard *)shard)->endpoint, &mirror->channel, verdict);
+}
+
+static void report(void *shard, struct hub_event event)
+{
+    const struct hub *hub = ((struct shard *)shard)->hub;
+
+    if (hub->watcher)
+        hub->watcher(hub->watcher_context, &event);
+}
+
+static enum verdict called(void *owner, const struct call *call, struct channel **channel)
+{
+    struct shard *shard = owner;
+    struct mirror *mirror = NULL;
+    enum verdict verdict =
+        shard->stopped ? VERDICT_NO_HUB : relay_call(&shard->relay, call, &mirror);
+
+    *channel = (struct channel *)mirror;
+    return verdict;
+}
+
+static void opened(void *owner, struct channel *channel)
+{
+    struct shard *shard = owner;
+    struct ucred peer;
+
+    if (getsockopt(channel->socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) ||
+        peer.pid != getpid())
+        shard->serves_others = true;
+    relay_opened((struct mirror *)channel);
+}
+
+static void ended(void *owner, struct channel *channel)
+{
+    relay_ended((struct mirror *)channel);
+}
+
+/* Running. */
+
+static void do_rare_work(struct shard *shard)
+{
+    if (atomic_exchange(&shard->sockets_due, false))
+        endpoint_service(&shard->endpoint, 0);
+    if (shard->armed)
+        poller_wake(&shard->endpoint.poller);
+    shard->armed = false;
+    if (shard->ports->now < shard->tend_ports_at)
+        return;
+    shard->tend_ports_at = ports_tend(shard->ports);
+    for (struct bounce bounce; ports_next_bounce(shard->ports, &bounce);)
+        relay_bounced(&shard->relay, bounce.bytes);
+}
+
+/* Sends first, since the caller has often just written something that is waited for. */
+static bool move(struct shard *shard)
+{
+    struct poller *poller = &shard->endpoint.poller;
+    bool moved = false;
+
+    poller_poll(poller);
+    shard->has_backlog = false;
+    for (unsigned i = 0, at = poller_polls(poller); i < poller->hot_count; i++) {
+        struct channel *channel = poller->hot[(at + i) % poller->hot_count];
+
+        moved |= relay_pump((struct mirror *)channel);
+        shard->has_backlog |= channel->duties;
+    }
+    relay_flush(&shard->relay);
+    ports_flush(shard->ports);
+    moved |= ports_receive(shard->ports, from_port, shard) > 0;
+    if (unlikely(shard->faulty))
+        faults_flush(&shard->faults, shard->relay.now);
+    return moved;
+}
+
+void shard_read_clock(struct shard *shard)
+{
+    shard->ports->now = now_ns();
+    shard->relay.now = running_clock_read(&shard->clock, shard->ports->now, LONGEST_STEP);
+}
+
+bool shard_run(struct shard *shard)
+{
+    if (unlikely(shard->stopped))
+        return false;
+    shard_read_clock(shard);
+    if (unlikely(atomic_load_explicit(&shard->sockets_due, memory_order_relaxed) || shard->armed ||
+                 shard->ports->now >= shard->tend_ports_at))
+        do_rare_work(shard);
+    return move(shard);
+}
+
+bool shard_listen(struct shard *shard)
+{
+    const struct ports *ports = shard->ports->ports;
+    unsigned cost =
+        ports->port[0].is_socket ? LISTEN_LOOKS / 8 : ports->count; /* a system call is slow */
+    bool heard = false;
+
+    for (unsigned looks = 0; !heard && !shard->stopped && looks < LISTEN_LOOKS; looks += cost) {
+        rte_pause();
+        heard = ports_receive(shard->ports, from_port, shard);
+    }
+    return heard;
+}
+
+void shard_lock(struct shard *shard)
+{
+    shard->visitors++;
+    pthread_mutex_lock(&shard->lock);
+    shard->visitors--;
+}
+
+void shard_unlock(struct shard *shard)
+{
+    pthread_mutex_unlock(&shard->lock);
+}
+
+/* The thread. */
+
+static bool others_have_polled(struct shard *shard)
+{
+    unsigned before = shard->polls_seen;
+
+    shard->polls_seen = atomic_load_explicit(&shard->polls, memory_order_relaxed);
+    return shard->polls_seen != before;
+}
+
+/* True if there was nothing to do even after the windows were asked to ring. */
+static bool try_to_sleep(struct shard *shard)
+{
+    unsigned wakings = poller_arm(&shard->endpoint.poller, WAKE_ALL);
+
+    shard->armed = true;
+    return !move(shard) && shard->endpoint.poller.wakings == wakings;
+}
+
+/* Runs until there is nothing to do, or somebody else is doing it. Pings alone are not worth a
+ * spin. */
+static void work(struct shard *shard)
+{
+    uint64_t spin = shard->hub->role == HUB_DAEMON ? DAEMON_SPIN : EMBEDDED_SPIN;
+    uint64_t sockets_at = now_ns() + SOCKETS_EVERY;
+    struct patience patience = {0};
+
+    for (bool sleep = false; !sleep && !atomic_load(&shard->standin.stopping) &&
+                             !shard->hub->exiting && !others_have_polled(shard);) {
+        pthread_mutex_lock(&shard->lock);
+        uint64_t traffic =
+            shard->relay.traffic + shard->counters.frames_forwarded + shard->ports->passed_on;
+        bool moved = shard_run(shard);
+        uint64_t now = shard->ports->now;
+
+        if (traffic !=
+            shard->relay.traffic + shard->counters.frames_forwarded + shard->ports->passed_on)
+            shard->worked_at = now;
+        sleep = shard->stopped || (!moved && now >= shard->worked_at + spin && try_to_sleep(shard));
+        pthread_mutex_unlock(&shard->lock);
+        if (now >= sockets_at) {
+            atomic_store(&shard->sockets_due, true);
+            sockets_at = now + SOCKETS_EVERY;
+        }
+        if (shard->visitors || (moved && shard->crowded))
+            sched_yield();
+        if (moved || (!sleep && patience_spent(&patience, &shard->crowded)))
+            patience = (struct patience){0};
+    }
+}
+
+static struct standin_rest take_turn(void *object, bool readable)
+{
+    struct shard *shard = object;
+    bool polled = others_have_polled(shard);
+
+    if (shard->hub->exiting) {
+        if (shard == shard->hub->shards)
+            hub_stop(shard->hub);
+        return (struct standin_rest){-1, false};
+    }
+    if (readable)
+        atomic_store(&shard->sockets_due, true);
+    /*
+     * Those who poll handle the sockets too, and soon: we need not watch them meanwhile. They say
+     * when they leave packets of their own behind, but those of other processes need a short nap.
+     */
+    if (!atomic_exchange(&shard->handed_over, false) && polled) {
+        shard->worked_at = now_ns() - EMBEDDED_SPIN;
+        return readable || shard->serves_others ? (struct standin_rest){NAP_MS, !readable}
+                                                : standin_stand_by(&shard->standin, true);
+    }
+    standin_step_in(&shard->standin);
+    work(shard);
+    return (struct standin_rest){now_ns() - shard->worked_at < DOZE_AFTER ? NAP_MS : DOZE_MS,
+                                 !shard->stopped};
+}
+
+/* Starting. */
+
+int shard_open(struct shard *shard, struct hub *hub, int seat)
+{
+    static const struct endpoint_ops ops = {.called = called, .opened = opened, .ended = ended};
+
+    pthread_mutex_init(&shard->lock, NULL);
+    shard->hub = hub;
+    shard->endpoint.ops = &ops;
+    shard->endpoint.owner = shard;
+    shard->endpoint.folder = &hub->folder;
+    shard->endpoint.counters = &shard->counters;
+    shard->endpoint.hub.timeout = hub->config->dead_after;
+    return endpoint_open(&shard->endpoint, seat);
+}
+
+int shard_start(struct shard *shard)
+{
+    static const struct link_wire wire = {wire_take, wire_send, wire_drop, wire_path_to,
+                                          wire_random};
+    static const struct relay_ops ops = {call_window, answer_window, release_window, report};
+    struct hub *hub = shard->hub;
+    const struct config *config = hub->config;
+    unsigned number = shard - hub->shards;
+    cpu_set_t cpus;
+
+    shard->ports = &hub->ports.users[number];
+    shard->ports->counters = &shard->counters;
+    shard->relay.ops = &ops;
+    shard->relay.owner = shard;
+    shard->relay.host = (struct link_host){
+        .wire_ops = &wire,
+        .wire = shard,
+        .counters = &shard->counters,
+        .id = config->id + number,
+        .ports = hub->ports.count,
+        .spare_buffers = hub->ports.spare_buffers,
+        .mtu = config->ports.mtu - (config->ports.udp_port ? UDP_OVERHEAD_BYTES : 0)};
+    relay_init(&shard->relay, config);
+    shard->faulty = faults_any(&config->faults);
+    faults_init(&shard->faults, config->faults, config->fault_seed << 32 | shard->relay.host.id,
+                to_relay, &shard->relay);
+    shard->worked_at = now_ns() - DAEMON_SPIN;
+
+    int error =
+        standin_start(&shard->standin, "shfi-hub", shard->endpoint.events, take_turn, shard);
+
+    if (error || hub->role != HUB_DAEMON || config->cpus[number] < 0)
+        return error;
+    CPU_ZERO(&cpus);
+    CPU_SET(config->cpus[number], &cpus);
+    if (pthread_setaffinity_np(shard->standin.thread, sizeof cpus, &cpus))
+        return fail(EINVAL, "CPU %d is in lcores, but this process may not use it",
+                    config->cpus[number]);
+    return 0;
+}

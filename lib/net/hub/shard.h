@@ -1,0 +1,65 @@
+/* A hub's insides. It has a shard for each lcore, with whole links; on the wire, each is a hub. */
+#pragma once
+
+#include "core/base/process.h"
+#include "core/base/worker.h"
+#include "net/hub/hub.h"
+#include "net/hub/relay.h"
+
+struct shard {
+    pthread_mutex_t lock; /* guards all below but the atomics */
+    atomic_uint polls;    /* by anyone but the shard's thread */
+    atomic_uint visitors; /* who wait for the lock, and to whom a busy thread must give way */
+    atomic_bool handed_over;
+    atomic_bool sockets_due;
+    atomic_bool stopped;
+    atomic_bool serves_others; /* a window of another process has used it */
+    bool has_backlog;          /* the last run left packets in some FIFO */
+    bool armed;
+    bool faulty;
+    uint64_t tend_ports_at;
+    struct running_clock clock; /* the relay's */
+    struct hub *hub;
+    struct port_user *ports;
+    struct shfi_counters counters;
+    struct endpoint endpoint;
+    struct relay relay;
+    struct faults faults;
+
+    /* The thread's own. */
+    struct standin standin;
+    unsigned polls_seen;
+    uint64_t worked_at;
+    uint8_t crowded;
+};
+
+typedef void hub_watcher(void *context, const struct hub_event *event);
+
+struct hub {
+    struct config *config;
+    enum hub_role role;
+    hub_watcher *watcher; /* changes only while every shard is locked */
+    void *watcher_context;
+    struct last_rite rite;
+    atomic_bool exiting;      /* asks the first shard's thread to stop the hub */
+    atomic_uint drain_rounds; /* shows that it is doing so */
+    struct folder folder;
+    struct ports ports;
+    unsigned shard_count;
+    struct shard shards[];
+};
+
+/* Takes the seat. The shard starts as zeros. */
+int shard_open(struct shard *shard, struct hub *hub, int seat);
+
+/* Once the ports are open. */
+int shard_start(struct shard *shard);
+
+/* For anyone who cannot just try again later. */
+void shard_lock(struct shard *shard);
+void shard_unlock(struct shard *shard);
+
+/* These need the lock. */
+void shard_read_clock(struct shard *shard);
+bool shard_run(struct shard *shard);
+bool shard_listen(struct shard *shard);

@@ -1,0 +1,290 @@
+/*
+ * A hello offers a nonce. A welcome offers another and names the first. A hub begins a session only
+ * on a welcome that names its own unused nonce, so a recording of an old handshake begins none.
+ * Session numbers come from the nonces and the key, and are never broadcast.
+ */
+#include <sodium.h>
+
+#include "net/link/internal.h"
+
+enum {
+    MOST_PORTS = 64,
+    PAUSES_PER_EXPLORATION = 16,
+};
+
+struct digest {
+    uint64_t left;
+    uint64_t right;
+};
+
+enum purpose {
+    FOR_HELLO = LINK_HELLO,
+    FOR_WELCOME = LINK_WELCOME,
+    FOR_SESSION,
+};
+
+static struct digest digest(const struct link_host *host, enum purpose purpose, uint32_t from,
+                            uint32_t to, uint64_t from_nonce, uint64_t to_nonce)
+{
+    uint64_t text[] = {htobe64(purpose), htobe64((uint64_t)from << 32 | to), htobe64(from_nonce),
+                       htobe64(to_nonce)};
+    struct digest result;
+
+    crypto_generichash((uint8_t *)&result, sizeof result, (uint8_t *)text, sizeof text, host->key,
+                       sizeof host->key);
+    return result;
+}
+
+bool link_knows_key(const struct link_host *host, const uint8_t *frame)
+{
+    const uint8_t *body = frame + WIRE_END_link;
+
+    if (link_kind(frame) > LINK_WELCOME || link_length(frame) != WIRE_END_handshake)
+        return false;
+    struct digest proof =
+        digest(host, link_kind(frame), hub_id(link_src_isr(frame), link_src_hub(frame)), host->id,
+               handshake_nonce(body), link_session(frame));
+
+    return crypto_verify_16((uint8_t *)&proof, body + sizeof(uint64_t)) == 0;
+}
+
+static void greet(struct link *link, enum link_kind kind, const struct way *way, uint64_t ours,
+                  uint64_t theirs)
+{
+    struct digest proof =
+        digest(link->host, (enum purpose)kind, link->host->id, link->id, ours, theirs);
+    uint64_t body[] = {bits_handshake_nonce(ours), proof.left, proof.right};
+
+    frame_transmit_once(link, (struct heading){.kind = kind, .way = way, .session = theirs}, body,
+                        sizeof body, 0);
+}
+
+/* Beginning and ending. */
+
+void link_init(struct link *link, struct link_host *host, uint32_t id, enum route route,
+               uint32_t via)
+{
+    *link = (struct link){
+        .host = host, .id = id, .route = route, .next_nonce = host->wire_ops->random(host->wire)};
+    link->ways[LINK_INDIRECT_WAY].via = via;
+    ways_forget(link);
+}
+
+static void forget_session(struct link *link)
+{
+    stream_end(link);
+    ways_forget(link);
+    link->state = LINK_DOWN;
+    link->short_pongs_since = 0;
+    link->has_bounced = false;
+}
+
+static void lose(struct link *link, enum verdict verdict)
+{
+    forget_session(link);
+    link->host->ops->lost(link, verdict);
+}
+
+/* The far hub has started again. If it missed any frames, windows must hear that the link failed.
+ */
+static void lose_to_restart(struct link *link)
+{
+    lose(link, link_is_idle(link) ? VERDICT_DIED : VERDICT_UNREACHABLE);
+}
+
+/*
+ * Short pings have been answered for a good while, and long ones not. A handshake is short frames
+ * too, and a port may be stuck for good after it was given a long one.
+ */
+static bool only_short_frames_pass(const struct link *link, uint64_t now)
+{
+    return (link->state == LINK_PROVING && now > link->proved_at + link->host->dead_after / 2) ||
+           (link->short_pongs_since &&
+            link->short_pong_at > link->proved_at + timer_span(link) / 2 &&
+            link->short_pong_at > link->short_pongs_since + timer_span(link) / 4);
+}
+
+void link_close(struct link *link)
+{
+    struct heading goodbye = {
+        .kind = LINK_GOODBYE, .way = &link->ways[link->way], .session = link->far_session};
+
+    /* Nobody acknowledges a goodbye. If all are lost, the far end waits for its time-out. */
+    for (int i = 0; link->state >= LINK_PROVING && goodbye.way->known && i < 3; i++)
+        frame_transmit_once(link, goodbye, NULL, 0, 0);
+    forget_session(link);
+}
+
+void link_call_since(struct link *link, uint64_t since, uint64_t now)
+{
+    link->state = LINK_CALLING;
+    link->began_at = link->hello_at = now;
+    link->proved_at = since;
+}
+
+void link_call(struct link *link, uint64_t now)
+{
+    if (link->state == LINK_UP)
+        ways_doubt(link, now);
+    if (link->state == LINK_DOWN)
+        link_call_since(link, now, now);
+}
+
+static void begin_session(struct link *link, uint64_t far_nonce, uint64_t now)
+{
+    struct link_host *host = link->host;
+
+    if (link->state >= LINK_PROVING)
+        lose_to_restart(link);
+    link->state = LINK_PROVING;
+    link->nonce = link->next_nonce;
+    link->far_nonce = far_nonce;
+    link->next_nonce = host->wire_ops->random(host->wire);
+    link->session =
+        be64toh(digest(host, FOR_SESSION, link->id, host->id, far_nonce, link->nonce).left);
+    link->far_session =
+        be64toh(digest(host, FOR_SESSION, host->id, link->id, link->nonce, far_nonce).left);
+    link->began_at = link->hello_at = link->proved_at = now;
+    stream_begin(link);
+}
+
+/* Input. */
+
+static void take_handshake(struct link *link, const uint8_t *frame, const struct way *back,
+                           uint64_t now)
+{
+    uint64_t theirs = handshake_nonce(frame + WIRE_END_link);
+    bool current = link->state >= LINK_PROVING && theirs == link->far_nonce;
+
+    if (link_kind(frame) == LINK_HELLO) {
+        greet(link, LINK_WELCOME, back, current ? link->nonce : link->next_nonce, theirs);
+        return;
+    }
+    if (link_session(frame) == link->next_nonce) {
+        begin_session(link, theirs, now);
+    } else if (link->state == LINK_UP && !current && link_session(frame) == link->nonce &&
+               !ways_any_works(link)) {
+        lose_to_restart(link); /* it answers our hello as a stranger would */
+        return;
+    } else if (!current || link_session(frame) != link->nonce) {
+        link->host->counters->old_handshakes++;
+        return;
+    }
+    ways_learn(link, back, now);
+}
+
+static __rte_noinline void take_signal(struct link *link, const uint8_t *frame, struct path heard,
+                                       uint64_t now)
+{
+    struct way back = way_back(link, frame, heard);
+
+    if (link_kind(frame) <= LINK_WELCOME) {
+        take_handshake(link, frame, &back, now);
+    } else if (link_kind(frame) == LINK_GOODBYE) {
+        stream_input(link, frame, now);
+        lose(link, only_short_frames_pass(link, now) ? VERDICT_SMALL_MTU : VERDICT_DIED);
+    } else if (link_length(frame) < WIRE_END_ping) {
+        link->host->counters->frames_damaged++;
+    } else if (link_kind(frame) == LINK_PING) {
+        ways_learn(link, &back, now);
+        ways_take_ping(link, frame, &back);
+    } else {
+        ways_take_pong(link, frame, now);
+        if (link->state == LINK_PROVING && way_works(&link->ways[link->way])) {
+            link->state = LINK_UP;
+            link->host->ops->ready(link);
+        }
+    }
+}
+
+void link_input(struct link *link, const uint8_t *frame, struct path heard, uint64_t now)
+{
+    unsigned kind = link_kind(frame);
+
+    if (unlikely(link->state < LINK_PROVING || link_session(frame) != link->session) &&
+        kind > LINK_WELCOME) {
+        link->host->counters->frames_stray++;
+        return;
+    }
+    link->counters.received++;
+    if (likely(kind == LINK_DATA || kind == LINK_ACK))
+        stream_input(link, frame, now);
+    else
+        take_signal(link, frame, heard, now);
+}
+
+/* Only someone who has seen our frames can quote their session number or nonce. */
+void link_bounced(struct link *link, const uint8_t *frame, uint64_t now)
+{
+    const bool is_ours = link->state == LINK_CALLING
+                             ? link_kind(frame) == LINK_HELLO &&
+                                   handshake_nonce(frame + WIRE_END_link) == link->next_nonce
+                             : link->state != LINK_DOWN && link_session(frame) == link->far_session;
+
+    if (!is_ours || link_ticket(frame) || link->has_bounced)
+        return;
+    link->has_bounced = true;
+    ways_doubt(link, now);
+}
+
+/* Timers. */
+
+/* Hellos go on after the link is up, to find the far hub on other ports or at a new address. */
+static void say_hello(struct link *link, uint64_t now)
+{
+    struct way ways[MOST_PORTS + 1];
+    unsigned count = link->state == LINK_PROVING ? 0 : ways_to_explore(link, ways, now);
+    bool settled =
+        link->state == LINK_UP && now - link->began_at > timer_span(link) && ways_any_works(link);
+
+    for (unsigned i = 0; i < count; i++)
+        greet(link, LINK_HELLO, &ways[i],
+              link->state == LINK_CALLING ? link->next_nonce : link->nonce, 0);
+    for (unsigned i = 0; link->state == LINK_PROVING && i <= LINK_INDIRECT_WAY; i++) {
+        if (link->ways[i].known) /* the far hub may not have begun the session yet */
+            greet(link, LINK_WELCOME, &link->ways[i], link->nonce, link->far_nonce);
+    }
+    link->hello_at = now + RTE_MIN(MILLISECOND + (now - link->began_at) / 2,
+                                   longest_pause(link) * (settled ? PAUSES_PER_EXPLORATION : 1));
+}
+
+/*
+ * Pongs are no sign of life while data goes unanswered. A hub that keeps answering only short pings
+ * is not silent, and waiting longer will not cure its path.
+ */
+static uint64_t dead_at(const struct link *link)
+{
+    const struct link_sender *tx = &link->tx;
+
+    if (unlikely(link->short_pongs_since) &&
+        link->short_pong_at > link->short_pongs_since + timer_span(link))
+        return 0;
+    return (tx->oldest != tx->next ? RTE_MIN(link->proved_at, tx->progress_at) : link->proved_at) +
+           link->host->dead_after;
+}
+
+uint64_t link_flush(struct link *link, uint64_t now)
+{
+    if (unlikely(link->has_bounced) && !ways_any_works(link))
+        lose(link, VERDICT_UNREACHABLE);
+    if (unlikely(link->state != LINK_DOWN && now >= dead_at(link))) {
+        enum verdict verdict =
+            only_short_frames_pass(link, now) ? VERDICT_SMALL_MTU : VERDICT_UNREACHABLE;
+
+        link_close(link);
+        link->host->ops->lost(link, verdict);
+    }
+    if (link->state == LINK_DOWN)
+        return NEVER;
+    if (unlikely(now >= link->hello_at))
+        say_hello(link, now);
+    if (link->state == LINK_CALLING)
+        return RTE_MIN(link->hello_at, dead_at(link));
+    if (unlikely(now >= link->ways_due))
+        ways_flush(link, now);
+    uint64_t due = stream_flush(link, now);
+    uint64_t rare = RTE_MIN(link->hello_at, link->ways_due);
+
+    due = RTE_MIN(due, dead_at(link));
+    return RTE_MIN(due, rare);
+}

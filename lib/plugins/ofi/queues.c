@@ -1,0 +1,312 @@
+/* Completion queues and counters. Reading either is what makes progress. */
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "plugins/ofi/transfer.h"
+
+enum {
+    IDLE_POLLS_PER_YIELD = 1024,
+    IDLE_POLLS_TIMED = 16,
+    READS_PER_SPUN_POLL = 4,
+    MOST_UNPOLLED_READS = 64,
+    NAP_MS = 1,
+};
+
+static long switches_so_far(void)
+{
+    struct rusage usage;
+
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_nivcsw;
+}
+
+/* A caller's wait may yield for itself, and a second yield would double the length of a turn. */
+static __rte_noinline void yield_unless_others_have(struct domain *domain)
+{
+    static thread_local long switches;
+    uint8_t crowded = atomic_load_explicit(&domain->crowded, memory_order_relaxed);
+    const long before = switches;
+
+    switches = switches_so_far();
+    if (crowded && switches != before)
+        return;
+    patience_yield(&(struct patience){0}, &crowded);
+    switches = switches_so_far();
+    atomic_store_explicit(&domain->crowded, crowded, memory_order_relaxed);
+}
+
+/* Open MPI's blocking send never yields, so when ranks outnumber cores we must. From outside the
+ * lock. */
+static inline void idle(struct domain *domain, bool must_yield)
+{
+    if (unlikely(must_yield))
+        yield_unless_others_have(domain);
+}
+
+static __rte_noinline void time_idle_polls(struct domain *domain)
+{
+    const uint64_t now = now_ns();
+
+    domain->is_spun_on = domain->idle_polls % IDLE_POLLS_PER_YIELD > IDLE_POLLS_TIMED &&
+                         now - domain->timed_at < IDLE_POLLS_TIMED * MICROSECOND;
+    domain->timed_at = now;
+}
+
+/*
+ * True if it is time to yield. Some programs read between every two steps of their own work. While
+ * those reads are close together and find nothing, most of them need not poll.
+ */
+static inline bool progress(struct domain *domain)
+{
+    const unsigned polls = ++domain->idle_polls % IDLE_POLLS_PER_YIELD;
+
+    if (domain->is_spun_on && polls % READS_PER_SPUN_POLL && !domain->owes_poll)
+        return false;
+    if (domain_progress(domain, 0)) {
+        domain->idle_polls = 0;
+        domain->is_spun_on = false;
+        return false;
+    }
+    if (unlikely(polls == IDLE_POLLS_TIMED || polls == 2 * IDLE_POLLS_TIMED))
+        time_idle_polls(domain);
+    return !polls || atomic_load_explicit(&domain->crowded, memory_order_relaxed);
+}
+
+/* Sleeps until the window has an event, unless other threads may want it. False once the time is
+ * up. */
+static bool nap(struct domain *domain, int timeout_ms, uint64_t start)
+{
+    if (timeout_ms >= 0 && now_ns() - start >= timeout_ms * MILLISECOND)
+        return false;
+    if (!domain->is_threaded)
+        domain_progress(domain, NAP_MS);
+    else if (now_ns() - start > NAP_MS * MILLISECOND)
+        usleep(NAP_MS * 1000 / 10);
+    return true;
+}
+
+static bool can_wait_by(enum fi_wait_obj object)
+{
+    return object == FI_WAIT_NONE || object == FI_WAIT_UNSPEC || object == FI_WAIT_YIELD;
+}
+
+/* Completion queues. Each entry's format is the start of the tagged one's. */
+
+/* A reader goes on until it is told that there is no more, and should not wait for a poll to hear
+ * that. But sends that complete at once must not keep it from ever polling. */
+static ssize_t cq_read(struct fid_cq *fid, void *entries, size_t most)
+{
+    struct cq *cq = (struct cq *)fid;
+    struct domain *domain = cq->domain;
+    size_t count = 0;
+    struct op *op;
+
+    domain_lock(domain);
+    const bool polls = domain->owes_poll ||
+                       ((STAILQ_EMPTY(&cq->completions) || !most) && !cq->just_emptied) ||
+                       ++cq->unpolled_reads % MOST_UNPOLLED_READS == 0;
+    const bool must_yield = polls && progress(domain) && STAILQ_EMPTY(&cq->completions);
+
+    for (; (op = STAILQ_FIRST(&cq->completions)) && !op->error && count < most; count++) {
+        STAILQ_REMOVE_HEAD(&cq->completions, next);
+        if (likely(cq->entry_bytes == sizeof op->result))
+            ((struct fi_cq_tagged_entry *)entries)[count] = op->result;
+        else
+            copy_bytes((uint8_t *)entries + count * cq->entry_bytes, &op->result, cq->entry_bytes);
+        op_free(domain, op);
+    }
+    cq->just_emptied = count && count < most;
+    const ssize_t result = domain_unlock(domain, count       ? (ssize_t)count
+                                                 : !op       ? -FI_EAGAIN
+                                                 : op->error ? -FI_EAVAIL
+                                                             : 0);
+
+    idle(domain, must_yield);
+    return result;
+}
+
+static ssize_t cq_wait(struct fid_cq *fid, void *entries, size_t most, const void *condition,
+                       int timeout_ms)
+{
+    struct cq *cq = (struct cq *)fid;
+    const uint64_t start = now_ns();
+    ssize_t result;
+
+    while ((result = cq_read(fid, entries, most)) == -FI_EAGAIN &&
+           !atomic_exchange(&cq->signalled, false) && nap(cq->domain, timeout_ms, start))
+        continue;
+    return result;
+}
+
+static ssize_t without_sources(ssize_t count, fi_addr_t *sources)
+{
+    for (ssize_t i = 0; i < count; i++)
+        sources[i] = FI_ADDR_NOTAVAIL;
+    return count;
+}
+
+static ssize_t cq_read_from(struct fid_cq *fid, void *entries, size_t most, fi_addr_t *sources)
+{
+    return without_sources(cq_read(fid, entries, most), sources);
+}
+
+static ssize_t cq_wait_from(struct fid_cq *fid, void *entries, size_t most, fi_addr_t *sources,
+                            const void *condition, int timeout_ms)
+{
+    return without_sources(cq_wait(fid, entries, most, condition, timeout_ms), sources);
+}
+
+static ssize_t cq_read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry, uint64_t flags)
+{
+    struct cq *cq = (struct cq *)fid;
+
+    domain_lock(cq->domain);
+    struct op *op = STAILQ_FIRST(&cq->completions);
+
+    if (!op || !op->error)
+        return domain_unlock(cq->domain, -FI_EAGAIN);
+    memcpy(entry, &op->result, sizeof op->result);
+    entry->olen = op->error == FI_ETRUNC ? op->heading.length - op->room : 0;
+    entry->err = entry->prov_errno = op->error;
+    if (FI_VERSION_LT(cq->domain->fabric->fid.api_version, FI_VERSION(1, 5)) ||
+        !entry->err_data_size)
+        entry->err_data = NULL;
+    else
+        entry->err_data_size = 0;
+    STAILQ_REMOVE_HEAD(&cq->completions, next);
+    op_free(cq->domain, op);
+    return domain_unlock(cq->domain, 1);
+}
+
+static int cq_signal(struct fid_cq *fid)
+{
+    atomic_store(&((struct cq *)fid)->signalled, true);
+    return 0;
+}
+
+static const char *cq_strerror(struct fid_cq *fid, int error, const void *data, char *text,
+                               size_t room)
+{
+    return ofi_strerror(error, text, room);
+}
+
+static int cq_close(struct fid *fid)
+{
+    struct cq *cq = (struct cq *)fid;
+
+    domain_lock(cq->domain);
+    for (struct op *op; !cq->users && (op = STAILQ_FIRST(&cq->completions));
+         op_free(cq->domain, op))
+        STAILQ_REMOVE_HEAD(&cq->completions, next);
+    domain_unlock(cq->domain, 0);
+    return domain_free_child(cq->domain, cq, cq->users);
+}
+
+int cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **result,
+            void *context)
+{
+    static struct fi_ops fid_ops = ONLY_CLOSES(cq_close);
+    static struct fi_ops_cq ops = {sizeof ops, cq_read,      cq_read_from, cq_read_error,
+                                   cq_wait,    cq_wait_from, cq_signal,    cq_strerror};
+    static const size_t entry_bytes[] = {
+        sizeof(struct fi_cq_entry), sizeof(struct fi_cq_entry), sizeof(struct fi_cq_msg_entry),
+        sizeof(struct fi_cq_data_entry), sizeof(struct fi_cq_tagged_entry)};
+
+    if ((unsigned)attr->format >= RTE_DIM(entry_bytes) || !can_wait_by(attr->wait_obj))
+        return -FI_ENOSYS;
+    struct cq *cq = domain_new_child((struct domain *)domain, sizeof *cq,
+                                     (struct fid){FI_CLASS_CQ, context, &fid_ops});
+
+    if (!cq)
+        return -FI_ENOMEM;
+    attr->format = attr->format ? attr->format : FI_CQ_FORMAT_CONTEXT;
+    cq->fid.ops = &ops;
+    cq->domain = (struct domain *)domain;
+    cq->entry_bytes = entry_bytes[attr->format];
+    STAILQ_INIT(&cq->completions);
+    *result = &cq->fid;
+    return 0;
+}
+
+/* Counters. */
+
+#define COUNTER ((struct counter *)fid)
+
+static uint64_t read_count(struct counter *counter, const _Atomic uint64_t *count)
+{
+    domain_lock(counter->domain);
+    idle(counter->domain, domain_unlock(counter->domain, progress(counter->domain)));
+    return *count;
+}
+
+static uint64_t read_successes(struct fid_cntr *fid)
+{
+    return read_count(COUNTER, &COUNTER->successes);
+}
+
+static uint64_t read_errors(struct fid_cntr *fid)
+{
+    return read_count(COUNTER, &COUNTER->errors);
+}
+
+static int add_successes(struct fid_cntr *fid, uint64_t count)
+{
+    COUNTER->successes += count;
+    return 0;
+}
+
+static int add_errors(struct fid_cntr *fid, uint64_t count)
+{
+    COUNTER->errors += count;
+    return 0;
+}
+
+static int set_successes(struct fid_cntr *fid, uint64_t count)
+{
+    COUNTER->successes = count;
+    return 0;
+}
+
+static int set_errors(struct fid_cntr *fid, uint64_t count)
+{
+    COUNTER->errors = count;
+    return 0;
+}
+
+static int counter_wait(struct fid_cntr *fid, uint64_t threshold, int timeout_ms)
+{
+    const uint64_t start = now_ns(), errors = COUNTER->errors;
+
+    while (read_successes(fid) < threshold) {
+        if (COUNTER->errors != errors)
+            return -FI_EAVAIL;
+        if (!nap(COUNTER->domain, timeout_ms, start))
+            return -FI_ETIMEDOUT;
+    }
+    return 0;
+}
+
+static int counter_close(struct fid *fid)
+{
+    return domain_free_child(COUNTER->domain, fid, COUNTER->users);
+}
+
+int counter_open(struct fid_domain *domain, struct fi_cntr_attr *attr, struct fid_cntr **result,
+                 void *context)
+{
+    static struct fi_ops fid_ops = ONLY_CLOSES(counter_close);
+    static struct fi_ops_cntr ops = {sizeof ops,    read_successes, read_errors, add_successes,
+                                     set_successes, counter_wait,   add_errors,  set_errors};
+
+    if (attr->events != FI_CNTR_EVENTS_COMP || !can_wait_by(attr->wait_obj))
+        return -FI_ENOSYS;
+    struct counter *counter = domain_new_child((struct domain *)domain, sizeof *counter,
+                                               (struct fid){FI_CLASS_CNTR, context, &fid_ops});
+
+    if (!counter)
+        return -FI_ENOMEM;
+    counter->fid.ops = &ops;
+    counter->domain = (struct domain *)domain;
+    *result = &counter->fid;
+    return 0;
+}

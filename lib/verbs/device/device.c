@@ -1,0 +1,414 @@
+/* A device's life, and who runs its engine: the program while it polls, and otherwise a thread. */
+#include "verbs/device/device.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "core/base/error.h"
+
+#define SPIN_IN_A_STREAM (50 * MICROSECOND)
+#define LOOK_FOR (30 * MICROSECOND)
+#define WATCH_FOR (100 * MILLISECOND)
+#define LONGEST_SLEEP                                                                              \
+    (50 * MILLISECOND) /* less than any time-out, so a post need not wake the thread for that */
+#define LONGEST_PUSH_BACK (10 * MILLISECOND)
+#define LONGEST_GOODBYE (EXIT_STUCK_MS * MILLISECOND)
+/* Short, since silence is the only sign of a process that was killed on another host. */
+#define CM_DEFAULT_TIMEOUT (4 * SECOND)
+
+enum {
+    STAND_BY_MS = 1,
+    GOODBYE_POLL_US = 50,
+    STREAM_PACKETS = 4, /* in one pass; fewer are a conversation, which a spin would only hold up */
+};
+
+thread_local unsigned device_locks_held;
+
+/* The engine's world. What the program sends to this host's QP1 comes back to us, to be passed on.
+ */
+
+static unsigned window_of(const struct device *device, const struct qp_path *path)
+{
+    return path->qpn == MAD_QPN ? device->engine.window : path->qpn >> ROCE_QPN_SHIFT;
+}
+
+static uint8_t *room(void *owner, const struct qp_path *path)
+{
+    struct device *device = owner;
+
+    if (!engine_is_local(&device->engine, path->to)) {
+        device->sending_to = -1;
+        return udp_room(device);
+    }
+    device->sending_to = window_of(device, path);
+    return local_has_room(device, device->sending_to) ? device->packet : NULL;
+}
+
+static void send_packet(void *owner, uint32_t source_qpn, const struct qp_path *path, size_t size)
+{
+    struct device *device = owner;
+
+    if (tap_loses(&device->tap))
+        return;
+    if (device->sending_to < 0)
+        udp_send(device, source_qpn, path, size);
+    else if (likely(local_send(device, device->sending_to, device->packet, size)))
+        tap_see(&device->tap, device->packet, size);
+    else
+        engine_count_unsent(&device->engine, source_qpn, device->packet);
+}
+
+bool device_stall_times_out(const struct device *device, struct stall *stall)
+{
+    const uint64_t now = running_clock_read(&stall->clock, device->engine.now, 2 * LONGEST_SLEEP);
+
+    if (!stall->began_at)
+        stall->began_at = now;
+    return stall->has_timed_out = now - stall->began_at >= device->endpoint.timeout;
+}
+
+void readiness_set(int descriptor, bool is_ready)
+{
+    if (is_ready)
+        eventfd_write(descriptor, 1);
+    else
+        preadv2(descriptor, &(struct iovec){&(eventfd_t){0}, sizeof(eventfd_t)}, 1, -1, RWF_NOWAIT);
+}
+
+static void announce(void *owner, struct eq *eq)
+{
+    if (eq->descriptor >= 0)
+        readiness_set(eq->descriptor, eq_has_events(eq));
+    else
+        server_nudge(&((struct device *)owner)->server);
+}
+
+/* Running it. */
+
+static __rte_always_inline bool send_all(struct device *device)
+{
+    if (unlikely(device->leaving.is_blocked))
+        udp_flush(device);
+    const bool sent = engine_step(&device->engine);
+
+    if (unlikely(device->listen_again_at) && device->engine.now >= device->listen_again_at)
+        udp_listen(device, true); /* after any failure it is tried again */
+    if (unlikely(device->mad_count || device->engine.now >= qp1_due(device)))
+        qp1_run(device);
+    local_flush(device);
+    if (device->leaving.packet_count && !device->leaving.is_blocked)
+        udp_flush(device);
+    return sent;
+}
+
+/* Returns how many packets came, and at least 1 if any went. */
+static unsigned run(struct device *device)
+{
+    device->engine.now = now_ns();
+    const unsigned count = local_receive(device) + (device->socket >= 0 ? udp_receive(device) : 0);
+
+    return count + send_all(device);
+}
+
+static uint64_t next_due(const struct device *device)
+{
+    const uint64_t due = qp1_due(device);
+
+    return RTE_MIN(device->engine.due, due);
+}
+
+/* The program's call has left work, or has undone the sleeping thread's request to be woken. */
+static bool sleep_must_end(const struct device *device)
+{
+    return engine_doorbells(&device->engine) || next_due(device) < device->sleeps_until ||
+           device->endpoint.poller.wakings != device->wakings || local_has_own_packets(device);
+}
+
+static void wake_if_needed(struct device *device)
+{
+    const struct engine *engine = &device->engine;
+    const bool was_needed = atomic_load_explicit(&device->is_needed, memory_order_relaxed);
+    const bool is_needed = engine->armed_cqs > 0 && engine->now >= device->looks_until;
+
+    atomic_store_explicit(&device->is_needed, is_needed, memory_order_relaxed);
+    if (device->sleeps_until ? sleep_must_end(device) : is_needed && !was_needed) {
+        device->sleeps_until = 0;
+        standin_nudge(&device->standin);
+    }
+}
+
+void device_poll(struct device *device)
+{
+    atomic_store_explicit(&device->polls,
+                          atomic_load_explicit(&device->polls, memory_order_relaxed) + 1,
+                          memory_order_relaxed);
+    if (unlikely(atomic_load_explicit(&device->sockets_due, memory_order_relaxed)) &&
+        atomic_exchange(&device->sockets_due, false))
+        endpoint_service(&device->endpoint, 0);
+    run(device);
+    wake_if_needed(device);
+}
+
+/* An answer that comes soon need not wait for the thread to wake, and then for the thread to wake
+ * us. */
+void device_look_for_event(struct device *device, const struct eq *eq)
+{
+    if (fcntl(eq->descriptor, F_GETFL) & O_NONBLOCK)
+        return;
+    const uint64_t end = now_ns() + LOOK_FOR;
+
+    device_lock(device);
+    device->looks_until = end + STAND_BY_MS * MILLISECOND;
+    while (!eq_has_events(eq) && device->engine.now < end) {
+        device_unlock(device);
+        sched_yield();
+        device_lock(device);
+        device_poll(device);
+    }
+    device->looks_until = eq_has_events(eq) ? device->looks_until : 0;
+    wake_if_needed(device);
+    device_unlock(device);
+}
+
+/* A stopped peer could keep the doorbells full for ever, and a post may not fail for that. */
+void device_push(struct device *device)
+{
+    struct engine *engine = &device->engine;
+
+    engine->now = now_ns();
+    send_all(device);
+    engine->port.push_backs += engine->doorbells.push_back;
+    for (const uint64_t end = engine->now + LONGEST_PUSH_BACK;
+         unlikely(engine->doorbells.push_back) && engine->now < end; sched_yield())
+        device_poll(device);
+    wake_if_needed(device);
+}
+
+/* The thread. */
+
+/* A program that polls for its sends may still wait for writes or events without a call. */
+static bool program_will_do_it(struct device *device)
+{
+    const unsigned polls = atomic_load_explicit(&device->polls, memory_order_relaxed);
+    const bool has_polled = polls != device->polls_seen;
+
+    device->polls_seen = polls;
+    return has_polled && !atomic_load_explicit(&device->is_needed, memory_order_relaxed) &&
+           now_ns() >= device->watchful_until;
+}
+
+static unsigned run_watchfully(struct device *device)
+{
+    const unsigned one_sided = device->engine.one_sided, count = run(device);
+
+    if (device->engine.one_sided != one_sided)
+        device->watchful_until = device->engine.now + WATCH_FOR;
+    return count;
+}
+
+/* True if there was nothing to do even after the other processes were asked to ring. */
+static bool try_to_sleep(struct device *device)
+{
+    struct poller *poller = &device->endpoint.poller;
+    const unsigned wakings = poller_arm(poller, WAKE_ALL);
+
+    if (run_watchfully(device) || poller->wakings != wakings || local_has_own_packets(device))
+        return false;
+    device->wakings = wakings;
+    device->sleeps_until = RTE_MIN(next_due(device), device->engine.now + LONGEST_SLEEP);
+    return true;
+}
+
+static void say_goodbye(struct device *device)
+{
+    device_lock(device);
+    device->engine.now = now_ns();
+    const uint64_t deadline = device->engine.now + LONGEST_GOODBYE;
+
+    cm_leave(&device->cm);
+    for (bool was_blocked = true; was_blocked && device->engine.now < deadline;) {
+        send_all(device);
+        was_blocked = device->leaving.is_blocked;
+        udp_drain(device, deadline);
+    }
+    device_unlock(device);
+    atomic_store(&device->is_exiting, false);
+}
+
+static bool is_called_away(struct device *device)
+{
+    return atomic_load(&device->standin.stopping) || atomic_load(&device->is_exiting);
+}
+
+static struct standin_rest take_turn(void *object, bool readable)
+{
+    struct device *device = object;
+    uint64_t spin_until = 0;
+
+    if (atomic_load(&device->is_exiting))
+        say_goodbye(device);
+    for (bool is_first = true; !program_will_do_it(device) && !is_called_away(device);
+         is_first = false) {
+        device_lock(device);
+        device->sleeps_until = 0;
+        if (is_first || poller_polls(&device->endpoint.poller) % POLLS_PER_CLOCK_READ == 0)
+            endpoint_service(&device->endpoint, 0);
+        const unsigned fetches = device->engine.fetches, count = run_watchfully(device);
+        const uint64_t now = device->engine.now;
+
+        spin_until = count >= STREAM_PACKETS || fetches != device->engine.fetches ||
+                             (count && now < spin_until)
+                         ? now + SPIN_IN_A_STREAM
+                         : spin_until;
+        const uint64_t wake_at =
+            now >= spin_until && try_to_sleep(device) ? device->sleeps_until : 0;
+
+        device_unlock(device);
+        if (wake_at)
+            return (struct standin_rest){
+                wake_at > now ? (int)((wake_at - now - 1) / MILLISECOND) + 1 : 0, true};
+    }
+    atomic_store(&device->sockets_due, true);
+    return (struct standin_rest){STAND_BY_MS, false};
+}
+
+/* Opening and closing. */
+
+static int take_seat(struct device *device)
+{
+    struct endpoint *endpoint = &device->endpoint;
+
+    endpoint->ops = &local_endpoint_ops;
+    endpoint->owner = device;
+    endpoint->folder = &device->folder;
+    endpoint->counters = &device->refusals;
+    int error = endpoint_open(endpoint, ENDPOINT_ANY_NUMBER);
+
+    if (error)
+        return error;
+    device->leaving.offloads = secure_getenv("SHFI_OFFLOAD");
+    device->engine.window = address_window(endpoint->address);
+    /* Others may still have connections to the last process that had this window. */
+    device->cm.last_id = random_word();
+    device->engine.last_qp = random_word();
+    device->engine.registrations = random_word();
+    device->events = PRIVATE(epoll_create1(EPOLL_CLOEXEC));
+    if (device->events < 0 || epoll_ctl(device->events, EPOLL_CTL_ADD, endpoint->events,
+                                        &(struct epoll_event){.events = EPOLLIN}))
+        error = fail_errno("cannot watch the device's sockets");
+    if (!error)
+        error = standin_start(&device->standin, "shfi-verbs", device->events, take_turn, device);
+    if (!error && (error = server_open(&device->server, &device->engine.table, &device->folder,
+                                       device->engine.window)))
+        standin_stop(&device->standin);
+    if (error) {
+        local_close(device);
+        endpoint_close(endpoint);
+    }
+    return error;
+}
+
+static void destroy(struct device *device)
+{
+    qp1_close(device);
+    close_private(&device->tap.file);
+    close_private(&device->socket);
+    close_private(&device->events);
+    folder_close(&device->folder);
+    engine_free(&device->engine);
+    munmap(device, sizeof *device);
+}
+
+/* After each command, which may have left something to send or to time. */
+static void end_command(void *context)
+{
+    struct device *device = ((struct engine *)context)->owner;
+
+    device_push(device);
+    device_unlock(device);
+}
+
+static void begin_command(void *context)
+{
+    struct device *device = ((struct engine *)context)->owner;
+
+    device_lock(device);
+    device->engine.now = now_ns();
+}
+
+/*
+ * The exit hook. exit() may come from a signal handler, whose thread holds any lock, even
+ * malloc()'s. So the device's thread does the work, and this one only waits for a while. Peers that
+ * hear nothing find out as they do for a process that was killed.
+ */
+static void await_goodbye(void *object)
+{
+    struct device *device = object;
+    const uint64_t deadline = now_ns() + LONGEST_GOODBYE;
+
+    if (device_locks_held)
+        return;
+    atomic_store(&device->is_exiting, true);
+    standin_nudge(&device->standin);
+    while (atomic_load(&device->is_exiting) && now_ns() < deadline)
+        usleep(GOODBYE_POLL_US);
+}
+
+static int prepare_qp1(struct device *device)
+{
+    TAILQ_INIT(&device->mads);
+    TAILQ_INIT(&device->spare_mads);
+    device->cm = (struct cm){&device->engine, qp1_send, .patience = CM_DEFAULT_TIMEOUT, NEVER};
+    device->agent = (struct agent){&device->engine, qp1_send, &services_agent_ops, .due = NEVER};
+    const int error = services_init(&device->services);
+
+    return error ? error : timeout_from_environment(&device->cm.patience);
+}
+
+int device_open(struct device **result)
+{
+    static const struct engine_ops ops = {room,     send_packet, udp_listen, udp_set_membership,
+                                          announce, qp1_take};
+    struct device *device =
+        mmap(NULL, sizeof *device, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (device == MAP_FAILED)
+        return fail_no_memory();
+    pthread_mutex_init(&device->lock, NULL);
+    device->socket = device->events = device->folder.descriptor = device->tap.file = -1;
+    device->engine.ops = &ops;
+    device->engine.owner = device;
+    engine_init(&device->engine);
+    device->engine.table.begin = begin_command;
+    device->engine.table.end = end_command;
+    int error = prepare_qp1(device);
+
+    error = error ? error : qp1_reserve(device);
+    error = error ? error : tap_open(&device->tap);
+    device->engine.loses_locally = device->tap.loss > 0;
+    if (error || (error = gids_read(&device->engine.port)) ||
+        (error = folder_open(&device->folder, NULL, NULL, 0)) || (error = take_seat(device))) {
+        destroy(device);
+        return error;
+    }
+    last_rite_add(&device->goodbye, await_goodbye, device);
+    *result = device;
+    return 0;
+}
+
+void device_close(struct device *device)
+{
+    last_rite_remove(&device->goodbye);
+    standin_stop(&device->standin);
+    device->sleeps_until = 0;
+    server_close(&device->server);
+    udp_drain(device, now_ns() + LONGEST_GOODBYE);
+    local_close(device);
+    endpoint_close(&device->endpoint);
+    destroy(device);
+}

@@ -1,0 +1,105 @@
+/* Posting work and polling for its completion. Programs call these inline, through the context. */
+#include "core/base/backoff.h"
+#include "verbs/ibverbs/verbs.h"
+
+enum {
+    EMPTY_POLLS_PER_YIELD = 256
+};
+
+static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
+{
+    struct device *device = device_of(qp->context);
+    struct draft *draft = ((struct verbs_qp *)qp)->draft;
+    int error = 0;
+
+    if (verbs_check_reentry())
+        return *bad = wr, EDEADLK;
+    if (draft)
+        verbs_lock(&draft->lock);
+    device_lock(device);
+    while (wr && !(error = requester_post(OWN(qp, qp), wr, verbs_path_of(qp, wr))))
+        wr = wr->next;
+    device_push(device);
+    device_unlock(device);
+    if (draft)
+        verbs_unlock(&draft->lock);
+    if (error)
+        *bad = wr;
+    return -error;
+}
+
+static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
+{
+    int error = 0;
+
+    if (verbs_check_reentry())
+        return *bad = wr, EDEADLK;
+    device_lock(device_of(qp->context));
+    while (wr && !(error = responder_post(OWN(qp, qp), wr)))
+        wr = wr->next;
+    device_unlock(device_of(qp->context));
+    if (error)
+        *bad = wr;
+    return -error;
+}
+
+static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
+{
+    int error = 0;
+
+    if (verbs_check_reentry())
+        return *bad = wr, EDEADLK;
+    device_lock(device_of(srq->context));
+    while (wr && !(error = work_queue_post_receive(&OWN(srq, srq)->receives, wr)))
+        wr = wr->next;
+    device_unlock(device_of(srq->context));
+    if (error)
+        *bad = wr;
+    return -error;
+}
+
+/* Programs spin on this as if they had a core each, so now and then it lets another thread have
+ * this one. */
+static int poll_cq(struct ibv_cq *public, int most, struct ibv_wc *entries)
+{
+    static thread_local unsigned empty_polls;
+    static thread_local uint8_t crowded;
+    struct device *device = device_of(public->context);
+    struct cq *cq = OWN(cq, public);
+
+    if (verbs_check_reentry())
+        return -EDEADLK;
+    device_lock(device);
+    if (cq->consumed == cq->produced)
+        device_poll(device);
+    const int count = cq_take(cq, entries, most);
+
+    device_unlock(device);
+    empty_polls = count ? 0 : empty_polls + 1;
+    if (!count && (crowded || empty_polls % EMPTY_POLLS_PER_YIELD == 0))
+        patience_yield(&(struct patience){0}, &crowded);
+    return count;
+}
+
+static int request_notice(struct ibv_cq *cq, int only_solicited)
+{
+    struct device *device = device_of(cq->context);
+
+    if (verbs_check_reentry())
+        return EDEADLK;
+    device_lock(device);
+    const int error = cq_arm(OWN(cq, cq), only_solicited);
+
+    device_push(device);
+    device_unlock(device);
+    return error ? verbs_fail(error) : 0;
+}
+
+void verbs_set_work_ops(struct ibv_context_ops *ops)
+{
+    *ops = (struct ibv_context_ops){.poll_cq = poll_cq,
+                                    .req_notify_cq = request_notice,
+                                    .post_srq_recv = post_srq_recv,
+                                    .post_send = post_send,
+                                    .post_recv = post_recv};
+}

@@ -1,0 +1,369 @@
+/* Listening, connecting and disconnecting, and what they do to a queue pair. */
+#include "verbs/rdmacm/id.h"
+
+enum {
+    MOST_BACKLOG = 1024,
+    MOST_RETRIES = 7, /* and after "receiver not ready", for ever */
+    SHORT_RNR_WAIT = 12,
+    LONGEST_RNR_WAIT = 0,
+};
+
+#define REMOTE_FETCHES (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC)
+
+/* What the far end says. These run in the engine, with the lock. */
+
+static void mirror_depths(struct connection *connection)
+{
+    connection->ours.responder_resources =
+        RTE_MIN(connection->theirs.initiator_depth, ROCE_MOST_READS);
+    connection->ours.initiator_depth =
+        RTE_MIN(connection->theirs.responder_resources, ROCE_MOST_READS);
+}
+
+static void report(struct connection *connection, enum rdma_cm_event_type type, int status,
+                   struct cm_data data)
+{
+    const struct cm_terms *theirs = &connection->theirs;
+    struct cm_event *event = event_post(connection->user, type, status);
+    const void *bytes = data.length ? memcpy(event->data, data.bytes, data.length) : NULL;
+
+    if (connection->type == IBV_QPT_UD)
+        event->public.param.ud = (struct rdma_ud_param){
+            bytes, data.length, id_way_to(connection->user, connection->route.path.to), theirs->qpn,
+            theirs->qkey};
+    else
+        event->public.param.conn = (struct rdma_conn_param){bytes,
+                                                            data.length,
+                                                            theirs->initiator_depth,
+                                                            theirs->responder_resources,
+                                                            theirs->flow_control,
+                                                            connection->retry_count,
+                                                            theirs->rnr_retry_count,
+                                                            theirs->srq,
+                                                            theirs->qpn};
+}
+
+static void tell(struct connection *connection, enum rdma_cm_event_type type, int status,
+                 struct cm_data data)
+{
+    if (type == RDMA_CM_EVENT_CONNECT_RESPONSE)
+        mirror_depths(connection);
+    report(connection, type, status, data);
+}
+
+static struct id *listener_for(const struct connection *connection)
+{
+    struct id *id;
+
+    LIST_FOREACH (id, &manager.listeners, entry) {
+        const uint32_t address = id->claims[0];
+
+        if (id->service == connection->service &&
+            (!address || address == connection->route.path.from) &&
+            (id->public.qp_type == IBV_QPT_UD) == (connection->type == IBV_QPT_UD))
+            break;
+    }
+    return id;
+}
+
+static int asked(struct connection *connection, struct cm_data data)
+{
+    const struct qp_path *path = &connection->route.path;
+    struct id *listener = listener_for(connection);
+
+    if (!listener || !listener->backlog)
+        return listener ? -1 : REJECT_BAD_SERVICE;
+    if (engine_gid_index(&manager.device->engine, path->from) < 0)
+        return REJECT_BAD_GID; /* a queue pair could not answer from that address */
+    struct id *id = id_new(listener->is_synchronous ? NULL : listener->public.channel,
+                           listener->public.context, listener->public.ps);
+
+    if (!id)
+        return REJECT_NO_RESOURCES;
+    if (events_reserve(id, 1 + CM_MOST_EVENTS)) {
+        id_free(id);
+        return REJECT_NO_RESOURCES;
+    }
+    id->listener = listener;
+    id->traffic_class = path->traffic_class;
+    id->ack_timeout = connection->ack_timeout;
+    id->public.qp_type = connection->type;
+    id->public.route.addr.src_sin.sin_port = htons(connection->service);
+    id->public.route.addr.dst_sin =
+        (struct sockaddr_in){AF_INET, htons(connection->client_port), {path->to}, {0}};
+    id_attach(id, path->from);
+    id_set_route(id, connection->mtu);
+    mirror_depths(connection);
+    connection->user = id;
+    report(connection, RDMA_CM_EVENT_CONNECT_REQUEST, 0, data);
+    id->connection = connection;
+    listener->backlog--;
+    return 0;
+}
+
+const struct cm_user rdma_cm_user = {asked, tell};
+
+/* Queue pairs. */
+
+static int connected_attributes(const struct id *id, struct ibv_qp_attr *attr)
+{
+    const struct connection *connection = id->connection;
+    const bool is_reliable = id->public.qp_type == IBV_QPT_RC;
+
+    if (attr->qp_state == IBV_QPS_INIT) {
+        attr->qp_access_flags =
+            !connection ? 0
+                        : IBV_ACCESS_REMOTE_WRITE | (connection->ours.responder_resources ||
+                                                             connection->theirs.initiator_depth
+                                                         ? REMOTE_FETCHES
+                                                         : 0);
+        return IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
+    }
+    if (!connection || connection->state <= CM_ASKING)
+        return fail(EINVAL, "the far end has not been heard from yet");
+    attr->ah_attr = id_way_to(id, connection->route.path.to);
+    attr->path_mtu = connection->mtu;
+    attr->dest_qp_num = connection->theirs.qpn;
+    attr->rq_psn = connection->ours.psn;
+    attr->sq_psn = connection->theirs.psn;
+    attr->max_dest_rd_atomic = connection->ours.responder_resources;
+    attr->max_rd_atomic = connection->ours.initiator_depth;
+    attr->min_rnr_timer =
+        connection->ours.rnr_retry_count == MOST_RETRIES ? SHORT_RNR_WAIT : LONGEST_RNR_WAIT;
+    attr->timeout = id->ack_timeout;
+    attr->retry_cnt = connection->retry_count;
+    attr->rnr_retry = connection->theirs.rnr_retry_count;
+    if (attr->qp_state == IBV_QPS_RTR)
+        return IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+               (is_reliable ? IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER : 0);
+    return IBV_QP_SQ_PSN | (is_reliable ? IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+                                              IBV_QP_MAX_QP_RD_ATOMIC
+                                        : 0);
+}
+
+VERBS_API int rdma_init_qp_attr(struct rdma_cm_id *id, struct ibv_qp_attr *attr, int *mask)
+{
+    static const int for_datagrams[] = {[IBV_QPS_INIT] =
+                                            IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY,
+                                        [IBV_QPS_RTS] = IBV_QP_SQ_PSN};
+
+    if (is_unusable(id->channel))
+        return -1;
+    if (!id->verbs || attr->qp_state < IBV_QPS_INIT || attr->qp_state > IBV_QPS_RTS)
+        return rdma_result(fail(EINVAL, "it needs an address, and the state INIT, RTR or RTS"));
+    *attr = (struct ibv_qp_attr){.qp_state = attr->qp_state, .qkey = RDMA_UDP_QKEY, .port_num = 1};
+    device_lock(manager.device);
+    const int result = id->qp_type == IBV_QPT_UD ? for_datagrams[attr->qp_state]
+                                                 : connected_attributes(ID(id), attr);
+
+    device_unlock(manager.device);
+    *mask = result | IBV_QP_STATE;
+    return rdma_result(RTE_MIN(result, 0));
+}
+
+int id_move_qp(struct id *id, struct ibv_qp *qp, enum ibv_qp_state state)
+{
+    struct ibv_qp_attr attr = {.qp_state = state};
+    int mask = IBV_QP_STATE;
+
+    if (qp && state != IBV_QPS_ERR && rdma_init_qp_attr(&id->public, &attr, &mask))
+        return -errno;
+    return qp ? -ibv_modify_qp(qp, &attr, mask) : 0;
+}
+
+static int make_ready(struct id *id)
+{
+    int error = 0;
+
+    for (enum ibv_qp_state state = IBV_QPS_INIT; !error && state <= IBV_QPS_RTS; state++)
+        error = id_move_qp(id, id->public.qp, state);
+    return error;
+}
+
+/* The program's calls. */
+
+static int unconnected(void)
+{
+    return fail(EINVAL, "the identifier has no connection");
+}
+
+/* Another user may have the UDP port. A wildcard then serves only this host until it is free. */
+VERBS_API int rdma_listen(struct rdma_cm_id *public, int backlog)
+{
+    struct id *id = ID(public);
+
+    if (is_unusable(public->channel))
+        return -1;
+    manager_lock();
+    int error = id->stage == ID_NEW     ? id_bind(id, &(struct sockaddr){.sa_family = AF_INET})
+                : id->stage == ID_BOUND ? 0
+                                        : fail(EINVAL, "it listens or connects already");
+    const uint32_t address = id->claims[0];
+    const bool hears = address != ALL_OF_IPV6; /* nothing comes by IPv6 */
+
+    if (!error && hears && !address_is_loopback(address))
+        error = udp_listen(manager.device, !address);
+    if (!error && hears)
+        error = services_listen(manager.device, id->service, address);
+    if (!error) {
+        id->stage = ID_LISTENING;
+        id->backlog = backlog > 0 ? RTE_MIN(backlog, MOST_BACKLOG) : MOST_BACKLOG;
+        LIST_INSERT_HEAD(&manager.listeners, id, entry);
+    }
+    return rdma_result(manager_unlock(error));
+}
+
+/* With no parameters, the depths stay as they are. */
+static int take_terms(const struct rdma_cm_id *id, const struct rdma_conn_param *given,
+                      struct cm_terms *terms)
+{
+    const struct rdma_conn_param param =
+        given ? *given
+              : (struct rdma_conn_param){.responder_resources = RDMA_MAX_RESP_RES,
+                                         RDMA_MAX_INIT_DEPTH,
+                                         .rnr_retry_count = MOST_RETRIES};
+
+    terms->responder_resources = param.responder_resources == RDMA_MAX_RESP_RES
+                                     ? terms->responder_resources
+                                     : param.responder_resources;
+    terms->initiator_depth = param.initiator_depth == RDMA_MAX_INIT_DEPTH ? terms->initiator_depth
+                                                                          : param.initiator_depth;
+    terms->qpn = id->qp ? id->qp->qp_num : param.qp_num;
+    terms->srq = id->qp ? id->qp->srq != NULL : param.srq;
+    terms->qkey = RDMA_UDP_QKEY;
+    terms->flow_control = param.flow_control;
+    terms->rnr_retry_count = RTE_MIN(param.rnr_retry_count, MOST_RETRIES);
+    if (id->qp_type != IBV_QPT_UD &&
+        ((!id->qp && !given) ||
+         RTE_MAX(terms->responder_resources, terms->initiator_depth) > ROCE_MOST_READS))
+        return fail(EINVAL, "it needs a queue pair, with at most %d reads under way",
+                    ROCE_MOST_READS);
+    return 0;
+}
+
+static struct cm_data data_of(const struct rdma_conn_param *param)
+{
+    return param && param->private_data
+               ? (struct cm_data){param->private_data, param->private_data_len}
+               : (struct cm_data){0};
+}
+
+VERBS_API int rdma_connect(struct rdma_cm_id *public, struct rdma_conn_param *param)
+{
+    const struct rdma_addr *addresses = &public->route.addr;
+    struct id *id = ID(public);
+
+    if (is_unusable(public->channel))
+        return -1;
+    manager_lock();
+    if (id->stage != ID_ROUTED || id->connection)
+        return finish_call(id, fail(EINVAL, "it connects once, after its route is resolved"));
+    struct connection *connection =
+        events_reserve(id, CM_MOST_EVENTS) ? NULL : cm_open(&manager.device->cm, id);
+
+    if (!connection)
+        return finish_call(id, fail_no_memory());
+    const struct ibv_ah_attr way = id_way_to(id, addresses->dst_sin.sin_addr.s_addr);
+
+    connection->type = public->qp_type;
+    connection->service = public->ps << 16 | ntohs(addresses->dst_sin.sin_port);
+    connection->client_port = ntohs(addresses->src_sin.sin_port);
+    connection->mtu = id->path.mtu;
+    connection->retry_count = param ? RTE_MIN(param->retry_count, MOST_RETRIES) : MOST_RETRIES;
+    connection->ack_timeout = id->ack_timeout;
+    connection->ours.responder_resources = connection->ours.initiator_depth = ROCE_MOST_READS;
+    int error = take_terms(public, param, &connection->ours);
+
+    if (!error)
+        error = engine_find_path(&manager.device->engine, &way, &connection->route.path);
+    /* Unlike GIDs, these tell the loopback's addresses apart. */
+    connection->route.path.from = addresses->src_sin.sin_addr.s_addr;
+    connection->route.path.to = addresses->dst_sin.sin_addr.s_addr;
+    if (error || (error = cm_connect(connection, data_of(param))))
+        cm_release(connection);
+    else
+        id->connection = connection;
+    return finish_call(id, error);
+}
+
+/* If the far end has given up meanwhile, an event that says so is on its way. */
+int id_establish(struct id *id)
+{
+    int error = make_ready(id);
+
+    manager_lock();
+    if (!error)
+        error = id->connection ? cm_confirm(id->connection) : unconnected();
+    else
+        cm_reject(id->connection, REJECT_NO_RESOURCES, (struct cm_data){0});
+    if (manager_unlock(error))
+        id_move_qp(id, id->public.qp, IBV_QPS_ERR);
+    return error;
+}
+
+VERBS_API int rdma_establish(struct rdma_cm_id *id)
+{
+    if (is_unusable(id->channel))
+        return -1;
+    return rdma_result(
+        id->qp ? fail(EINVAL, "an identifier with a queue pair is established by itself")
+               : id_establish(ID(id)));
+}
+
+VERBS_API int rdma_accept(struct rdma_cm_id *public, struct rdma_conn_param *param)
+{
+    struct id *id = ID(public);
+
+    if (is_unusable(public->channel))
+        return -1;
+    manager_lock();
+    int error = manager_unlock(id->connection && id->connection->state == CM_ASKED
+                                   ? take_terms(public, param, &id->connection->ours)
+                                   : fail(EINVAL, "there is no request to accept"));
+
+    if (error || (public->qp_type != IBV_QPT_UD && (error = make_ready(id))))
+        return rdma_result(error);
+    manager_lock();
+    error = cm_accept(id->connection, data_of(param));
+    return public->qp_type == IBV_QPT_UD ? rdma_result(manager_unlock(error))
+                                         : finish_call(id, error);
+}
+
+VERBS_API int rdma_reject(struct rdma_cm_id *id, const void *data, uint8_t length)
+{
+    if (is_unusable(id->channel))
+        return -1;
+    manager_lock();
+    return rdma_result(manager_unlock(ID(id)->connection
+                                          ? cm_reject(ID(id)->connection, REJECT_BY_CONSUMER,
+                                                      (struct cm_data){data, data ? length : 0})
+                                          : unconnected()));
+}
+
+VERBS_API int rdma_notify(struct rdma_cm_id *id, enum ibv_event_type event)
+{
+    if (is_unusable(id->channel))
+        return -1;
+    if (!ID(id)->connection || event != IBV_EVENT_COMM_EST)
+        return rdma_result(fail(EINVAL, "it takes only IBV_EVENT_COMM_EST, for a connection"));
+    manager_lock();
+    cm_note_traffic(ID(id)->connection);
+    return manager_unlock(0);
+}
+
+VERBS_API int rdma_disconnect(struct rdma_cm_id *public)
+{
+    struct id *id = ID(public);
+
+    if (is_unusable(public->channel))
+        return -1;
+    int error = id->connection && public->qp_type != IBV_QPT_UD
+                    ? id_move_qp(id, public->qp, IBV_QPS_ERR)
+                    : unconnected();
+
+    manager_lock();
+    /* If no event is to come, it must not wait. */
+    if (!error && id->connection && id->connection->state == CM_CLOSED)
+        return manager_unlock(0);
+    return finish_call(id, error ? error : cm_disconnect(id->connection));
+}

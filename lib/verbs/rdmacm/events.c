@@ -1,0 +1,253 @@
+/* Event channels. */
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "verbs/rdmacm/id.h"
+
+#define CHANNEL(public_channel) ((struct event_channel *)(public_channel))
+
+struct rdma_event_channel *event_channel_new(void)
+{
+    struct event_channel *channel = malloc(sizeof *channel);
+
+    if (!channel || (channel->public.fd = eventfd(0, EFD_CLOEXEC)) < 0) {
+        free(channel);
+        return NULL;
+    }
+    TAILQ_INIT(&channel->events);
+    channel->pid = getpid();
+    atomic_init(&channel->users, 1);
+    return &channel->public;
+}
+
+VERBS_API struct rdma_event_channel *rdma_create_event_channel(void)
+{
+    return rdma_result(manager_start()) ? NULL : event_channel_new();
+}
+
+void event_channel_release(void *channel)
+{
+    if (--CHANNEL(channel)->users)
+        return;
+    close(CHANNEL(channel)->public.fd);
+    free(channel);
+}
+
+/* As in Linux, the identifiers that are still on it end too. They can only be destroyed. */
+VERBS_API void rdma_destroy_event_channel(struct rdma_event_channel *channel)
+{
+    static struct event_channel closed = {{-1}, TAILQ_HEAD_INITIALIZER(closed.events), 0, 1};
+    static struct rdma_event_channel *_Atomic lingering;
+    struct id *id;
+
+    if (verbs_check_reentry())
+        return;
+    if (CHANNEL(channel)->pid == getpid()) {
+        manager_lock();
+        closed.pid = getpid();
+        LIST_FOREACH (id, &manager.ids, among_all) {
+            if (id->public.channel != channel || id->listener)
+                continue;
+            events_forget(id);
+            id_shut(id);
+            id->public.channel = &closed.public;
+            id->is_synchronous = false;
+        }
+        manager_unlock(0);
+    }
+    /* The newest lingers, since a thread of rping's may be just about to wait on it again. */
+    if ((channel = atomic_exchange(&lingering, channel)))
+        event_channel_release(channel);
+}
+
+static void enqueue(struct cm_event *event)
+{
+    struct rdma_event_channel *channel = event->owner->public.channel;
+
+    TAILQ_INSERT_TAIL(&CHANNEL(channel)->events, event, entry);
+    readiness_set(channel->fd, true);
+}
+
+int events_reserve(struct id *id, unsigned count)
+{
+    struct cm_event *event;
+
+    TAILQ_FOREACH (event, &id->reserved, entry)
+        count -= count > 0;
+    for (; count; count--) {
+        if (!(event = calloc(1, sizeof *event)))
+            return fail_no_memory();
+        TAILQ_INSERT_TAIL(&id->reserved, event, entry);
+    }
+    return 0;
+}
+
+struct cm_event *event_post(struct id *id, enum rdma_cm_event_type type, int status)
+{
+    struct cm_event *event = TAILQ_FIRST(&id->reserved);
+
+    TAILQ_REMOVE(&id->reserved, event, entry);
+    event->public = (struct rdma_cm_event){
+        &id->public, type == RDMA_CM_EVENT_CONNECT_REQUEST ? &id->listener->public : NULL, type,
+        .status = status};
+    event->owner = event->public.listen_id ? id->listener : id;
+    enqueue(event);
+    return event;
+}
+
+/* Takes out the events of an identifier, and of the requests that it has not reported, as a list.
+ */
+static void extract(struct id *id, struct event_channel *into)
+{
+    struct event_channel *channel = CHANNEL(id->public.channel);
+
+    TAILQ_INIT(&into->events);
+    for (struct cm_event *event = TAILQ_FIRST(&channel->events), *next; event; event = next) {
+        next = TAILQ_NEXT(event, entry);
+        if (ID(event->public.id) == id || ID(event->public.id)->listener == id) {
+            TAILQ_REMOVE(&channel->events, event, entry);
+            TAILQ_INSERT_TAIL(&into->events, event, entry);
+        }
+    }
+    readiness_set(channel->public.fd, !TAILQ_EMPTY(&channel->events));
+}
+
+void events_forget(struct id *id) // NOLINT(misc-no-recursion): a request has no requests
+{
+    struct event_channel gone;
+
+    extract(id, &gone);
+    for (struct cm_event *event = TAILQ_FIRST(&gone.events), *next; event; event = next) {
+        next = TAILQ_NEXT(event, entry);
+        if (event->public.listen_id) {
+            events_forget(ID(event->public.id));
+            id_free(ID(event->public.id));
+        }
+        free(event);
+    }
+}
+
+/* The requests that it has not reported go with it. */
+static int move(struct id *id, struct rdma_event_channel *channel) // NOLINT(misc-no-recursion)
+{
+    struct rdma_event_channel *to = channel ? channel : event_channel_new();
+    struct event_channel moving;
+
+    if (!to)
+        return fail_errno("cannot create an event channel");
+    extract(id, &moving);
+    if (id->is_synchronous)
+        event_channel_release(id->public.channel);
+    id->is_synchronous = !channel;
+    id->public.channel = to;
+    for (struct cm_event *event = TAILQ_FIRST(&moving.events), *next; event; event = next) {
+        next = TAILQ_NEXT(event, entry);
+        enqueue(event);
+        if (event->public.listen_id && event->owner == id && move(ID(event->public.id), channel))
+            move(ID(event->public.id), to);
+    }
+    return 0;
+}
+
+VERBS_API int rdma_migrate_id(struct rdma_cm_id *public, struct rdma_event_channel *channel)
+{
+    if (is_unusable(public->channel))
+        return -1;
+    if (!channel && ID(public)->is_synchronous)
+        return rdma_result(fail(EINVAL, "it is synchronous already"));
+    if (public->event)
+        rdma_ack_cm_event(public->event);
+    public->event = NULL;
+    manager_lock();
+    while (ID(public)->unacknowledged)
+        device_wait(manager.device, &manager.acknowledged);
+    return rdma_result(manager_unlock(move(ID(public), channel)));
+}
+
+static struct cm_event *dequeue(struct event_channel *channel)
+{
+    device_lock(manager.device);
+    struct cm_event *event = TAILQ_FIRST(&channel->events);
+
+    if (event) {
+        TAILQ_REMOVE(&channel->events, event, entry);
+        event->owner->unacknowledged++;
+        if (event->public.listen_id) {
+            ID(event->public.listen_id)->backlog++;
+            ID(event->public.id)->listener = NULL;
+        }
+    }
+    readiness_set(channel->public.fd, !TAILQ_EMPTY(&channel->events));
+    device_unlock(manager.device);
+    return event;
+}
+
+/* What an event does to a queue pair is done in the program's thread, as it takes the event. */
+static void act_on(struct cm_event *queued)
+{
+    struct rdma_cm_event *event = &queued->public;
+
+    /* Other events leave `qp` unread, since another thread may be destroying it. */
+    if (event->event == RDMA_CM_EVENT_CONNECT_RESPONSE && event->id->qp) {
+        event->status = id_establish(ID(event->id));
+        event->event = event->status ? RDMA_CM_EVENT_CONNECT_ERROR : RDMA_CM_EVENT_ESTABLISHED;
+    } else if (event->event == RDMA_CM_EVENT_REJECTED) {
+        id_move_qp(ID(event->id), event->id->qp, IBV_QPS_ERR);
+    } else if (queued->joins && event->id->qp &&
+               (event->status =
+                    -ibv_attach_mcast(event->id->qp, &event->param.ud.ah_attr.grh.dgid, 0))) {
+        event->event = RDMA_CM_EVENT_MULTICAST_ERROR;
+    }
+}
+
+VERBS_API int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **result)
+{
+    struct cm_event *event;
+
+    if (is_unusable(channel))
+        return -1;
+    CHANNEL(channel)->users++;
+    pthread_cleanup_push(event_channel_release, channel);
+    for (event = NULL; !event && !eventfd_read(channel->fd, &(eventfd_t){0});)
+        event = dequeue(CHANNEL(channel));
+    pthread_cleanup_pop(true);
+    if (!event)
+        return -1;
+    act_on(event);
+    *result = &event->public;
+    return 0;
+}
+
+VERBS_API int rdma_ack_cm_event(struct rdma_cm_event *event)
+{
+    if (!event)
+        return rdma_result(fail(EINVAL, "there is no event to acknowledge"));
+    struct id *owner = ((struct cm_event *)event)->owner; /* a request's own id may be gone */
+
+    if (is_unusable(owner->public.channel))
+        return -1;
+    device_lock(manager.device);
+    owner->unacknowledged--;
+    pthread_cond_broadcast(&manager.acknowledged);
+    device_unlock(manager.device);
+    free(event);
+    return 0;
+}
+
+int finish_call(struct id *id, int error)
+{
+    struct rdma_cm_id *public = &id->public;
+
+    if (manager_unlock(error) || !id->is_synchronous)
+        return rdma_result(error);
+    if (public->event)
+        rdma_ack_cm_event(public->event);
+    public->event = NULL;
+    if (rdma_get_cm_event(public->channel, &public->event))
+        return -1;
+    const int status = public->event->status;
+
+    return rdma_result(status ? fail(status < 0 ? -status : ECONNREFUSED, "%s, with status %d",
+                                     rdma_event_str(public->event->event), status)
+                              : 0);
+}

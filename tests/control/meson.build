@@ -1,1 +1,0 @@
-test_sources += files('commands.c', 'registers.c', 'tools.c')

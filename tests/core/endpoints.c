@@ -1,0 +1,41 @@
+/* Answers that no honest endpoint gives. */
+#include "core/channel/endpoint.h"
+#include "support/shell.h"
+
+SUITE(endpoints);
+
+static struct channel calling, answering;
+
+static enum verdict take_any_call(void *owner, const struct call *call, struct channel **channel)
+{
+    channel_init(*channel = &answering, &(struct call){.from = call->to});
+    return VERDICT_NONE;
+}
+
+static void do_nothing(void *owner, struct channel *channel)
+{
+}
+
+Test(endpoints, a_roll_call_that_is_accepted_ends_and_does_not_open)
+{
+    static const struct endpoint_ops ops = {take_any_call, do_nothing, .ended = do_nothing};
+    static struct endpoint ends[2];
+    struct shfi_counters counters = {0};
+    struct folder folder;
+
+    cr_assert_eq(folder_open(&folder, NULL, NULL, 0), 0);
+    for (int i = 0; i < 2; i++) {
+        ends[i] = (struct endpoint){&ops, .folder = &folder, .counters = &counters};
+        cr_assert_eq(endpoint_open(&ends[i], i), 0);
+    }
+    channel_init(
+        &calling,
+        &(struct call){ends[0].address, ends[1].address, JOB_ID_ROLL_CALL, {7, 7, 7}, false});
+    cr_assert_eq(endpoint_call(&ends[0], &calling, 0), 0);
+    while (calling.state == CHANNEL_CALLING) {
+        endpoint_service(&ends[1], 1);
+        endpoint_service(&ends[0], 1);
+    }
+    cr_assert_eq(answering.state, CHANNEL_OPEN);
+    cr_assert(calling.state == CHANNEL_ENDED && calling.verdict == VERDICT_MISMATCH);
+}

@@ -1,0 +1,2 @@
+test_sources += files('endpoints.c', 'fifo.c', 'handshakes.c', 'model.c')
+subdir('memory')

@@ -1,0 +1,248 @@
+/* Routes, keys, congestion and chaos, in the simulation. */
+#include <criterion/criterion.h>
+
+#include "net/sim/world.h"
+#include "support/random.h"
+
+enum {
+    MESSAGES = 3000
+};
+
+static struct talker *start_talking(struct world *world, unsigned from, unsigned to)
+{
+    struct talker *caller = world_converse(world, from, to, MESSAGES);
+
+    while (caller->received < MESSAGES / 10 && !caller->verdict)
+        world_run(world, 100 * MICROSECOND);
+    cr_assert_lt(caller->received, MESSAGES / 2);
+    return caller;
+}
+
+static void finish(struct world *world, const struct talker *caller)
+{
+    world_run(world, 20 * SECOND);
+    assert_finished(caller);
+}
+
+Test(routes, stripes_share_the_ports_and_cutting_either_loses_nothing)
+{
+    for (uint64_t seed = 0; seed < 6; seed++) {
+        struct world *world = world_new((struct world_rules){
+            .hosts = 2, .mtu = 1500, .seed = seed, .more_ports = 1, .route = ROUTE_DIRECT_STRIPED});
+        struct talker *caller = start_talking(world, 0, 1);
+        const struct host *host = world->hosts;
+
+        cr_assert(host->sent_on[0] < 2 * host->sent_on[1] &&
+                  host->sent_on[1] < 2 * host->sent_on[0]);
+        cr_assert_lt(host->counters.frames_resent, host->sent_on[0] / 10,
+                     "reordering was taken for loss");
+        world->hosts[seed / 2 % 2].cut_ports = 1U << seed % 2;
+        finish(world, caller);
+        world_free(world);
+    }
+}
+
+Test(routes, a_direct_route_uses_one_port_until_that_is_cut)
+{
+    struct world *world = world_new((struct world_rules){.hosts = 2, .mtu = 1500, .more_ports = 1});
+    struct talker *caller = start_talking(world, 0, 1);
+
+    cr_assert_gt(world->hosts[0].sent_on[0], 10 * world->hosts[0].sent_on[1]);
+    world->hosts[1].cut_ports = 1;
+    finish(world, caller);
+    world_free(world);
+}
+
+Test(routes, an_indirect_route_uses_its_host_until_that_dies)
+{
+    struct world *world =
+        world_new((struct world_rules){.hosts = 4, .mtu = 1500, .route = ROUTE_INDIRECT});
+    struct talker *caller = start_talking(world, 0, 1);
+    uint64_t before = world->hosts[3].counters.frames_forwarded;
+
+    world_run(world, 10 * MILLISECOND);
+    cr_assert_gt(world->hosts[3].counters.frames_forwarded, before + 500);
+    cr_assert_lt(caller->received, MESSAGES);
+    world->hosts[3].side = 1;
+    finish(world, caller);
+    cr_assert_eq(world->hosts[2].counters.frames_forwarded, 0);
+    world_free(world);
+}
+
+Test(routes, the_hub_finds_a_go_between_when_the_direct_path_is_cut_before_or_during_a_call)
+{
+    for (uint64_t seed = 0; seed < 20; seed++) {
+        struct world *world = world_new((struct world_rules){.hosts = 3 + seed % 2,
+                                                             .mtu = 1500,
+                                                             .faults = {.drop = 0.02},
+                                                             .seed = seed,
+                                                             .route = ROUTE_INDIRECT_STRIPED});
+
+        world->hosts[0].cut_from = seed % 4 < 2 ? &world->hosts[1] : NULL;
+        world->hosts[2].side = seed % 2; /* with four hosts, one go-between is no use */
+        struct talker *caller = start_talking(world, 0, 1);
+
+        world->hosts[0].cut_from = &world->hosts[1];
+        finish(world, caller);
+        cr_assert_gt(world->hosts[2 + seed % 2].counters.frames_forwarded, 1000);
+        world_free(world);
+    }
+}
+
+Test(routes, a_path_with_a_smaller_mtu_is_named_as_that)
+{
+    struct world *world = world_new((struct world_rules){.hosts = 2, .mtu = 9000});
+    struct talker *caller = world_converse(world, 0, 1, 1);
+
+    world->hosts[1].longest_frame = 1500;
+    world_run(world, 2 * WORLD_DEAD_AFTER);
+    cr_assert_eq(caller->verdict, VERDICT_SMALL_MTU);
+    world_free(world);
+}
+
+Test(keys, a_hub_with_another_key_is_refused_and_counted)
+{
+    struct world *world = world_new((struct world_rules){.hosts = 2, .mtu = 1500});
+
+    world->hosts[0].config.key[0] = 1;
+    world_restart(world, 0);
+    struct talker *caller = world_converse(world, 0, 1, 1);
+
+    world_run(world, 2 * WORLD_DEAD_AFTER);
+    cr_assert_eq(caller->verdict, VERDICT_UNREACHABLE);
+    cr_assert(world->hosts[1].counters.wrong_keys > 0 &&
+              SLIST_EMPTY(&world->hosts[1].relay->neighbours));
+    cr_assert_eq(world->hosts[1].sent_on[0], 0, "it answered a stranger");
+    world_free(world);
+}
+
+static struct {
+    uint8_t bytes[1500];
+    size_t length;
+} recording[200];
+static size_t recorded;
+
+static void record(struct world *world, unsigned to, const uint8_t *frame, size_t length)
+{
+    if (to == 1 && recorded < RTE_DIM(recording)) {
+        memcpy(recording[recorded].bytes, frame, length);
+        recording[recorded++].length = length;
+    }
+}
+
+Test(keys, a_replayed_session_is_refused_and_counted_and_disturbs_nothing)
+{
+    struct world *world = world_new((struct world_rules){.hosts = 2, .mtu = 1500});
+    const struct shfi_counters *counters = &world->hosts[1].counters;
+
+    world->tap = record;
+    finish(world, world_converse(world, 0, 1, 100));
+    world->tap = NULL;
+    world_restart(world, 0);
+    struct talker *caller = start_talking(world, 0, 1);
+    struct shfi_counters before = *counters;
+    uint64_t welcomes = 0, others = 0;
+
+    for (size_t i = 0; i < recorded; i++) {
+        welcomes += link_kind(recording[i].bytes) == LINK_WELCOME;
+        others += link_kind(recording[i].bytes) > LINK_WELCOME;
+        relay_input(world->hosts[1].relay, recording[i].bytes, recording[i].length,
+                    (struct path){1, 0});
+    }
+    cr_assert(welcomes > 0 && counters->old_handshakes == before.old_handshakes + welcomes);
+    cr_assert(others > 100 && counters->frames_stray == before.frames_stray + others);
+    finish(world, caller);
+    world_free(world);
+}
+
+/* Sixteen hosts send all they can to one, whose switch port has a buffer of so many frames. */
+static void incast(unsigned buffer)
+{
+    enum {
+        SENDERS = 16,
+        FRAMES_PER_TICK = 4,
+        TICKS = 30000
+    };
+    struct world *world = world_new((struct world_rules){.hosts = SENDERS + 1,
+                                                         .mtu = 1500,
+                                                         .frames_per_tick = FRAMES_PER_TICK,
+                                                         .switch_buffer = buffer});
+    struct talker *callers[SENDERS];
+    double sum = 0, squares = 0;
+
+    for (int i = 0; i < SENDERS; i++) {
+        callers[i] = world_converse(world, i + 1, 0, UINT32_MAX);
+        callers[i]->partner->sent = UINT32_MAX; /* it only listens */
+    }
+    world_run(world, TICKS * 10 * MICROSECOND);
+    for (int i = 0; i < SENDERS; i++) {
+        double bytes = (double)callers[i]->partner->channel.in[FIFO_MESSAGES].tail * LINE_BYTES;
+
+        sum += bytes;
+        squares += bytes * bytes;
+    }
+    double fairness = sum * sum / (SENDERS * squares); /* Jain's index */
+    double use = sum / (FRAMES_PER_TICK * TICKS * 1500.0);
+    double loss = (double)world->hosts[0].overflows / (FRAMES_PER_TICK * TICKS);
+
+    cr_assert(fairness > 0.95 && use > 0.8 && loss < 0.1, "fairness %.3f, use %.3f, loss %.3f",
+              fairness, use, loss);
+    world_free(world);
+}
+
+Test(congestion, senders_to_one_host_share_it_fairly_and_lose_little)
+{
+    incast(128);
+    incast(512);
+}
+
+/* Set SEED to run another, or to replay a failure. */
+Test(chaos, a_thousand_hubs_keep_their_promises_through_loss_partitions_and_restarts)
+{
+    enum {
+        HOSTS = 1024,
+        ROUNDS = 3
+    };
+    const char *chosen = getenv("SEED");
+    uint64_t seed = chosen ? strtoull(chosen, NULL, 10) : 1;
+    struct world *world = world_new((struct world_rules){.hosts = HOSTS,
+                                                         .mtu = 1500,
+                                                         .faults = {0.02, 0.02, 0.02, 0.02},
+                                                         .seed = seed,
+                                                         .route = ROUTE_INDIRECT_STRIPED});
+    static struct talker *callers[HOSTS];
+    unsigned failed = 0;
+
+    for (int round = 0; round < ROUNDS; round++) {
+        bool harmed[HOSTS] = {false};
+        bool calm = round == ROUNDS - 1;
+
+        for (unsigned i = 0; i < HOSTS; i++)
+            callers[i] =
+                world_converse(world, i, (i + 1 + random_below(&seed, HOSTS - 1)) % HOSTS, 30);
+        for (int blow = 0; !calm && blow < 60; blow++) {
+            unsigned host = random_below(&seed, HOSTS);
+
+            world_run(world, random_below(&seed, 100) * MICROSECOND);
+            harmed[host] = true;
+            if (blow % 2)
+                world_restart(world, host);
+            else
+                world->hosts[host].side = 1;
+        }
+        world_run(world, 5 * WORLD_DEAD_AFTER / 2);
+        cr_assert_eq(world->talking, 0, "a window still waits, with SEED=%lu", world->rules.seed);
+        for (unsigned i = 0; i < HOSTS; i++) {
+            const struct talker *far = callers[i]->partner;
+            bool told = callers[i]->verdict != VERDICT_LEFT || far->verdict != VERDICT_LEFT;
+
+            if (!told || (!harmed[i] && !harmed[far->host - world->hosts]))
+                assert_finished(callers[i]);
+            failed += told;
+            world->hosts[i].side = 0;
+        }
+        world_settle(world, WORLD_DEAD_AFTER + MILLISECOND);
+    }
+    cr_assert_gt(failed, 50, "the blows missed");
+    world_free(world);
+}

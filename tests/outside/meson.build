@@ -1,2 +1,0 @@
-test_sources += files('program.c', 'testpmd.c',
-                      'containers.c', 'examples.c', 'kernel.c', 'lifecycle.c', 'modes.c', 'secondary.c')
