@@ -7,7 +7,7 @@ libdir_from_bindir = run_command('realpath', '-m', '-s', '--relative-to',
                                  get_option('prefix') / get_option('libdir'), check: true).stdout().strip()
 
 shfi = executable('shfi', 'bench.c', 'demo.c', 'hub.c', 'main.c', 'mpirun.c', 'run.c',
-                  'site_options.c',
+                  'fabric_options.c',
                   'testpmd.c', 'verbs.c', 'wrapper.c',
                   decode_sources, doctor_sources, tools_sources, bench_sources,
                   c_args: ['-DLIBDIR_FROM_BINDIR="@0@"'.format(libdir_from_bindir),

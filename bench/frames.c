@@ -29,7 +29,7 @@ struct rig {
     } part;
     uint64_t sent;
     uint64_t received;
-    struct patience patience;
+    struct backoff backoff;
     uint64_t idle_since;
     uint8_t crowded;
 };
@@ -46,10 +46,10 @@ static uint32_t frame_bytes(const struct trial *trial, uint64_t number)
 static inline void pace(struct rig *rig, bool moved)
 {
     if (moved) {
-        rig->patience = (struct patience){0};
+        rig->backoff = (struct backoff){0};
         rig->idle_since = 0;
-    } else if (patience_spent(&rig->patience, &rig->crowded)) {
-        rig->patience = (struct patience){0};
+    } else if (backoff_is_over(&rig->backoff, &rig->crowded)) {
+        rig->backoff = (struct backoff){0};
         rig->idle_since = rig->idle_since ? rig->idle_since : now_ns();
         if (now_ns() - rig->idle_since > GIVE_UP_AFTER)
             errx(EXIT_FAILURE, "frames have stopped moving; %" PRIu64 " are missing",
@@ -218,7 +218,8 @@ static void close_rig(struct trial *trial)
         rte_eth_dev_close(port);
     }
     if (trial->other_host)
-        site_stop(&trial->other_host->site); /* before shfi_leave() takes its memif away */
+        fabric_context_stop(
+            &trial->other_host->fabric); /* before shfi_leave() takes its memif away */
     free(rig);
 }
 

@@ -179,13 +179,13 @@ static void describe_job(struct settings *settings, const shfi_job *job)
     /* What is for one rank, each does by itself. */
     const int most_ranks =
         settings->benchmark->most_ranks > 1 ? settings->benchmark->most_ranks : LAUNCH_MAX_RANKS;
-    const struct site *site = &job->window->site;
+    const struct fabric_context *fabric = &job->window->fabric;
 
     settings->ranks = shfi_ranks(job);
-    settings->link = job->site.hub ? BENCH_UDP : site->seats.count ? BENCH_FABRIC : BENCH_SHM;
-    settings->port = site->hub ? driver : site->seats.count ? "the hub's" : "none";
-    if (site->hub)
-        sscanf(hub_config(site->hub)->ports.port[0].device, "%31[^,]", driver);
+    settings->link = job->fabric.hub ? BENCH_UDP : fabric->slots.count ? BENCH_FABRIC : BENCH_SHM;
+    settings->port = fabric->hub ? driver : fabric->slots.count ? "the hub's" : "none";
+    if (fabric->hub)
+        sscanf(hub_get_config(fabric->hub)->ports.port[0].device, "%31[^,]", driver);
     if (settings->ranks < settings->benchmark->least_ranks || settings->ranks > most_ranks)
         errx(EXIT_FAILURE, "%s runs on %d to %d ranks", settings->benchmark->name,
              settings->benchmark->least_ranks, most_ranks);

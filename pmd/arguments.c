@@ -49,7 +49,7 @@ static bool parse_peer(struct arguments *arguments, char *text)
 
 static bool take(struct arguments *arguments, const char *key, char *value)
 {
-    struct site_names *names = &arguments->names;
+    struct fabric_names *names = &arguments->names;
     const struct {
         const char *key;
         const char **name;

@@ -19,7 +19,7 @@ struct arguments {
     uint64_t ageing;
     bool has_mac;
     struct rte_ether_addr mac;
-    struct site_names names; /* these point into `list` */
+    struct fabric_names names; /* these point into `list` */
     struct rte_kvargs *list;
 };
 

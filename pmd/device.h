@@ -30,7 +30,7 @@ struct device {
     bool started;
     uint16_t mtu;   /* 0 until the program sets one */
     bool unplugged; /* by rte_eth_dev_set_link_down() */
-    struct site site;
+    struct fabric_context fabric;
     struct cleanup_hook cleanup;
 };
 

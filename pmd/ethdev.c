@@ -10,7 +10,7 @@
 RTE_LOG_REGISTER(logtype, pmd.net.shfi, NOTICE);
 
 /* After this, the hub goes on delivering what a closed port had sent. */
-#define LONGEST_HANG_UP (2 * SECOND)
+#define LONGEST_DISCONNECT (2 * SECOND)
 
 enum {
     MAC_CLUSTER = 0x53, /* not 0, or we would share 02:00:00:00:00:xx with DPDK's examples */
@@ -127,7 +127,7 @@ static int set_started(struct rte_eth_dev *dev, bool started)
     else
         interrupts_close(dev);
     device->started = started && !error;
-    device->nic.face.up = device->started && !device->unplugged;
+    device->nic.attributes.up = device->started && !device->unplugged;
     queues_run(dev, device->started);
     nic_end_change(&device->nic);
     return log_failure(dev->data->name, error);
@@ -150,7 +150,7 @@ static int set_unplugged(struct rte_eth_dev *dev, bool unplugged)
 
     nic_begin_change(&device->nic);
     device->unplugged = unplugged;
-    device->nic.face.up = device->started && !unplugged;
+    device->nic.attributes.up = device->started && !unplugged;
     nic_end_change(&device->nic);
     return 0;
 }
@@ -180,18 +180,18 @@ static int close_port(struct rte_eth_dev *dev)
     cleanup_hook_remove(&device->cleanup);
     if (device->started)
         stop(dev);
-    if (device->nic.face.zero_copy)
+    if (device->nic.attributes.zero_copy)
         rte_mempool_event_callback_unregister(watch_pools, &device->nic);
     interrupts_cancel_events(dev);
-    nic_hang_up(&device->nic);
-    for (uint64_t end = now_ns() + LONGEST_HANG_UP;
-         !nic_is_hung_up(&device->nic) && now_ns() < end;) {
-        if (device->site.hub)
-            hub_poll(device->site.hub);
+    nic_disconnect(&device->nic);
+    for (uint64_t end = now_ns() + LONGEST_DISCONNECT;
+         !nic_is_disconnected(&device->nic) && now_ns() < end;) {
+        if (device->fabric.hub)
+            hub_poll(device->fabric.hub);
         sched_yield();
     }
     nic_close(&device->nic);
-    site_close(&device->site);
+    fabric_context_close(&device->fabric);
     return 0;
 }
 
@@ -225,13 +225,14 @@ static void provide_operations(void)
 static void set_defaults(struct rte_eth_dev *dev, const struct arguments *arguments)
 {
     struct nic *nic = nic_of(dev);
-    const unsigned isr = device_of(dev)->site.folder.isr;
+    const unsigned isr = device_of(dev)->fabric.folder.isr;
     const struct rte_ether_addr own = {
         {0x02, MAC_CLUSTER, isr >> 8, isr, arguments->window >> 8, arguments->window}};
 
-    nic->face.addresses[0] = dev->data->mac_addrs[0] = arguments->has_mac ? arguments->mac : own;
-    nic->face.zero_copy = arguments->zero_copy;
-    memcpy(nic->face.rss_key, rss_default_key, sizeof nic->face.rss_key);
+    nic->attributes.addresses[0] = dev->data->mac_addrs[0] =
+        arguments->has_mac ? arguments->mac : own;
+    nic->attributes.zero_copy = arguments->zero_copy;
+    memcpy(nic->attributes.rss_key, rss_default_key, sizeof nic->attributes.rss_key);
     device_of(dev)->is_switch = arguments->is_switch;
     nic->give_types = true;
     nic->filter.promiscuous = nic->filter.all_multicast = !arguments->is_switch;
@@ -242,19 +243,21 @@ static void set_defaults(struct rte_eth_dev *dev, const struct arguments *argume
 
 static int open_nic(struct rte_eth_dev *dev, const struct arguments *arguments)
 {
-    const struct site *site = &device_of(dev)->site;
-    const unsigned isr = arguments->peer_isr < 0 ? site->folder.isr : (unsigned)arguments->peer_isr;
+    const struct fabric_context *fabric = &device_of(dev)->fabric;
+    const unsigned isr =
+        arguments->peer_isr < 0 ? fabric->folder.isr : (unsigned)arguments->peer_isr;
     uint16_t *hosts = NULL;
-    int host_count = arguments->is_switch ? site_list_hosts(site, arguments->names, &hosts) : 0;
+    int host_count =
+        arguments->is_switch ? fabric_context_list_hosts(fabric, arguments->names, &hosts) : 0;
 
     if (host_count < 0)
         return host_count;
-    if (isr != site->folder.isr && !site->seats.count)
+    if (isr != fabric->folder.isr && !fabric->slots.count)
         return fail(EINVAL, "the peer is on another host, so give the fabric file as config=FILE");
     set_defaults(dev, arguments);
     int error =
-        nic_open(nic_of(dev), &(struct nic_plan){.folder = &site->folder,
-                                                 .hub = site->seats,
+        nic_open(nic_of(dev), &(struct nic_plan){.folder = &fabric->folder,
+                                                 .hub = fabric->slots,
                                                  .number = arguments->window,
                                                  .is_switch = arguments->is_switch,
                                                  .peer = address_of(isr, arguments->peer_window),
@@ -279,13 +282,13 @@ static int plug_in(struct rte_eth_dev *dev, const struct arguments *arguments)
         rte_calloc("net_shfi", NIC_UNICAST_ADDRESSES, sizeof(struct rte_ether_addr), 0);
     if (!device || !dev->data->mac_addrs)
         return fail(ENOMEM, "DPDK has no memory left for the port: raise -m");
-    int error = site_open(&device->site, arguments->names);
+    int error = fabric_context_open(&device->fabric, arguments->names);
 
     if (error)
         return error;
     error = open_nic(dev, arguments);
     if (error) {
-        site_close(&device->site);
+        fabric_context_close(&device->fabric);
     } else if (arguments->zero_copy &&
                rte_mempool_event_callback_register(watch_pools, &device->nic)) {
         close_port(dev);

@@ -88,8 +88,8 @@ int interrupts_enable(struct rte_eth_dev *dev, uint16_t queue)
             dev->data->name,
             fail(ENOTSUP, "receive interrupts need intr_conf.rxq, and a started port"));
     nic_arm(&device->nic.rx[queue]);
-    if (device->site.hub)
-        hub_hand_over(device->site.hub);
+    if (device->fabric.hub)
+        hub_hand_over(device->fabric.hub);
     return 0;
 }
 

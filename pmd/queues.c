@@ -18,7 +18,7 @@ static uint16_t transmit(void *queue, struct rte_mbuf **frames, uint16_t count)
 
 static struct hub *hub_of(struct nic *nic)
 {
-    return container_of(nic, struct device, nic)->site.hub;
+    return container_of(nic, struct device, nic)->fabric.hub;
 }
 
 static uint16_t receive_with_hub(void *queue, struct rte_mbuf **frames, uint16_t most)
@@ -60,8 +60,8 @@ void queues_set_bursts(struct rte_eth_dev *dev)
         dev->rx_pkt_burst = dev->tx_pkt_burst = refuse_burst;
         return;
     }
-    dev->rx_pkt_burst = device_of(dev)->site.hub ? receive_with_hub : receive;
-    dev->tx_pkt_burst = device_of(dev)->site.hub ? transmit_with_hub : transmit;
+    dev->rx_pkt_burst = device_of(dev)->fabric.hub ? receive_with_hub : receive;
+    dev->tx_pkt_burst = device_of(dev)->fabric.hub ? transmit_with_hub : transmit;
     dev->rx_queue_count = count_waiting;
 }
 
@@ -167,8 +167,9 @@ static int set_up_tx(struct rte_eth_dev *dev, uint16_t queue, uint16_t descripto
     struct device *device = device_of(dev);
 
     nic_begin_change(&device->nic);
-    int error =
-        device->nic.face.zero_copy ? loans_resize(&device->nic.tx[queue].loans, descriptors) : 0;
+    int error = device->nic.attributes.zero_copy
+                    ? loans_resize(&device->nic.tx[queue].loans, descriptors)
+                    : 0;
 
     device->tx_setup[queue] =
         (struct queue_setup){descriptors, conf->tx_deferred_start, conf->offloads};

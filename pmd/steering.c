@@ -49,7 +49,7 @@ static int add_address(struct rte_eth_dev *dev, struct rte_ether_addr *address, 
                        uint32_t pool)
 {
     nic_begin_change(nic_of(dev));
-    nic_of(dev)->face.addresses[index] = *address;
+    nic_of(dev)->attributes.addresses[index] = *address;
     nic_end_change(nic_of(dev));
     return 0;
 }
@@ -99,15 +99,15 @@ static int set_vlan(struct rte_eth_dev *dev, uint16_t vlan, int on)
 
 /* RSS. */
 
-static int take_hash(struct face *face, const struct rte_eth_rss_conf *conf)
+static int take_hash(struct port_attributes *attributes, const struct rte_eth_rss_conf *conf)
 {
     /* Many programs give a key of the usual length without saying so. */
     if (conf->rss_key && conf->rss_key_len && conf->rss_key_len != RSS_KEY_BYTES)
         return fail(EINVAL, "the RSS key has %u bytes, and must have %d", conf->rss_key_len,
                     RSS_KEY_BYTES);
     if (conf->rss_key)
-        memcpy(face->rss_key, conf->rss_key, RSS_KEY_BYTES);
-    face->rss_types = rte_cpu_to_be_32(conf->rss_hf);
+        memcpy(attributes->rss_key, conf->rss_key, RSS_KEY_BYTES);
+    attributes->rss_types = rte_cpu_to_be_32(conf->rss_hf);
     return 0;
 }
 
@@ -115,7 +115,7 @@ int steering_configure(struct rte_eth_dev *dev)
 {
     const struct rte_eth_conf *conf = &dev->data->dev_conf;
     const unsigned queues = dev->data->nb_rx_queues;
-    struct face *face = &nic_of(dev)->face;
+    struct port_attributes *attributes = &nic_of(dev)->attributes;
 
     if (conf->rxmode.mq_mode & ~RTE_ETH_MQ_RX_RSS_FLAG)
         return fail(EINVAL, "receive queues can be chosen by RSS, but not by VMDq or DCB");
@@ -124,21 +124,21 @@ int steering_configure(struct rte_eth_dev *dev)
     if (conf->lpbk_mode)
         return fail(EINVAL,
                     "there is no lpbk_mode: for a loopback, give 'peer' the value of 'win'");
-    int error = take_hash(face, conf->rxmode.mq_mode ? &conf->rx_adv_conf.rss_conf
-                                                     : &(struct rte_eth_rss_conf){0});
+    int error = take_hash(attributes, conf->rxmode.mq_mode ? &conf->rx_adv_conf.rss_conf
+                                                           : &(struct rte_eth_rss_conf){0});
 
     if (error)
         return error;
-    for (unsigned i = 0; queues && queues != face->rx_queues && i < RSS_TABLE_ENTRIES; i++)
-        face->rss_table[i] = i % queues;
-    face->rx_queues = queues;
+    for (unsigned i = 0; queues && queues != attributes->rx_queues && i < RSS_TABLE_ENTRIES; i++)
+        attributes->rss_table[i] = i % queues;
+    attributes->rx_queues = queues;
     return 0;
 }
 
 static int update_hash(struct rte_eth_dev *dev, struct rte_eth_rss_conf *conf)
 {
     nic_begin_change(nic_of(dev));
-    int error = take_hash(&nic_of(dev)->face, conf);
+    int error = take_hash(&nic_of(dev)->attributes, conf);
 
     nic_end_change(nic_of(dev));
     return log_failure(dev->data->name, error);
@@ -146,14 +146,14 @@ static int update_hash(struct rte_eth_dev *dev, struct rte_eth_rss_conf *conf)
 
 static int get_hash(struct rte_eth_dev *dev, struct rte_eth_rss_conf *conf)
 {
-    const struct face *face = &nic_of(dev)->face;
+    const struct port_attributes *attributes = &nic_of(dev)->attributes;
 
     if (conf->rss_key && conf->rss_key_len && conf->rss_key_len < RSS_KEY_BYTES)
         return -EINVAL;
     if (conf->rss_key)
-        memcpy(conf->rss_key, face->rss_key, RSS_KEY_BYTES);
+        memcpy(conf->rss_key, attributes->rss_key, RSS_KEY_BYTES);
     conf->rss_key_len = RSS_KEY_BYTES;
-    conf->rss_hf = rte_be_to_cpu_32(face->rss_types);
+    conf->rss_hf = rte_be_to_cpu_32(attributes->rss_types);
     return 0;
 }
 
@@ -184,7 +184,7 @@ static int update_table(struct rte_eth_dev *dev, struct rte_eth_rss_reta_entry64
     nic_begin_change(nic);
     for (unsigned i = 0; i < size; i++) {
         if (entry_of(groups, i))
-            nic->face.rss_table[i] = *entry_of(groups, i);
+            nic->attributes.rss_table[i] = *entry_of(groups, i);
     }
     nic_end_change(nic);
     return 0;
@@ -197,7 +197,7 @@ static int get_table(struct rte_eth_dev *dev, struct rte_eth_rss_reta_entry64 *g
         return -EINVAL;
     for (unsigned i = 0; i < size; i++) {
         if (entry_of(groups, i))
-            *entry_of(groups, i) = nic_of(dev)->face.rss_table[i];
+            *entry_of(groups, i) = nic_of(dev)->attributes.rss_table[i];
     }
     return 0;
 }

@@ -17,4 +17,4 @@
     C(link, kind, link_kind, "unknown link kind", false)                                           \
     C(link, route_control, route, "unknown route", false)                                          \
     C(parcel, kind, parcel_kind, "unknown parcel kind", false)                                     \
-    C(call, verdict, verdict, "unknown verdict", false)
+    C(call, verdict, conn_status, "unknown verdict", false)

@@ -3,7 +3,7 @@
 #include <err.h>
 
 #include "../command.h"
-#include "../site_options.h"
+#include "../fabric_options.h"
 #include "doctor.h"
 
 enum {
@@ -11,7 +11,7 @@ enum {
 };
 
 struct request {
-    struct site_names names;
+    struct fabric_names names;
     bool json;
 };
 
@@ -28,7 +28,7 @@ static error_t parse(int key, char *text, struct argp_state *state)
     return 0;
 }
 
-static void examine(struct visit *visit, struct site_names names)
+static void examine(struct visit *visit, struct fabric_names names)
 {
     check_machine(visit);
     check_file(visit, names);
@@ -41,7 +41,7 @@ static void examine(struct visit *visit, struct site_names names)
     }
     check_hugepages(visit, false, -1);
     check_locked_memory(visit, 0);
-    if (!site_config_path(names))
+    if (!fabric_config_path(names))
         check_launched_network(visit);
 }
 
@@ -54,7 +54,7 @@ int command_doctor(int argc, char **argv)
     static const struct argp argp = {
         .options = options,
         .parser = parse,
-        .children = site_children,
+        .children = fabric_argp_children,
         .doc = "Check this host's CPUs, memory, rights, fabric file and ports, and give the fix "
                "for each thing that is wrong. It changes nothing and sends no traffic.\v"
                "Run it as the user who will run the hub or the program. The exit status is 1 if "

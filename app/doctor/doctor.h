@@ -27,11 +27,11 @@ void check_lcores(struct visit *visit);
 void check_node(struct visit *visit, const char *device, int node);
 
 /* settings.c */
-void check_file(struct visit *visit, struct site_names names);
+void check_file(struct visit *visit, struct fabric_names names);
 void check_key(struct visit *visit);
 
 /* folder.c */
-void check_folder(struct visit *visit, struct site_names names);
+void check_folder(struct visit *visit, struct fabric_names names);
 
 /* ports.c */
 void check_ports(struct visit *visit);

@@ -53,7 +53,7 @@ static void check_creation(struct report *report, const char *path)
 static void check_hub(struct visit *visit, const struct folder *folder)
 {
     struct report *report = &visit->report;
-    int dialed = folder->descriptor < 0 ? -ENOENT : folder_dial(folder, FOLDER_HUB);
+    int dialed = folder->descriptor < 0 ? -ENOENT : folder_connect(folder, FOLDER_HUB);
 
     visit->hub_runs = dialed >= 0 || dialed == -EAGAIN;
     if (visit->hub_runs)
@@ -66,7 +66,7 @@ static void check_hub(struct visit *visit, const struct folder *folder)
     close_private(&dialed);
 }
 
-void check_folder(struct visit *visit, struct site_names names)
+void check_folder(struct visit *visit, struct fabric_names names)
 {
     struct report *report = &visit->report;
 
@@ -93,7 +93,7 @@ void check_folder(struct visit *visit, struct site_names names)
     }
     if (visit->config)
         check_hub(visit, &folder);
-    else if (!site_config_path(names))
+    else if (!fabric_config_path(names))
         finding(report, FINE, "hub", "none is looked for without a fabric file");
     folder_close(&folder);
 }

@@ -27,8 +27,8 @@ void check_udp_buffers(struct visit *visit)
 void check_launched_network(struct visit *visit)
 {
     struct report *report = &visit->report;
-    struct offer offer;
-    int error = offer_make(&offer);
+    struct host_addresses offer;
+    int error = host_addresses_read(&offer);
 
     if (error == -ENETDOWN) {
         remedy(report, "bring up an interface with an IPv4 address, if jobs are to span hosts");
@@ -37,7 +37,7 @@ void check_launched_network(struct visit *visit)
         remedy(report, "correct it or unset it; `ip -4 address show up` lists the interfaces");
         finding(report, PROBLEM, "launch", "%s", last_failure());
     } else {
-        for (const struct offered *one = offer.addresses; one < offer.addresses + offer.count;
+        for (const struct host_address *one = offer.addresses; one < offer.addresses + offer.count;
              one++)
             finding(report, FINE, "launch", "a job across hosts would offer %s, on %s with MTU %u",
                     dotted(one->address, one->mask).text, one->interface, one->mtu);

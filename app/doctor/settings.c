@@ -34,11 +34,11 @@ static void show_fabric(struct report *report, const struct config *config)
 }
 
 static void show_host(struct report *report, const struct config *config,
-                      const struct station *host)
+                      const struct hub_config *host)
 {
     bool is_ours = host->id == config->id;
     bool has_via = host->route == ROUTE_INDIRECT;
-    char addresses[STATION_ADDRESSES * sizeof(struct dotted)] = "";
+    char addresses[HUB_ADDRESSES * sizeof(struct dotted)] = "";
 
     for (unsigned i = 0, used = 0; i < host->address_count; i++)
         used += snprintf(addresses + used, sizeof addresses - used, ", %s",
@@ -46,7 +46,7 @@ static void show_host(struct report *report, const struct config *config,
     finding(report, FINE, "setting", "host %s: isr %u, %u hub%s%s, %s%s%s", host->name,
             hub_isr(host->id), host->hubs, plural(host->hubs), addresses,
             is_ours ? "this host" : "route ", is_ours ? "" : route_word(host->route),
-            has_via ? config_station(config, host->via)->name : "");
+            has_via ? config_find_hub(config, host->via)->name : "");
 }
 
 static void show_port(struct report *report, const struct port_plan *port)
@@ -58,10 +58,10 @@ static void show_port(struct report *report, const struct port_plan *port)
             port->gateway ? ", gateway " : "", port->gateway ? dotted(port->gateway, 0).text : "");
 }
 
-void check_file(struct visit *visit, struct site_names names)
+void check_file(struct visit *visit, struct fabric_names names)
 {
     struct report *report = &visit->report;
-    const char *path = site_config_path(names);
+    const char *path = fabric_config_path(names);
 
     if (!path) {
         finding(report, FINE, "file", "none, as one host or a job under mpirun or srun needs none");
@@ -77,8 +77,8 @@ void check_file(struct visit *visit, struct site_names names)
 
     finding(report, FINE, "file", "%s", path);
     show_fabric(report, config);
-    for (size_t i = 0; i < config->station_count; i += config->stations[i].hubs)
-        show_host(report, config, &config->stations[i]);
+    for (size_t i = 0; i < config->hub_count; i += config->hubs[i].hubs)
+        show_host(report, config, &config->hubs[i]);
     for (unsigned i = 0; i < config->ports.count; i++)
         show_port(report, &config->ports.port[i]);
 }

@@ -3,8 +3,8 @@
 #include <errno.h>
 
 #include "../command.h"
+#include "../fabric_options.h"
 #include "../options.h"
-#include "../site_options.h"
 #include "core/base/error.h"
 #include "interrupt.h"
 #include "pcapng.h"
@@ -14,11 +14,11 @@ enum {
     OPTION_PEER = 256,
     OPTION_HUB,
     READ_WAIT_MS = 200, /* and so how soon an interrupt is seen */
-    MOST_SITE_OPTIONS = 16,
+    MOST_FABRIC_OPTIONS = 16,
 };
 
 struct capture {
-    struct site_names names;
+    struct fabric_names names;
     const char *path;
     const char *peer;
     unsigned hub;
@@ -165,9 +165,9 @@ int command_capture(int argc, char **argv)
         {"hub", OPTION_HUB, "N", 0, "Where several run, which: from 0, as shfi stat lists them", 0},
         {0},
     };
-    struct argp_option site_options[MOST_SITE_OPTIONS] = {{0}};
-    const struct argp site = {.options = site_options, .parser = site_argp.parser};
-    const struct argp_child children[] = {{.argp = &site}, {0}};
+    struct argp_option fabric_options[MOST_FABRIC_OPTIONS] = {{0}};
+    const struct argp fabric = {.options = fabric_options, .parser = fabric_argp.parser};
+    const struct argp_child children[] = {{.argp = &fabric}, {0}};
     const struct argp argp = {
         .options = options,
         .parser = parse,
@@ -181,9 +181,9 @@ int command_capture(int argc, char **argv)
     struct capture capture = {.most = UINT64_MAX};
 
     /* Here --host names the far end, so our own name can only come from SHFI_HOST. */
-    for (int from = 0, to = 0; site_argp.options[from].name; from++) {
-        if (strcmp(site_argp.options[from].name, "host") != 0)
-            site_options[to++] = site_argp.options[from];
+    for (int from = 0, to = 0; fabric_argp.options[from].name; from++) {
+        if (strcmp(fabric_argp.options[from].name, "host") != 0)
+            fabric_options[to++] = fabric_argp.options[from];
     }
     return argp_parse(&argp, argc, argv, 0, NULL, &capture) ? EXIT_FAILURE : run(&capture);
 }

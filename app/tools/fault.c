@@ -2,8 +2,8 @@
 #include <err.h>
 
 #include "../command.h"
+#include "../fabric_options.h"
 #include "../options.h"
-#include "../site_options.h"
 #include "core/base/error.h"
 #include "core/wire/roce.h"
 #include "survey.h"
@@ -11,7 +11,7 @@
 #include "verbs/roce/opcodes.h"
 
 struct settings {
-    struct site_names names;
+    struct fabric_names names;
     struct command command;
     int window; /* or -1 for all */
 };
@@ -55,7 +55,7 @@ int command_fault(int argc, char **argv)
     static const struct argp argp = {
         .parser = parse,
         .args_doc = "port-down [WINDOW]\nport-up [WINDOW]\nqp-error QPN",
-        .children = site_children,
+        .children = fabric_argp_children,
         .doc = "Inject a fault into programs that run under shfi verbs. Each has a port of its "
                "own; with no window, all of this host's change. "
                "shfi stat lists windows and queue pairs.\v"

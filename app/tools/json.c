@@ -15,15 +15,15 @@ json_t *printable(const char *text, size_t most)
     return json_stringn(copy, length);
 }
 
-json_t *report_to_json(const struct figure *figures, const void *report)
+json_t *report_to_json(const struct report_field *fields, const void *report)
 {
     json_t *object = json_object();
 
-    for (const struct figure *figure = figures; figure->name; figure++)
-        json_object_set_new(object, figure->name,
-                            figure->text_bytes
-                                ? printable(figure_text(figure, report), figure->text_bytes)
-                                : json_integer(figure_number(figure, report)));
+    for (const struct report_field *field = fields; field->name; field++)
+        json_object_set_new(object, field->name,
+                            field->text_bytes
+                                ? printable(report_text(field, report), field->text_bytes)
+                                : json_integer(report_number(field, report)));
     return object;
 }
 

@@ -1,6 +1,8 @@
 #include "pcapng.h"
 
 #include <pcap/dlt.h>
+#include <rte_common.h>
+#include <string.h>
 
 enum {
     BLOCK_SECTION = 0x0A0D0D0A,

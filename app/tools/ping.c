@@ -3,14 +3,14 @@
 #include <errno.h>
 
 #include "../command.h"
+#include "../fabric_options.h"
 #include "../options.h"
-#include "../site_options.h"
 #include "core/base/error.h"
 #include "interrupt.h"
 #include "survey.h"
 
 struct settings {
-    struct site_names names;
+    struct fabric_names names;
     const char *host;
     uint64_t count;
     double interval;
@@ -44,7 +44,8 @@ static error_t parse(int key, char *text, struct argp_state *state)
 }
 
 /* The site is opened only if no hub runs. */
-static int reach_hub(struct site_names names, struct site *site, struct mailbox *mailbox)
+static int reach_hub(struct fabric_names names, struct fabric_context *fabric,
+                     struct mailbox *mailbox)
 {
     struct survey survey;
     int index = 0;
@@ -55,10 +56,10 @@ static int reach_hub(struct site_names names, struct site *site, struct mailbox 
     free(survey.places);
     if (error != -ENOENT)
         return error;
-    if (!site_config_path(names))
+    if (!fabric_config_path(names))
         return fail(ENOENT, "%s; or give the fabric file with --config", last_failure());
-    error = site_open(site, names);
-    return error ? error : mailbox_open(mailbox, &site->folder, site->seats.first);
+    error = fabric_context_open(fabric, names);
+    return error ? error : mailbox_open(mailbox, &fabric->folder, fabric->slots.first);
 }
 
 /* A hub never answers a wrong key, so only the host that was called can count it. */
@@ -146,26 +147,26 @@ int command_ping(int argc, char **argv)
         .options = options,
         .parser = parse,
         .args_doc = "HOST",
-        .children = site_children,
+        .children = fabric_argp_children,
         .doc =
             "Send frames of full length to another host's hub, through the hub that runs here or "
             "else through a temporary one. It fails unless all are answered.\v"
             "Example:\n  shfi ping -c 5 --config fabric.ini beta",
     };
     struct settings settings = {.count = 3, .interval = 0.2};
-    struct site site = {.folder.descriptor = -1};
+    struct fabric_context fabric = {.folder.descriptor = -1};
     struct tally tally = {0};
     struct mailbox mailbox;
 
     if (argp_parse(&argp, argc, argv, 0, NULL, &settings))
         return EXIT_FAILURE;
     catch_interrupts();
-    int error = reach_hub(settings.names, &site, &mailbox);
+    int error = reach_hub(settings.names, &fabric, &mailbox);
 
     if (!error)
         error = ping(&mailbox, &settings, &tally);
     if (error)
         warnx("%s", last_failure());
-    site_close(&site);
+    fabric_context_close(&fabric);
     return error || tally.answered < tally.sent ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -2,8 +2,8 @@
 #include <err.h>
 
 #include "../command.h"
+#include "../fabric_options.h"
 #include "../options.h"
-#include "../site_options.h"
 #include "json.h"
 #include "registers.h"
 #include "survey.h"
@@ -14,7 +14,7 @@ enum {
 };
 
 struct reading {
-    struct site_names names;
+    struct fabric_names names;
     int window; /* -1 for the aggregate registers */
     uint64_t peer;
     bool json;
@@ -136,7 +136,7 @@ int command_regs(int argc, char **argv)
         .options = options,
         .parser = parse,
         .args_doc = "[WINDOW]",
-        .children = site_children,
+        .children = fabric_argp_children,
         .doc = "Show the HFI's registers with their live values: those of one window, or else the "
                "host's aggregate ones. shfi stat lists the windows.\v"
                "Examples:\n  shfi regs\n  shfi regs 511 --peer 2:511",

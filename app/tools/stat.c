@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "../command.h"
+#include "../fabric_options.h"
 #include "../options.h"
-#include "../site_options.h"
 #include "core/base/error.h"
 #include "interrupt.h"
 #include "json.h"
@@ -21,7 +21,7 @@ enum {
 };
 
 struct settings {
-    struct site_names names;
+    struct fabric_names names;
     double interval;
     bool json;
     bool events;
@@ -55,7 +55,7 @@ static error_t parse(int key, char *text, struct argp_state *state)
 static void print_event(const struct follower *follower, const struct event_report *report,
                         bool as_json)
 {
-    json_t *event = report_to_json(event_figures, report);
+    json_t *event = report_to_json(event_report_fields, report);
     time_t seconds = report->time_ns / SECOND;
     struct tm local;
     char clock[32] = "";
@@ -91,7 +91,7 @@ static int subscribe(struct follower *follower)
         error = mailbox_call(&follower->mailbox, &open);
     if (error)
         return error;
-    json_t *hub = report_to_json(hub_figures, &report);
+    json_t *hub = report_to_json(hub_report_fields, &report);
 
     follower->hub = json_incref(json_object_get(hub, "host"));
     json_decref(hub);
@@ -184,7 +184,7 @@ int command_stat(int argc, char **argv)
     static const struct argp argp = {
         .options = options,
         .parser = parse,
-        .children = site_children,
+        .children = fabric_argp_children,
         .doc =
             "Show this host's hubs, ports, links, windows and queue pairs, what they have refused, "
             "and what is wrong.\vExamples:\n  shfi stat --dir /run/shfi\n  shfi stat --json | jq "

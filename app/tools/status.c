@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "core/base/error.h"
+#include "verbs/roce/report.h"
 
 #define ADD_PROBLEM(status, ...)                                                                   \
     json_array_append_new(json_object_get(status, "problems"), json_sprintf(__VA_ARGS__))
@@ -21,7 +22,7 @@ static int gather_ports(json_t *status, json_t *hub, struct mailbox *mailbox, un
 
         if (error)
             return error;
-        json_t *port = report_to_json(port_figures, &report);
+        json_t *port = report_to_json(port_report_fields, &report);
         const char *state = text_of(port, "state");
 
         json_array_append_new(json_object_get(hub, "ports"), port);
@@ -49,7 +50,7 @@ static void judge_link(json_t *status, const json_t *link)
 }
 
 /* Adds every report that a paged command lists. */
-static int gather_list(json_t *list, struct mailbox *mailbox, const struct figure *figures,
+static int gather_list(json_t *list, struct mailbox *mailbox, const struct report_field *fields,
                        size_t bytes)
 {
     struct command command = {.opcode = HUB_QUERY_IF_STAT};
@@ -57,7 +58,7 @@ static int gather_list(json_t *list, struct mailbox *mailbox, const struct figur
 
     while (!(error = mailbox_call(mailbox, &command)) && command.out.value > command.in.value) {
         for (size_t at = 0; at + bytes <= command.out.bytes; at += bytes)
-            json_array_append_new(list, report_to_json(figures, (uint8_t *)command.out.box + at));
+            json_array_append_new(list, report_to_json(fields, (uint8_t *)command.out.box + at));
         command.in.value = command.out.value;
     }
     return error;
@@ -65,7 +66,7 @@ static int gather_list(json_t *list, struct mailbox *mailbox, const struct figur
 
 static int gather_links(json_t *status, json_t *hub, struct mailbox *mailbox)
 {
-    int error = gather_list(json_object_get(hub, "links"), mailbox, link_figures,
+    int error = gather_list(json_object_get(hub, "links"), mailbox, link_report_fields,
                             sizeof(struct link_report));
     const json_t *link;
     size_t index;
@@ -84,7 +85,7 @@ static size_t gather_qps(json_t *status, struct survey *survey)
     for (int index = 0; survey_next_device(survey, &index, &mailbox) >= 0;
          mailbox_close(&mailbox)) {
         count++;
-        if (gather_list(json_object_get(status, "queue_pairs"), &mailbox, qp_figures,
+        if (gather_list(json_object_get(status, "queue_pairs"), &mailbox, qp_report_fields,
                         sizeof(struct qp_report)))
             ADD_PROBLEM(status, "a verbs device does not list its queue pairs: %s", last_failure());
     }
@@ -99,7 +100,7 @@ static int gather_hub(json_t *status, struct mailbox *mailbox)
 
     if (error)
         return error;
-    json_t *hub = report_to_json(hub_figures, &report);
+    json_t *hub = report_to_json(hub_report_fields, &report);
 
     json_object_set_new(hub, "ports", json_array());
     json_object_set_new(hub, "links", json_array());
@@ -118,7 +119,7 @@ static void gather_window(void *status, unsigned isr, unsigned number, int error
         ADD_PROBLEM(status, "window %u:%u %s", isr, number, window_failure(error));
     else
         json_array_append_new(json_object_get(status, "windows"),
-                              report_to_json(window_figures, report));
+                              report_to_json(window_report_fields, report));
 }
 
 json_t *status_gather(struct survey *survey)

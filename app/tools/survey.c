@@ -9,12 +9,12 @@ enum {
     INQUIRIES_AT_ONCE = 128
 };
 
-void survey_open(struct survey *survey, struct site_names names)
+void survey_open(struct survey *survey, struct fabric_names names)
 {
     struct config *config = NULL;
 
-    *survey = (struct survey){.any_isr = !site_config_path(names)};
-    if ((!survey->any_isr && config_read(site_config_path(names), names.host, &config)) ||
+    *survey = (struct survey){.any_isr = !fabric_config_path(names)};
+    if ((!survey->any_isr && config_read(fabric_config_path(names), names.host, &config)) ||
         folder_open(&survey->folder, names.dir, names.fabric, config ? config_isr(config) : 0))
         errx(EXIT_FAILURE, "%s", last_failure());
     config_free(config);
@@ -32,7 +32,7 @@ void survey_refresh(struct survey *survey)
     survey->places = places;
     survey->count = 0;
     for (int i = 0; i < total; i++) {
-        if (survey->any_isr || survey->places[i] / FOLDER_SEATS == survey->folder.isr)
+        if (survey->any_isr || survey->places[i] / FOLDER_SLOTS == survey->folder.isr)
             survey->places[survey->count++] = survey->places[i];
     }
 }
@@ -40,15 +40,15 @@ void survey_refresh(struct survey *survey)
 /* Turns the folder to that entry's host, and returns its seat. */
 static unsigned turn_to(struct survey *survey, int index)
 {
-    survey->folder.isr = survey->places[index] / FOLDER_SEATS;
-    return survey->places[index] % FOLDER_SEATS;
+    survey->folder.isr = survey->places[index] / FOLDER_SLOTS;
+    return survey->places[index] % FOLDER_SLOTS;
 }
 
 int survey_next_hub(struct survey *survey, int *index, struct mailbox *mailbox)
 {
     while (*index < survey->count) {
-        unsigned seat = turn_to(survey, (*index)++);
-        int error = seat >= FOLDER_HUB ? mailbox_open(mailbox, &survey->folder, seat) : -ENOENT;
+        unsigned slot = turn_to(survey, (*index)++);
+        int error = slot >= FOLDER_HUB ? mailbox_open(mailbox, &survey->folder, slot) : -ENOENT;
 
         if (error != -ENOENT)
             return error;
@@ -61,11 +61,11 @@ int survey_next_hub(struct survey *survey, int *index, struct mailbox *mailbox)
 int survey_next_device(struct survey *survey, int *index, struct mailbox *mailbox)
 {
     while (*index < survey->count) {
-        unsigned seat = turn_to(survey, (*index)++);
+        unsigned slot = turn_to(survey, (*index)++);
 
-        if (seat < FOLDER_HUB && !mailbox_open(mailbox, &survey->folder, seat)) {
+        if (slot < FOLDER_HUB && !mailbox_open(mailbox, &survey->folder, slot)) {
             mailbox->timeout_ms = PROMPT_ANSWER_MS;
-            return seat;
+            return slot;
         }
     }
     return -ENOENT;
@@ -81,18 +81,18 @@ void survey_windows(struct survey *survey, int number, uint64_t peer, window_vis
         int sockets[INQUIRIES_AT_ONCE];
 
         for (int i = 0; i < count; i++) {
-            int seat = turn_to(survey, first + i);
-            bool wanted = seat < FOLDER_HUB && (number < 0 || number == seat);
+            int slot = turn_to(survey, first + i);
+            bool wanted = slot < FOLDER_HUB && (number < 0 || number == slot);
 
-            sockets[i] = wanted ? inquiry_start(&survey->folder, seat, peer) : -ENOENT;
+            sockets[i] = wanted ? inquiry_start(&survey->folder, slot, peer) : -ENOENT;
         }
         for (int i = 0; i < count; i++) {
             struct window_report report;
-            unsigned seat = turn_to(survey, first + i);
+            unsigned slot = turn_to(survey, first + i);
             int error = sockets[i] < 0 ? sockets[i] : inquiry_finish(sockets[i], deadline, &report);
 
             if (error != -ENOENT)
-                visit(context, survey->folder.isr, seat, error, error ? NULL : &report);
+                visit(context, survey->folder.isr, slot, error, error ? NULL : &report);
         }
     }
 }
@@ -100,12 +100,12 @@ void survey_windows(struct survey *survey, int number, uint64_t peer, window_vis
 const char *window_failure(int error)
 {
     if (error == -EACCES)
-        return verdict_name(VERDICT_FORBIDDEN);
+        return conn_status_name(CONN_FORBIDDEN);
     if (error == -EPROTO)
-        return verdict_name(VERDICT_MISMATCH);
+        return conn_status_name(CONN_MISMATCH);
     if (error == -ETIMEDOUT || error == -EAGAIN)
         return "does not answer: its process is stopped, or it is a port that has not started";
-    return verdict_name(VERDICT_NO_ROOM);
+    return conn_status_name(CONN_NO_ROOM);
 }
 
 int ask_for_report(struct mailbox *mailbox, struct command *command, void *report, size_t bytes)

@@ -17,7 +17,7 @@ struct survey {
 };
 
 /* These two end the program, with a message, if they fail. */
-void survey_open(struct survey *survey, struct site_names names);
+void survey_open(struct survey *survey, struct fabric_names names);
 void survey_refresh(struct survey *survey);
 
 /* Opens the next hub at or after *index, and moves past it. -ENOENT if there are no more. */

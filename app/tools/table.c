@@ -1,6 +1,7 @@
 /* shfi stat's text: a table for each kind of report, with its troubles beneath. */
 #include "json.h"
 #include "status.h"
+#include "verbs/roce/report.h"
 
 enum {
     MOST_COLUMNS = 32
@@ -10,33 +11,33 @@ struct cell {
     char text[2 * REPORT_TEXT_BYTES];
 };
 
-static bool is_time(const struct figure *figure)
+static bool is_time(const struct report_field *field)
 {
-    return strstr(figure->name, "_ns");
+    return strstr(field->name, "_ns");
 }
 
-static struct cell heading(const struct figure *figure)
+static struct cell heading(const struct report_field *field)
 {
-    const char *name = figure->name;
+    const char *name = field->name;
     struct cell cell;
 
     if (strncmp(name, "frames_", strlen("frames_")) == 0)
         name += strlen("frames_");
     snprintf(cell.text, sizeof cell.text, "%s", name);
-    if (is_time(figure))
+    if (is_time(field))
         cell.text[strlen(name) - 2] = 'u';
     return cell;
 }
 
-static struct cell cell_of(const struct figure *figure, const json_t *row)
+static struct cell cell_of(const struct report_field *field, const json_t *row)
 {
-    const json_t *value = json_object_get(row, figure->name);
+    const json_t *value = json_object_get(row, field->name);
     struct cell cell;
 
-    if (figure->text_bytes)
+    if (field->text_bytes)
         snprintf(cell.text, sizeof cell.text, "%s",
                  json_string_length(value) ? json_string_value(value) : "-");
-    else if (is_time(figure))
+    else if (is_time(field))
         snprintf(cell.text, sizeof cell.text, "%.1f", json_number_value(value) / MICROSECOND);
     else
         snprintf(cell.text, sizeof cell.text, "%lld", json_integer_value(value));
@@ -44,23 +45,23 @@ static struct cell cell_of(const struct figure *figure, const json_t *row)
 }
 
 /* A NULL row is the headings. */
-static void print_row(const struct figure *figures, const int *widths, const json_t *row)
+static void print_row(const struct report_field *fields, const int *widths, const json_t *row)
 {
-    for (int i = 0; figures[i].name; i++) {
-        if (!figures[i].trouble)
-            printf("  %*s", figures[i].text_bytes ? -widths[i] : widths[i],
-                   (row ? cell_of(&figures[i], row) : heading(&figures[i])).text);
+    for (int i = 0; fields[i].name; i++) {
+        if (!fields[i].trouble)
+            printf("  %*s", fields[i].text_bytes ? -widths[i] : widths[i],
+                   (row ? cell_of(&fields[i], row) : heading(&fields[i])).text);
     }
     putchar('\n');
-    for (const struct figure *figure = figures; row && figure->name; figure++) {
-        const json_t *value = json_object_get(row, figure->name);
+    for (const struct report_field *field = fields; row && field->name; field++) {
+        const json_t *value = json_object_get(row, field->name);
 
-        if (figure->trouble && (json_integer_value(value) || json_string_length(value)))
-            printf("      %s: %s (%s)\n", figure->name, cell_of(figure, row).text, figure->trouble);
+        if (field->trouble && (json_integer_value(value) || json_string_length(value)))
+            printf("      %s: %s (%s)\n", field->name, cell_of(field, row).text, field->trouble);
     }
 }
 
-static void print_table(const char *title, const struct figure *figures, const json_t *rows)
+static void print_table(const char *title, const struct report_field *fields, const json_t *rows)
 {
     int widths[MOST_COLUMNS] = {0};
     const json_t *row;
@@ -69,14 +70,14 @@ static void print_table(const char *title, const struct figure *figures, const j
     printf("%s%s\n", title, json_array_size(rows) ? "" : ": none");
     if (!json_array_size(rows))
         return;
-    for (int i = 0; figures[i].name; i++) {
-        widths[i] = strlen(heading(&figures[i]).text);
+    for (int i = 0; fields[i].name; i++) {
+        widths[i] = strlen(heading(&fields[i]).text);
         json_array_foreach (rows, index, row)
-            widths[i] = RTE_MAX(widths[i], (int)strlen(cell_of(&figures[i], row).text));
+            widths[i] = RTE_MAX(widths[i], (int)strlen(cell_of(&fields[i], row).text));
     }
-    print_row(figures, widths, NULL);
+    print_row(fields, widths, NULL);
     json_array_foreach (rows, index, row)
-        print_row(figures, widths, row);
+        print_row(fields, widths, row);
 }
 
 void status_print(const json_t *status)
@@ -94,14 +95,14 @@ void status_print(const json_t *status)
     json_array_foreach (hubs, index, item) {
         json_t *alone = json_pack("[O]", item);
 
-        print_table("\nHub", hub_figures, alone);
-        print_table("Ports", port_figures, json_object_get(item, "ports"));
-        print_table("Links", link_figures, json_object_get(item, "links"));
+        print_table("\nHub", hub_report_fields, alone);
+        print_table("Ports", port_report_fields, json_object_get(item, "ports"));
+        print_table("Links", link_report_fields, json_object_get(item, "links"));
         json_decref(alone);
     }
-    print_table("\nWindows", window_figures, json_object_get(status, "windows"));
+    print_table("\nWindows", window_report_fields, json_object_get(status, "windows"));
     if (json_array_size(json_object_get(status, "queue_pairs")))
-        print_table("\nQueue pairs", qp_figures, json_object_get(status, "queue_pairs"));
+        print_table("\nQueue pairs", qp_report_fields, json_object_get(status, "queue_pairs"));
     if (json_array_size(problems))
         printf("\nProblems\n");
     json_array_foreach (problems, index, item)

@@ -7,7 +7,8 @@ core_sources = files(
     'channel/channel.c', 'channel/endpoint.c', 'channel/folder.c', 'channel/handshake.c',
     'channel/hello.c', 'channel/inquiry.c', 'channel/lane.c', 'channel/poller.c',
     'channel/timeout.c',
-    'command/command.c', 'command/mailbox.c', 'command/message.c', 'command/server.c',
+    'command/command.c', 'command/mailbox.c', 'command/message.c', 'command/report.c',
+    'command/server.c',
 )
 
 # It uses only DPDK's headers, so what needs nothing but the core loads none of DPDK's libraries.

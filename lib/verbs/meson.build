@@ -1,8 +1,8 @@
 # The RoCEv2 device, which `shfi dm` and `shfi regs` use too.
 verbs_sources = files(
     'roce/adapter.c', 'roce/commands.c', 'roce/engine.c', 'roce/fpga.c', 'roce/groups.c',
-    'roce/icrc.c', 'roce/memory.c', 'roce/qp.c', 'roce/queues.c', 'roce/requester.c',
-    'roce/responder.c',
+    'roce/icrc.c', 'roce/memory.c', 'roce/qp.c', 'roce/queues.c', 'roce/report.c',
+    'roce/requester.c', 'roce/responder.c',
     'mad/agent.c', 'mad/cm.c', 'mad/messages.c',
     'device/device.c', 'device/gids.c', 'device/local.c', 'device/qp1.c', 'device/services.c',
     'device/tap.c', 'device/udp.c',

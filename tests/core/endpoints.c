@@ -6,10 +6,11 @@ SUITE(endpoints);
 
 static struct channel calling, answering;
 
-static enum verdict take_any_call(void *owner, const struct call *call, struct channel **channel)
+static enum conn_status take_any_call(void *owner, const struct connect_request *request,
+                                      struct channel **channel)
 {
-    channel_init(*channel = &answering, &(struct call){.from = call->to});
-    return VERDICT_NONE;
+    channel_init(*channel = &answering, &(struct connect_request){.from = request->to});
+    return CONN_OK;
 }
 
 static void do_nothing(void *owner, struct channel *channel)
@@ -28,14 +29,14 @@ Test(endpoints, a_roll_call_that_is_accepted_ends_and_does_not_open)
         ends[i] = (struct endpoint){&ops, .folder = &folder, .counters = &counters};
         cr_assert_eq(endpoint_open(&ends[i], i), 0);
     }
-    channel_init(
-        &calling,
-        &(struct call){ends[0].address, ends[1].address, JOB_ID_ROLL_CALL, {7, 7, 7}, false});
-    cr_assert_eq(endpoint_call(&ends[0], &calling, 0), 0);
-    while (calling.state == CHANNEL_CALLING) {
+    channel_init(&calling,
+                 &(struct connect_request){
+                     ends[0].address, ends[1].address, JOB_ID_DISCOVERY, {7, 7, 7}, false});
+    cr_assert_eq(endpoint_connect(&ends[0], &calling, 0), 0);
+    while (calling.state == CHANNEL_REQUEST_SENT) {
         endpoint_service(&ends[1], 1);
         endpoint_service(&ends[0], 1);
     }
     cr_assert_eq(answering.state, CHANNEL_OPEN);
-    cr_assert(calling.state == CHANNEL_ENDED && calling.verdict == VERDICT_MISMATCH);
+    cr_assert(calling.state == CHANNEL_ENDED && calling.status == CONN_MISMATCH);
 }

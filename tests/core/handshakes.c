@@ -46,7 +46,7 @@ static int congest(void)
         cr_skip_test("root may have any number of descriptors in flight");
     cr_assert_eq(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair), 0);
     for (int sent = 0; sent <= LOW_LIMIT;)
-        sent += enclosed_send(pair[0], "", 1, (struct enclosures){STDIN_FILENO, -1}) == 0;
+        sent += send_with_fds(pair[0], "", 1, (struct passed_fds){STDIN_FILENO, -1}) == 0;
     close(pair[0]);
     return pair[1];
 }

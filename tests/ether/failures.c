@@ -264,7 +264,7 @@ static void scribble(uint16_t from, uint64_t *seed)
     struct tx_queue *queue = rte_eth_fp_ops[from].txq.data[0];
 
     numbered_send(pool, from, random_below(seed, 900), 30);
-    baton_enter(&queue->baton);
+    biased_lock_enter(&queue->lock);
     for (int i = 0; queue->direct && i < 3; i++) {
         const struct producer *fifo = &queue->direct->fifo;
         uint8_t *line =
@@ -272,7 +272,7 @@ static void scribble(uint16_t from, uint64_t *seed)
 
         line[WIRE_END_base + random_below(seed, 24)] = random_next(seed);
     }
-    baton_leave(&queue->baton);
+    biased_lock_leave(&queue->lock);
 }
 
 Test(failures, a_peers_bad_lengths_and_descriptors_reach_nothing_and_end_its_link)

@@ -82,10 +82,10 @@ Test(hubs, a_port_closes_while_its_hub_is_stopped_and_its_frames_arrive_later, .
         received += receive_numbered(to, received, 32);
 }
 
-static void assert_clean_registers(const char *call)
+static void assert_clean_registers(const char *request)
 {
     if (vector_registers_are_dirty())
-        cr_assert_fail("%s left the vector registers dirty", call);
+        cr_assert_fail("%s left the vector registers dirty", request);
 }
 
 static void carry_watching_registers(uint16_t from, uint16_t to)

@@ -206,7 +206,7 @@ enum {
     EACH = 30000
 };
 
-struct worker {
+struct queue_user {
     pthread_t thread;
     uint16_t port;
     unsigned queue;
@@ -218,7 +218,7 @@ static atomic_uint workers_done;
 /* Sends numbers through its own pair of queues, and takes them back in order. */
 static void *work(void *argument)
 {
-    struct worker *worker = argument;
+    struct queue_user *worker = argument;
 
     for (uint64_t sent = 0, received = 0; received < EACH;) {
         struct rte_mbuf *frames[8];
@@ -241,11 +241,11 @@ static void *work(void *argument)
 Test(queues, each_runs_on_its_own_thread_while_the_link_flaps)
 {
     uint16_t port = probe_port("win=1,peer=1");
-    struct worker workers[THREADS];
+    struct queue_user workers[THREADS];
 
     start_port(port, THREADS, THREADS, NULL);
     for (unsigned i = 0; i < THREADS; i++) {
-        workers[i] = (struct worker){.port = port, .queue = i};
+        workers[i] = (struct queue_user){.port = port, .queue = i};
         cr_assert_eq(pthread_create(&workers[i].thread, NULL, work, &workers[i]), 0);
     }
     UNTIL (workers_done == THREADS) {

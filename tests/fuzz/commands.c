@@ -20,20 +20,20 @@ static void write_file(const char *name, const char *text)
 /* It lasts, since DPDK starts only once. Its port goes nowhere. */
 static struct command_table *hub_table(void)
 {
-    static struct desk *desk;
+    static struct admin_server *admin;
     struct folder folder;
     struct config *config;
     struct hub *hub;
 
-    if (!desk) {
+    if (!admin) {
         write_file("key", "not a secret, and long enough");
         write_file("fabric.ini", "[fabric]\nkey = key\n"
                                  "[host a]\nisr = 1\nport = net_null,no-rx=1\n"
                                  "[host b]\nisr = 2\nport = net_null\n");
         REQUIRE(!folder_open(&folder, NULL, NULL, 1) && !config_read("fabric.ini", "a", &config) &&
-                !hub_open(&folder, config, HUB_EMBEDDED, &hub) && !desk_open(hub, &desk));
+                !hub_open(&folder, config, HUB_EMBEDDED, &hub) && !admin_open(hub, &admin));
     }
-    return &desk->table;
+    return &admin->table;
 }
 
 static void fill_box(struct command *command, size_t least, struct tape *tape)

@@ -45,8 +45,8 @@ static void attach(struct mirror *mirror)
 {
     struct channel *channel = &mirror->channel;
     const int file =
-        memory_create_sparse(&channel->memory, "fuzz", channel_footprint(&channel->call),
-                             lanes_footprint(&channel->call));
+        memory_create_sparse(&channel->memory, "fuzz", channel_footprint(&channel->conn),
+                             lanes_footprint(&channel->conn));
 
     REQUIRE(file >= 0 && !channel_keep_file(channel, file));
     close(file);
@@ -60,13 +60,13 @@ static void call_window(void *owner, struct mirror *mirror)
     relay_opened(mirror);
 }
 
-static void answer_window(void *owner, struct mirror *mirror, enum verdict verdict)
+static void answer_window(void *owner, struct mirror *mirror, enum conn_status status)
 {
-    if (!verdict)
+    if (!status)
         attach(mirror);
 }
 
-static void release_window(void *owner, struct mirror *mirror, enum verdict verdict)
+static void release_window(void *owner, struct mirror *mirror, enum conn_status status)
 {
     channel_unmap(&mirror->channel);
 }
@@ -92,7 +92,7 @@ static void act_as_window(struct mirror *mirror)
         record_publish(&writer, 0);
     if (tape_below(choices, 64) == 1) {
         channel->state = CHANNEL_ENDED;
-        channel->verdict = VERDICT_LEFT;
+        channel->status = CONN_CLOSED;
         relay_ended(mirror);
     }
 }
@@ -117,15 +117,15 @@ static void place_call(struct world *world)
 {
     const unsigned from = tape_below(choices, HOSTS), to = (from + 1) % HOSTS;
     const uint64_t incarnation = UINT64_C(1) << ADDRESS_NUMBER_BITS;
-    const struct call call = {incarnation | address_of(from, 0),
-                              incarnation | address_of(to, 0),
-                              1,
-                              {7, 7, 7},
-                              tape_below(choices, 2)};
+    const struct connect_request request = {incarnation | address_of(from, 0),
+                                            incarnation | address_of(to, 0),
+                                            1,
+                                            {7, 7, 7},
+                                            tape_below(choices, 2)};
     struct mirror *mirror;
 
     world->hosts[from].relay->now = world->now;
-    relay_call(world->hosts[from].relay, &call, &mirror);
+    relay_call(world->hosts[from].relay, &request, &mirror);
 }
 
 /* They overtake the frames that they were made from. */

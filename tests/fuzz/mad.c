@@ -19,7 +19,7 @@ static struct unit_state unit;
 static struct connection *users[MOST_USERS];
 static unsigned events[MOST_USERS];
 static unsigned queued;
-static struct letter {
+static struct command_message {
     struct side *to;
     uint8_t mad[MAD_BYTES];
 } queue[MOST_QUEUED];

@@ -33,7 +33,7 @@ static void open_end(struct end *end)
 {
     REQUIRE(!shfi_window_open(&(struct shfi_window_options){.peers = 128, .borrows = true},
                               &end->window));
-    standin_stop(&end->window->standin); /* so that an input does the same each time */
+    worker_stop(&end->window->worker); /* so that an input does the same each time */
     for (int kind = OPEN; kind < MAPPED; kind++) {
         REQUIRE(end->regions[kind] = malloc(REGION_BYTES));
         memset(end->regions[kind], GUARD, REGION_BYTES);
@@ -164,7 +164,7 @@ static uint8_t *unread_place(const struct end *end, struct tape *tape, size_t ki
     }
     switch (kind - CHANNEL_FIFOS) {
     case 0:
-        return (*channel->slots_in)[0][tape_below(tape, 2)];
+        return (*channel->cau_entries_in)[0][tape_below(tape, 2)];
     case 1:
         return (uint8_t *)channel->far +
                LINE_BYTES * tape_below(tape, sizeof *channel->far / LINE_BYTES);

@@ -72,7 +72,7 @@ Test(peers, what_was_accepted_outlives_a_close)
 Test(peers, a_close_fails_if_the_link_did_for_either_reason)
 {
     static const int cases[][2] = {
-        {VERDICT_UNREACHABLE, -EHOSTUNREACH}, {VERDICT_SMALL_MTU, -EMSGSIZE}, {VERDICT_LEFT, 0}};
+        {CONN_UNREACHABLE, -EHOSTUNREACH}, {CONN_SMALL_MTU, -EMSGSIZE}, {CONN_CLOSED, 0}};
 
     open_window(2);
     for (size_t i = 0; i < RTE_DIM(cases); i++) {
@@ -81,7 +81,7 @@ Test(peers, a_close_fails_if_the_link_did_for_either_reason)
 
         window_enter(window);
         peer->channel.duties |= PEER_CLOSED;
-        endpoint_hang_up(&window->endpoint, &peer->channel, cases[i][0]);
+        endpoint_disconnect(&window->endpoint, &peer->channel, cases[i][0]);
         window_leave(window);
         cr_assert_eq(shfi_window_close(window), cases[i][1]);
     }

@@ -100,7 +100,7 @@ Test(updates, a_stale_region_is_refused_and_counted_even_when_its_slot_is_reused
     warm_up();
     assert_ok(shfi_region_deregister(target, key));
     cr_assert_eq(refused(key, -EFAULT).stale_region, 5);
-    for (int i = 0; i < REGION_SLOTS; i++)
+    for (int i = 0; i < MOST_REGIONS; i++)
         assert_ok(shfi_region_register(target, words, 8, SHFI_ALLOW_ATOMIC, &newer));
     cr_assert_eq(refused(key, -EFAULT).stale_region, 10);
     cr_assert_eq(shfi_region_deregister(target, key), -ENOENT);

@@ -50,7 +50,8 @@ static void start_hub(void)
 
 static struct command last;
 
-static int call(struct mailbox *through, unsigned opcode, uint32_t in_modifier, uint64_t value)
+static int run_command(struct mailbox *through, unsigned opcode, uint32_t in_modifier,
+                       uint64_t value)
 {
     last = (struct command){.opcode = opcode, .in_modifier = in_modifier, .in.value = value};
     return mailbox_call(through, &last);
@@ -60,14 +61,14 @@ static struct hub_report query_hub(void)
 {
     struct hub_report report;
 
-    assert_ok(call(&mailbox, HUB_QUERY_ADAPTER, 0, 0));
+    assert_ok(run_command(&mailbox, HUB_QUERY_ADAPTER, 0, 0));
     memcpy(&report, last.out.box, sizeof report);
     return report;
 }
 
 static uint32_t open_events(struct mailbox *through, unsigned mask)
 {
-    assert_ok(call(through, HUB_SW2HW_EQ, 0, mask));
+    assert_ok(run_command(through, HUB_SW2HW_EQ, 0, mask));
     return last.out.value;
 }
 
@@ -83,27 +84,28 @@ static void lose_link(void)
 Test(commands, each_mistake_has_its_status)
 {
     start_hub();
-    assert_ok(call(&mailbox, HUB_NOP, 0, 0));
-    assert_ok(call(&mailbox, HUB_QUERY_FW, 0, 0));
+    assert_ok(run_command(&mailbox, HUB_NOP, 0, 0));
+    assert_ok(run_command(&mailbox, HUB_QUERY_FW, 0, 0));
     cr_assert_str_eq((char *)last.out.box, SHFI_VERSION);
-    cr_assert_eq(call(&mailbox, 0x777, 0, 0), -EOPNOTSUPP);
+    cr_assert_eq(run_command(&mailbox, 0x777, 0, 0), -EOPNOTSUPP);
     assert_contains(last_failure(), "bad opcode");
-    cr_assert_eq(call(&mailbox, HUB_QUERY_PORT, 1, 0), -ERANGE);
-    cr_assert_eq(call(&mailbox, HUB_CLOSE_PORT, UINT32_MAX, 0), -ERANGE);
-    cr_assert_eq(call(&mailbox, HUB_SENSE_PORT, 0, 0), -EINVAL);
-    cr_assert_eq(call(&mailbox, HUB_QUERY_EQ, 9, 0), -EBADF);
-    cr_assert_eq(call(&mailbox, HUB_QUERY_CAPTURE, open_events(&mailbox, EVENTS_ALL), 0), -EBADF);
-    while (call(&mailbox, HUB_SW2HW_EQ, 0, 0) == 0)
+    cr_assert_eq(run_command(&mailbox, HUB_QUERY_PORT, 1, 0), -ERANGE);
+    cr_assert_eq(run_command(&mailbox, HUB_CLOSE_PORT, UINT32_MAX, 0), -ERANGE);
+    cr_assert_eq(run_command(&mailbox, HUB_SENSE_PORT, 0, 0), -EINVAL);
+    cr_assert_eq(run_command(&mailbox, HUB_QUERY_EQ, 9, 0), -EBADF);
+    cr_assert_eq(run_command(&mailbox, HUB_QUERY_CAPTURE, open_events(&mailbox, EVENTS_ALL), 0),
+                 -EBADF);
+    while (run_command(&mailbox, HUB_SW2HW_EQ, 0, 0) == 0)
         continue;
-    cr_assert_eq(call(&mailbox, HUB_SW2HW_EQ, 0, 0), -ENOSPC);
+    cr_assert_eq(run_command(&mailbox, HUB_SW2HW_EQ, 0, 0), -ENOSPC);
 }
 
 Test(commands, a_port_closes_and_opens_again)
 {
     start_hub();
-    assert_ok(call(&mailbox, HUB_CLOSE_PORT, 0, 0));
+    assert_ok(run_command(&mailbox, HUB_CLOSE_PORT, 0, 0));
     assert_contains(sh("shfi stat").out, "closed by a command");
-    assert_ok(call(&mailbox, HUB_INIT_PORT, 0, 0));
+    assert_ok(run_command(&mailbox, HUB_INIT_PORT, 0, 0));
     cr_assert_null(strstr(sh("shfi stat").out, "Problems"));
 }
 
@@ -115,14 +117,14 @@ Test(commands, a_queue_is_its_owners_alone_and_goes_with_it)
     assert_ok(mailbox_open(&other, &folder, FOLDER_HUB));
     uint32_t queue = open_events(&other, EVENTS_ALL);
 
-    assert_ok(call(&other, HUB_SW2HW_CAPTURE, 0, 0));
-    cr_assert_eq(call(&mailbox, HUB_QUERY_EQ, queue, 0), -EACCES);
-    cr_assert_eq(call(&mailbox, HUB_HW2SW_EQ, queue, 0), -EACCES);
+    assert_ok(run_command(&other, HUB_SW2HW_CAPTURE, 0, 0));
+    cr_assert_eq(run_command(&mailbox, HUB_QUERY_EQ, queue, 0), -EACCES);
+    cr_assert_eq(run_command(&mailbox, HUB_HW2SW_EQ, queue, 0), -EACCES);
     cr_assert_eq(query_hub().queues, 2);
     mailbox_close(&other);
     for (uint64_t end = now_ns() + WAIT_MS * MILLISECOND; query_hub().queues;)
         cr_assert_lt(now_ns(), end);
-    cr_assert_eq(call(&mailbox, HUB_QUERY_EQ, queue, 0), -EBADF);
+    cr_assert_eq(run_command(&mailbox, HUB_QUERY_EQ, queue, 0), -EBADF);
 }
 
 Test(commands, a_queue_gets_only_the_events_that_are_mapped_to_it)
@@ -131,11 +133,11 @@ Test(commands, a_queue_gets_only_the_events_that_are_mapped_to_it)
     uint32_t queue = open_events(&mailbox, EVENTS_PEER);
 
     lose_link();
-    assert_ok(call(&mailbox, HUB_QUERY_EQ, queue, 0));
+    assert_ok(run_command(&mailbox, HUB_QUERY_EQ, queue, 0));
     cr_assert_eq(last.out.bytes, 0);
-    assert_ok(call(&mailbox, HUB_MAP_EQ, queue, EVENTS_LINK));
+    assert_ok(run_command(&mailbox, HUB_MAP_EQ, queue, EVENTS_LINK));
     lose_link();
-    assert_ok(call(&mailbox, HUB_QUERY_EQ, queue, 0));
+    assert_ok(run_command(&mailbox, HUB_QUERY_EQ, queue, 0));
     cr_assert_eq(last.out.bytes, sizeof(struct event_report));
     cr_assert_str_eq(((struct event_report *)last.out.box)->event, "link down");
 }
@@ -143,28 +145,28 @@ Test(commands, a_queue_gets_only_the_events_that_are_mapped_to_it)
 Test(commands, a_late_reply_is_dropped)
 {
     start_hub();
-    assert_ok(call(&mailbox, HUB_NOP, 0, 0));
+    assert_ok(run_command(&mailbox, HUB_NOP, 0, 0));
     kill(hub, SIGSTOP);
     waitpid(hub, NULL, WUNTRACED);
     mailbox.timeout_ms = 20;
-    cr_assert_eq(call(&mailbox, 0x777, 0, 0), -ETIMEDOUT);
+    cr_assert_eq(run_command(&mailbox, 0x777, 0, 0), -ETIMEDOUT);
     kill(hub, SIGCONT);
     mailbox.timeout_ms = WAIT_MS;
-    assert_ok(call(&mailbox, HUB_NOP, 0, 0));
+    assert_ok(run_command(&mailbox, HUB_NOP, 0, 0));
     cr_assert_eq(mailbox.late_replies, 1);
 }
 
 Test(commands, a_client_that_never_reads_holds_up_nobody)
 {
-    const struct letter letter = {.opcode = HUB_QUERY_ADAPTER};
+    const struct command_message message = {.opcode = HUB_QUERY_ADAPTER};
     const struct command_data nothing = {0};
     struct mailbox deaf;
 
     start_hub();
     assert_ok(mailbox_open(&deaf, &folder, FOLDER_HUB));
     for (int refusals = 0; refusals < 100;) {
-        refusals += letter_send(deaf.socket, letter, &nothing) == -EAGAIN;
-        assert_ok(call(&mailbox, HUB_NOP, 0, 0));
+        refusals += command_message_send(deaf.socket, message, &nothing) == -EAGAIN;
+        assert_ok(run_command(&mailbox, HUB_NOP, 0, 0));
     }
 }
 
@@ -174,7 +176,7 @@ Test(commands, no_bytes_from_a_client_harm_the_hub)
         HUB_QUERY_PORT, HUB_QUERY_IF_STAT, HUB_INIT_PORT,     HUB_SW2HW_EQ,      HUB_MAP_EQ,
         HUB_HW2SW_EQ,   HUB_SENSE_PORT,    HUB_SW2HW_CAPTURE, HUB_HW2SW_CAPTURE, 0xFFFF};
     static uint8_t noise[2 * COMMAND_BOX_BYTES];
-    static const size_t lengths[] = {1, sizeof(struct letter), 100, sizeof noise};
+    static const size_t lengths[] = {1, sizeof(struct command_message), 100, sizeof noise};
     struct mailbox other;
 
     start_hub();
@@ -183,7 +185,7 @@ Test(commands, no_bytes_from_a_client_harm_the_hub)
     for (size_t i = 0; i < RTE_DIM(lengths); i++) {
         assert_ok(mailbox_open(&other, &folder, FOLDER_HUB));
         cr_assert_eq(send(other.socket, noise, lengths[i], 0), (ssize_t)lengths[i]);
-        cr_assert_eq(call(&other, HUB_NOP, 0, 0), -EINVAL);
+        cr_assert_eq(run_command(&other, HUB_NOP, 0, 0), -EINVAL);
         mailbox_close(&other);
     }
     cr_assert_eq(query_hub().bad_commands, RTE_DIM(lengths));

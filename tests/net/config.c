@@ -46,7 +46,7 @@ Test(config, a_file_reads_the_same_however_it_was_saved)
     for (size_t i = 0; i < RTE_DIM(texts); i++) {
         accept_text(texts[i], "b.example.org");
         cr_assert(config->ports.mtu == 9000 && config->dead_after == 2500 * MILLISECOND);
-        cr_assert(config_isr(config) == 2 && config->station_count == 2);
+        cr_assert(config_isr(config) == 2 && config->hub_count == 2);
         cr_assert_eq(config_host(config, "a")->id, hub_id(1, 0));
         cr_assert_eq(config->ports.count, 1);
         cr_assert_str_eq(config->ports.port[0].device, "net_af_packet,iface=eth0");
@@ -60,7 +60,7 @@ Test(config, what_is_left_out_has_its_default)
     cr_assert(config->ports.mtu == 1500 && !config->ports.vlan && !config->ports.udp_port);
     cr_assert(config->dead_after == 4 * SECOND && !faults_any(&config->faults));
     cr_assert(config->ports.users == 1 && config->cpus[0] == -1);
-    cr_assert_eq(config->stations[0].route, ROUTE_INDIRECT_STRIPED);
+    cr_assert_eq(config->hubs[0].route, ROUTE_INDIRECT_STRIPED);
     accept_text(UDP "[host a]\nisr = 1\naddress = 10.0.0.1\n", "a");
     cr_assert_eq(config->ports.udp_port, 18502);
     cr_assert_str_eq(config->ports.port[0].device, SOCKET_DEVICE);
@@ -70,7 +70,7 @@ Test(config, ports_and_lcores_may_be_written_as_lspci_and_lscpu_print_them)
 {
     accept_text(KEYED "[host a]\nisr = 1\nport = 3B:00.1, rxq=1\nlcores = 2-4,8\n", "a");
     cr_assert_str_eq(config->ports.port[0].device, "0000:3b:00.1,rxq=1");
-    cr_assert(config->ports.users == 4 && config->station_count == 4);
+    cr_assert(config->ports.users == 4 && config->hub_count == 4);
     cr_assert_arr_eq(config->cpus, ((int[]){2, 3, 4, 8}), 4 * sizeof(int));
 }
 
@@ -90,7 +90,7 @@ Test(config, a_route_holds_from_both_ends_and_for_no_other_pair)
 
     for (int end = 0; end < 2; end++) {
         accept_text(text, end ? "b" : "a");
-        const struct station *far = config_host(config, end ? "a" : "b");
+        const struct hub_config *far = config_host(config, end ? "a" : "b");
 
         cr_assert(far->route == ROUTE_INDIRECT && far->via == hub_id(3, 0));
         cr_assert_eq(config_host(config, "c")->route, ROUTE_DIRECT);

@@ -32,7 +32,7 @@ enum {
 static uint8_t local[BYTES], remote[1];
 
 /* In memory that is shared with the child. */
-struct offer {
+struct host_addresses {
     char name[FI_NAME_MAX];
     uint64_t key;
     uint8_t memory[BYTES];
@@ -46,7 +46,7 @@ struct child {
 };
 
 /* Criterion's assertions are not for a child. */
-static void be_child(struct offer *offer, int signal)
+static void be_child(struct host_addresses *offer, int signal)
 {
     struct fid_fabric *fabric;
     struct fid_mr *region;
@@ -70,7 +70,7 @@ static void be_child(struct offer *offer, int signal)
  */
 static struct child start_child(int signal)
 {
-    struct offer *offer =
+    struct host_addresses *offer =
         mmap(NULL, sizeof *offer, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     int status;
 

@@ -108,9 +108,9 @@ static void check_switch(bool across)
 
     make_hosts();
     for (int host = 0; host < HOSTS; host++) {
-        const char *site = across ? text(",config=fabric.ini,host=h%d,dir=h%d", host, host) : "";
+        const char *fabric = across ? text(",config=fabric.ini,host=h%d,dir=h%d", host, host) : "";
 
-        bridges[host] = plug_in(host, text("--vdev net_shfi0,win=%d,switch=1%s", host, site),
+        bridges[host] = plug_in(host, text("--vdev net_shfi0,win=%d,switch=1%s", host, fabric),
                                 text("02:53:00:0%d:00:0%d", across ? host + 1 : 0, host));
         testpmd_do(bridges[host], "set promisc 0 off");
         testpmd_forward(bridges[host], "io");

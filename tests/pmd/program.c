@@ -105,7 +105,7 @@ const char *program_await(struct program *program, const char *wanted)
     }
 }
 
-struct program *program_start(const char *command, const char *greeting)
+struct program *program_start(const char *command, const char *hello)
 {
     int ends[2]; /* not a pipe, which would kill a test that types at a dead program */
 
@@ -119,7 +119,7 @@ struct program *program_start(const char *command, const char *greeting)
     cr_assert_eq(fcntl(program->log, F_SETFL, O_APPEND), 0);
     program->group = sh_start(text("exec %s", command), ends[1], program->log, program->log);
     close(ends[1]);
-    program_await(program, greeting);
+    program_await(program, hello);
     return program;
 }
 
@@ -167,9 +167,9 @@ void programs_leave(void)
 
 const char *place_open(const char *maker)
 {
-    struct program *keeper =
+    struct program *hooks =
         program_start(text("%s sh -c 'echo keeper $$ waits; exec cat'", maker), " waits");
-    pid_t pid = number_after(program_output(keeper), "keeper ");
+    pid_t pid = number_after(program_output(hooks), "keeper ");
     struct stat ours, theirs;
 
     /* nsenter refuses a user namespace that it is already in. */

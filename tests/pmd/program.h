@@ -17,7 +17,7 @@ void programs_leave(void);
 const char *text(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Starts a simple command, as sh() would. It is ready once it has printed `greeting`. */
-struct program *program_start(const char *command, const char *greeting);
+struct program *program_start(const char *command, const char *hello);
 
 void program_type(struct program *program, const char *lines);
 

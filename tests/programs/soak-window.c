@@ -31,7 +31,7 @@ struct hello {
 
 /* A round's steps, each of which begins when the last has completed. */
 enum step {
-    GREETING,
+    HELLO,
     POSTING,
     PUTTING,
     GETTING,
@@ -178,12 +178,12 @@ static void take_event(const struct shfi_event *event)
     } else if (event->kind == SHFI_EVENT_WRITABLE) {
         if (partner->step == UPDATING)
             update(partner);
-    } else if (!event->status && partner->step == GREETING) {
+    } else if (!event->status && partner->step == HELLO) {
         partner->has_greeted = true;
     } else if (!event->status) {
         take_step(partner);
     }
-    if (partner->step == GREETING && partner->has_greeted && partner->received)
+    if (partner->step == HELLO && partner->has_greeted && partner->received)
         begin_round(partner);
 }
 

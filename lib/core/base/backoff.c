@@ -12,16 +12,16 @@ enum {
     LONE_YIELDS_TO_BE_SURE = 8
 };
 
-bool patience_yield(struct patience *patience, uint8_t *crowded)
+bool backoff_yield(struct backoff *backoff, uint8_t *crowded)
 {
     uint64_t before = now_ns();
 
-    if (!patience->yielding_since)
-        patience->yielding_since = before;
-    if (before - patience->yielding_since > YIELD_FOR)
+    if (!backoff->yielding_since)
+        backoff->yielding_since = before;
+    if (before - backoff->yielding_since > YIELD_FOR)
         return true;
     sched_yield();
     *crowded = now_ns() - before > LONE_YIELD ? LONE_YIELDS_TO_BE_SURE : *crowded - (*crowded > 0);
-    patience->spins = 0;
+    backoff->spins = 0;
     return false;
 }

@@ -26,54 +26,54 @@ void fence_all_processes(void)
     membarrier(MEMBARRIER_CMD_GLOBAL_EXPEDITED);
 }
 
-void baton_init(struct baton *baton)
+void biased_lock_init(struct biased_lock *lock)
 {
-    *baton = (struct baton){.mutex = PTHREAD_MUTEX_INITIALIZER};
+    *lock = (struct biased_lock){.mutex = PTHREAD_MUTEX_INITIALIZER};
 }
 
-void baton_reclaim(struct baton *baton)
+void biased_lock_reclaim(struct biased_lock *lock)
 {
-    atomic_store(&baton->returning, true);
-    baton_leave(baton);
-    pthread_mutex_lock(&baton->mutex);
-    atomic_store(&baton->returning, false);
-    atomic_store(&baton->seized, false);
-    atomic_store(&baton->inside, true);
-    pthread_mutex_unlock(&baton->mutex);
+    atomic_store(&lock->returning, true);
+    biased_lock_leave(lock);
+    pthread_mutex_lock(&lock->mutex);
+    atomic_store(&lock->returning, false);
+    atomic_store(&lock->revoked, false);
+    atomic_store(&lock->inside, true);
+    pthread_mutex_unlock(&lock->mutex);
 }
 
 /* Needs the mutex. After this, the owner cannot enter without it. */
-static void ask(struct baton *baton)
+static void ask(struct biased_lock *lock)
 {
-    if (!atomic_exchange(&baton->seized, true))
+    if (!atomic_exchange(&lock->revoked, true))
         membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED);
 }
 
-static bool owner_is_inside(struct baton *baton)
+static bool owner_is_inside(struct biased_lock *lock)
 {
-    return atomic_load_explicit(&baton->inside, memory_order_acquire);
+    return atomic_load_explicit(&lock->inside, memory_order_acquire);
 }
 
-bool baton_try_seize(struct baton *baton)
+bool biased_lock_try_acquire(struct biased_lock *lock)
 {
-    if (atomic_load(&baton->returning) || !lock_unless_stuck(&baton->mutex))
+    if (atomic_load(&lock->returning) || !lock_unless_stuck(&lock->mutex))
         return false;
-    ask(baton);
-    if (!owner_is_inside(baton))
+    ask(lock);
+    if (!owner_is_inside(lock))
         return true;
-    baton_release(baton);
+    biased_lock_release(lock);
     return false;
 }
 
-void baton_seize(struct baton *baton)
+void biased_lock_acquire(struct biased_lock *lock)
 {
-    pthread_mutex_lock(&baton->mutex);
-    ask(baton);
-    while (owner_is_inside(baton))
+    pthread_mutex_lock(&lock->mutex);
+    ask(lock);
+    while (owner_is_inside(lock))
         sched_yield();
 }
 
-void baton_release(struct baton *baton)
+void biased_lock_release(struct biased_lock *lock)
 {
-    pthread_mutex_unlock(&baton->mutex);
+    pthread_mutex_unlock(&lock->mutex);
 }

@@ -14,10 +14,10 @@
 
 /* A word each: a load waits for an older store to the same word, and that for the stores before it.
  */
-struct baton {
+struct biased_lock {
     atomic_ulong inside;    /* written by the owner */
     atomic_ulong returning; /* written by the owner, while it waits for the mutex */
-    atomic_ulong seized;    /* written under the mutex */
+    atomic_ulong revoked;   /* written under the mutex */
     pthread_mutex_t mutex;
 };
 
@@ -27,27 +27,27 @@ int fences_enable(void);
 /* Acts as a full fence on every running thread of every process that called fences_enable(). */
 void fence_all_processes(void);
 
-void baton_init(struct baton *baton);
-void baton_reclaim(struct baton *baton) __attribute__((cold));
+void biased_lock_init(struct biased_lock *lock);
+void biased_lock_reclaim(struct biased_lock *lock) __attribute__((cold));
 
 /* Returns true if the other thread has held the baton, or asked for it, since the last time. */
-static inline bool baton_enter(struct baton *baton)
+static inline bool biased_lock_enter(struct biased_lock *lock)
 {
-    atomic_store_explicit(&baton->inside, true, memory_order_relaxed);
+    atomic_store_explicit(&lock->inside, true, memory_order_relaxed);
     atomic_signal_fence(memory_order_seq_cst); /* pairs with the membarrier in ask() */
-    if (likely(!atomic_load_explicit(&baton->seized, memory_order_relaxed)))
+    if (likely(!atomic_load_explicit(&lock->revoked, memory_order_relaxed)))
         return false;
-    baton_reclaim(baton);
+    biased_lock_reclaim(lock);
     return true;
 }
 
-static inline void baton_leave(struct baton *baton)
+static inline void biased_lock_leave(struct biased_lock *lock)
 {
     /* Pairs with the acquire in owner_is_inside(): gives the other thread all that we wrote. */
-    atomic_store_explicit(&baton->inside, false, memory_order_release);
+    atomic_store_explicit(&lock->inside, false, memory_order_release);
 }
 
-/* For the other thread. baton_try_seize() fails if the owner is inside or wants to be. */
-bool baton_try_seize(struct baton *baton);
-void baton_seize(struct baton *baton);
-void baton_release(struct baton *baton);
+/* For the other thread. biased_lock_try_acquire() fails if the owner is inside or wants to be. */
+bool biased_lock_try_acquire(struct biased_lock *lock);
+void biased_lock_acquire(struct biased_lock *lock);
+void biased_lock_release(struct biased_lock *lock);

@@ -17,19 +17,19 @@ static bool *is_private;
 static int descriptors;
 
 /* A rite may wait for threads that open and close descriptors, so it has a lock of its own. */
-static pthread_mutex_t rites_lock = PTHREAD_MUTEX_INITIALIZER;
-static LIST_HEAD(, last_rite) rites;
+static pthread_mutex_t exit_hooks_lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, exit_hook) exit_hooks;
 
 static void before_fork(void)
 {
-    pthread_mutex_lock(&rites_lock);
+    pthread_mutex_lock(&exit_hooks_lock);
     pthread_mutex_lock(&descriptors_lock);
 }
 
 static void after_fork(void)
 {
     pthread_mutex_unlock(&descriptors_lock);
-    pthread_mutex_unlock(&rites_lock);
+    pthread_mutex_unlock(&exit_hooks_lock);
 }
 
 static void after_fork_in_child(void)
@@ -39,7 +39,7 @@ static void after_fork_in_child(void)
             close(descriptor);
         is_private[descriptor] = false;
     }
-    LIST_INIT(&rites);
+    LIST_INIT(&exit_hooks);
     after_fork();
 }
 
@@ -57,21 +57,21 @@ bool lock_unless_stuck(pthread_mutex_t *mutex)
 }
 
 /* A destructor runs after the program's own exit handlers, which may still use the library. */
-__attribute__((destructor)) static void perform_last_rites(void)
+__attribute__((destructor)) static void run_exit_hooks(void)
 {
-    struct last_rite *rite;
+    struct exit_hook *exit_hook;
 
-    if (!lock_unless_stuck(&rites_lock))
+    if (!lock_unless_stuck(&exit_hooks_lock))
         return;
-    LIST_FOREACH (rite, &rites, entry) {
-        if (rite->is_early)
-            rite->perform(rite->object);
+    LIST_FOREACH (exit_hook, &exit_hooks, entry) {
+        if (exit_hook->is_early)
+            exit_hook->run(exit_hook->object);
     }
-    LIST_FOREACH (rite, &rites, entry) {
-        if (!rite->is_early)
-            rite->perform(rite->object);
+    LIST_FOREACH (exit_hook, &exit_hooks, entry) {
+        if (!exit_hook->is_early)
+            exit_hook->run(exit_hook->object);
     }
-    pthread_mutex_unlock(&rites_lock);
+    pthread_mutex_unlock(&exit_hooks_lock);
 }
 
 void private_begin(void)
@@ -141,22 +141,22 @@ bool is_real_root(void)
     return is_first && geteuid() == 0;
 }
 
-void last_rite_add(struct last_rite *rite, void (*perform)(void *), void *object)
+void exit_hook_add(struct exit_hook *exit_hook, void (*run)(void *), void *object)
 {
     pthread_once(&once, watch_forks);
-    rite->perform = perform;
-    rite->object = object;
-    pthread_mutex_lock(&rites_lock);
-    LIST_INSERT_HEAD(&rites, rite, entry);
-    pthread_mutex_unlock(&rites_lock);
+    exit_hook->run = run;
+    exit_hook->object = object;
+    pthread_mutex_lock(&exit_hooks_lock);
+    LIST_INSERT_HEAD(&exit_hooks, exit_hook, entry);
+    pthread_mutex_unlock(&exit_hooks_lock);
 }
 
-void last_rite_remove(struct last_rite *rite)
+void exit_hook_remove(struct exit_hook *exit_hook)
 {
-    if (!rite->perform)
+    if (!exit_hook->run)
         return;
-    pthread_mutex_lock(&rites_lock);
-    LIST_REMOVE(rite, entry);
-    pthread_mutex_unlock(&rites_lock);
-    rite->perform = NULL;
+    pthread_mutex_lock(&exit_hooks_lock);
+    LIST_REMOVE(exit_hook, entry);
+    pthread_mutex_unlock(&exit_hooks_lock);
+    exit_hook->run = NULL;
 }

@@ -33,12 +33,12 @@ enum {
 /* False if the mutex stayed locked for EXIT_STUCK_MS. */
 bool lock_unless_stuck(pthread_mutex_t *mutex);
 
-struct last_rite {
-    void (*perform)(void *object);
+struct exit_hook {
+    void (*run)(void *object);
     void *object;
     bool is_early; /* it sends, so it comes before all that stop hubs; set it before adding */
-    LIST_ENTRY(last_rite) entry;
+    LIST_ENTRY(exit_hook) entry;
 };
 
-void last_rite_add(struct last_rite *rite, void (*perform)(void *), void *object);
-void last_rite_remove(struct last_rite *rite);
+void exit_hook_add(struct exit_hook *exit_hook, void (*run)(void *), void *object);
+void exit_hook_remove(struct exit_hook *exit_hook);

@@ -42,88 +42,87 @@ static void ask_for_short_slices(void)
 
 static void *run(void *argument)
 {
-    struct standin *standin = argument;
+    struct worker *worker = argument;
     bool readable = false;
     eventfd_t count;
 
     ask_for_short_slices();
-    while (!atomic_load(&standin->stopping)) {
-        struct standin_rest rest = standin->turn(standin->object, readable);
-        struct pollfd waits[] = {{standin->nudges, POLLIN, 0},
-                                 {standin->alarm, POLLIN, 0},
-                                 {rest.watch ? standin->watched : -1, POLLIN, 0}};
+    while (!atomic_load(&worker->stopping)) {
+        struct worker_rest rest = worker->turn(worker->object, readable);
+        struct pollfd waits[] = {{worker->wakeups, POLLIN, 0},
+                                 {worker->alarm, POLLIN, 0},
+                                 {rest.watch ? worker->watched : -1, POLLIN, 0}};
 
         poll(waits, RTE_DIM(waits), rest.timeout_ms);
         if (waits[0].revents)
-            eventfd_read(standin->nudges, &count);
+            eventfd_read(worker->wakeups, &count);
         if (waits[1].revents)
-            eventfd_read(standin->alarm, &count); /* a timerfd reads as an eventfd does */
+            eventfd_read(worker->alarm, &count); /* a timerfd reads as an eventfd does */
         readable = waits[2].revents;
     }
     return NULL;
 }
 
 /* It takes the alarm, even if it fails. */
-static int start(struct standin *standin, const char *name, struct standin settings)
+static int start(struct worker *worker, const char *name, struct worker settings)
 {
-    *standin = settings;
-    standin->nudges = PRIVATE(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-    const int error = standin->nudges < 0 ? fail_errno("cannot create an eventfd")
-                                          : thread_start(&standin->thread, run, standin);
+    *worker = settings;
+    worker->wakeups = PRIVATE(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    const int error = worker->wakeups < 0 ? fail_errno("cannot create an eventfd")
+                                          : thread_start(&worker->thread, run, worker);
 
     if (error) {
-        standin->turn = NULL;
-        close_private(&standin->nudges);
-        close_private(&standin->alarm);
+        worker->turn = NULL;
+        close_private(&worker->wakeups);
+        close_private(&worker->alarm);
         return error;
     }
-    pthread_setname_np(standin->thread, name);
+    pthread_setname_np(worker->thread, name);
     return 0;
 }
 
-int standin_start(struct standin *standin, const char *name, int watched, standin_turn *turn,
-                  void *object)
+int worker_start(struct worker *worker, const char *name, int watched, worker_turn *turn,
+                 void *object)
 {
-    return start(standin, name, (struct standin){turn, object, watched, .alarm = -1});
+    return start(worker, name, (struct worker){turn, object, watched, .alarm = -1});
 }
 
-int standin_start_with_alarm(struct standin *standin, const char *name, int watched,
-                             standin_turn *turn, void *object)
+int worker_start_with_alarm(struct worker *worker, const char *name, int watched, worker_turn *turn,
+                            void *object)
 {
     const int alarm = PRIVATE(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
 
-    return alarm < 0
-               ? fail_errno("cannot create a timer")
-               : start(standin, name, (struct standin){turn, object, watched, .alarm = alarm});
+    return alarm < 0 ? fail_errno("cannot create a timer")
+                     : start(worker, name, (struct worker){turn, object, watched, .alarm = alarm});
 }
 
-void standin_stop(struct standin *standin)
+void worker_stop(struct worker *worker)
 {
-    if (!standin->turn)
+    if (!worker->turn)
         return;
-    atomic_store(&standin->stopping, true);
-    standin_nudge(standin);
-    pthread_join(standin->thread, NULL);
-    close_private(&standin->nudges);
-    close_private(&standin->alarm);
-    standin->turn = NULL;
+    atomic_store(&worker->stopping, true);
+    worker_wake(worker);
+    pthread_join(worker->thread, NULL);
+    close_private(&worker->wakeups);
+    close_private(&worker->alarm);
+    worker->turn = NULL;
 }
 
-void standin_nudge(struct standin *standin)
+void worker_wake(struct worker *worker)
 {
-    if (standin->turn)
-        eventfd_write(standin->nudges, 1);
+    if (worker->turn)
+        eventfd_write(worker->wakeups, 1);
 }
 
-void standin_set_alarm(struct standin *standin, uint64_t at)
+void worker_set_alarm(struct worker *worker, uint64_t at)
 {
-    if (standin->turn)
-        timerfd_settime(standin->alarm, TFD_TIMER_ABSTIME,
+    if (worker->turn)
+        timerfd_settime(worker->alarm, TFD_TIMER_ABSTIME,
                         &(struct itimerspec){.it_value = {at / SECOND, at % SECOND}}, nullptr);
 }
 
-struct standin_rest standin_stand_by(struct standin *standin, bool watch)
+struct worker_rest worker_stand_by(struct worker *worker, bool watch)
 {
-    standin->tick_ms = RTE_MIN(standin->tick_ms ? 2 * standin->tick_ms : 1, LONGEST_TICK_MS);
-    return (struct standin_rest){standin->tick_ms, watch};
+    worker->tick_ms = RTE_MIN(worker->tick_ms ? 2 * worker->tick_ms : 1, LONGEST_TICK_MS);
+    return (struct worker_rest){worker->tick_ms, watch};
 }

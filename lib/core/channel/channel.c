@@ -13,49 +13,49 @@ enum {
 struct channel_head {
     struct channel_side sides[2];
     alignas(LINE_BYTES) _Atomic uint64_t distance_line;
-    alignas(PAGE_BYTES) channel_slots slots[2];
+    alignas(PAGE_BYTES) cau_entries cau_entries[2];
     struct region_board boards[2];
 };
 
-void channel_init(struct channel *channel, const struct call *call)
+void channel_init(struct channel *channel, const struct connect_request *request)
 {
     static const alignas(LINE_BYTES) uint8_t nothing[LINE_BYTES];
 
-    *channel = (struct channel){.call = *call, .file = -1, .bell = -1, .socket = -1};
+    *channel = (struct channel){.conn = *request, .file = -1, .bell = -1, .socket = -1};
     for (int role = 0; role < CHANNEL_FIFOS; role++)
         channel->in[role] = (struct consumer){.ring = nothing, .lines = 1U << FIFO_MIN_LOG2_LINES};
 }
 
-bool call_is_sound(const struct call *call)
+bool connect_request_is_valid(const struct connect_request *request)
 {
     for (int role = 0; role < CHANNEL_FIFOS; role++) {
-        if (call->log2_lines[role] < FIFO_MIN_LOG2_LINES ||
-            call->log2_lines[role] > FIFO_MAX_LOG2_LINES)
+        if (request->log2_lines[role] < FIFO_MIN_LOG2_LINES ||
+            request->log2_lines[role] > FIFO_MAX_LOG2_LINES)
             return false;
     }
-    return call->job && address_is_exact(call->from);
+    return request->job && address_is_exact(request->from);
 }
 
 /* Where a FIFO that `side` reads begins. */
-static size_t ring_offset(const struct call *call, int side, int role)
+static size_t ring_offset(const struct connect_request *request, int side, int role)
 {
     size_t offset = sizeof(struct channel_head);
 
     for (int before = 0; before < side * CHANNEL_FIFOS + role; before++)
-        offset += RTE_ALIGN_CEIL(fifo_footprint(1U << call->log2_lines[before % CHANNEL_FIFOS]),
+        offset += RTE_ALIGN_CEIL(fifo_footprint(1U << request->log2_lines[before % CHANNEL_FIFOS]),
                                  PAGE_BYTES);
     return offset;
 }
 
-size_t channel_footprint(const struct call *call)
+size_t channel_footprint(const struct connect_request *request)
 {
-    return ring_offset(call, 2, 0) + 2 * sizeof(channel_buffers);
+    return ring_offset(request, 2, 0) + 2 * sizeof(cau_buffers);
 }
 
 void channel_attach(struct channel *channel, void *memory, int near, int far)
 {
     struct channel_head *head = memory;
-    channel_buffers *buffers = (void *)((uint8_t *)memory + ring_offset(&channel->call, 2, 0));
+    cau_buffers *buffers = (void *)((uint8_t *)memory + ring_offset(&channel->conn, 2, 0));
 
     channel->near_number = near;
     channel->far_number = far;
@@ -64,25 +64,25 @@ void channel_attach(struct channel *channel, void *memory, int near, int far)
     channel->own_board = &head->boards[near];
     channel->far_board = &head->boards[far];
     channel->distance = (struct distance){.line = &head->distance_line, .own_mark = near};
-    channel->slots_in = &head->slots[near];
-    channel->slots_out = &head->slots[far];
+    channel->cau_entries_in = &head->cau_entries[near];
+    channel->cau_entries_out = &head->cau_entries[far];
     channel->buffers_in = &buffers[near];
     channel->buffers_out = &buffers[far];
     for (int role = 0; role < CHANNEL_FIFOS; role++) {
-        uint32_t lines = 1U << channel->call.log2_lines[role];
+        uint32_t lines = 1U << channel->conn.log2_lines[role];
 
         channel->in[role] =
-            fifo_consumer((uint8_t *)memory + ring_offset(&channel->call, near, role), lines,
+            fifo_consumer((uint8_t *)memory + ring_offset(&channel->conn, near, role), lines,
                           &channel->near->consumed[role].position);
         channel->out[role] =
-            fifo_producer((uint8_t *)memory + ring_offset(&channel->call, far, role), lines,
+            fifo_producer((uint8_t *)memory + ring_offset(&channel->conn, far, role), lines,
                           &channel->far->consumed[role].position);
     }
 }
 
 int channel_keep_file(struct channel *channel, int descriptor)
 {
-    if (!channel->call.has_lanes)
+    if (!channel->conn.has_lanes)
         return 0;
     channel->file = PRIVATE(fcntl(descriptor, F_DUPFD_CLOEXEC, 0));
     return channel->file < 0 ? fail_errno("cannot keep a channel's memory") : 0;
@@ -96,44 +96,44 @@ void channel_unmap(struct channel *channel)
 
 struct header channel_header(const struct channel *channel, enum packet_type type)
 {
-    const struct call *call = &channel->call;
+    const struct connect_request *request = &channel->conn;
     struct header header = {{0}};
 
-    set_base_job_id(&header, call->job);
+    set_base_job_id(&header, request->job);
     set_base_header_type(&header, type);
-    set_base_dst_isr(&header, address_isr(call->to));
-    set_base_dst_win(&header, address_window(call->to));
-    set_base_src_isr(&header, address_isr(call->from));
-    set_base_src_win(&header, address_window(call->from));
+    set_base_dst_isr(&header, address_isr(request->to));
+    set_base_dst_win(&header, address_window(request->to));
+    set_base_src_isr(&header, address_isr(request->from));
+    set_base_src_win(&header, address_window(request->from));
     return header;
 }
 
-int verdict_errno(enum verdict verdict)
+int conn_status_errno(enum conn_status status)
 {
-    switch (verdict) {
-    case VERDICT_NONE:
+    switch (status) {
+    case CONN_OK:
         return 0;
-    case VERDICT_ABSENT:
-    case VERDICT_BUSY:
-    case VERDICT_STALE:
+    case CONN_ABSENT:
+    case CONN_BUSY:
+    case CONN_STALE:
         return ECONNREFUSED;
-    case VERDICT_WRONG_JOB:
-    case VERDICT_FORBIDDEN:
+    case CONN_WRONG_JOB:
+    case CONN_FORBIDDEN:
         return EACCES;
-    case VERDICT_NO_ROUTE:
-    case VERDICT_UNREACHABLE:
-    case VERDICT_NO_HUB:
+    case CONN_NO_ROUTE:
+    case CONN_UNREACHABLE:
+    case CONN_NO_HUB:
         return EHOSTUNREACH;
-    case VERDICT_SMALL_MTU:
+    case CONN_SMALL_MTU:
         return EMSGSIZE;
-    case VERDICT_NO_ROOM:
-    case VERDICT_CONGESTED:
+    case CONN_NO_ROOM:
+    case CONN_CONGESTED:
         return ENOBUFS;
-    case VERDICT_SILENT:
+    case CONN_SILENT:
         return ETIMEDOUT;
-    case VERDICT_LEFT:
+    case CONN_CLOSED:
         return EPIPE;
-    case VERDICT_DIED:
+    case CONN_DIED:
         return ECONNRESET;
     default:
         return EPROTO;
@@ -142,6 +142,7 @@ int verdict_errno(enum verdict verdict)
 
 int channel_failure(const struct channel *channel)
 {
-    return fail(verdict_errno(channel->verdict), "window %u:%u %s", address_isr(channel->call.to),
-                address_window(channel->call.to), verdict_name(channel->verdict));
+    return fail(conn_status_errno(channel->status), "window %u:%u %s",
+                address_isr(channel->conn.to), address_window(channel->conn.to),
+                conn_status_name(channel->status));
 }

@@ -30,7 +30,7 @@ enum {
     WAKE_MESSAGES = 1,
     WAKE_REQUESTS = 2,
     WAKE_REPLIES = 4,
-    WAKE_SLOTS = 8,
+    WAKE_CAU = 8,
     WAKE_SPACE = 16,
     WAKE_LANES = 32, /* a packet or space in any */
     WAKE_ALL = 63,
@@ -45,7 +45,7 @@ enum {
 };
 
 /* All that the two ends must agree on. */
-struct call {
+struct connect_request {
     uint64_t from;
     uint64_t to;
     uint32_t job;
@@ -55,7 +55,7 @@ struct call {
 
 struct channel_side {
     alignas(LINE_BYTES) _Atomic uint32_t armed;
-    _Atomic uint32_t parting;
+    _Atomic uint32_t close_reason;
     _Atomic uint64_t armed_queues; /* like `armed`, for each receive queue */
     _Atomic uint32_t openings;     /* by the other side: rises after each change to `lanes` */
     alignas(LINE_BYTES) _Atomic uint64_t lanes[LANE_QUEUES];
@@ -70,15 +70,15 @@ struct region_board {
     _Atomic uint32_t readable[CHANNEL_REGIONS];
 };
 
-typedef uint8_t channel_slots[CHANNEL_TREES][2][LINE_BYTES];
-typedef uint8_t channel_buffers[CHANNEL_TREES][2][CHANNEL_BUFFER_BYTES];
+typedef uint8_t cau_entries[CHANNEL_TREES][2][LINE_BYTES];
+typedef uint8_t cau_buffers[CHANNEL_TREES][2][CHANNEL_BUFFER_BYTES];
 
 enum channel_state {
     CHANNEL_NEW,
-    CHANNEL_DIALING,   /* waiting to try again */
-    CHANNEL_CALLING,   /* our call awaits its answer */
-    CHANNEL_ACCEPTED,  /* we have a socket, and await its call */
-    CHANNEL_ANSWERING, /* their call awaits our answer */
+    CHANNEL_RETRY_WAIT,       /* waiting to try again */
+    CHANNEL_REQUEST_SENT,     /* our call awaits its answer */
+    CHANNEL_ACCEPTED,         /* we have a socket, and await its call */
+    CHANNEL_REQUEST_RECEIVED, /* their call awaits our answer */
     CHANNEL_OPEN,
     CHANNEL_CLOSING, /* the hub is delivering what we sent */
     CHANNEL_ENDED,   /* the socket is gone, but the FIFOs can still be read */
@@ -89,19 +89,19 @@ struct channel {
     struct producer out[CHANNEL_FIFOS];
     struct channel_side *near;
     struct channel_side *far;
-    channel_slots *slots_in;
-    channel_slots *slots_out;
-    channel_buffers *buffers_in;
-    channel_buffers *buffers_out;
+    cau_entries *cau_entries_in;
+    cau_entries *cau_entries_out;
+    cau_buffers *buffers_in;
+    cau_buffers *buffers_out;
     struct region_board *own_board;
     struct region_board *far_board;
     struct distance distance;
     unsigned duties; /* the owner's flags; while any is set, the channel stays hot */
 
-    struct call call; /* `from` is this end, whoever called */
+    struct connect_request conn; /* `from` is this end, whoever called */
     enum channel_state state;
-    enum verdict verdict; /* once it has ended */
-    bool relayed;         /* the other side is a hub, standing for a window on another host */
+    enum conn_status status; /* once it has ended */
+    bool relayed;            /* the other side is a hub, standing for a window on another host */
     struct memory memory;
     int file; /* of the memory, if it has lanes */
     int near_number;
@@ -117,21 +117,21 @@ struct channel {
     int socket;
     uint32_t far_bell;
     struct memory far_doorbell;
-    uint64_t dial_at; /* when the call is to be placed, or was */
-    uint64_t dial_gap;
-    enum verdict last_failure;
-    uint64_t patience;  /* how long a call is made again */
-    uint64_t called_at; /* these three are by the endpoint's running clock */
+    uint64_t connect_at; /* when the call is to be placed, or was */
+    uint64_t retry_gap;
+    enum conn_status last_failure;
+    uint64_t connect_timeout; /* how long a call is made again */
+    uint64_t called_at;       /* these three are by the endpoint's running clock */
     uint64_t failing_since;
-    uint64_t answer_by; /* while the channel is calling or closing */
+    uint64_t reply_by; /* while the channel is calling or closing */
     LIST_ENTRY(channel) entry;
 };
 
 /* Leaves the FIFOs empty and without room. */
-void channel_init(struct channel *channel, const struct call *call);
+void channel_init(struct channel *channel, const struct connect_request *request);
 
-bool call_is_sound(const struct call *call);
-size_t channel_footprint(const struct call *call);
+bool connect_request_is_valid(const struct connect_request *request);
+size_t channel_footprint(const struct connect_request *request);
 
 /* Reads as one side of the memory and writes to another; they are the same in a loopback. */
 void channel_attach(struct channel *channel, void *memory, int near, int far);
@@ -145,13 +145,12 @@ struct header channel_header(const struct channel *channel, enum packet_type typ
 
 /* The failure of a call on a channel that has ended. */
 int channel_failure(const struct channel *channel) __attribute__((cold));
-int verdict_errno(enum verdict verdict);
+int conn_status_errno(enum conn_status status);
 
 /* True if the link failed under the channel, so that what was sent last may not have crossed. */
-static inline bool verdict_is_link_failure(enum verdict verdict)
+static inline bool conn_status_is_link_failure(enum conn_status status)
 {
-    return verdict == VERDICT_UNREACHABLE || verdict == VERDICT_SMALL_MTU ||
-           verdict == VERDICT_NO_HUB;
+    return status == CONN_UNREACHABLE || status == CONN_SMALL_MTU || status == CONN_NO_HUB;
 }
 
 void channel_ring(struct channel *channel) __attribute__((cold));

@@ -11,7 +11,7 @@
 #include "core/base/process.h"
 #include "core/channel/handshake.h"
 
-#define CHECK_ANSWERS_EVERY (250 * MILLISECOND)
+#define CHECK_REPLIES_EVERY (250 * MILLISECOND)
 
 enum {
     EVENTS_PER_SERVICE = 256
@@ -19,7 +19,7 @@ enum {
 
 bool endpoint_is_hub(const struct endpoint *endpoint)
 {
-    return endpoint->seat.number >= FOLDER_HUB;
+    return endpoint->slot.number >= FOLDER_HUB;
 }
 
 bool endpoint_watch(struct endpoint *endpoint, int operation, int descriptor, uint32_t how,
@@ -42,40 +42,42 @@ void endpoint_wake_by(struct endpoint *endpoint, uint64_t deadline)
 
 uint64_t endpoint_now(struct endpoint *endpoint)
 {
-    return running_clock_read(&endpoint->clock, now_ns(), 2 * CHECK_ANSWERS_EVERY);
+    return running_clock_read(&endpoint->clock, now_ns(), 2 * CHECK_REPLIES_EVERY);
 }
 
 /* A hub may first have to wait for another host, whose hub may then wait for its window. */
-void endpoint_await_answer(struct endpoint *endpoint, struct channel *channel)
+void endpoint_await_reply(struct endpoint *endpoint, struct channel *channel)
 {
-    const bool is_remote = address_isr(channel->call.to) != endpoint->folder->isr;
+    const bool is_remote = address_isr(channel->conn.to) != endpoint->folder->isr;
 
-    channel->answer_by = endpoint_now(endpoint) + endpoint->timeout +
-                         (is_remote ? endpoint->hub.timeout + 2 * CHECK_ANSWERS_EVERY : 0);
-    endpoint_wake_by(endpoint, now_ns() + CHECK_ANSWERS_EVERY);
+    channel->reply_by = endpoint_now(endpoint) + endpoint->timeout +
+                        (is_remote ? endpoint->hub.timeout + 2 * CHECK_REPLIES_EVERY : 0);
+    endpoint_wake_by(endpoint, now_ns() + CHECK_REPLIES_EVERY);
 }
 
-void endpoint_close_socket(struct endpoint *endpoint, struct channel *channel, enum verdict parting)
+void endpoint_close_socket(struct endpoint *endpoint, struct channel *channel,
+                           enum conn_status close_reason)
 {
-    if (channel->near && parting)
-        atomic_store(&channel->near->parting, parting);
+    if (channel->near && close_reason)
+        atomic_store(&channel->near->close_reason, close_reason);
     if (channel->socket >= 0)
         endpoint_watch(endpoint, EPOLL_CTL_DEL, channel->socket, 0, NULL);
     close_private(&channel->socket);
 }
 
-void endpoint_finish(struct endpoint *endpoint, struct channel *channel, enum verdict verdict)
+void endpoint_end_channel(struct endpoint *endpoint, struct channel *channel,
+                          enum conn_status status)
 {
     /*
      * A hub keeps the socket until it has delivered the rest: the window may be waiting on it. With
      * lanes, other threads may be ringing through it.
      */
-    if (endpoint_is_hub(endpoint) || channel->call.has_lanes)
+    if (endpoint_is_hub(endpoint) || channel->conn.has_lanes)
         endpoint_watch(endpoint, EPOLL_CTL_DEL, channel->socket, 0, NULL);
     else
-        endpoint_close_socket(endpoint, channel, verdict);
+        endpoint_close_socket(endpoint, channel, status);
     channel->state = CHANNEL_ENDED;
-    channel->verdict = verdict;
+    channel->status = status;
     poller_heat(&endpoint->poller, channel);
     endpoint->ops->ended(endpoint->owner, channel);
 }
@@ -85,8 +87,8 @@ struct channel *endpoint_find(const struct endpoint *endpoint, uint64_t address,
     struct channel *channel;
 
     LIST_FOREACH (channel, &endpoint->channels, entry) {
-        if (channel->state < CHANNEL_CLOSING && channel->call.job == job &&
-            address_number(channel->call.to) == address_number(address))
+        if (channel->state < CHANNEL_CLOSING && channel->conn.job == job &&
+            address_number(channel->conn.to) == address_number(address))
             break;
     }
     return channel;
@@ -98,42 +100,44 @@ static void hear_peer(struct endpoint *endpoint, struct channel *channel)
         struct area_offer offer;
         char wake;
     } said;
-    struct enclosures enclosures;
-    ssize_t length = enclosed_receive(channel->socket, &said, sizeof said, &enclosures);
+    struct passed_fds fds;
+    ssize_t length = receive_with_fds(channel->socket, &said, sizeof said, &fds);
 
-    if (length == sizeof said.offer && endpoint->ops->offered)
-        endpoint->ops->offered(endpoint->owner, channel, &said.offer, enclosures.first);
-    enclosures_close(&enclosures);
+    if (length == sizeof said.offer && endpoint->ops->area_offered)
+        endpoint->ops->area_offered(endpoint->owner, channel, &said.offer, fds.first);
+    passed_fds_close(&fds);
     if (length != -EPIPE)
         return;
-    enum verdict parting = channel->far ? atomic_load(&channel->far->parting) : VERDICT_NONE;
+    enum conn_status close_reason =
+        channel->far ? atomic_load(&channel->far->close_reason) : CONN_OK;
 
-    endpoint_finish(endpoint, channel,
-                    parting && verdict_name(parting) ? parting
-                    : channel->relayed               ? VERDICT_NO_HUB
-                                                     : VERDICT_DIED);
+    endpoint_end_channel(endpoint, channel,
+                         close_reason && conn_status_name(close_reason) ? close_reason
+                         : channel->relayed                             ? CONN_NO_HUB
+                                                                        : CONN_DIED);
 }
 
-void endpoint_hang_up(struct endpoint *endpoint, struct channel *channel, enum verdict verdict)
+void endpoint_disconnect(struct endpoint *endpoint, struct channel *channel,
+                         enum conn_status status)
 {
     if (channel->state >= CHANNEL_CLOSING)
         return;
-    if (channel->state != CHANNEL_OPEN || !channel->relayed || verdict != VERDICT_LEFT) {
-        endpoint_finish(endpoint, channel, verdict);
+    if (channel->state != CHANNEL_OPEN || !channel->relayed || status != CONN_CLOSED) {
+        endpoint_end_channel(endpoint, channel, status);
         return;
     }
-    atomic_store(&channel->near->parting, verdict);
+    atomic_store(&channel->near->close_reason, status);
     shutdown(channel->socket, SHUT_WR);
     channel->state = CHANNEL_CLOSING;
-    endpoint_await_answer(endpoint, channel);
+    endpoint_await_reply(endpoint, channel);
 }
 
-void endpoint_drop(struct endpoint *endpoint, struct channel *channel, enum verdict verdict)
+void endpoint_drop(struct endpoint *endpoint, struct channel *channel, enum conn_status status)
 {
     if (channel->state == CHANNEL_NEW)
         return;
     if (channel->socket >= 0)
-        endpoint_close_socket(endpoint, channel, verdict);
+        endpoint_close_socket(endpoint, channel, status);
     channel_unmap(channel);
     memory_unmap(&channel->far_doorbell);
     poller_remove(&endpoint->poller, channel);
@@ -143,18 +147,18 @@ void endpoint_drop(struct endpoint *endpoint, struct channel *channel, enum verd
 
 static void run_channel_timer(struct endpoint *endpoint, struct channel *channel)
 {
-    const bool is_calling = channel->state == CHANNEL_CALLING;
+    const bool is_calling = channel->state == CHANNEL_REQUEST_SENT;
 
-    if (channel->state == CHANNEL_DIALING) {
-        if (channel->dial_at <= now_ns())
-            handshake_dial(endpoint, channel);
+    if (channel->state == CHANNEL_RETRY_WAIT) {
+        if (channel->connect_at <= now_ns())
+            handshake_connect(endpoint, channel);
         else
-            endpoint_wake_by(endpoint, channel->dial_at);
+            endpoint_wake_by(endpoint, channel->connect_at);
     } else if (is_calling || channel->state == CHANNEL_CLOSING) {
-        if (endpoint_now(endpoint) >= channel->answer_by)
-            endpoint_finish(endpoint, channel, is_calling ? VERDICT_SILENT : VERDICT_NO_HUB);
+        if (endpoint_now(endpoint) >= channel->reply_by)
+            endpoint_end_channel(endpoint, channel, is_calling ? CONN_SILENT : CONN_NO_HUB);
         else
-            endpoint_wake_by(endpoint, now_ns() + CHECK_ANSWERS_EVERY);
+            endpoint_wake_by(endpoint, now_ns() + CHECK_REPLIES_EVERY);
     }
 }
 
@@ -165,7 +169,7 @@ static void run_timers(struct endpoint *endpoint)
     if (read(endpoint->timer, &expirations, sizeof expirations) < 0)
         return;
     endpoint->timer_at = NEVER;
-    if (endpoint->seat.listener >= 0)
+    if (endpoint->slot.listener >= 0)
         handshake_accept(endpoint);
     for (struct channel *channel = LIST_FIRST(&endpoint->channels), *next; channel;
          channel = next) {
@@ -184,14 +188,14 @@ void endpoint_service(struct endpoint *endpoint, int timeout_ms)
          i++) {
         struct channel *channel = event.data.ptr;
 
-        if (event.data.ptr == &endpoint->seat)
+        if (event.data.ptr == &endpoint->slot)
             handshake_accept(endpoint);
         else if (event.data.ptr == &endpoint->timer)
             run_timers(endpoint);
         else if (channel->state == CHANNEL_ACCEPTED)
-            handshake_hear_call(endpoint, channel);
-        else if (channel->state == CHANNEL_CALLING)
-            handshake_hear_answer(endpoint, channel);
+            handshake_receive_request(endpoint, channel);
+        else if (channel->state == CHANNEL_REQUEST_SENT)
+            handshake_receive_reply(endpoint, channel);
         else
             hear_peer(endpoint, channel);
     }
@@ -202,7 +206,7 @@ void endpoint_service(struct endpoint *endpoint, int timeout_ms)
 static int claim_any(struct endpoint *endpoint, unsigned first)
 {
     for (int number = WINDOWS_PER_ISR - 1; number >= 0; number--) {
-        int error = folder_claim(endpoint->folder, first + number, &endpoint->seat);
+        int error = folder_claim(endpoint->folder, first + number, &endpoint->slot);
 
         if (error != -EADDRINUSE)
             return error;
@@ -219,16 +223,16 @@ static int start_watching(struct endpoint *endpoint)
         endpoint->timer = PRIVATE(timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC));
     if (endpoint->timer < 0 || !handshake_keep_spare(endpoint) ||
         !endpoint_watch(endpoint, EPOLL_CTL_ADD, endpoint->timer, EPOLLIN, &endpoint->timer) ||
-        !endpoint_watch(endpoint, EPOLL_CTL_ADD, endpoint->seat.listener, EPOLLIN | EPOLLET,
-                        &endpoint->seat))
+        !endpoint_watch(endpoint, EPOLL_CTL_ADD, endpoint->slot.listener, EPOLLIN | EPOLLET,
+                        &endpoint->slot))
         return fail_errno("cannot watch the window's socket");
     return 0;
 }
 
 int endpoint_open(struct endpoint *endpoint, int number)
 {
-    endpoint->events = endpoint->timer = endpoint->spare = endpoint->seat.lock =
-        endpoint->seat.listener = -1;
+    endpoint->events = endpoint->timer = endpoint->spare = endpoint->slot.lock =
+        endpoint->slot.listener = -1;
     endpoint->timer_at = NEVER;
     endpoint->timeout = LONG_TIMEOUT;
     int error = timeout_from_environment(&endpoint->timeout);
@@ -238,7 +242,7 @@ int endpoint_open(struct endpoint *endpoint, int number)
         error = fences_enable();
     if (!error)
         error = number < 0 ? claim_any(endpoint, number == ENDPOINT_ANY_HUB ? FOLDER_HUB : 0)
-                           : folder_claim(endpoint->folder, number, &endpoint->seat);
+                           : folder_claim(endpoint->folder, number, &endpoint->slot);
     if (!error)
         error = poller_open(&endpoint->poller);
     if (!error)
@@ -249,23 +253,23 @@ int endpoint_open(struct endpoint *endpoint, int number)
     }
     endpoint->address = ((random_word() | 1) * WINDOWS_PER_ISR + endpoint->hub.number)
                             << ADDRESS_NUMBER_BITS |
-                        address_of(endpoint->folder->isr, endpoint->seat.number % WINDOWS_PER_ISR);
+                        address_of(endpoint->folder->isr, endpoint->slot.number % WINDOWS_PER_ISR);
     return 0;
 }
 
-void endpoint_vacate(struct endpoint *endpoint)
+void endpoint_release_slot(struct endpoint *endpoint)
 {
     for (struct channel *caller = LIST_FIRST(&endpoint->callers), *next; caller; caller = next) {
         next = LIST_NEXT(caller, entry);
-        endpoint_drop(endpoint, caller, VERDICT_NONE);
+        endpoint_drop(endpoint, caller, CONN_OK);
         free(caller);
     }
-    folder_vacate(endpoint->folder, &endpoint->seat);
+    folder_release(endpoint->folder, &endpoint->slot);
 }
 
 void endpoint_close(struct endpoint *endpoint)
 {
-    endpoint_vacate(endpoint);
+    endpoint_release_slot(endpoint);
     close_private(&endpoint->spare);
     close_private(&endpoint->timer);
     close_private(&endpoint->events);

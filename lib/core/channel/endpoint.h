@@ -18,7 +18,7 @@ enum {
 };
 
 /* Where calls to other hosts go. They are shared among the seats by the far ISR. */
-struct hub_seats {
+struct hub_slots {
     unsigned first;
     unsigned count;   /* 0 if there are no other hosts */
     unsigned number;  /* by which other hosts know the first */
@@ -28,16 +28,17 @@ struct hub_seats {
 struct endpoint_ops {
     /*
      * A call came. Either refuses it, or sets *channel to one that is new or still calling. A hub
-     * answers later, with endpoint_answer(); for the others, this is the answer.
+     * answers later, with endpoint_reply(); for the others, this is the answer.
      */
-    enum verdict (*called)(void *owner, const struct call *call, struct channel **channel);
+    enum conn_status (*connect_requested)(void *owner, const struct connect_request *request,
+                                          struct channel **channel);
     void (*opened)(void *owner, struct channel *channel);
     void (*ended)(void *owner, struct channel *channel); /* may drop it */
     /* Optional. Fills in the report, starting with inquiry_describe(). */
     void (*inquired)(void *owner, uint64_t peer, struct window_report *report);
     /* Optional. The descriptor, which may be -1, is closed after this. */
-    void (*offered)(void *owner, struct channel *channel, const struct area_offer *offer,
-                    int descriptor);
+    void (*area_offered)(void *owner, struct channel *channel, const struct area_offer *offer,
+                         int descriptor);
 };
 
 struct endpoint {
@@ -46,8 +47,8 @@ struct endpoint {
     const struct folder *folder;
     struct shfi_counters *counters;
     uint64_t address;
-    struct hub_seats hub;
-    struct seat seat;
+    struct hub_slots hub;
+    struct slot slot;
     int events; /* readable when endpoint_service() has work */
     int timer;
     uint64_t timer_at;
@@ -64,7 +65,7 @@ struct endpoint {
 int endpoint_open(struct endpoint *endpoint, int number);
 
 /* Gives up the number, and takes no more calls. */
-void endpoint_vacate(struct endpoint *endpoint);
+void endpoint_release_slot(struct endpoint *endpoint);
 
 /* The owner has dropped its channels. */
 void endpoint_close(struct endpoint *endpoint);
@@ -77,23 +78,25 @@ void endpoint_service(struct endpoint *endpoint, int timeout_ms);
  * window that is busy, or absent and not named exactly, is tried again until give_up_at. One that
  * is there but does not answer is given the endpoint's time-out.
  */
-int endpoint_call(struct endpoint *endpoint, struct channel *channel, uint64_t give_up_at);
-void endpoint_answer(struct endpoint *endpoint, struct channel *channel, enum verdict verdict);
+int endpoint_connect(struct endpoint *endpoint, struct channel *channel, uint64_t give_up_at);
+void endpoint_reply(struct endpoint *endpoint, struct channel *channel, enum conn_status status);
 
 /* A window's verdict on a call, given its own channel to the caller, if it has one. */
-enum verdict endpoint_judge(struct endpoint *endpoint, uint32_t job, const struct call *call,
-                            const struct channel *existing);
+enum conn_status endpoint_check_request(struct endpoint *endpoint, uint32_t job,
+                                        const struct connect_request *request,
+                                        const struct channel *existing);
 
 /* The channel to that window's number for that job that has not ended, or NULL. */
 struct channel *endpoint_find(const struct endpoint *endpoint, uint64_t address, uint32_t job);
 
 /* Closes the socket, telling the other side why, and leads to `ended`: at once, unless a hub must
- * first deliver what was sent. `verdict` is then VERDICT_LEFT if all went well. */
-void endpoint_hang_up(struct endpoint *endpoint, struct channel *channel, enum verdict verdict);
+ * first deliver what was sent. `verdict` is then CONN_CLOSED if all went well. */
+void endpoint_disconnect(struct endpoint *endpoint, struct channel *channel,
+                         enum conn_status status);
 
 /* For a channel with lanes that has ended, once no other thread can ring it. */
 void endpoint_close_socket(struct endpoint *endpoint, struct channel *channel,
-                           enum verdict parting);
+                           enum conn_status close_reason);
 
 /* Frees all that the channel holds, in any state. It calls nothing back. */
-void endpoint_drop(struct endpoint *endpoint, struct channel *channel, enum verdict verdict);
+void endpoint_drop(struct endpoint *endpoint, struct channel *channel, enum conn_status status);

@@ -206,27 +206,27 @@ static int in_use(const struct folder *folder, unsigned number)
                 folder->isr, number, folder->fabric);
 }
 
-static int take_lock(const struct folder *folder, struct seat *seat)
+static int take_lock(const struct folder *folder, struct slot *slot)
 {
-    struct file_name name = file_name(folder, seat->number, ".lock");
+    struct file_name name = file_name(folder, slot->number, ".lock");
     const int flags = O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
     struct stat file;
 
     /* Its last holder may unlink the file between our open and our lock. */
     do {
-        close_private(&seat->lock);
-        seat->lock = PRIVATE(openat(folder->descriptor, name.text, flags | O_CREAT | O_EXCL, 0600));
-        if (seat->lock >= 0)
+        close_private(&slot->lock);
+        slot->lock = PRIVATE(openat(folder->descriptor, name.text, flags | O_CREAT | O_EXCL, 0600));
+        if (slot->lock >= 0)
             admit_writers(folder, name.text);
         else if (errno != EEXIST)
             return cannot_write(folder);
         else
-            seat->lock = PRIVATE(openat(folder->descriptor, name.text, flags));
-        if (seat->lock < 0 && errno == ENOENT)
+            slot->lock = PRIVATE(openat(folder->descriptor, name.text, flags));
+        if (slot->lock < 0 && errno == ENOENT)
             continue;
-        if (seat->lock < 0 || flock(seat->lock, LOCK_EX | LOCK_NB))
-            return in_use(folder, seat->number);
-    } while (seat->lock < 0 || (fstat(seat->lock, &file) == 0 && file.st_nlink == 0));
+        if (slot->lock < 0 || flock(slot->lock, LOCK_EX | LOCK_NB))
+            return in_use(folder, slot->number);
+    } while (slot->lock < 0 || (fstat(slot->lock, &file) == 0 && file.st_nlink == 0));
     return 0;
 }
 
@@ -261,43 +261,43 @@ static int listen_for_writers(const struct folder *folder, unsigned number, cons
     return listen_on(folder, *listener);
 }
 
-int folder_claim(const struct folder *folder, unsigned number, struct seat *seat)
+int folder_claim(const struct folder *folder, unsigned number, struct slot *slot)
 {
-    *seat = (struct seat){.number = number, .lock = -1, .listener = -1};
-    int error = take_lock(folder, seat);
+    *slot = (struct slot){.number = number, .lock = -1, .listener = -1};
+    int error = take_lock(folder, slot);
 
     if (error) {
-        close_private(&seat->lock);
+        close_private(&slot->lock);
         return error;
     }
     unlinkat(folder->descriptor, file_name(folder, number, SWITCH_SUFFIX).text, 0);
-    error = listen_for_writers(folder, number, "", &seat->listener);
+    error = listen_for_writers(folder, number, "", &slot->listener);
     if (error)
-        folder_vacate(folder, seat);
+        folder_release(folder, slot);
     return error;
 }
 
-void folder_vacate(const struct folder *folder, struct seat *seat)
+void folder_release(const struct folder *folder, struct slot *slot)
 {
-    if (seat->lock < 0)
+    if (slot->lock < 0)
         return;
-    unlinkat(folder->descriptor, file_name(folder, seat->number, SWITCH_SUFFIX).text, 0);
-    unlinkat(folder->descriptor, file_name(folder, seat->number, "").text, 0);
-    unlinkat(folder->descriptor, file_name(folder, seat->number, ".lock").text, 0);
-    close_private(&seat->listener);
-    close_private(&seat->lock);
+    unlinkat(folder->descriptor, file_name(folder, slot->number, SWITCH_SUFFIX).text, 0);
+    unlinkat(folder->descriptor, file_name(folder, slot->number, "").text, 0);
+    unlinkat(folder->descriptor, file_name(folder, slot->number, ".lock").text, 0);
+    close_private(&slot->listener);
+    close_private(&slot->lock);
 }
 
-int folder_dial(const struct folder *folder, unsigned number)
+int folder_connect(const struct folder *folder, unsigned number)
 {
     return dial(folder, number, "");
 }
 
 /* The switch's ports. */
 
-int folder_mark_switch_port(const struct folder *folder, const struct seat *seat)
+int folder_mark_switch_port(const struct folder *folder, const struct slot *slot)
 {
-    struct file_name name = file_name(folder, seat->number, SWITCH_SUFFIX);
+    struct file_name name = file_name(folder, slot->number, SWITCH_SUFFIX);
 
     return mknodat(folder->descriptor, name.text, S_IFREG | 0400, 0) ? cannot_write(folder) : 0;
 }
@@ -326,7 +326,7 @@ void folder_unlink_standby(const struct folder *folder)
     unlinkat(folder->descriptor, file_name(folder, FOLDER_HUB, STANDBY_SUFFIX).text, 0);
 }
 
-int folder_dial_standby(const struct folder *folder)
+int folder_connect_standby(const struct folder *folder)
 {
     return dial(folder, FOLDER_HUB, STANDBY_SUFFIX);
 }
@@ -350,7 +350,7 @@ void folder_unlink_control(const struct folder *folder, unsigned number)
     unlinkat(folder->descriptor, file_name(folder, number, CONTROL_SUFFIX).text, 0);
 }
 
-int folder_dial_control(const struct folder *folder, unsigned number)
+int folder_connect_control(const struct folder *folder, unsigned number)
 {
     return dial(folder, number, CONTROL_SUFFIX);
 }
@@ -406,7 +406,7 @@ static bool parse_name(const struct folder *folder, const char *name, unsigned *
     unsigned number = strtoul(rest + strcspn(rest, "0123456789"), NULL, 10) % WINDOWS_PER_ISR +
                       (is_hub ? FOLDER_HUB : 0);
 
-    *place = host.isr * FOLDER_SEATS + number;
+    *place = host.isr * FOLDER_SLOTS + number;
     return strcmp(name, file_name(&host, number, is_hub ? CONTROL_SUFFIX : "").text) == 0;
 }
 

@@ -12,7 +12,7 @@
 enum {
     FABRIC_NAME_MAX = 48,
     FOLDER_HUB = WINDOWS_PER_ISR, /* the hubs' seats follow the windows', and are as many */
-    FOLDER_SEATS = 2 * WINDOWS_PER_ISR,
+    FOLDER_SLOTS = 2 * WINDOWS_PER_ISR,
 };
 
 struct folder {
@@ -24,7 +24,7 @@ struct folder {
 };
 
 /* A claimed number. */
-struct seat {
+struct slot {
     unsigned number;
     int lock;
     int listener;
@@ -44,14 +44,14 @@ bool folder_is_same_fabric(const struct folder *one, const struct folder *other)
 int folder_open_shared(const struct folder *folder, const char *name, int *descriptor);
 
 /* -EADDRINUSE if a live process has the number. */
-int folder_claim(const struct folder *folder, unsigned number, struct seat *seat);
-void folder_vacate(const struct folder *folder, struct seat *seat);
+int folder_claim(const struct folder *folder, unsigned number, struct slot *slot);
+void folder_release(const struct folder *folder, struct slot *slot);
 
 /* A private, non-blocking socket connected to that seat, or a negative errno with no message. */
-int folder_dial(const struct folder *folder, unsigned number);
+int folder_connect(const struct folder *folder, unsigned number);
 
 /* Marks the seat as a port of the fabric's switch, until it is vacated or claimed anew. */
-int folder_mark_switch_port(const struct folder *folder, const struct seat *seat);
+int folder_mark_switch_port(const struct folder *folder, const struct slot *slot);
 
 /* The lowest window from `first` on that is so marked, or -1. It may be a dead process's. */
 int folder_next_switch_port(const struct folder *folder, unsigned first);
@@ -62,19 +62,19 @@ int folder_next_switch_port(const struct folder *folder, unsigned first);
  */
 int folder_open_control(const struct folder *folder, unsigned number, int *listener);
 void folder_unlink_control(const struct folder *folder, unsigned number);
-int folder_dial_control(const struct folder *folder, unsigned number);
+int folder_connect_control(const struct folder *folder, unsigned number);
 
 /* An embedded hub's socket for those who would take it over. The opener holds the first hub seat.
  */
 int folder_open_standby(const struct folder *folder, int *listener);
 void folder_unlink_standby(const struct folder *folder);
-int folder_dial_standby(const struct folder *folder);
+int folder_connect_standby(const struct folder *folder);
 
 /* True if the user at the other end of the socket may write to the folder, or is our own. */
 bool folder_admits(const struct folder *folder, int socket, uid_t *user);
 
 /*
- * The fabric's windows and its hubs' control sockets, on every ISR, as ISR * FOLDER_SEATS + number
+ * The fabric's windows and its hubs' control sockets, on every ISR, as ISR * FOLDER_SLOTS + number
  * and in order. Some may be of dead processes. Returns the count; the caller frees the list.
  */
 int folder_list(const struct folder *folder, unsigned **list);

@@ -35,52 +35,52 @@ static bool enlist(struct endpoint *endpoint, struct channel *channel)
     if (!poller_add(&endpoint->poller, channel))
         return false;
     LIST_INSERT_HEAD(&endpoint->channels, channel, entry);
-    channel->state = CHANNEL_DIALING;
-    channel->dial_gap = FIRST_DIAL_GAP;
+    channel->state = CHANNEL_RETRY_WAIT;
+    channel->retry_gap = FIRST_DIAL_GAP;
     return true;
 }
 
-static struct greeting greeting_for(const struct endpoint *endpoint, const struct channel *channel)
+static struct hello hello_for(const struct endpoint *endpoint, const struct channel *channel)
 {
-    return (struct greeting){
-        .bell = channel->bell, .relayed = endpoint_is_hub(endpoint), .call = channel->call};
+    return (struct hello){
+        .bell = channel->bell, .relayed = endpoint_is_hub(endpoint), .conn = channel->conn};
 }
 
 /* The socket is closed next, so if this fails the caller is not left waiting. */
-static void refuse(int socket, enum verdict verdict, uint64_t from)
+static void refuse(int socket, enum conn_status status, uint64_t from)
 {
-    (void)greeting_send(socket, (struct greeting){.verdict = verdict, .call.from = from},
-                        (struct enclosures){-1, -1});
+    (void)hello_send(socket, (struct hello){.status = status, .conn.from = from},
+                     (struct passed_fds){-1, -1});
 }
 
 /* Sends a greeting with our doorbell, and with `memory` unless that is -1. */
-static enum verdict pass_descriptors(const struct endpoint *endpoint, int socket,
-                                     struct greeting greeting, int memory)
+static enum conn_status pass_descriptors(const struct endpoint *endpoint, int socket,
+                                         struct hello hello, int memory)
 {
     const int error =
-        greeting_send(socket, greeting, (struct enclosures){endpoint->poller.descriptor, memory});
+        hello_send(socket, hello, (struct passed_fds){endpoint->poller.descriptor, memory});
 
-    return !error ? VERDICT_NONE : error == -EAGAIN ? VERDICT_CONGESTED : VERDICT_BUSY;
+    return !error ? CONN_OK : error == -EAGAIN ? CONN_CONGESTED : CONN_BUSY;
 }
 
-static enum verdict verdict_for(int error)
+static enum conn_status status_for(int error)
 {
     if (error == -EPROTO)
-        return VERDICT_MISMATCH;
+        return CONN_MISMATCH;
     if (error == -EACCES)
-        return VERDICT_FORBIDDEN;
+        return CONN_FORBIDDEN;
     if (error == -EAGAIN)
-        return VERDICT_BUSY;
+        return CONN_BUSY;
     if (error == -ENOENT || error == -ECONNREFUSED || error == -EPIPE)
-        return VERDICT_ABSENT;
-    return error ? VERDICT_NO_ROOM : VERDICT_NONE;
+        return CONN_ABSENT;
+    return error ? CONN_NO_ROOM : CONN_OK;
 }
 
-static void learn(struct channel *channel, const struct greeting *greeting)
+static void learn(struct channel *channel, const struct hello *hello)
 {
-    channel->call.to = greeting->call.from;
-    channel->relayed = greeting->relayed;
-    channel->far_bell = greeting->bell % POLLER_CHANNELS;
+    channel->conn.to = hello->conn.from;
+    channel->relayed = hello->relayed;
+    channel->far_bell = hello->bell % POLLER_CHANNELS;
 }
 
 static int map_doorbell(struct channel *channel, int descriptor)
@@ -92,16 +92,16 @@ static int map_doorbell(struct channel *channel, int descriptor)
 
 static bool is_remote(const struct endpoint *endpoint, const struct channel *channel)
 {
-    return address_isr(channel->call.to) != endpoint->folder->isr;
+    return address_isr(channel->conn.to) != endpoint->folder->isr;
 }
 
 /* For a failure of the channel's own socket, which leads to the hub if the window is remote. */
-static enum verdict socket_verdict(const struct endpoint *endpoint, const struct channel *channel,
-                                   int error)
+static enum conn_status socket_status(const struct endpoint *endpoint,
+                                      const struct channel *channel, int error)
 {
-    const enum verdict verdict = verdict_for(error);
+    const enum conn_status status = status_for(error);
 
-    return verdict == VERDICT_ABSENT && is_remote(endpoint, channel) ? VERDICT_NO_HUB : verdict;
+    return status == CONN_ABSENT && is_remote(endpoint, channel) ? CONN_NO_HUB : status;
 }
 
 /*
@@ -109,60 +109,61 @@ static enum verdict socket_verdict(const struct endpoint *endpoint, const struct
  * missing hub gets its time from the first such failure, however long the call had waited before.
  */
 static uint64_t retry_until(const struct endpoint *endpoint, const struct channel *channel,
-                            enum verdict verdict)
+                            enum conn_status status)
 {
     const uint64_t open_by =
-        address_is_exact(channel->call.to) ? 0 : channel->called_at + channel->patience;
+        address_is_exact(channel->conn.to) ? 0 : channel->called_at + channel->connect_timeout;
 
-    switch (verdict) {
-    case VERDICT_BUSY:
-        return channel->failing_since + channel->patience;
-    case VERDICT_CONGESTED:
-        return channel->called_at + RTE_MAX(channel->patience, endpoint->timeout);
-    case VERDICT_NO_HUB: /* it may be restarting, or another process may be taking it over */
+    switch (status) {
+    case CONN_BUSY:
+        return channel->failing_since + channel->connect_timeout;
+    case CONN_CONGESTED:
+        return channel->called_at + RTE_MAX(channel->connect_timeout, endpoint->timeout);
+    case CONN_NO_HUB: /* it may be restarting, or another process may be taking it over */
         return open_by ? open_by
-                       : channel->failing_since + RTE_MIN(channel->patience, endpoint->hub.timeout);
-    case VERDICT_ABSENT:
-    case VERDICT_UNREACHABLE:
+                       : channel->failing_since +
+                             RTE_MIN(channel->connect_timeout, endpoint->hub.timeout);
+    case CONN_ABSENT:
+    case CONN_UNREACHABLE:
         return open_by;
     default:
         return 0;
     }
 }
 
-static void call_failed(struct endpoint *endpoint, struct channel *channel, enum verdict verdict)
+static void call_failed(struct endpoint *endpoint, struct channel *channel, enum conn_status status)
 {
     const uint64_t now = now_ns();
 
     channel_unmap(channel);
     memory_unmap(&channel->far_doorbell);
-    if (verdict != channel->last_failure)
+    if (status != channel->last_failure)
         channel->failing_since = endpoint_now(endpoint);
-    channel->last_failure = verdict;
-    if (endpoint_now(endpoint) >= retry_until(endpoint, channel, verdict)) {
-        endpoint_finish(endpoint, channel, verdict);
+    channel->last_failure = status;
+    if (endpoint_now(endpoint) >= retry_until(endpoint, channel, status)) {
+        endpoint_end_channel(endpoint, channel, status);
         return;
     }
-    endpoint_close_socket(endpoint, channel, VERDICT_NONE);
-    channel->state = CHANNEL_DIALING;
+    endpoint_close_socket(endpoint, channel, CONN_OK);
+    channel->state = CHANNEL_RETRY_WAIT;
     if (now < endpoint->congested_until) {
-        channel->dial_at = endpoint->congested_until;
+        channel->connect_at = endpoint->congested_until;
     } else {
-        channel->dial_at = now + channel->dial_gap;
-        channel->dial_gap = RTE_MIN(2 * channel->dial_gap, LONGEST_DIAL_GAP);
-        if (verdict == VERDICT_CONGESTED) /* our other calls would fare no better */
-            endpoint->congested_until = channel->dial_at;
+        channel->connect_at = now + channel->retry_gap;
+        channel->retry_gap = RTE_MIN(2 * channel->retry_gap, LONGEST_DIAL_GAP);
+        if (status == CONN_CONGESTED) /* our other calls would fare no better */
+            endpoint->congested_until = channel->connect_at;
     }
-    endpoint_wake_by(endpoint, channel->dial_at);
+    endpoint_wake_by(endpoint, channel->connect_at);
 }
 
 /* Returns its descriptor. */
 static int make_memory(struct channel *channel)
 {
-    const struct call *call = &channel->call;
-    int memory =
-        memory_create_sparse(&channel->memory, "shfi-channel", channel_footprint(call),
-                             call->has_lanes ? lanes_footprint(call) : channel_footprint(call));
+    const struct connect_request *request = &channel->conn;
+    int memory = memory_create_sparse(&channel->memory, "shfi-channel", channel_footprint(request),
+                                      request->has_lanes ? lanes_footprint(request)
+                                                         : channel_footprint(request));
     int error = memory < 0 ? 0 : channel_keep_file(channel, memory);
 
     if (error)
@@ -184,108 +185,107 @@ static bool has_too_many_calls(const struct endpoint *endpoint)
     unsigned calls = 0;
 
     LIST_FOREACH (channel, &endpoint->channels, entry)
-        calls += channel->state == CHANNEL_CALLING && now - channel->dial_at < SECOND;
+        calls += channel->state == CHANNEL_REQUEST_SENT && now - channel->connect_at < SECOND;
     return calls >= FEW_CALLS && !endpoint_is_hub(endpoint) &&
            getrlimit(RLIMIT_NOFILE, &limit) == 0 && calls >= limit.rlim_cur / DESCRIPTORS_PER_CALL;
 }
 
-static enum verdict connect_socket(struct endpoint *endpoint, struct channel *channel)
+static enum conn_status connect_socket(struct endpoint *endpoint, struct channel *channel)
 {
-    const uint64_t to = channel->call.to;
+    const uint64_t to = channel->conn.to;
 
     if (is_remote(endpoint, channel) && !endpoint->hub.count)
-        return VERDICT_NO_ROUTE;
+        return CONN_NO_ROUTE;
     if (now_ns() < endpoint->congested_until || has_too_many_calls(endpoint))
-        return VERDICT_CONGESTED;
-    const int socket = folder_dial(endpoint->folder,
-                                   is_remote(endpoint, channel)
-                                       ? endpoint->hub.first + address_isr(to) % endpoint->hub.count
-                                       : address_window(to));
+        return CONN_CONGESTED;
+    const int socket = folder_connect(
+        endpoint->folder, is_remote(endpoint, channel)
+                              ? endpoint->hub.first + address_isr(to) % endpoint->hub.count
+                              : address_window(to));
 
     if (socket < 0)
-        return socket_verdict(endpoint, channel, socket);
+        return socket_status(endpoint, channel, socket);
     channel->socket = socket;
-    return endpoint_watch(endpoint, EPOLL_CTL_ADD, socket, EPOLLIN, channel) ? VERDICT_NONE
-                                                                             : VERDICT_NO_ROOM;
+    return endpoint_watch(endpoint, EPOLL_CTL_ADD, socket, EPOLLIN, channel) ? CONN_OK
+                                                                             : CONN_NO_ROOM;
 }
 
-static enum verdict place_call(struct endpoint *endpoint, struct channel *channel)
+static enum conn_status place_call(struct endpoint *endpoint, struct channel *channel)
 {
-    const bool loopback = address_matches(channel->call.to, channel->call.from);
-    enum verdict verdict = loopback ? VERDICT_NONE : connect_socket(endpoint, channel);
+    const bool loopback = address_matches(channel->conn.to, channel->conn.from);
+    enum conn_status status = loopback ? CONN_OK : connect_socket(endpoint, channel);
 
-    if (verdict)
-        return verdict;
+    if (status)
+        return status;
     int memory = make_memory(channel);
 
     if (memory < 0)
-        return VERDICT_NO_ROOM;
+        return CONN_NO_ROOM;
     if (!loopback)
-        verdict =
-            pass_descriptors(endpoint, channel->socket, greeting_for(endpoint, channel), memory);
+        status = pass_descriptors(endpoint, channel->socket, hello_for(endpoint, channel), memory);
     close(memory);
-    channel->state = CHANNEL_CALLING;
+    channel->state = CHANNEL_REQUEST_SENT;
     if (loopback) {
-        channel->call.to = channel->call.from;
+        channel->conn.to = channel->conn.from;
         begin(endpoint, channel, 0, 0);
-    } else if (!verdict) {
-        channel->dial_at = now_ns();
-        endpoint_await_answer(endpoint, channel);
+    } else if (!status) {
+        channel->connect_at = now_ns();
+        endpoint_await_reply(endpoint, channel);
     }
-    return verdict;
+    return status;
 }
 
-void handshake_dial(struct endpoint *endpoint, struct channel *channel)
+void handshake_connect(struct endpoint *endpoint, struct channel *channel)
 {
-    enum verdict verdict = place_call(endpoint, channel);
+    enum conn_status status = place_call(endpoint, channel);
 
-    if (verdict)
-        call_failed(endpoint, channel, verdict);
+    if (status)
+        call_failed(endpoint, channel, status);
 }
 
-int endpoint_call(struct endpoint *endpoint, struct channel *channel, uint64_t give_up_at)
+int endpoint_connect(struct endpoint *endpoint, struct channel *channel, uint64_t give_up_at)
 {
     if (!enlist(endpoint, channel))
         return fail(ENOSPC, "a window can have at most %d peers", POLLER_CHANNELS);
     const uint64_t now = now_ns();
 
     channel->called_at = endpoint_now(endpoint);
-    channel->patience = give_up_at > now ? RTE_MIN(give_up_at - now, NEVER / 2) : 0;
-    handshake_dial(endpoint, channel);
+    channel->connect_timeout = give_up_at > now ? RTE_MIN(give_up_at - now, NEVER / 2) : 0;
+    handshake_connect(endpoint, channel);
     return 0;
 }
 
-/* Returns as greeting_receive() does, and -EAGAIN too after taking the doorbell. */
-static int read_answer(struct channel *channel, struct greeting *answer)
+/* Returns as hello_receive() does, and -EAGAIN too after taking the doorbell. */
+static int read_answer(struct channel *channel, struct hello *answer)
 {
-    struct enclosures enclosures;
-    int error = greeting_receive(channel->socket, answer, &enclosures);
+    struct passed_fds fds;
+    int error = hello_receive(channel->socket, answer, &fds);
 
-    if (!error && !answer->verdict && !channel->far_doorbell.base) {
-        error = map_doorbell(channel, enclosures.first);
+    if (!error && !answer->status && !channel->far_doorbell.base) {
+        error = map_doorbell(channel, fds.first);
         error = error ? error : -EAGAIN;
     }
-    enclosures_close(&enclosures);
+    passed_fds_close(&fds);
     return error;
 }
 
-void handshake_hear_answer(struct endpoint *endpoint, struct channel *channel)
+void handshake_receive_reply(struct endpoint *endpoint, struct channel *channel)
 {
-    struct greeting answer;
+    struct hello answer;
     const int error = read_answer(channel, &answer);
 
     if (error == -EAGAIN)
         return;
-    enum verdict verdict = error ? socket_verdict(endpoint, channel, error) : answer.verdict;
+    enum conn_status status = error ? socket_status(endpoint, channel, error) : answer.status;
 
     /* A roll call may only be referred or refused: its channel has nothing behind it. */
-    if (!verdict && (!address_matches(channel->call.to, answer.call.from) ||
-                     channel->call.job == JOB_ID_ROLL_CALL))
-        verdict = VERDICT_MISMATCH;
-    if (verdict == VERDICT_REFERRED)
-        channel->call.to = answer.call.from;
-    if (verdict) {
-        call_failed(endpoint, channel, verdict);
+    if (!status && (!address_matches(channel->conn.to, answer.conn.from) ||
+                    channel->conn.job == JOB_ID_DISCOVERY))
+        status = CONN_MISMATCH;
+    if (status == CONN_REFERRED)
+        channel->conn.to = answer.conn.from;
+    if (status) {
+        call_failed(endpoint, channel, status);
         return;
     }
     learn(channel, &answer);
@@ -305,7 +305,7 @@ bool handshake_keep_spare(struct endpoint *endpoint)
 static int next_caller(const struct endpoint *endpoint)
 {
     const int socket =
-        PRIVATE(accept4(endpoint->seat.listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
+        PRIVATE(accept4(endpoint->slot.listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
 
     return socket < 0 ? -errno : socket;
 }
@@ -317,7 +317,7 @@ static void refuse_all(struct endpoint *endpoint)
 
     close_private(&endpoint->spare);
     while ((socket = next_caller(endpoint)) >= 0) {
-        refuse(socket, VERDICT_NO_ROOM, 0);
+        refuse(socket, CONN_NO_ROOM, 0);
         close_private(&socket);
     }
     if (!handshake_keep_spare(endpoint) || socket != -EAGAIN)
@@ -338,126 +338,126 @@ void handshake_accept(struct endpoint *endpoint)
         struct channel *caller = malloc(sizeof *caller);
 
         if (!caller || !endpoint_watch(endpoint, EPOLL_CTL_ADD, socket, EPOLLIN, caller)) {
-            refuse(socket, VERDICT_NO_ROOM, 0);
+            refuse(socket, CONN_NO_ROOM, 0);
             close_private(&socket);
             free(caller);
             continue;
         }
-        channel_init(caller, &(struct call){0});
+        channel_init(caller, &(struct connect_request){0});
         caller->state = CHANNEL_ACCEPTED;
         caller->socket = socket;
         LIST_INSERT_HEAD(&endpoint->callers, caller, entry);
-        handshake_hear_call(endpoint,
-                            caller); /* at once, so that a long queue takes few descriptors */
+        handshake_receive_request(endpoint,
+                                  caller); /* at once, so that a long queue takes few descriptors */
     }
 }
 
 /* Moves an accepted socket and its memory to the owner's channel, whose own call is abandoned. */
 static void take_over(struct endpoint *endpoint, struct channel *channel, struct channel *caller)
 {
-    endpoint_close_socket(endpoint, channel, VERDICT_NONE);
+    endpoint_close_socket(endpoint, channel, CONN_OK);
     channel_unmap(channel);
     memory_unmap(&channel->far_doorbell);
-    caller->call.from = channel->call.from;
-    channel->call = caller->call;
+    caller->conn.from = channel->conn.from;
+    channel->conn = caller->conn;
     channel->socket = caller->socket;
     channel->memory = caller->memory;
     channel->file = caller->file;
     channel->relayed = caller->relayed;
     channel->far_bell = caller->far_bell;
     channel->far_doorbell = caller->far_doorbell;
-    channel->state = CHANNEL_ANSWERING;
+    channel->state = CHANNEL_REQUEST_RECEIVED;
     endpoint_watch(endpoint, EPOLL_CTL_MOD, channel->socket, EPOLLIN, channel);
     caller->socket = caller->file = -1;
     caller->memory.base = caller->far_doorbell.base = NULL;
 }
 
-static int read_call(struct channel *caller, struct greeting *hello)
+static int read_call(struct channel *caller, struct hello *hello)
 {
-    struct enclosures enclosures;
-    int error = greeting_receive(caller->socket, hello, &enclosures);
+    struct passed_fds fds;
+    int error = hello_receive(caller->socket, hello, &fds);
 
     if (!error && hello->bell == INQUIRY_BELL)
         error = -ENOMSG;
-    if (!error && !call_is_sound(&hello->call))
+    if (!error && !connect_request_is_valid(&hello->conn))
         error = -EPROTO;
     if (!error) {
-        caller->call = hello->call;
-        error = memory_map(&caller->memory, enclosures.second, channel_footprint(&hello->call));
+        caller->conn = hello->conn;
+        error = memory_map(&caller->memory, fds.second, channel_footprint(&hello->conn));
     }
     if (!error)
-        error = channel_keep_file(caller, enclosures.second);
+        error = channel_keep_file(caller, fds.second);
     if (!error)
-        error = map_doorbell(caller, enclosures.first);
+        error = map_doorbell(caller, fds.first);
     if (!error)
         learn(caller, hello);
-    enclosures_close(&enclosures);
+    passed_fds_close(&fds);
     return error;
 }
 
-void handshake_hear_call(struct endpoint *endpoint, struct channel *caller)
+void handshake_receive_request(struct endpoint *endpoint, struct channel *caller)
 {
     struct channel *channel = NULL;
-    struct greeting hello;
+    struct hello hello;
     int error = read_call(caller, &hello);
-    enum verdict verdict = verdict_for(error);
+    enum conn_status status = status_for(error);
 
     if (error == -EAGAIN)
         return;
     endpoint->counters->malformed += error == -EPROTO;
-    if (!verdict && !poller_add(&endpoint->poller, caller))
-        verdict = VERDICT_NO_ROOM;
+    if (!status && !poller_add(&endpoint->poller, caller))
+        status = CONN_NO_ROOM;
     poller_remove(&endpoint->poller, caller); /* that only made sure of a free bell */
-    if (!verdict)
-        verdict = pass_descriptors(endpoint, caller->socket, (struct greeting){0}, -1);
-    if (!verdict)
-        verdict = endpoint->ops->called(endpoint->owner, &hello.call, &channel);
+    if (!status)
+        status = pass_descriptors(endpoint, caller->socket, (struct hello){0}, -1);
+    if (!status)
+        status = endpoint->ops->connect_requested(endpoint->owner, &hello.conn, &channel);
     if (error == -ENOMSG && endpoint->ops->inquired) {
-        inquiry_answer(endpoint, caller->socket, hello.call.to);
-    } else if (verdict) {
-        refuse(caller->socket, verdict, 0);
+        inquiry_answer(endpoint, caller->socket, hello.conn.to);
+    } else if (status) {
+        refuse(caller->socket, status, 0);
     } else {
         enlist(endpoint, channel);
         take_over(endpoint, channel, caller);
         if (!endpoint_is_hub(endpoint))
-            endpoint_answer(endpoint, channel, VERDICT_NONE);
+            endpoint_reply(endpoint, channel, CONN_OK);
     }
-    endpoint_drop(endpoint, caller, VERDICT_NONE);
+    endpoint_drop(endpoint, caller, CONN_OK);
     free(caller);
 }
 
-void endpoint_answer(struct endpoint *endpoint, struct channel *channel, enum verdict verdict)
+void endpoint_reply(struct endpoint *endpoint, struct channel *channel, enum conn_status status)
 {
-    if (verdict) {
-        refuse(channel->socket, verdict, channel->call.from);
+    if (status) {
+        refuse(channel->socket, status, channel->conn.from);
         return;
     }
     /* If this fails, both ends see the socket close, and the channel ends in the usual way. */
-    if (greeting_send(channel->socket, greeting_for(endpoint, channel),
-                      (struct enclosures){-1, -1}))
+    if (hello_send(channel->socket, hello_for(endpoint, channel), (struct passed_fds){-1, -1}))
         shutdown(channel->socket, SHUT_RDWR);
     begin(endpoint, channel, 1, 0);
 }
 
-enum verdict endpoint_judge(struct endpoint *endpoint, uint32_t job, const struct call *call,
-                            const struct channel *existing)
+enum conn_status endpoint_check_request(struct endpoint *endpoint, uint32_t job,
+                                        const struct connect_request *request,
+                                        const struct channel *existing)
 {
-    if (!address_matches(call->to, endpoint->address))
-        return VERDICT_STALE;
-    if (call->job != job) {
+    if (!address_matches(request->to, endpoint->address))
+        return CONN_STALE;
+    if (request->job != job) {
         endpoint->counters->wrong_job++;
-        return VERDICT_WRONG_JOB;
+        return CONN_WRONG_JOB;
     }
     if (!existing)
-        return VERDICT_NONE;
-    if (!address_matches(existing->call.to, call->from))
-        return VERDICT_BUSY; /* we have yet to see its forerunner end */
+        return CONN_OK;
+    if (!address_matches(existing->conn.to, request->from))
+        return CONN_BUSY; /* we have yet to see its forerunner end */
 
     /* When two calls cross, the one from the lower number stands. */
-    bool ours_stands = address_number(endpoint->address) < address_number(call->from);
+    bool ours_stands = address_number(endpoint->address) < address_number(request->from);
 
-    return existing->state == CHANNEL_DIALING ||
-                   (existing->state == CHANNEL_CALLING && !ours_stands)
-               ? VERDICT_NONE
-               : VERDICT_BUSY;
+    return existing->state == CHANNEL_RETRY_WAIT ||
+                   (existing->state == CHANNEL_REQUEST_SENT && !ours_stands)
+               ? CONN_OK
+               : CONN_BUSY;
 }

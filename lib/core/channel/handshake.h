@@ -14,15 +14,16 @@ void endpoint_wake_by(struct endpoint *endpoint, uint64_t deadline);
 uint64_t endpoint_now(struct endpoint *endpoint);
 
 /* Has the channel ended, if it is still calling or closing when the time-out has passed. */
-void endpoint_await_answer(struct endpoint *endpoint, struct channel *channel);
-void endpoint_finish(struct endpoint *endpoint, struct channel *channel, enum verdict verdict);
+void endpoint_await_reply(struct endpoint *endpoint, struct channel *channel);
+void endpoint_end_channel(struct endpoint *endpoint, struct channel *channel,
+                          enum conn_status status);
 
 /* handshake.c */
 
-void handshake_dial(struct endpoint *endpoint, struct channel *channel);
-void handshake_hear_answer(struct endpoint *endpoint, struct channel *channel);
+void handshake_connect(struct endpoint *endpoint, struct channel *channel);
+void handshake_receive_reply(struct endpoint *endpoint, struct channel *channel);
 void handshake_accept(struct endpoint *endpoint);
-void handshake_hear_call(struct endpoint *endpoint, struct channel *caller);
+void handshake_receive_request(struct endpoint *endpoint, struct channel *caller);
 
 /* False if the endpoint has no spare descriptor, and can get none. */
 bool handshake_keep_spare(struct endpoint *endpoint);

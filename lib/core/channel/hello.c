@@ -5,16 +5,16 @@
 #include <unistd.h>
 
 /* "HFI" and a number, which changes with the greeting, the channel's memory or the doorbell. */
-#define GREETING_VERSION UINT32_C(0x48464903)
+#define HELLO_VERSION UINT32_C(0x48464903)
 
 union control {
     struct cmsghdr header;
-    char bytes[CMSG_SPACE(sizeof(struct enclosures))];
+    char bytes[CMSG_SPACE(sizeof(struct passed_fds))];
 };
 
-int enclosed_send(int socket, const void *message, size_t length, struct enclosures enclosures)
+int send_with_fds(int socket, const void *message, size_t length, struct passed_fds fds)
 {
-    size_t enclosed = ((enclosures.first >= 0) + (enclosures.second >= 0)) * sizeof(int);
+    size_t enclosed = ((fds.first >= 0) + (fds.second >= 0)) * sizeof(int);
     union control control = {.bytes = {0}};
     struct iovec data = {(void *)message, length};
     struct msghdr whole = {.msg_iov = &data, .msg_iovlen = 1};
@@ -23,7 +23,7 @@ int enclosed_send(int socket, const void *message, size_t length, struct enclosu
         control.header.cmsg_len = CMSG_LEN(enclosed);
         control.header.cmsg_level = SOL_SOCKET;
         control.header.cmsg_type = SCM_RIGHTS;
-        memcpy(control.bytes + CMSG_LEN(0), &enclosures, enclosed);
+        memcpy(control.bytes + CMSG_LEN(0), &fds, enclosed);
         whole.msg_control = &control;
         whole.msg_controllen = CMSG_SPACE(enclosed);
     }
@@ -33,7 +33,7 @@ int enclosed_send(int socket, const void *message, size_t length, struct enclosu
                                                                                            : -EPIPE;
 }
 
-static ssize_t receive(int socket, struct iovec data, struct enclosures *enclosures, int *flags)
+static ssize_t receive(int socket, struct iovec data, struct passed_fds *fds, int *flags)
 {
     union control control;
     struct msghdr whole = {.msg_iov = &data,
@@ -42,7 +42,7 @@ static ssize_t receive(int socket, struct iovec data, struct enclosures *enclosu
                            .msg_controllen = sizeof control};
     ssize_t length;
 
-    *enclosures = (struct enclosures){-1, -1};
+    *fds = (struct passed_fds){-1, -1};
     /* A reset is reported once, ahead of a message that may still be waiting. */
     do
         length = recvmsg(socket, &whole, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
@@ -51,44 +51,43 @@ static ssize_t receive(int socket, struct iovec data, struct enclosures *enclosu
         return errno == EAGAIN ? -EAGAIN : -EPIPE;
 
     if (CMSG_FIRSTHDR(&whole) && control.header.cmsg_type == SCM_RIGHTS)
-        memcpy(enclosures, control.bytes + CMSG_LEN(0), control.header.cmsg_len - CMSG_LEN(0));
+        memcpy(fds, control.bytes + CMSG_LEN(0), control.header.cmsg_len - CMSG_LEN(0));
     *flags = whole.msg_flags;
     return length ? length : -EPIPE;
 }
 
-ssize_t enclosed_receive(int socket, void *message, size_t room, struct enclosures *enclosures)
+ssize_t receive_with_fds(int socket, void *message, size_t room, struct passed_fds *fds)
 {
     int flags;
 
-    return receive(socket, (struct iovec){message, room}, enclosures, &flags);
+    return receive(socket, (struct iovec){message, room}, fds, &flags);
 }
 
-void enclosures_close(struct enclosures *enclosures)
+void passed_fds_close(struct passed_fds *fds)
 {
-    if (enclosures->first >= 0)
-        close(enclosures->first);
-    if (enclosures->second >= 0)
-        close(enclosures->second);
+    if (fds->first >= 0)
+        close(fds->first);
+    if (fds->second >= 0)
+        close(fds->second);
 }
 
-int greeting_send(int socket, struct greeting greeting, struct enclosures enclosures)
+int hello_send(int socket, struct hello hello, struct passed_fds fds)
 {
-    greeting.version = GREETING_VERSION;
-    return enclosed_send(socket, &greeting, sizeof greeting, enclosures);
+    hello.version = HELLO_VERSION;
+    return send_with_fds(socket, &hello, sizeof hello, fds);
 }
 
-int greeting_receive(int socket, struct greeting *greeting, struct enclosures *enclosures)
+int hello_receive(int socket, struct hello *hello, struct passed_fds *fds)
 {
     int flags = 0;
-    ssize_t length =
-        receive(socket, (struct iovec){greeting, sizeof *greeting}, enclosures, &flags);
+    ssize_t length = receive(socket, (struct iovec){hello, sizeof *hello}, fds, &flags);
 
     if (length < 0)
         return length;
     if (flags & MSG_CTRUNC)
         return -EMFILE;
-    if (length != sizeof *greeting || greeting->version != GREETING_VERSION ||
-        !verdict_name(greeting->verdict))
+    if (length != sizeof *hello || hello->version != HELLO_VERSION ||
+        !conn_status_name(hello->status))
         return -EPROTO;
     return 0;
 }

@@ -17,12 +17,12 @@
 
 #include "core/channel/channel.h"
 
-struct greeting {
+struct hello {
     uint32_t version;
-    uint32_t verdict; /* of an answer */
+    uint32_t status; /* of an answer */
     uint32_t bell;
-    uint32_t relayed; /* the sender is a hub */
-    struct call call; /* `from` is the sender's end */
+    uint32_t relayed;            /* the sender is a hub */
+    struct connect_request conn; /* `from` is the sender's end */
 };
 
 /* One piece of an area that the sender lets us map. It encloses the file that holds the piece. */
@@ -37,22 +37,22 @@ struct area_offer {
 };
 
 /* Descriptors; -1 where there is none. */
-struct enclosures {
+struct passed_fds {
     int first;
     int second;
 };
 
 /* 0; -EPIPE if the socket has closed; or -EAGAIN if the kernel takes no more for now. */
-[[nodiscard]] int enclosed_send(int socket, const void *message, size_t length,
-                                struct enclosures enclosures);
+[[nodiscard]] int send_with_fds(int socket, const void *message, size_t length,
+                                struct passed_fds fds);
 
 /* The message's length, -EAGAIN or -EPIPE. Descriptors that we have no room for are left out. */
-ssize_t enclosed_receive(int socket, void *message, size_t room, struct enclosures *enclosures);
+ssize_t receive_with_fds(int socket, void *message, size_t room, struct passed_fds *fds);
 
-void enclosures_close(struct enclosures *enclosures);
+void passed_fds_close(struct passed_fds *fds);
 
-/* Returns as enclosed_send() does. */
-[[nodiscard]] int greeting_send(int socket, struct greeting greeting, struct enclosures enclosures);
+/* Returns as send_with_fds() does. */
+[[nodiscard]] int hello_send(int socket, struct hello hello, struct passed_fds fds);
 
 /* 0; -EAGAIN; -EPIPE if the socket has closed; -EMFILE; or -EPROTO for another format. */
-int greeting_receive(int socket, struct greeting *greeting, struct enclosures *enclosures);
+int hello_receive(int socket, struct hello *hello, struct passed_fds *fds);

@@ -28,7 +28,7 @@ static struct fifo_report describe_consumer(const struct consumer *fifo)
 
 static void describe_fifos(const struct channel *channel, struct window_report *report)
 {
-    report->peer = address_number(channel->call.to);
+    report->peer = address_number(channel->conn.to);
     for (int role = 0; role < CHANNEL_FIFOS; role++) {
         struct producer out = channel->out[role];
 
@@ -58,7 +58,7 @@ void inquiry_describe(const struct endpoint *endpoint, uint64_t peer, const char
         if (channel->state != CHANNEL_OPEN)
             continue;
         report->peers++;
-        if (peer == INQUIRY_ANY_PEER || peer == address_number(channel->call.to))
+        if (peer == INQUIRY_ANY_PEER || peer == address_number(channel->conn.to))
             chosen = channel;
     }
     if (chosen)
@@ -76,12 +76,12 @@ void inquiry_answer(const struct endpoint *endpoint, int socket, uint64_t peer)
 
 int inquiry_start(const struct folder *folder, unsigned number, uint64_t peer)
 {
-    int socket = folder_dial(folder, number);
+    int socket = folder_connect(folder, number);
 
     if (socket < 0)
         return socket == -ECONNREFUSED ? -ENOENT : socket;
-    int error = greeting_send(socket, (struct greeting){.bell = INQUIRY_BELL, .call.to = peer},
-                              (struct enclosures){-1, -1});
+    int error = hello_send(socket, (struct hello){.bell = INQUIRY_BELL, .conn.to = peer},
+                           (struct passed_fds){-1, -1});
 
     if (!error)
         return socket;

@@ -10,20 +10,20 @@ enum {
 };
 
 /* Where a lane that `reader` consumes begins. */
-static size_t lane_offset(const struct call *call, int reader, unsigned lane)
+static size_t lane_offset(const struct connect_request *request, int reader, unsigned lane)
 {
-    return RTE_ALIGN_CEIL(channel_footprint(call), LARGEST_PAGE_BYTES) +
+    return RTE_ALIGN_CEIL(channel_footprint(request), LARGEST_PAGE_BYTES) +
            ((size_t)reader * LANES + lane) * LANE_STRIDE;
 }
 
-size_t lanes_footprint(const struct call *call)
+size_t lanes_footprint(const struct connect_request *request)
 {
-    return lane_offset(call, 2, 0);
+    return lane_offset(request, 2, 0);
 }
 
 static int map_lane(const struct channel *channel, int reader, unsigned lane, struct memory *memory)
 {
-    return memory_map_part(memory, channel->file, lane_offset(&channel->call, reader, lane),
+    return memory_map_part(memory, channel->file, lane_offset(&channel->conn, reader, lane),
                            fifo_footprint(LANE_LINES) + 2 * LINE_BYTES);
 }
 
@@ -88,7 +88,7 @@ static bool fits_spill(size_t offset, size_t length)
 bool lane_spill(const struct channel *channel, unsigned lane, size_t offset, const void *bytes,
                 size_t length)
 {
-    off_t spill = lane_offset(&channel->call, channel->far_number, lane) + SPILL_OFFSET;
+    off_t spill = lane_offset(&channel->conn, channel->far_number, lane) + SPILL_OFFSET;
 
     return fits_spill(offset, length) &&
            pwrite(channel->file, bytes, length, spill + offset) == (ssize_t)length;
@@ -97,7 +97,7 @@ bool lane_spill(const struct channel *channel, unsigned lane, size_t offset, con
 bool lane_unspill(const struct channel *channel, unsigned lane, size_t offset, void *bytes,
                   size_t length)
 {
-    off_t spill = lane_offset(&channel->call, channel->near_number, lane) + SPILL_OFFSET;
+    off_t spill = lane_offset(&channel->conn, channel->near_number, lane) + SPILL_OFFSET;
 
     return fits_spill(offset, length) &&
            pread(channel->file, bytes, length, spill + offset) == (ssize_t)length;

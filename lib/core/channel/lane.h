@@ -32,7 +32,7 @@ static inline unsigned lane_rx_queue(unsigned lane)
 }
 
 /* The size of the file of a channel that has lanes. */
-size_t lanes_footprint(const struct call *call);
+size_t lanes_footprint(const struct connect_request *request);
 
 /* Each maps a lane of an open channel, for memory_unmap(). The first leaves it to ring. */
 int lane_produce(struct channel *channel, unsigned lane, struct memory *memory,

@@ -8,23 +8,23 @@
 #include "core/command/command.h"
 
 enum {
-    MAILBOX_SLOTS = 16
+    MAILBOX_DEPTH = 16
 };
 
 struct mailbox {
     int socket;
     int timeout_ms;
     uint64_t late_replies;
-    struct mailbox_slot {
+    struct mailbox_entry {
         struct command *command; /* NULL if the slot is free */
         uint16_t token;
         bool answered;
         uint8_t status;
-    } slots[MAILBOX_SLOTS];
+    } entries[MAILBOX_DEPTH];
 };
 
 /* -ENOENT if no hub has that seat. */
-int mailbox_open(struct mailbox *mailbox, const struct folder *folder, unsigned seat);
+int mailbox_open(struct mailbox *mailbox, const struct folder *folder, unsigned slot);
 void mailbox_close(struct mailbox *mailbox);
 
 /* Returns a slot, which holds the command until mailbox_await(); or a negative errno. */

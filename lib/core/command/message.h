@@ -5,13 +5,13 @@
 #include "core/command/command.h"
 
 /* "HFC" and a number, which changes with the header or with any box. */
-#define LETTER_VERSION UINT32_C(0x48464301)
+#define COMMAND_MESSAGE_VERSION UINT32_C(0x48464301)
 
 enum {
     TOKEN_NONE = 0xFFFF /* on the refusal of a whole connection */
 };
 
-struct letter {
+struct command_message {
     uint32_t version;
     uint16_t token;
     uint16_t opcode;
@@ -23,5 +23,6 @@ struct letter {
 };
 
 /* Neither waits. They return 0, -EAGAIN, -EPIPE, or -EPROTO for another format; and no message. */
-[[nodiscard]] int letter_send(int socket, struct letter letter, const struct command_data *data);
-int letter_receive(int socket, struct letter *letter, struct command_data *data);
+[[nodiscard]] int command_message_send(int socket, struct command_message message,
+                                       const struct command_data *data);
+int command_message_receive(int socket, struct command_message *message, struct command_data *data);

@@ -9,23 +9,23 @@
 #include "core/command/message.h"
 
 enum {
-    MOST_VISITORS =
+    MOST_CLIENTS =
         64, /* and as many again who are privileged, so that others cannot shut them out */
     EVENTS_PER_TURN = 64,
     ACCEPT_AGAIN_MS = 100,
 };
 
-struct visitor {
+struct server_client {
     struct command_client client;
     int socket;
-    enum visitor_state {
-        VISITOR_IDLE = EPOLLIN, /* each is what its socket is watched for */
-        VISITOR_WAITING = EPOLLRDHUP,
-        VISITOR_UNANSWERED = EPOLLOUT,
+    enum client_state {
+        CLIENT_IDLE = EPOLLIN, /* each is what its socket is watched for */
+        CLIENT_WAITING = EPOLLRDHUP,
+        CLIENT_UNANSWERED = EPOLLOUT,
     } state;
-    struct letter letter;
+    struct command_message message;
     struct command command;
-    LIST_ENTRY(visitor) entry;
+    LIST_ENTRY(server_client) entry;
 };
 
 static bool watch(struct server *server, int operation, int socket, uint32_t how, void *tag)
@@ -35,14 +35,14 @@ static bool watch(struct server *server, int operation, int socket, uint32_t how
     return epoll_ctl(server->events, operation, socket, &event) == 0;
 }
 
-static void dismiss(struct server *server, struct visitor *visitor)
+static void dismiss(struct server *server, struct server_client *client)
 {
-    command_forget_client(server->table, &visitor->client);
-    watch(server, EPOLL_CTL_DEL, visitor->socket, 0, NULL);
-    close_private(&visitor->socket);
-    LIST_REMOVE(visitor, entry);
-    server->visitor_count--;
-    free(visitor);
+    command_forget_client(server->table, &client->client);
+    watch(server, EPOLL_CTL_DEL, client->socket, 0, NULL);
+    close_private(&client->socket);
+    LIST_REMOVE(client, entry);
+    server->client_count--;
+    free(client);
 }
 
 static void turn_away(int socket, enum command_status status, const char *why)
@@ -51,7 +51,8 @@ static void turn_away(int socket, enum command_status status, const char *why)
 
     command_refuse(&refusal, status, "%s", why);
     /* The socket is closed next, so if this fails the client is not left waiting. */
-    (void)letter_send(socket, (struct letter){.token = TOKEN_NONE, .status = status}, &refusal.out);
+    (void)command_message_send(
+        socket, (struct command_message){.token = TOKEN_NONE, .status = status}, &refusal.out);
 }
 
 /* False if the socket is not kept. */
@@ -66,25 +67,24 @@ static bool welcome(struct server *server, int socket)
         return false;
     }
     bool privileged = user == 0 || user == geteuid();
-    struct visitor *visitor = server->visitor_count < MOST_VISITORS * (1U + privileged)
-                                  ? calloc(1, sizeof *visitor)
-                                  : NULL;
+    struct server_client *client =
+        server->client_count < MOST_CLIENTS * (1U + privileged) ? calloc(1, sizeof *client) : NULL;
 
-    if (!visitor || !watch(server, EPOLL_CTL_ADD, socket, VISITOR_IDLE, visitor)) {
+    if (!client || !watch(server, EPOLL_CTL_ADD, socket, CLIENT_IDLE, client)) {
         turn_away(socket, COMMAND_OVER_LIMIT, "the hub has too many clients");
-        free(visitor);
+        free(client);
         return false;
     }
-    visitor->client.rights = privileged ? FOR_PRIVILEGED : FOR_ANYONE;
-    visitor->socket = socket;
-    visitor->state = VISITOR_IDLE;
-    LIST_INSERT_HEAD(&server->visitors, visitor, entry);
-    server->visitor_count++;
+    client->client.rights = privileged ? FOR_PRIVILEGED : FOR_ANYONE;
+    client->socket = socket;
+    client->state = CLIENT_IDLE;
+    LIST_INSERT_HEAD(&server->clients, client, entry);
+    server->client_count++;
     return true;
 }
 
 /* False if the process is short of descriptors. */
-static bool accept_visitor(struct server *server)
+static bool accept_client(struct server *server)
 {
     int socket = PRIVATE(accept4(server->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
 
@@ -95,45 +95,45 @@ static bool accept_visitor(struct server *server)
     return true;
 }
 
-static int read_command(struct server *server, struct visitor *visitor)
+static int read_command(struct server *server, struct server_client *client)
 {
-    struct command *command = &visitor->command;
-    int error = letter_receive(visitor->socket, &visitor->letter, &command->in);
+    struct command *command = &client->command;
+    int error = command_message_receive(client->socket, &client->message, &command->in);
 
     if (error == -EPROTO) {
         server->bad_commands++;
-        turn_away(visitor->socket, COMMAND_BAD_PARAMETER, "that is not a command of this version");
+        turn_away(client->socket, COMMAND_BAD_PARAMETER, "that is not a command of this version");
     }
-    command->opcode = visitor->letter.opcode;
-    command->op_modifier = visitor->letter.op_modifier;
-    command->in_modifier = visitor->letter.in_modifier;
-    command->client = &visitor->client;
+    command->opcode = client->message.opcode;
+    command->op_modifier = client->message.op_modifier;
+    command->in_modifier = client->message.in_modifier;
+    command->client = &client->client;
     command->deadline = command->memo = 0;
     return error;
 }
 
 /* Takes the visitor's command as far as it will go. False if the visitor is to be dismissed. */
-static bool attend(struct server *server, struct visitor *visitor)
+static bool attend(struct server *server, struct server_client *client)
 {
-    enum visitor_state state = visitor->state;
-    int error = state == VISITOR_IDLE ? read_command(server, visitor) : 0;
+    enum client_state state = client->state;
+    int error = state == CLIENT_IDLE ? read_command(server, client) : 0;
 
     if (error)
         return error == -EAGAIN;
-    if (state != VISITOR_UNANSWERED) {
-        enum command_status status = command_execute(server->table, &visitor->command);
+    if (state != CLIENT_UNANSWERED) {
+        enum command_status status = command_execute(server->table, &client->command);
 
         server->bad_commands += status == COMMAND_BAD_OPCODE;
-        visitor->letter.status = status;
-        state = status == COMMAND_LATER ? VISITOR_WAITING : VISITOR_UNANSWERED;
+        client->message.status = status;
+        state = status == COMMAND_LATER ? CLIENT_WAITING : CLIENT_UNANSWERED;
     }
-    if (state == VISITOR_UNANSWERED) {
-        error = letter_send(visitor->socket, visitor->letter, &visitor->command.out);
-        state = error ? state : VISITOR_IDLE;
+    if (state == CLIENT_UNANSWERED) {
+        error = command_message_send(client->socket, client->message, &client->command.out);
+        state = error ? state : CLIENT_IDLE;
     }
-    if (state != visitor->state && !watch(server, EPOLL_CTL_MOD, visitor->socket, state, visitor))
+    if (state != client->state && !watch(server, EPOLL_CTL_MOD, client->socket, state, client))
         return false;
-    visitor->state = state;
+    client->state = state;
     return error != -EPIPE;
 }
 
@@ -142,19 +142,20 @@ static uint64_t retry_waiting(struct server *server)
 {
     uint64_t due = NEVER;
 
-    for (struct visitor *visitor = LIST_FIRST(&server->visitors), *next; visitor; visitor = next) {
-        next = LIST_NEXT(visitor, entry);
-        if (visitor->state != VISITOR_WAITING)
+    for (struct server_client *client = LIST_FIRST(&server->clients), *next; client;
+         client = next) {
+        next = LIST_NEXT(client, entry);
+        if (client->state != CLIENT_WAITING)
             continue;
-        if (!attend(server, visitor))
-            dismiss(server, visitor);
-        else if (visitor->state == VISITOR_WAITING)
-            due = RTE_MIN(due, visitor->command.again_at);
+        if (!attend(server, client))
+            dismiss(server, client);
+        else if (client->state == CLIENT_WAITING)
+            due = RTE_MIN(due, client->command.again_at);
     }
     return due;
 }
 
-static struct standin_rest take_turn(void *object, bool readable)
+static struct worker_rest take_turn(void *object, bool readable)
 {
     struct server *server = object;
     struct epoll_event events[EVENTS_PER_TURN];
@@ -162,26 +163,26 @@ static struct standin_rest take_turn(void *object, bool readable)
     bool starved = false;
 
     for (int i = 0; i < count; i++) {
-        struct visitor *visitor = events[i].data.ptr;
+        struct server_client *client = events[i].data.ptr;
 
-        if (!visitor)
-            starved = !accept_visitor(server);
-        else if (visitor->state == VISITOR_WAITING || !attend(server, visitor))
-            dismiss(server, visitor);
+        if (!client)
+            starved = !accept_client(server);
+        else if (client->state == CLIENT_WAITING || !attend(server, client))
+            dismiss(server, client);
     }
     uint64_t due = retry_waiting(server);
     uint64_t now = now_ns();
 
     if (starved) /* the listener stays readable */
-        return (struct standin_rest){ACCEPT_AGAIN_MS, false};
+        return (struct worker_rest){ACCEPT_AGAIN_MS, false};
     if (due == NEVER)
-        return (struct standin_rest){-1, true};
-    return (struct standin_rest){due > now ? (int)((due - now) / MILLISECOND) + 1 : 0, true};
+        return (struct worker_rest){-1, true};
+    return (struct worker_rest){due > now ? (int)((due - now) / MILLISECOND) + 1 : 0, true};
 }
 
 static void close_sockets(struct server *server)
 {
-    folder_unlink_control(server->folder, server->seat);
+    folder_unlink_control(server->folder, server->slot);
     close_private(&server->listener);
     close_private(&server->events);
 }
@@ -191,17 +192,17 @@ static void unlink_at_exit(void *object)
 {
     struct server *server = object;
 
-    folder_unlink_control(server->folder, server->seat);
+    folder_unlink_control(server->folder, server->slot);
 }
 
 int server_open(struct server *server, struct command_table *table, const struct folder *folder,
-                unsigned seat)
+                unsigned slot)
 {
     server->table = table;
     server->folder = folder;
-    server->seat = seat;
+    server->slot = slot;
     server->events = -1;
-    int error = folder_open_control(folder, seat, &server->listener);
+    int error = folder_open_control(folder, slot, &server->listener);
 
     if (!error) {
         server->events = PRIVATE(epoll_create1(EPOLL_CLOEXEC));
@@ -209,22 +210,23 @@ int server_open(struct server *server, struct command_table *table, const struct
             error = fail_errno("cannot watch the hub's socket");
     }
     if (!error)
-        error = standin_start(&server->standin, "shfi-control", server->events, take_turn, server);
+        error = worker_start(&server->worker, "shfi-control", server->events, take_turn, server);
     if (error) {
         close_sockets(server);
         return error;
     }
-    last_rite_add(&server->rite, unlink_at_exit, server);
+    exit_hook_add(&server->exit_hook, unlink_at_exit, server);
     return 0;
 }
 
 void server_close(struct server *server)
 {
-    last_rite_remove(&server->rite);
-    standin_stop(&server->standin);
-    for (struct visitor *visitor = LIST_FIRST(&server->visitors), *next; visitor; visitor = next) {
-        next = LIST_NEXT(visitor, entry);
-        dismiss(server, visitor);
+    exit_hook_remove(&server->exit_hook);
+    worker_stop(&server->worker);
+    for (struct server_client *client = LIST_FIRST(&server->clients), *next; client;
+         client = next) {
+        next = LIST_NEXT(client, entry);
+        dismiss(server, client);
     }
     close_sockets(server);
 }

@@ -13,26 +13,26 @@
 struct server {
     struct command_table *table;
     const struct folder *folder;
-    unsigned seat;
+    unsigned slot;
     int listener;
     int events;
-    unsigned visitor_count;
-    LIST_HEAD(, visitor) visitors;
+    unsigned client_count;
+    LIST_HEAD(, server_client) clients;
     _Atomic uint64_t refused_users;
     _Atomic uint64_t bad_commands;
-    struct standin standin;
-    struct last_rite rite;
+    struct worker worker;
+    struct exit_hook exit_hook;
 };
 
 /* The server starts as zeros. The caller holds the seat, and keeps it until the server closes. */
 int server_open(struct server *server, struct command_table *table, const struct folder *folder,
-                unsigned seat);
+                unsigned slot);
 
 /* Frees what its clients held. */
 void server_close(struct server *server);
 
 /* From any thread: has the commands that wait tried again. */
-static inline void server_nudge(struct server *server)
+static inline void server_wake(struct server *server)
 {
-    standin_nudge(&server->standin);
+    worker_wake(&server->worker);
 }

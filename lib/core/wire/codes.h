@@ -93,27 +93,27 @@
     C(PARCEL_HANG_UP, 4, "hang-up")
 
 /* Why a call was refused or a channel ended. The names finish "window 1:2 ...". */
-#define WIRE_VERDICTS(C)                                                                           \
-    C(VERDICT_NONE, 0, "accepted")                                                                 \
-    C(VERDICT_ABSENT, 1, "is not open")                                                            \
-    C(VERDICT_BUSY, 2, "is busy")                                                                  \
-    C(VERDICT_WRONG_JOB, 3, "belongs to another job")                                              \
-    C(VERDICT_STALE, 4, "has closed, and its number was reused")                                   \
-    C(VERDICT_MISMATCH, 5, "speaks another version of the protocol")                               \
-    C(VERDICT_NO_ROUTE, 6, "is on a host that the fabric file does not list")                      \
-    C(VERDICT_UNREACHABLE, 7, "is on a host whose hub is down, cut off or has another key")        \
-    C(VERDICT_NO_ROOM, 8, "could not be reached for lack of memory or descriptors")                \
-    C(VERDICT_LEFT, 9, "has closed")                                                               \
-    C(VERDICT_DIED, 10, "ended without closing")                                                   \
-    C(VERDICT_FAULTY, 11, "broke the protocol")                                                    \
-    C(VERDICT_FORBIDDEN, 12, "does not admit this user")                                           \
-    C(VERDICT_SMALL_MTU, 13, "gets only short frames: lower the fabric's MTU to the path's")       \
-    C(VERDICT_REFERRED, 14, "is the next port of the switch on its host")                          \
-    C(VERDICT_CONGESTED, 15,                                                                       \
+#define WIRE_CONN_STATUSES(C)                                                                      \
+    C(CONN_OK, 0, "accepted")                                                                      \
+    C(CONN_ABSENT, 1, "is not open")                                                               \
+    C(CONN_BUSY, 2, "is busy")                                                                     \
+    C(CONN_WRONG_JOB, 3, "belongs to another job")                                                 \
+    C(CONN_STALE, 4, "has closed, and its number was reused")                                      \
+    C(CONN_MISMATCH, 5, "speaks another version of the protocol")                                  \
+    C(CONN_NO_ROUTE, 6, "is on a host that the fabric file does not list")                         \
+    C(CONN_UNREACHABLE, 7, "is on a host whose hub is down, cut off or has another key")           \
+    C(CONN_NO_ROOM, 8, "could not be reached for lack of memory or descriptors")                   \
+    C(CONN_CLOSED, 9, "has closed")                                                                \
+    C(CONN_DIED, 10, "ended without closing")                                                      \
+    C(CONN_FAULTY, 11, "broke the protocol")                                                       \
+    C(CONN_FORBIDDEN, 12, "does not admit this user")                                              \
+    C(CONN_SMALL_MTU, 13, "gets only short frames: lower the fabric's MTU to the path's")          \
+    C(CONN_REFERRED, 14, "is the next port of the switch on its host")                             \
+    C(CONN_CONGESTED, 15,                                                                          \
       "could not be reached, as too many of this user's descriptors are in flight: raise ulimit "  \
       "-n")                                                                                        \
-    C(VERDICT_SILENT, 16, "did not answer within SHFI_TIMEOUT: is its process stopped?")           \
-    C(VERDICT_NO_HUB, 17, "is on another host, and this host's hub is down")
+    C(CONN_SILENT, 16, "did not answer within SHFI_TIMEOUT: is its process stopped?")              \
+    C(CONN_NO_HUB, 17, "is on another host, and this host's hub is down")
 
 /* L(list, its rows) */
 #define WIRE_CODE_LISTS(L)                                                                         \
@@ -126,4 +126,4 @@
     L(record_kind, WIRE_RECORD_KINDS)                                                              \
     L(link_kind, WIRE_LINK_KINDS)                                                                  \
     L(parcel_kind, WIRE_PARCEL_KINDS)                                                              \
-    L(verdict, WIRE_VERDICTS)
+    L(conn_status, WIRE_CONN_STATUSES)

@@ -38,7 +38,7 @@ enum {
 /* Job ids from here up are kept for Ethernet frames. Packets have the first; calls, any. */
 #define JOB_ID_IP UINT32_C(0xFFFFFFF0)
 #define JOB_ID_SWITCH (JOB_ID_IP + 1)
-#define JOB_ID_ROLL_CALL (JOB_ID_IP + 2)
+#define JOB_ID_DISCOVERY (JOB_ID_IP + 2)
 #define JOB_ID_ROCE (JOB_ID_IP + 3)
 
 static inline uint64_t wire_word(const void *header, unsigned bit)

@@ -8,7 +8,7 @@ struct profile {
     rte_be64_t missed;        /* frames for the reader that the writer's switch has dropped */
     rte_be32_t offers_mapped; /* the last serial of the reader's pools that the writer has mapped */
     rte_be32_t reserved;
-    struct face face;
+    struct port_attributes attributes;
 };
 
 static_assert(sizeof(struct profile) == 768, "docs/protocol.md gives the layout");
@@ -39,13 +39,13 @@ void profile_tell(struct nic_core *core, struct peer *peer)
                         : NULL;
     struct profile profile = {.missed = rte_cpu_to_be_64(missed),
                               .offers_mapped = rte_cpu_to_be_32(peer->offers_mapped),
-                              .face = core->shown};
+                              .attributes = core->shown};
 
     if (!room) {
         nic_wake_by(core, now_ns() + NIC_TRY_AGAIN);
         return;
     }
-    profile.face.zero_copy &= !peer->cannot_borrow;
+    profile.attributes.zero_copy &= !peer->cannot_borrow;
     memcpy(room, &profile, sizeof profile);
     record_publish(&peer->writer, 0);
     nic_ring(core, &peer->channel);
@@ -55,34 +55,35 @@ void profile_tell(struct nic_core *core, struct peer *peer)
 
 void profile_teach_addresses(struct nic_core *core, const struct peer *peer)
 {
-    for (int i = 0; core->macs && peer->face.up && i < NIC_UNICAST_ADDRESSES; i++)
-        macs_learn(core->macs, mac_number(&peer->face.addresses[i]), peer->channel.bell);
+    for (int i = 0; core->macs && peer->attributes.up && i < NIC_UNICAST_ADDRESSES; i++)
+        macs_learn(core->macs, mac_number(&peer->attributes.addresses[i]), peer->channel.bell);
 }
 
 /* With no memory for the hash's tables, frames go by their transmit queue. */
-static struct rss *rss_for(const struct face *face)
+static struct rss *rss_for(const struct port_attributes *attributes)
 {
-    struct rss *rss = face->rss_types ? malloc(sizeof *rss) : NULL;
+    struct rss *rss = attributes->rss_types ? malloc(sizeof *rss) : NULL;
 
     if (rss)
-        rss_init(rss, rte_be_to_cpu_32(face->rss_types), face->rss_key);
+        rss_init(rss, rte_be_to_cpu_32(attributes->rss_types), attributes->rss_key);
     return rss;
 }
 
-static void take_face(struct nic_core *core, struct peer *peer, const struct face *face)
+static void take_face(struct nic_core *core, struct peer *peer,
+                      const struct port_attributes *attributes)
 {
     const struct channel *channel = &peer->channel;
-    struct rss *rss = rss_for(face);
+    struct rss *rss = rss_for(attributes);
 
     queues_hold(core);
     free(peer->rss);
     peer->rss = rss;
-    peer->face = *face;
-    peer->rx_queues = face->up ? face->rx_queues : 0;
+    peer->attributes = *attributes;
+    peer->rx_queues = attributes->up ? attributes->rx_queues : 0;
     peer->borrows =
-        face->zero_copy && core->shown.zero_copy && !channel->relayed && channel->socket >= 0;
+        attributes->zero_copy && core->shown.zero_copy && !channel->relayed && channel->socket >= 0;
     for (int i = 0; peer->rx_queues && i < RSS_TABLE_ENTRIES; i++)
-        peer->by_hash[i] = face->rss_table[i] % peer->rx_queues;
+        peer->by_hash[i] = attributes->rss_table[i] % peer->rx_queues;
     for (int i = 0; peer->rx_queues && i < NIC_QUEUES; i++)
         peer->by_tx_queue[i] = i % peer->rx_queues;
     profile_teach_addresses(core, peer);
@@ -101,7 +102,7 @@ static bool read_newest(struct peer *peer, struct profile *profile)
         if (record.length != sizeof *profile || record.total != sizeof *profile)
             return record_give_up(reader);
         memcpy(profile, record.data, sizeof *profile);
-        if (profile->face.rx_queues > NIC_QUEUES)
+        if (profile->attributes.rx_queues > NIC_QUEUES)
             return record_give_up(reader);
     }
     return count;
@@ -119,8 +120,9 @@ void profile_hear(struct nic_core *core, struct peer *peer)
     core->nic->counters.rx_switch_missed_drops += missed - peer->missed_heard;
     peer->missed_heard = missed;
     peer->offers_it_has = rte_be_to_cpu_32(profile.offers_mapped);
-    if (peer->is_member && memcmp(&profile.face, &peer->face, sizeof peer->face) != 0)
-        take_face(core, peer, &profile.face);
+    if (peer->is_member &&
+        memcmp(&profile.attributes, &peer->attributes, sizeof peer->attributes) != 0)
+        take_face(core, peer, &profile.attributes);
     peer->heard = true;
     consumer_release_to(fifo, fifo->tail);
     channel_notify(&peer->channel, WAKE_SPACE);

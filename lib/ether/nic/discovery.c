@@ -52,13 +52,13 @@ int roll_open(struct nic_core *core)
     qsort(roll->hosts, roll->host_count, sizeof *roll->hosts, by_isr);
     while (roll->hosts[roll->cursor].isr != plan->folder->isr)
         roll->cursor++;
-    return folder_mark_switch_port(plan->folder, &core->endpoint.seat);
+    return folder_mark_switch_port(plan->folder, &core->endpoint.slot);
 }
 
 void roll_close(struct nic_core *core)
 {
     for (int i = 0; core->roll && i < ROLL_CALLS; i++)
-        endpoint_drop(&core->endpoint, &core->roll->calls[i].channel, VERDICT_LEFT);
+        endpoint_drop(&core->endpoint, &core->roll->calls[i].channel, CONN_CLOSED);
     free(core->roll);
     core->roll = NULL;
 }
@@ -89,54 +89,55 @@ static void call_neighbours(struct nic_core *core)
     }
 }
 
-static void finish(struct nic_core *core, struct roll_call *call, bool failed)
+static void finish(struct nic_core *core, struct roll_call *request, bool failed)
 {
-    call->host->is_being_called = false;
+    request->host->is_being_called = false;
     if (failed)
-        schedule(core, call->host, now_ns() + ROLL_AGAIN_AFTER);
-    call->host = NULL;
+        schedule(core, request->host, now_ns() + ROLL_AGAIN_AFTER);
+    request->host = NULL;
     core->roll->due = 0; /* others may have been waiting for a call to be free */
 }
 
-static void ask(struct nic_core *core, struct roll_call *call, unsigned first_window)
+static void ask(struct nic_core *core, struct roll_call *request, unsigned first_window)
 {
-    channel_init(&call->channel,
-                 &(struct call){core->endpoint.address,
-                                address_of(call->host->isr, first_window),
-                                JOB_ID_ROLL_CALL,
-                                {FIFO_MIN_LOG2_LINES, FIFO_MIN_LOG2_LINES, FIFO_MIN_LOG2_LINES},
-                                false});
-    if (endpoint_call(&core->endpoint, &call->channel, 0))
-        finish(core, call, true);
+    channel_init(
+        &request->channel,
+        &(struct connect_request){core->endpoint.address,
+                                  address_of(request->host->isr, first_window),
+                                  JOB_ID_DISCOVERY,
+                                  {FIFO_MIN_LOG2_LINES, FIFO_MIN_LOG2_LINES, FIFO_MIN_LOG2_LINES},
+                                  false});
+    if (endpoint_connect(&core->endpoint, &request->channel, 0))
+        finish(core, request, true);
 }
 
 void roll_hear(struct nic_core *core, struct channel *channel)
 {
-    struct roll_call *call = (struct roll_call *)channel;
-    enum verdict verdict = channel->verdict;
-    unsigned port = address_window(channel->call.to);
+    struct roll_call *request = (struct roll_call *)channel;
+    enum conn_status status = channel->status;
+    unsigned port = address_window(channel->conn.to);
 
-    endpoint_drop(&core->endpoint, channel, VERDICT_LEFT);
-    if (verdict != VERDICT_REFERRED || port < call->host->next_window) {
-        finish(core, call, verdict != VERDICT_ABSENT);
+    endpoint_drop(&core->endpoint, channel, CONN_CLOSED);
+    if (status != CONN_REFERRED || port < request->host->next_window) {
+        finish(core, request, status != CONN_ABSENT);
         return;
     }
-    peers_call(core, address_of(call->host->isr, port), now_ns() + CALL_FOR);
-    call->host->next_window = port + 1;
+    peers_call(core, address_of(request->host->isr, port), now_ns() + CALL_FOR);
+    request->host->next_window = port + 1;
     if (port + 1 < WINDOWS_PER_ISR)
-        ask(core, call, port + 1);
+        ask(core, request, port + 1);
     else
-        finish(core, call, false);
+        finish(core, request, false);
 }
 
 /* False if every call is in use. */
 static bool begin(struct nic_core *core, struct host *host)
 {
-    struct roll_call *call = core->roll->calls;
+    struct roll_call *request = core->roll->calls;
 
-    while (call < core->roll->calls + ROLL_CALLS && call->host)
-        call++;
-    if (call == core->roll->calls + ROLL_CALLS)
+    while (request < core->roll->calls + ROLL_CALLS && request->host)
+        request++;
+    if (request == core->roll->calls + ROLL_CALLS)
         return false;
     host->due = NEVER;
     if (host->isr == core->plan.folder->isr) {
@@ -145,8 +146,8 @@ static bool begin(struct nic_core *core, struct host *host)
     }
     host->next_window = 0;
     host->is_being_called = true;
-    call->host = host;
-    ask(core, call, 0);
+    request->host = host;
+    ask(core, request, 0);
     return true;
 }
 

@@ -36,7 +36,7 @@ struct peer {
     struct record_reader reader;
     struct lane_news lanes;
     bool has_all_feeds; /* it has departed, and every lane that it opened is mapped */
-    struct face face;
+    struct port_attributes attributes;
     bool heard;    /* it has shown its face */
     bool outdated; /* we owe it a profile */
     uint64_t missed_told;
@@ -88,20 +88,20 @@ struct nic_core {
     uint64_t armed_queues;
     unsigned held_rx;
     unsigned held_tx;
-    struct face shown;     /* the face that peers have been or are being told */
-    bool has_begun;        /* the thread has made its first calls */
-    struct peers departed; /* with frames still to be received, oldest first */
+    struct port_attributes shown; /* the face that peers have been or are being told */
+    bool has_begun;               /* the thread has made its first calls */
+    struct peers departed;        /* with frames still to be received, oldest first */
     unsigned departed_count;
     uint64_t due; /* when the thread has something to do, if nothing wakes it before */
     uint64_t call_at;
     uint64_t age_at;
     uint64_t misses_until; /* misses were seen just before this */
-    enum verdict last_complaint;
+    enum conn_status last_complaint;
     uint32_t serials;
     struct roll *roll;
     struct traffic past_traffic;
     struct shfi_counters refused;
-    struct standin standin;
+    struct worker worker;
     struct endpoint endpoint;
 };
 
@@ -117,7 +117,7 @@ static inline void nic_wake_by(struct nic_core *core, uint64_t when)
 static inline void nic_ring(struct nic_core *core, struct channel *channel)
 {
     if (channel->socket < 0)
-        standin_nudge(&core->standin);
+        worker_wake(&core->worker);
     else
         channel_ring(channel);
 }

@@ -16,10 +16,10 @@ void queues_hold(struct nic_core *core)
 {
     struct nic *nic = core->nic;
 
-    for (core->held_rx = 0; core->held_rx < nic->face.rx_queues; core->held_rx++)
-        baton_seize(&nic->rx[core->held_rx].baton);
+    for (core->held_rx = 0; core->held_rx < nic->attributes.rx_queues; core->held_rx++)
+        biased_lock_acquire(&nic->rx[core->held_rx].lock);
     for (core->held_tx = 0; core->held_tx < nic->tx_queues; core->held_tx++)
-        baton_seize(&nic->tx[core->held_tx].baton);
+        biased_lock_acquire(&nic->tx[core->held_tx].lock);
 }
 
 void queues_release(struct nic_core *core)
@@ -28,15 +28,15 @@ void queues_release(struct nic_core *core)
     const struct peer *cable = TAILQ_FIRST(&core->members);
     bool was_up = core->up;
 
-    core->up = nic->face.up && (core->plan.is_switch || (cable && cable->face.up));
+    core->up = nic->attributes.up && (core->plan.is_switch || (cable && cable->attributes.up));
     for (int queue = 0; queue < NIC_QUEUES; queue++)
         tx_queue_refresh(&nic->tx[queue]);
     rx_queues_refresh(core);
     wakeups_refresh(core);
     while (core->held_rx)
-        baton_release(&nic->rx[--core->held_rx].baton);
+        biased_lock_release(&nic->rx[--core->held_rx].lock);
     while (core->held_tx)
-        baton_release(&nic->tx[--core->held_tx].baton);
+        biased_lock_release(&nic->tx[--core->held_tx].lock);
     if (core->up != was_up) {
         nic->counters.link_changes++;
         core->plan.link_changed(core->plan.owner, core->up);
@@ -79,7 +79,7 @@ static void tend_peers(struct nic_core *core)
     }
 }
 
-static struct standin_rest take_turn(void *object, bool readable)
+static struct worker_rest take_turn(void *object, bool readable)
 {
     struct nic_core *core = object;
     struct poller *poller = &core->endpoint.poller;
@@ -104,7 +104,7 @@ static struct standin_rest take_turn(void *object, bool readable)
         atomic_load(&poller->doorbell->summary) || core->due < now ? 0 : core->due - now;
 
     pthread_mutex_unlock(&core->lock);
-    return (struct standin_rest){RTE_MIN(left / MILLISECOND + (left > 0), (uint64_t)INT_MAX), true};
+    return (struct worker_rest){RTE_MIN(left / MILLISECOND + (left > 0), (uint64_t)INT_MAX), true};
 }
 
 /* Changes. */
@@ -120,8 +120,8 @@ static bool is_settled(struct nic_core *core)
         if (channel->state == CHANNEL_OPEN)
             settled &= profile_is_settled((const struct peer *)channel) &&
                        !lane_has_news(channel, &((const struct peer *)channel)->lanes);
-        else if (channel->state == CHANNEL_CALLING)
-            settled &= address_isr(channel->call.to) != core->plan.folder->isr;
+        else if (channel->state == CHANNEL_REQUEST_SENT)
+            settled &= address_isr(channel->conn.to) != core->plan.folder->isr;
     }
     pthread_mutex_unlock(&core->lock);
     return settled;
@@ -136,16 +136,16 @@ void nic_begin_change(struct nic *nic)
 void nic_end_change(struct nic *nic)
 {
     struct nic_core *core = nic->core;
-    bool is_news = memcmp(&core->shown, &nic->face, sizeof core->shown) != 0;
-    bool matters = is_news && (core->shown.up || nic->face.up);
+    bool is_news = memcmp(&core->shown, &nic->attributes, sizeof core->shown) != 0;
+    bool matters = is_news && (core->shown.up || nic->attributes.up);
     struct peer *peer;
 
-    core->shown = nic->face;
+    core->shown = nic->attributes;
     TAILQ_FOREACH (peer, &core->members, entry)
         peer->outdated |= is_news;
     queues_release(core);
     pthread_mutex_unlock(&core->lock);
-    standin_nudge(&core->standin);
+    worker_wake(&core->worker);
     for (uint64_t end = now_ns() + LONGEST_SETTLING;
          matters && !is_settled(core) && now_ns() < end;)
         usleep(SETTLING_STEP / MICROSECOND);
@@ -156,8 +156,8 @@ void nic_end_change(struct nic *nic)
 static void init_queues(struct nic *nic)
 {
     for (unsigned number = 0; number < NIC_QUEUES; number++) {
-        baton_init(&nic->rx[number].baton);
-        baton_init(&nic->tx[number].baton);
+        biased_lock_init(&nic->rx[number].lock);
+        biased_lock_init(&nic->tx[number].lock);
         nic->rx[number].nic = nic->tx[number].nic = nic;
         nic->rx[number].wake_descriptor = -1;
         nic->tx[number].number = number;
@@ -184,7 +184,7 @@ int nic_open(struct nic *nic, const struct nic_plan *plan)
                               .members = TAILQ_HEAD_INITIALIZER(core->members),
                               .departed = TAILQ_HEAD_INITIALIZER(core->departed),
                               .lock = PTHREAD_MUTEX_INITIALIZER,
-                              .shown = nic->face,
+                              .shown = nic->attributes,
                               .endpoint = {.ops = &peers_ops,
                                            .owner = core,
                                            .folder = plan->folder,
@@ -201,21 +201,21 @@ int nic_open(struct nic *nic, const struct nic_plan *plan)
     if (plan->is_switch)
         error = open_switch(core);
     if (!error)
-        error = standin_start(&core->standin, "shfi-nic", core->endpoint.events, take_turn, core);
+        error = worker_start(&core->worker, "shfi-nic", core->endpoint.events, take_turn, core);
     if (error)
         nic_close(nic);
     return error;
 }
 
-void nic_hang_up(struct nic *nic)
+void nic_disconnect(struct nic *nic)
 {
     struct nic_core *core = nic->core;
 
-    standin_stop(&core->standin);
-    endpoint_vacate(&core->endpoint);
+    worker_stop(&core->worker);
+    endpoint_release_slot(&core->endpoint);
     roll_close(core);
     queues_hold(core);
-    nic->face.up = core->shown.up = false;
+    nic->attributes.up = core->shown.up = false;
     for (int queue = 0; queue < NIC_QUEUES; queue++)
         nic->tx[queue].running = nic->rx[queue].running = false;
     queues_release(core);
@@ -227,11 +227,11 @@ void nic_hang_up(struct nic *nic)
         peer->outdated = true;
         if (peer->is_member)
             profile_tell(core, peer);
-        endpoint_hang_up(&core->endpoint, channel, VERDICT_LEFT);
+        endpoint_disconnect(&core->endpoint, channel, CONN_CLOSED);
     }
 }
 
-bool nic_is_hung_up(struct nic *nic)
+bool nic_is_disconnected(struct nic *nic)
 {
     endpoint_service(&nic->core->endpoint, 0);
     return TAILQ_EMPTY(&nic->core->members);

@@ -24,7 +24,7 @@ enum {
 };
 
 /* What a peer must know in order to send to this NIC. It goes on the wire as it is. */
-struct face {
+struct port_attributes {
     rte_be32_t rss_types; /* RTE_ETH_RSS_*; with none, transmit queue i feeds receive queue i */
     uint8_t up;
     uint8_t rx_queues;
@@ -51,7 +51,7 @@ struct feeds {
 };
 
 struct rx_queue {
-    alignas(LINE_BYTES) struct baton baton;
+    alignas(LINE_BYTES) struct biased_lock lock;
     struct nic *nic;
     struct feeds parting; /* from peers that have gone; these come first */
     struct feeds hot;
@@ -69,7 +69,7 @@ struct rx_queue {
 };
 
 struct tx_queue {
-    alignas(LINE_BYTES) struct baton baton;
+    alignas(LINE_BYTES) struct biased_lock lock;
     struct nic *nic;
     unsigned number;
     struct outlet *direct; /* where every frame goes, if that is known without looking at it */
@@ -84,7 +84,7 @@ struct tx_queue {
 
 struct nic_plan {
     const struct folder *folder;
-    struct hub_seats hub;
+    struct hub_slots hub;
     unsigned number;
     bool is_switch;
     uint64_t peer;         /* of a cable */
@@ -103,7 +103,7 @@ struct nic {
     struct tx_queue tx[NIC_QUEUES];
 
     /* Settings. These and the queues' may be written only during a change. */
-    struct face face;
+    struct port_attributes attributes;
     struct filter filter;
     unsigned tx_queues;
     bool give_types;
@@ -115,9 +115,9 @@ struct nic {
 /* The NIC starts as zeros, but for its settings. */
 int nic_open(struct nic *nic, const struct nic_plan *plan);
 
-/* Stops the thread and hangs up. Until nic_is_hung_up(), a hub is delivering what was sent. */
-void nic_hang_up(struct nic *nic);
-bool nic_is_hung_up(struct nic *nic);
+/* Stops the thread and hangs up. Until nic_is_disconnected(), a hub is delivering what was sent. */
+void nic_disconnect(struct nic *nic);
+bool nic_is_disconnected(struct nic *nic);
 void nic_close(struct nic *nic);
 
 /*

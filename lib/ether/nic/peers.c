@@ -16,15 +16,16 @@ static uint32_t job_of(const struct nic_core *core)
 
 static struct peer *new_peer(struct nic_core *core, uint64_t address)
 {
-    const struct call call = {core->endpoint.address,
-                              address,
-                              job_of(core),
-                              {FIFO_MIN_LOG2_LINES, FIFO_MIN_LOG2_LINES, FIFO_MIN_LOG2_LINES},
-                              true};
+    const struct connect_request request = {
+        core->endpoint.address,
+        address,
+        job_of(core),
+        {FIFO_MIN_LOG2_LINES, FIFO_MIN_LOG2_LINES, FIFO_MIN_LOG2_LINES},
+        true};
     struct peer *peer = calloc(1, sizeof *peer);
 
     if (peer)
-        channel_init(&peer->channel, &call);
+        channel_init(&peer->channel, &request);
     return peer;
 }
 
@@ -59,7 +60,7 @@ static void free_peer(struct nic_core *core, struct peer *peer)
     for (int area = 0; area < AREAS; area++)
         memory_unmap(&peer->areas[area]);
     memory_unmap(&peer->unfinished);
-    endpoint_drop(&core->endpoint, &peer->channel, VERDICT_LEFT);
+    endpoint_drop(&core->endpoint, &peer->channel, CONN_CLOSED);
     free(peer->rss);
     free(peer);
 }
@@ -70,7 +71,7 @@ void peers_call(struct nic_core *core, uint64_t address, uint64_t give_up_at)
         return;
     struct peer *peer = new_peer(core, address);
 
-    if (peer ? endpoint_call(&core->endpoint, &peer->channel, give_up_at) : fail_no_memory()) {
+    if (peer ? endpoint_connect(&core->endpoint, &peer->channel, give_up_at) : fail_no_memory()) {
         core->plan.complain(core->plan.owner);
         free(peer);
         roll_again(core, address_isr(address));
@@ -104,21 +105,23 @@ static void open_feeds(struct nic_core *core, struct peer *peer)
 
 /* What the endpoint tells. */
 
-static enum verdict called(void *owner, const struct call *call, struct channel **channel)
+static enum conn_status connect_requested(void *owner, const struct connect_request *request,
+                                          struct channel **channel)
 {
     struct nic_core *core = owner;
 
-    if (!core->plan.is_switch && call->job == JOB_ID_IP &&
-        address_number(call->from) != core->plan.peer)
-        return VERDICT_BUSY;
-    *channel = endpoint_find(&core->endpoint, call->from, job_of(core));
-    enum verdict verdict = endpoint_judge(&core->endpoint, job_of(core), call, *channel);
+    if (!core->plan.is_switch && request->job == JOB_ID_IP &&
+        address_number(request->from) != core->plan.peer)
+        return CONN_BUSY;
+    *channel = endpoint_find(&core->endpoint, request->from, job_of(core));
+    enum conn_status status =
+        endpoint_check_request(&core->endpoint, job_of(core), request, *channel);
 
-    if (verdict || !call->has_lanes)
-        return verdict ? verdict : VERDICT_MISMATCH;
+    if (status || !request->has_lanes)
+        return status ? status : CONN_MISMATCH;
     if (!*channel)
-        *channel = (struct channel *)new_peer(core, call->from);
-    return *channel ? VERDICT_NONE : VERDICT_NO_ROOM;
+        *channel = (struct channel *)new_peer(core, request->from);
+    return *channel ? CONN_OK : CONN_NO_ROOM;
 }
 
 static void opened(void *owner, struct channel *channel)
@@ -133,7 +136,7 @@ static void opened(void *owner, struct channel *channel)
     peer->outdated = true;
     lanes_arm(channel, core->armed_queues);
     core->nic->counters.peer_arrivals++;
-    core->last_complaint = VERDICT_NONE;
+    core->last_complaint = CONN_OK;
     nic_wake_by(core, 0);
     queues_hold(core);
     peer->is_member = true;
@@ -152,7 +155,7 @@ static void depart(struct nic_core *core, struct peer *peer)
         tx_queue_recall(&core->nic->tx[queue]);
     if (core->macs)
         macs_forget_peer(core->macs, peer->channel.bell);
-    endpoint_close_socket(&core->endpoint, &peer->channel, peer->channel.verdict);
+    endpoint_close_socket(&core->endpoint, &peer->channel, peer->channel.status);
     profile_hear(core, peer);
     open_feeds(core, peer);
 
@@ -166,30 +169,30 @@ static void depart(struct nic_core *core, struct peer *peer)
 }
 
 /* True if the peer may still be there, though the channel is not. */
-static bool is_worth_another_try(enum verdict verdict)
+static bool is_worth_another_try(enum conn_status status)
 {
-    return verdict_is_link_failure(verdict) || verdict == VERDICT_BUSY ||
-           verdict == VERDICT_NO_ROOM || verdict == VERDICT_CONGESTED ||
-           verdict == VERDICT_SILENT || verdict == VERDICT_FAULTY || verdict == VERDICT_DIED;
+    return conn_status_is_link_failure(status) || status == CONN_BUSY || status == CONN_NO_ROOM ||
+           status == CONN_CONGESTED || status == CONN_SILENT || status == CONN_FAULTY ||
+           status == CONN_DIED;
 }
 
 static void ended(void *owner, struct channel *channel)
 {
     struct nic_core *core = owner;
     struct peer *peer = (struct peer *)channel;
-    enum verdict verdict = channel->verdict;
+    enum conn_status status = channel->status;
 
-    if (channel->call.job == JOB_ID_ROLL_CALL) {
+    if (channel->conn.job == JOB_ID_DISCOVERY) {
         roll_hear(core, channel);
         return;
     }
-    if (verdict != VERDICT_LEFT && verdict != VERDICT_ABSENT && verdict != core->last_complaint) {
+    if (status != CONN_CLOSED && status != CONN_ABSENT && status != core->last_complaint) {
         channel_failure(channel);
         core->plan.complain(core->plan.owner);
-        core->last_complaint = verdict;
+        core->last_complaint = status;
     }
-    if (core->plan.is_switch && is_worth_another_try(verdict))
-        roll_again(core, address_isr(channel->call.to));
+    if (core->plan.is_switch && is_worth_another_try(status))
+        roll_again(core, address_isr(channel->conn.to));
     if (peer->is_member) {
         depart(core, peer);
     } else {
@@ -227,7 +230,7 @@ static void offered(void *owner, struct channel *channel, const struct area_offe
     pools_take_offer(owner, (struct peer *)channel, offer, file);
 }
 
-const struct endpoint_ops peers_ops = {called, opened, ended, inquired, offered};
+const struct endpoint_ops peers_ops = {connect_requested, opened, ended, inquired, offered};
 
 /* The thread's round. */
 
@@ -269,7 +272,7 @@ static void tend_member(struct nic_core *core, struct peer *peer)
     look_for_lanes(core, peer);
     profile_hear(core, peer);
     if (peer->faulty || peer->reader.broken) {
-        endpoint_hang_up(&core->endpoint, &peer->channel, VERDICT_FAULTY);
+        endpoint_disconnect(&core->endpoint, &peer->channel, CONN_FAULTY);
         return;
     }
     pools_offer(core, peer);

@@ -160,7 +160,7 @@ static bool offer_piece(int socket, struct area_offer offer, const struct piece 
     offer.position = piece->position;
     offer.file_offset = piece->file_offset;
     offer.bytes = piece->bytes;
-    int error = enclosed_send(socket, &offer, sizeof offer, (struct enclosures){file, -1});
+    int error = send_with_fds(socket, &offer, sizeof offer, (struct passed_fds){file, -1});
 
     close(file);
     return !error;
@@ -181,7 +181,7 @@ void pools_offer(struct nic_core *core, struct peer *peer)
                offer_piece(socket, offer, &lent->pieces[peer->pieces_offered]))
             peer->pieces_offered++;
         if (peer->pieces_offered < lent->piece_count ||
-            enclosed_send(socket, &offer, sizeof offer, (struct enclosures){-1, -1})) {
+            send_with_fds(socket, &offer, sizeof offer, (struct passed_fds){-1, -1})) {
             nic_wake_by(core, now_ns() + NIC_TRY_AGAIN);
             return;
         }

@@ -161,7 +161,7 @@ static __rte_noinline unsigned do_more(struct rx_queue *queue, struct feed *feed
 static __rte_noinline void report_fault(struct rx_queue *queue, struct feed *feed)
 {
     if (!feed->peer->faulty && !atomic_exchange(&feed->peer->faulty, true))
-        standin_nudge(&queue->nic->core->standin);
+        worker_wake(&queue->nic->core->worker);
 }
 
 static inline unsigned take(struct rx_queue *queue, struct feed *feed, struct rte_mbuf **frames,
@@ -186,7 +186,7 @@ static __rte_noinline unsigned take_parting(struct rx_queue *queue, struct rte_m
             return count;
         queue->counters.truncated_errors += feed->inlet.mid_frame;
         feeds_pop(&queue->parting)->finished = true;
-        standin_nudge(&queue->nic->core->standin);
+        worker_wake(&queue->nic->core->worker);
     }
     return 0;
 }
@@ -214,7 +214,7 @@ unsigned nic_receive(struct rx_queue *queue, struct rte_mbuf **frames, unsigned 
 {
     unsigned count = 0;
 
-    baton_enter(&queue->baton);
+    biased_lock_enter(&queue->lock);
     if (unlikely(queue->parting.count))
         count = take_parting(queue, frames, most);
     if (unlikely(queue->hot.count + queue->cold.count > ALWAYS_HOT))
@@ -226,7 +226,7 @@ unsigned nic_receive(struct rx_queue *queue, struct rte_mbuf **frames, unsigned 
         queue->counters.frames += count;
         queue->counters.bytes = queue->intake.bytes;
     }
-    baton_leave(&queue->baton);
+    biased_lock_leave(&queue->lock);
     return count;
 }
 
@@ -245,10 +245,10 @@ static unsigned sum_feeds(const struct rx_queue *queue, unsigned (*measure)(cons
 
 unsigned nic_count_waiting(struct rx_queue *queue)
 {
-    baton_enter(&queue->baton);
+    biased_lock_enter(&queue->lock);
     unsigned count = sum_feeds(queue, inlet_count);
 
-    baton_leave(&queue->baton);
+    biased_lock_leave(&queue->lock);
     return count;
 }
 
@@ -271,7 +271,7 @@ static void deal(struct nic *nic, const struct peers *peers)
     TAILQ_FOREACH (peer, peers, entry) {
         SLIST_FOREACH (feed, &peer->feeds, entry) {
             struct rx_queue *queue =
-                &nic->rx[lane_rx_queue(feed->inlet.lane) % nic->face.rx_queues];
+                &nic->rx[lane_rx_queue(feed->inlet.lane) % nic->attributes.rx_queues];
 
             feed->inlet.reader.counters = &queue->refused;
             if (queue->running && !feed->finished)
@@ -288,15 +288,15 @@ void rx_queues_refresh(struct nic_core *core)
         queue->parting = queue->hot = queue->cold = (struct feeds){0};
         queue->has_more_to_do =
             is_filtering(queue) || queue->offloads & OFFLOAD_RX || nic->give_types;
-        queue->intake.hash_flag = nic->face.rss_types ? RTE_MBUF_F_RX_RSS_HASH : 0;
+        queue->intake.hash_flag = nic->attributes.rss_types ? RTE_MBUF_F_RX_RSS_HASH : 0;
     }
-    if (nic->face.rx_queues) {
+    if (nic->attributes.rx_queues) {
         deal(nic, &core->departed);
         deal(nic, &core->members);
     }
     core->unicast_count = 0;
     for (int i = 0; i < NIC_UNICAST_ADDRESSES; i++) {
-        if (!rte_is_zero_ether_addr(&nic->face.addresses[i]))
-            core->unicast[core->unicast_count++] = mac_number(&nic->face.addresses[i]);
+        if (!rte_is_zero_ether_addr(&nic->attributes.addresses[i]))
+            core->unicast[core->unicast_count++] = mac_number(&nic->attributes.addresses[i]);
     }
 }

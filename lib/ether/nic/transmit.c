@@ -76,7 +76,7 @@ static const struct area *area_for(struct nic_core *core, const struct peer *pee
         has_vacancy |= !lent->area.pool;
     }
     if (has_vacancy && atomic_compare_exchange_strong(&core->wanted_pool, &none, pool))
-        standin_nudge(&core->standin);
+        worker_wake(&core->worker);
     return NULL;
 }
 
@@ -138,7 +138,7 @@ static __rte_noinline void count_miss(struct tx_queue *queue, struct peer *peer,
     queue->counters.no_memory_drops += fate == NO_MEMORY;
     peer->missed++;
     if (!core->misses_to_tell && !atomic_exchange(&core->misses_to_tell, true))
-        standin_nudge(&core->standin);
+        worker_wake(&core->worker);
 }
 
 static enum fate deliver_or_drop(struct tx_queue *queue, struct peer *peer, struct cargo cargo)
@@ -250,22 +250,22 @@ unsigned nic_send(struct tx_queue *queue, struct rte_mbuf **frames, unsigned cou
 {
     unsigned taken = 0;
 
-    baton_enter(&queue->baton);
+    biased_lock_enter(&queue->lock);
     if (likely(queue->direct && count))
         taken = send_plain(queue, queue->direct, frames, NULL, count, queue->longest_direct);
     if (taken < count)
         taken += send_steered(queue, frames + taken, count - taken);
     queue->counters.push_backs += taken < count;
-    baton_leave(&queue->baton);
+    biased_lock_leave(&queue->lock);
     return taken;
 }
 
 unsigned nic_reclaim(struct tx_queue *queue, unsigned most)
 {
-    baton_enter(&queue->baton);
+    biased_lock_enter(&queue->lock);
     unsigned count = loans_reclaim(&queue->loans, most);
 
-    baton_leave(&queue->baton);
+    biased_lock_leave(&queue->lock);
     return count;
 }
 

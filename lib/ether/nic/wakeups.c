@@ -27,10 +27,10 @@ void nic_arm(struct rx_queue *queue)
     TAILQ_FOREACH (peer, &core->members, entry)
         lanes_arm(&peer->channel, bit_of(queue));
     fence_all_processes();
-    baton_seize(&queue->baton);
+    biased_lock_acquire(&queue->lock);
     if (rx_queue_has_frames(queue))
         wake(queue);
-    baton_release(&queue->baton);
+    biased_lock_release(&queue->lock);
     pthread_mutex_unlock(&core->lock);
 }
 

@@ -25,8 +25,8 @@ bool edge_begin(struct cau_edge *edge)
     edge->sent = edge->received =
         (int32_t)(ledger->far_sent - ledger->sent) > 0 ? ledger->far_sent : ledger->sent;
     edge->channel = edge_channel(edge);
-    edge->slots_in = (*edge->channel->slots_in)[edge->id];
-    edge->slots_out = (*edge->channel->slots_out)[edge->id];
+    edge->cau_entries_in = (*edge->channel->cau_entries_in)[edge->id];
+    edge->cau_entries_out = (*edge->channel->cau_entries_out)[edge->id];
     return edge->has_begun = true;
 }
 
@@ -102,7 +102,7 @@ bool edge_is_spent(const struct cau_edge *edge, struct cau_ending *why)
     if ((int32_t)(ledger->far_farewells - ledger->farewells) > 0)
         *why = ledger->far_ending;
     else if (channel->state > CHANNEL_OPEN && consumer_is_empty(&channel->in[FIFO_REQUESTS]))
-        *why = (struct cau_ending){address_number(channel->call.to), channel->verdict};
+        *why = (struct cau_ending){address_number(channel->conn.to), channel->status};
     else
         return false;
     return !edge->has_begun || !edge_peek(edge, 0);
@@ -127,7 +127,7 @@ void cau_send_farewells(struct cau_neighbour *neighbour)
             .status = bits_base_status(CAU_ENDED),
             .description = bits_cau_group_id(id),
             .cookies = {htobe64(ledger->farewells),
-                        htobe64((uint64_t)ledger->ending.verdict << 32 | ledger->ending.address)}};
+                        htobe64((uint64_t)ledger->ending.status << 32 | ledger->ending.address)}};
 
         if (!append_packet(neighbour, &farewell, ledger->sent))
             break;
@@ -163,12 +163,12 @@ static int take_buffer(struct channel *channel, const struct header *base, const
 
 static void take_farewell(struct cau_ledger *ledger, const uint8_t *packet)
 {
-    const uint64_t verdict = cau_cookie_right(packet) >> 32;
+    const uint64_t status = cau_cookie_right(packet) >> 32;
 
     ledger->far_farewells = cau_cookie_left(packet);
     ledger->far_sent = cau_seq_num(packet);
     ledger->far_ending = (struct cau_ending){address_number(cau_cookie_right(packet)),
-                                             verdict_name(verdict) ? verdict : VERDICT_FAULTY};
+                                             conn_status_name(status) ? status : CONN_FAULTY};
 }
 
 int cau_take(struct cau_neighbour *neighbour, const struct header *header, const uint8_t *packet)
@@ -186,6 +186,6 @@ int cau_take(struct cau_neighbour *neighbour, const struct header *header, const
     if (base_status(header) & CAU_ENDED)
         take_farewell(&neighbour->ledgers[id], copy);
     else
-        memcpy((*channel->slots_in)[id][cau_entry(copy)], copy, sizeof copy);
+        memcpy((*channel->cau_entries_in)[id][cau_entry(copy)], copy, sizeof copy);
     return id;
 }

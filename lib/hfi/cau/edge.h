@@ -28,7 +28,7 @@ enum {
 /* Why a tree ended: what became of which member. */
 struct cau_ending {
     uint32_t address; /* without its incarnation */
-    enum verdict verdict;
+    enum conn_status status;
 };
 
 /* What has passed over a channel for one id, through all the groups that have had it. */
@@ -60,8 +60,8 @@ struct cau_edge {
     uint32_t sent;
     uint32_t received;
     struct channel *channel;
-    uint8_t (*slots_in)[LINE_BYTES];
-    uint8_t (*slots_out)[LINE_BYTES];
+    uint8_t (*cau_entries_in)[LINE_BYTES];
+    uint8_t (*cau_entries_out)[LINE_BYTES];
 };
 
 /* A packet to send. Its fields are as they lie in memory. */
@@ -132,7 +132,7 @@ static __rte_always_inline bool edge_send(struct cau_edge *edge, const struct ca
         return edge_send_by_fifo(edge, *packet);
     const uint32_t sequence = ++edge->sent;
     const struct header header = cau_packet_header(edge->neighbour, packet);
-    uint8_t *slot = edge->slots_out[sequence % 2];
+    uint8_t *slot = edge->cau_entries_out[sequence % 2];
 
     if (packet->buffer_bytes)
         edge_fill_buffer(channel, (*channel->buffers_out)[edge->id][sequence % 2], packet->buffer,
@@ -143,7 +143,7 @@ static __rte_always_inline bool edge_send(struct cau_edge *edge, const struct ca
     /* Pairs with the acquire in edge_peek(): publishes the rest of the entry. */
     atomic_store_explicit((_Atomic uint64_t *)(slot + CAU_SEQUENCE_OFFSET),
                           cau_sequence_word(sequence), memory_order_release);
-    channel_notify(channel, WAKE_SLOTS);
+    channel_notify(channel, WAKE_CAU);
     edge->neighbour->wire.traffic->sent[TRAFFIC_CAU]++;
     return true;
 }
@@ -153,7 +153,7 @@ static inline const uint8_t *edge_peek(const struct cau_edge *edge, unsigned pau
 {
     const uint32_t sequence = edge->received + 1;
     const uint64_t expected = cau_sequence_word(sequence);
-    const uint8_t *slot = edge->slots_in[sequence % 2];
+    const uint8_t *slot = edge->cau_entries_in[sequence % 2];
 
     while (atomic_load_explicit((const _Atomic uint64_t *)(slot + CAU_SEQUENCE_OFFSET),
                                 memory_order_acquire) != expected) {
@@ -170,7 +170,7 @@ static inline const uint8_t *edge_peek(const struct cau_edge *edge, unsigned pau
  */
 static inline const uint8_t *edge_advance(struct cau_edge *edge)
 {
-    prefetch_for_write(edge->slots_out[(edge->sent + 1) % 2]);
+    prefetch_for_write(edge->cau_entries_out[(edge->sent + 1) % 2]);
     edge->has_heard = true;
     edge->neighbour->wire.traffic->received++;
     return (*edge->channel->buffers_in)[edge->id][++edge->received % 2];

@@ -120,21 +120,21 @@ void gups_drain(struct gups_target *target)
 static __rte_noinline bool admit(struct gups_target *target, uint64_t first_word, uint64_t address)
 {
     const struct region *region = NULL;
-    enum region_verdict verdict = REGION_STALE;
+    enum region_status status = REGION_STALE;
 
     if (gups_job_id(&first_word) != target->job)
         target->counters->wrong_job++;
     else if (!gups_op_is_known(address % 8))
         target->counters->malformed++;
     else
-        verdict = region_admit(target->regions, address - address % 8, sizeof(uint64_t),
-                               SHFI_ALLOW_ATOMIC, target->counters, &region);
-    if (verdict)
-        target->refusal = verdict;
+        status = region_admit(target->regions, address - address % 8, sizeof(uint64_t),
+                              SHFI_ALLOW_ATOMIC, target->counters, &region);
+    if (status)
+        target->refusal = status;
     else
         target->recent = (struct recent_region){region->key, region->bytes - region->bytes % 8,
                                                 (uintptr_t)region->base};
-    return !verdict;
+    return !status;
 }
 
 static inline uint64_t address_in(const uint8_t *element)

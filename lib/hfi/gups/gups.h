@@ -74,7 +74,7 @@ struct gups_target {
     const struct regions *regions;
     struct shfi_counters *counters;
     uint32_t job;
-    enum region_verdict refusal; /* the last */
+    enum region_status refusal; /* the last */
     struct pending_update pipeline[8 * GUPS_DEPTH];
 };
 

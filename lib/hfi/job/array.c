@@ -57,7 +57,7 @@ static int make_array(shfi_job *job, size_t count, size_t element_size, shfi_arr
                           .first = shfi_rank(job) * count,
                           .words = element_size == sizeof(uint64_t) ? ranks * count : 0,
                           .reciprocal = count ? UINT64_MAX / count : 0,
-                          .sip = GUPS_TURN * (ranks - 1) / ranks / GUPS_PER_LINE + 1};
+                          .poll_lines = GUPS_TURN * (ranks - 1) / ranks / GUPS_PER_LINE + 1};
     LIST_INSERT_HEAD(&job->arrays, array, entry);
     int error = agree(job, count, element_size, allocate(array, element_size));
     keys[shfi_rank(job)] = array->key;

@@ -17,8 +17,8 @@ struct shfi_array {
     size_t first;        /* of this rank */
     size_t words;        /* what updates may index: all the elements, if they are words */
     uint64_t reciprocal; /* of `count`, rounded down */
-    unsigned sip;        /* a little more than the lines that come in for each turn's updates */
-    int until_sip;       /* updates to issue first */
+    unsigned poll_lines; /* a little more than the lines that come in for each turn's updates */
+    int until_poll;      /* updates to issue first */
     shfi_key key;
     uint8_t *base;
     size_t element_size;

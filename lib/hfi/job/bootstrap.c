@@ -16,46 +16,47 @@
 #define FIRST_CONTACT_TIMEOUT (10 * SECOND)
 
 /* What each rank tells the others. Only rank 0's job id and key are used. */
-struct card {
+struct address_record {
     char host[HOST_NAME_MAX + 1 + 40]; /* its name, and then its boot id, as names can repeat */
     uint8_t key[LINK_KEY_BYTES];
     uint64_t timeout; /* its SHFI_TIMEOUT, or 0 */
     uint32_t job;
     uint32_t error;
     uint32_t udp_port;
-    struct offer offer;
+    struct host_addresses offer;
 };
 
-static void write_host(struct card *card)
+static void write_host(struct address_record *record)
 {
     FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
 
-    gethostname(card->host, HOST_NAME_MAX);
+    gethostname(record->host, HOST_NAME_MAX);
     // NOLINTNEXTLINE(clang-analyzer-unix.BlockInCriticalSection): /proc does not block
-    if (file && !fgets(card->host + HOST_NAME_MAX + 1, sizeof card->host - HOST_NAME_MAX - 1, file))
-        card->host[HOST_NAME_MAX + 1] = '\0';
+    if (file &&
+        !fgets(record->host + HOST_NAME_MAX + 1, sizeof record->host - HOST_NAME_MAX - 1, file))
+        record->host[HOST_NAME_MAX + 1] = '\0';
     if (file)
         fclose(file);
 }
 
-static bool on_one_host(const struct card *one, const struct card *other)
+static bool on_one_host(const struct address_record *one, const struct address_record *other)
 {
     return memcmp(one->host, other->host, sizeof one->host) == 0;
 }
 
 static int by_host(const void *one, const void *other)
 {
-    const struct card *a = *(const struct card *const *)one;
-    const struct card *b = *(const struct card *const *)other;
+    const struct address_record *a = *(const struct address_record *const *)one;
+    const struct address_record *b = *(const struct address_record *const *)other;
 
     return on_one_host(a, b) ? (a > b) - (a < b) : memcmp(a->host, b->host, sizeof a->host);
 }
 
 /* Hosts get their ISRs in the order of their names, and each rank is a hub. */
-static int add_stations(struct config *config, const struct launcher *launcher,
-                        const struct card *cards, const struct card **sorted)
+static int add_hubs(struct config *config, const struct launcher *launcher,
+                    const struct address_record *records, const struct address_record **sorted)
 {
-    const struct card *ours = &cards[launcher->rank];
+    const struct address_record *ours = &records[launcher->rank];
     const atomic_bool *ended_ranks = pmix_watch_ranks(launcher);
     const int ranks = launcher->ranks;
 
@@ -66,19 +67,19 @@ static int add_stations(struct config *config, const struct launcher *launcher,
             return fail(E2BIG, "a job can have at most %d hosts of %d ranks each", ISR_BROADCAST,
                         WINDOWS_PER_ISR);
         for (int i = first; i < end; i++) {
-            struct station *station = config_add_station(config);
+            struct hub_config *station = config_add_hub(config);
 
             if (!station || !ended_ranks)
                 return fail_no_memory();
-            *station = (struct station){hub_id(isr, i - first),
-                                        end - first,
-                                        ROUTE_DIRECT,
-                                        HUB_NONE,
-                                        sorted[i]->udp_port,
-                                        1,
-                                        {offer_choose(&ours->offer, &sorted[i]->offer)},
-                                        "",
-                                        &ended_ranks[sorted[i] - cards]};
+            *station = (struct hub_config){hub_id(isr, i - first),
+                                           end - first,
+                                           ROUTE_DIRECT,
+                                           HUB_NONE,
+                                           sorted[i]->udp_port,
+                                           1,
+                                           {host_addresses_choose(&ours->offer, &sorted[i]->offer)},
+                                           "",
+                                           &ended_ranks[sorted[i] - records]};
             snprintf(station->name, sizeof station->name, "%.*s", HOST_NAME_BYTES - 1,
                      sorted[i]->host);
             config->ports.mtu =
@@ -91,40 +92,40 @@ static int add_stations(struct config *config, const struct launcher *launcher,
 
 /* mpirun gives its environment only to the ranks on its own host, so one rank's setting is
  * everyone's. */
-static uint64_t agreed_timeout(const struct card *cards, int ranks, uint64_t otherwise)
+static uint64_t agreed_timeout(const struct address_record *records, int ranks, uint64_t otherwise)
 {
-    for (const struct card *card = cards; card < cards + ranks; card++) {
-        if (card->timeout)
-            return card->timeout;
+    for (const struct address_record *record = records; record < records + ranks; record++) {
+        if (record->timeout)
+            return record->timeout;
     }
     return otherwise;
 }
 
-static int make_fabric(const struct launcher *launcher, const struct card *cards, int socket,
-                       struct site *site)
+static int make_fabric(const struct launcher *launcher, const struct address_record *records,
+                       int socket, struct fabric_context *fabric)
 {
-    const struct card **sorted = calloc(launcher->ranks, sizeof *sorted);
+    const struct address_record **sorted = calloc(launcher->ranks, sizeof *sorted);
     struct config *config = config_new();
     int error = -ENOMEM;
 
     if (sorted && config &&
         asprintf(&config->ports.port[0].device, SOCKET_DEVICE ",fd=%d", socket) > 0) {
         for (int rank = 0; rank < launcher->ranks; rank++)
-            sorted[rank] = &cards[rank];
+            sorted[rank] = &records[rank];
         qsort(sorted, launcher->ranks, sizeof *sorted, by_host);
         config->launched = true;
         config->ports.count = 1;
         config->ports.mtu = LINK_MAX_MTU;
-        config->ports.udp_port = cards[launcher->rank].udp_port;
-        memcpy(config->key, cards[0].key, sizeof config->key);
-        config->dead_after = agreed_timeout(cards, launcher->ranks, LONG_TIMEOUT);
-        error = add_stations(config, launcher, cards, sorted);
+        config->ports.udp_port = records[launcher->rank].udp_port;
+        memcpy(config->key, records[0].key, sizeof config->key);
+        config->dead_after = agreed_timeout(records, launcher->ranks, LONG_TIMEOUT);
+        error = add_hubs(config, launcher, records, sorted);
     } else {
         fail_no_memory();
     }
     free(sorted);
     if (!error)
-        return site_open_hub(site, (struct site_names){0}, config, HUB_EMBEDDED);
+        return fabric_context_open_hub(fabric, (struct fabric_names){0}, config, HUB_EMBEDDED);
     config_free(config);
     return error;
 }
@@ -149,58 +150,60 @@ static int share_outcome(const struct launcher *launcher, int error, int *everyo
  */
 static int reach_next_host(struct hub *hub, uint64_t timeout)
 {
-    const struct config *config = hub_config(hub);
-    const struct station *next = config_station(config, hub_id(config_isr(config) + 1, 0));
+    const struct config *config = hub_get_config(hub);
+    const struct hub_config *next = config_find_hub(config, hub_id(config_isr(config) + 1, 0));
     char address[INET_ADDRSTRLEN];
 
     if (config->id != hub_id(config_isr(config), 0))
         return 0;
-    next = next ? next : config->stations;
-    const enum verdict verdict = hub_reach(hub, next->id, timeout);
+    next = next ? next : config->hubs;
+    const enum conn_status status = hub_reach(hub, next->id, timeout);
 
-    if (!verdict)
+    if (!status)
         return 0;
-    return fail(verdict_errno(verdict), "host %s, at UDP %s:%u, %s", next->name,
+    return fail(conn_status_errno(status), "host %s, at UDP %s:%u, %s", next->name,
                 inet_ntop(AF_INET, next->addresses, address, sizeof address), next->udp_port,
-                verdict == VERDICT_SMALL_MTU
+                status == CONN_SMALL_MTU
                     ? "gets only short frames: set SHFI_MTU to the path's MTU"
                     : "does not answer: let UDP through the firewall, or choose another network "
                       "with SHFI_INTERFACE");
 }
 
 /* A rank's trouble with the network matters only if there turns out to be another host. */
-static int settle(struct launcher *launcher, const struct card *cards, int socket,
-                  struct site *site, int *outcomes)
+static int settle(struct launcher *launcher, const struct address_record *records, int socket,
+                  struct fabric_context *fabric, int *outcomes)
 {
-    const struct card *troubled = NULL;
+    const struct address_record *troubled = NULL;
     bool spread = false;
 
-    launcher->job = cards[0].job;
-    for (const struct card *card = cards; card < cards + launcher->ranks; card++) {
-        spread |= !on_one_host(card, cards);
-        troubled = card->error ? card : troubled;
+    launcher->job = records[0].job;
+    for (const struct address_record *record = records; record < records + launcher->ranks;
+         record++) {
+        spread |= !on_one_host(record, records);
+        troubled = record->error ? record : troubled;
     }
-    if (!spread || site_config_path((struct site_names){0}))
+    if (!spread || fabric_config_path((struct fabric_names){0}))
         return 0;
-    if (cards[launcher->rank].error)
-        return -(int)cards[launcher->rank].error;
+    if (records[launcher->rank].error)
+        return -(int)records[launcher->rank].error;
     if (troubled)
         return fail(ENETDOWN, "rank %td cannot use the network; its own error says why",
-                    troubled - cards);
-    const uint64_t timeout = agreed_timeout(cards, launcher->ranks, FIRST_CONTACT_TIMEOUT);
-    const int error = share_outcome(launcher, make_fabric(launcher, cards, socket, site), outcomes);
+                    troubled - records);
+    const uint64_t timeout = agreed_timeout(records, launcher->ranks, FIRST_CONTACT_TIMEOUT);
+    const int error =
+        share_outcome(launcher, make_fabric(launcher, records, socket, fabric), outcomes);
 
-    return error ? error : share_outcome(launcher, reach_next_host(site->hub, timeout), outcomes);
+    return error ? error : share_outcome(launcher, reach_next_host(fabric->hub, timeout), outcomes);
 }
 
-int muster(struct launcher *launcher, struct site *site)
+int bootstrap(struct launcher *launcher, struct fabric_context *fabric)
 {
-    struct card *cards = calloc(launcher->ranks, sizeof *cards);
+    struct address_record *records = calloc(launcher->ranks, sizeof *records);
     int *outcomes = calloc(launcher->ranks, sizeof *outcomes);
-    struct card own = {.job = launcher->job};
+    struct address_record own = {.job = launcher->job};
 
-    if (!cards || !outcomes) {
-        free(cards);
+    if (!records || !outcomes) {
+        free(records);
         free(outcomes);
         return fail_no_memory();
     }
@@ -210,16 +213,16 @@ int muster(struct launcher *launcher, struct site *site)
     write_host(&own);
     arc4random_buf(own.key, sizeof own.key);
     own.udp_port = udp_port;
-    own.error = socket < 0 ? -socket : -offer_make(&own.offer);
+    own.error = socket < 0 ? -socket : -host_addresses_read(&own.offer);
     if (!own.error)
         own.error = -timeout_from_environment(&own.timeout);
-    int error = pmix_exchange(launcher, &own, sizeof own, cards);
+    int error = pmix_exchange(launcher, &own, sizeof own, records);
 
     if (!error)
-        error = settle(launcher, cards, socket, site, outcomes);
+        error = settle(launcher, records, socket, fabric, outcomes);
     close_private(&socket);
     free(outcomes);
-    free(cards);
+    free(records);
     return error;
 }
 
@@ -227,17 +230,17 @@ int muster(struct launcher *launcher, struct site *site)
 int shfi_join_fabric(void)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static struct site site = {.folder.descriptor = -1};
+    static struct fabric_context fabric = {.folder.descriptor = -1};
     static int ranks;
     struct launcher launcher = {.ranks = 1};
     int error = 0;
 
     pthread_mutex_lock(&lock);
     if (!ranks && launcher_offers_pmix() && !(error = pmix_open(&launcher))) {
-        if (launcher.is_spread && !site_config_path((struct site_names){0}))
-            error = muster(&launcher, &site);
+        if (launcher.is_spread && !fabric_config_path((struct fabric_names){0}))
+            error = bootstrap(&launcher, &fabric);
         if (error)
-            site_close(&site);
+            fabric_context_close(&fabric);
         pmix_close();
     }
     ranks = ranks || error ? ranks : launcher.ranks;

@@ -6,4 +6,4 @@
 #include "net/context/context.h"
 
 /* Opens the site, with a hub on a UDP socket of its own, only if there is need. */
-int muster(struct launcher *launcher, struct site *site);
+int bootstrap(struct launcher *launcher, struct fabric_context *fabric);

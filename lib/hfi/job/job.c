@@ -47,7 +47,7 @@ int job_peer(shfi_job *job, int rank, shfi_peer **peer)
 
 int job_may_wait(const shfi_job *job, const char *call)
 {
-    return likely(!job->keeper.in_handler) ? 0 : fail(EDEADLK, "a handler cannot call %s()", call);
+    return likely(!job->hooks.in_handler) ? 0 : fail(EDEADLK, "a handler cannot call %s()", call);
 }
 
 int shfi_flush(shfi_job *job)
@@ -107,24 +107,24 @@ int shfi_sync(shfi_job *job)
 
 static void destroy(shfi_job *job)
 {
-    last_rite_remove(&job->at_exit);
+    exit_hook_remove(&job->at_exit);
     while (!LIST_EMPTY(&job->arrays))
         array_destroy(LIST_FIRST(&job->arrays));
     job_drop_messages(job);
     shfi_window_close(job->window);
-    site_close(&job->site);
+    fabric_context_close(&job->fabric);
     free(job->addresses);
     free(job->ranks);
     free(job);
 }
 
-static void step_for_window(struct keeper *job)
+static void step_for_window(struct wait_hooks *job)
 {
     job_step((shfi_job *)job);
     job_wait((shfi_job *)job, 0, NULL, NULL);
 }
 
-static int wait_for_window(struct keeper *job, int (*attempt)(void *), void *argument)
+static int wait_for_window(struct wait_hooks *job, int (*attempt)(void *), void *argument)
 {
     return job_wait((shfi_job *)job, -EAGAIN, attempt, argument);
 }
@@ -146,12 +146,12 @@ static int meet(shfi_job *job)
                                 &job->everyone);
     if (error)
         return error;
-    job->keeper = (struct keeper){.step = step_for_window, .wait = wait_for_window};
-    job->window->keeper = &job->keeper;
+    job->hooks = (struct wait_hooks){.step = step_for_window, .wait = wait_for_window};
+    job->window->hooks = &job->hooks;
     job->window->most_copied_bytes = JOB_MOST_COPIED_BYTES;
     job->everyone->is_kept = true;
     job->at_exit.is_early = true;
-    last_rite_add(&job->at_exit, job_send_copies_at_exit, job);
+    exit_hook_add(&job->at_exit, job_send_copies_at_exit, job);
     return shfi_barrier(job);
 }
 
@@ -162,11 +162,11 @@ int shfi_join(shfi_job **result)
     if (!job)
         return fail_no_memory();
     STAILQ_INIT(&job->kept);
-    job->site.folder.descriptor = -1;
+    job->fabric.folder.descriptor = -1;
     int error = launcher_open(&job->launcher);
 
     if (!error && job->launcher.pmix)
-        error = muster(&job->launcher, &job->site);
+        error = bootstrap(&job->launcher, &job->fabric);
 
     if (!error)
         error = meet(job);
@@ -185,16 +185,16 @@ int shfi_join(shfi_job **result)
  */
 static int part(shfi_job *job)
 {
-    struct hub *hub = job->window->site.hub;
-    int error = window_hang_up(job->window);
+    struct hub *hub = job->window->fabric.hub;
+    int error = window_disconnect(job->window);
 
     if (hub)
         hub_hand_over(hub);
     if (!error)
         error = launcher_exchange(&job->launcher, 0, job->addresses);
-    site_close(&job->site);
+    fabric_context_close(&job->fabric);
     if (!error)
-        site_stop(&job->window->site);
+        fabric_context_stop(&job->window->fabric);
     return error ? error : launcher_exchange(&job->launcher, 0, job->addresses);
 }
 

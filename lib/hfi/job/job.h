@@ -33,11 +33,11 @@ struct kept {
 };
 
 struct shfi_job {
-    struct keeper keeper; /* first, so that a window's keeper is its job */
+    struct wait_hooks hooks; /* first, so that a window's keeper is its job */
     shfi_window *window;
     shfi_group *everyone;
     struct launcher launcher;
-    struct site site; /* open only if the job has made a fabric of its own */
+    struct fabric_context fabric; /* open only if the job has made a fabric of its own */
     struct rank *ranks;
     uint64_t *addresses;
     LIST_HEAD(, shfi_array) arrays;
@@ -48,7 +48,7 @@ struct shfi_job {
     unsigned accesses; /* to arrays */
     unsigned copies;   /* of handlers' messages, which wait for room */
     pthread_t copier;  /* the thread that made the last of them */
-    struct last_rite at_exit;
+    struct exit_hook at_exit;
     struct buffer_pool buffers;
     STAILQ_HEAD(, kept) kept;
     struct rank *gone; /* the first that went */
@@ -82,7 +82,7 @@ static inline int job_wait(shfi_job *job, int status, int (*attempt)(void *), vo
 {
     struct waiter waiter = {0};
 
-    while (status == -EAGAIN || unlikely(job->copies && !job->keeper.in_handler)) {
+    while (status == -EAGAIN || unlikely(job->copies && !job->hooks.in_handler)) {
         window_idle(job->window, &waiter);
         if (job_step(job))
             waiter = (struct waiter){0};

@@ -18,9 +18,9 @@ struct sending {
 
 static void handle(shfi_job *job, int rank, const void *message, size_t length)
 {
-    job->keeper.in_handler = true;
+    job->hooks.in_handler = true;
     job->handler(job->context, rank, message, length);
-    job->keeper.in_handler = false;
+    job->hooks.in_handler = false;
     job->handled++;
 }
 
@@ -117,7 +117,7 @@ static __rte_always_inline bool step(shfi_job *job, bool for_messages)
 {
     struct shfi_event events[EVENTS_PER_STEP];
 
-    if (unlikely(job->keeper.in_handler)) {
+    if (unlikely(job->hooks.in_handler)) {
         window_progress(job->window);
         return false;
     }
@@ -170,8 +170,8 @@ void job_send_copies_at_exit(void *object)
     struct shfi_event event;
 
     /* The window is in use if the exit is another thread's, or a signal handler's inside a call. */
-    if (!job->keeper.in_handler || !pthread_equal(job->copier, pthread_self()) ||
-        job->window->baton.inside)
+    if (!job->hooks.in_handler || !pthread_equal(job->copier, pthread_self()) ||
+        job->window->lock.inside)
         return;
     while (window_has_unsent_posts(job->window) && waiter_has_time(&waiter, timeout_ms)) {
         if (window_poll(job->window, &event, 1, false))
@@ -254,7 +254,7 @@ static int send_copy(shfi_job *job, shfi_peer *peer, const void *message, size_t
 static __rte_noinline int send_slowly(shfi_job *job, shfi_peer *peer, const void *message,
                                       size_t length)
 {
-    if (job->keeper.in_handler)
+    if (job->hooks.in_handler)
         return send_copy(job, peer, message, length);
     if (length <= SHFI_SHORT_MAX)
         return job_wait(job, -EAGAIN, try_short_send,

@@ -101,14 +101,14 @@ static void finalise_at_exit(void *unused)
  */
 static pmix_status_t initialise(void)
 {
-    static struct last_rite at_exit;
+    static struct exit_hook at_exit;
 
-    if (!PMIx_Initialized() && !at_exit.perform) {
+    if (!PMIx_Initialized() && !at_exit.run) {
         const pmix_status_t status = PMIx_Init(&self, NULL, 0);
 
         if (status)
             return status;
-        last_rite_add(&at_exit, finalise_at_exit, NULL);
+        exit_hook_add(&at_exit, finalise_at_exit, NULL);
     }
     users++;
     return PMIx_Init(&self, NULL, 0);

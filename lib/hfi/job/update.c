@@ -114,10 +114,11 @@ static inline void keep_pace(shfi_array *array, size_t issued)
         TURNS_TO_FALL_BEHIND = 48
     };
 
-    array->until_sip -= (int)issued;
-    if (array->until_sip <= 0)
-        array->until_sip =
-            GUPS_TURN * (engine_sip(array->window, array->sip) ? 1 : TURNS_TO_FALL_BEHIND);
+    array->until_poll -= (int)issued;
+    if (array->until_poll <= 0)
+        array->until_poll =
+            GUPS_TURN *
+            (engine_poll_partial(array->window, array->poll_lines) ? 1 : TURNS_TO_FALL_BEHIND);
 }
 
 int shfi_update_many(shfi_array *array, shfi_op op, const struct shfi_update *updates, size_t count)

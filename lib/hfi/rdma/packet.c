@@ -14,13 +14,13 @@ static const struct failure {
     {RDMA_NO_NOTICE, -ENOMEM, "it took effect, but there was no memory to tell the program"},
 };
 
-unsigned rdma_status_for(enum region_verdict verdict)
+unsigned rdma_status_for(enum region_status status)
 {
     static const unsigned statuses[] = {[REGION_STALE] = RDMA_BAD_KEY,
                                         [REGION_OUT_OF_BOUNDS] = RDMA_BAD_BOUND,
                                         [REGION_FORBIDDEN] = RDMA_BAD_RIGHT};
 
-    return statuses[verdict];
+    return statuses[status];
 }
 
 int rdma_errno(unsigned status)

@@ -31,7 +31,7 @@ struct rdma_wire {
     struct traffic *traffic;
 };
 
-unsigned rdma_status_for(enum region_verdict verdict);
+unsigned rdma_status_for(enum region_status status);
 
 /* 0, or a negative errno. */
 int rdma_errno(unsigned status);

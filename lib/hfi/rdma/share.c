@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-static_assert(+REGION_SLOTS == +CHANNEL_REGIONS, "the board has a word for each slot");
+static_assert(+MOST_REGIONS == +CHANNEL_REGIONS, "the board has a word for each slot");
 
 static int tell(const struct channel *channel, const struct region *region, int file)
 {
@@ -12,7 +12,7 @@ static int tell(const struct channel *channel, const struct region *region, int 
                                      .area_bytes = region->bytes,
                                      .bytes = file < 0 ? 0 : region->memory.bytes};
 
-    return enclosed_send(channel->socket, &offer, sizeof offer, (struct enclosures){file, -1});
+    return send_with_fds(channel->socket, &offer, sizeof offer, (struct passed_fds){file, -1});
 }
 
 /*
@@ -32,7 +32,7 @@ static bool may_have_file(const struct channel *channel, const struct region *re
 
 void share_offer_anew(struct channel *channel, const struct region *region)
 {
-    _Atomic uint32_t *offered = &channel->own_board->offered[region_slot(region->key)];
+    _Atomic uint32_t *offered = &channel->own_board->offered[region_index(region->key)];
 
     *offered = region_serial(region->key);
     if (may_have_file(channel, region) && tell(channel, region, region->file))
@@ -45,7 +45,7 @@ void share_withdraw(struct channel *channel, const struct region *region)
     uint32_t serial = region_serial(region->key);
 
     if (channel->own_board &&
-        atomic_compare_exchange_strong(&channel->own_board->offered[region_slot(region->key)],
+        atomic_compare_exchange_strong(&channel->own_board->offered[region_index(region->key)],
                                        &serial, 0) &&
         channel->socket >= 0)
         tell(channel, region, -1);
@@ -53,8 +53,8 @@ void share_withdraw(struct channel *channel, const struct region *region)
 
 static void drop(struct mappings *mappings, struct mapping *mapping)
 {
-    if (mappings->by_slot[region_slot(mapping->key)] == mapping)
-        mappings->by_slot[region_slot(mapping->key)] = NULL;
+    if (mappings->by_index[region_index(mapping->key)] == mapping)
+        mappings->by_index[region_index(mapping->key)] = NULL;
     LIST_REMOVE(mapping, entry);
     memory_unmap(&mapping->memory);
     free(mapping);
@@ -65,12 +65,12 @@ void mappings_add(struct mappings *mappings, struct channel *channel,
 {
     const uint64_t key = (uint64_t)offer->serial << REGION_OFFSET_BITS;
 
-    if (!mappings->by_slot)
-        mappings->by_slot = calloc(REGION_SLOTS, sizeof *mappings->by_slot);
-    if (!mappings->by_slot || offer->area_bytes > offer->bytes ||
+    if (!mappings->by_index)
+        mappings->by_index = calloc(MOST_REGIONS, sizeof *mappings->by_index);
+    if (!mappings->by_index || offer->area_bytes > offer->bytes ||
         offer->bytes >> REGION_OFFSET_BITS)
         return;
-    struct mapping **slot = &mappings->by_slot[region_slot(key)];
+    struct mapping **slot = &mappings->by_index[region_index(key)];
 
     /* One that it replaces may be in use, and stays until the next sweep. */
     struct mapping *mapping = *slot && (*slot)->key == key ? NULL : calloc(1, sizeof *mapping);
@@ -86,7 +86,7 @@ void mappings_add(struct mappings *mappings, struct channel *channel,
     LIST_INSERT_HEAD(&mappings->all, mapping, entry);
     *slot = mapping;
     if (reads_messages)
-        channel->far_board->readable[region_slot(key)] = offer->serial;
+        channel->far_board->readable[region_index(key)] = offer->serial;
 }
 
 void mappings_sweep(struct mappings *mappings, const struct channel *channel)
@@ -94,11 +94,11 @@ void mappings_sweep(struct mappings *mappings, const struct channel *channel)
     for (struct mapping *mapping = LIST_FIRST(&mappings->all), *next; mapping; mapping = next) {
         next = LIST_NEXT(mapping, entry);
         if (!channel || !mapping_is_live(mapping, channel) ||
-            mappings->by_slot[region_slot(mapping->key)] != mapping)
+            mappings->by_index[region_index(mapping->key)] != mapping)
             drop(mappings, mapping);
     }
     if (channel)
         return;
-    free(mappings->by_slot);
-    mappings->by_slot = NULL;
+    free(mappings->by_index);
+    mappings->by_index = NULL;
 }

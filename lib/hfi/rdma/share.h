@@ -20,7 +20,7 @@ struct mapping {
 
 /* One peer's regions that we have mapped. It starts as zeros. */
 struct mappings {
-    struct mapping **by_slot;
+    struct mapping **by_index;
     LIST_HEAD(, mapping) all;
 };
 
@@ -32,7 +32,7 @@ void share_offer_anew(struct channel *channel, const struct region *region);
 static inline void share_offer(struct channel *channel, const struct region *region)
 {
     if (region->file >= 0 && !channel->relayed && channel->socket >= 0 &&
-        unlikely(atomic_load_explicit(&channel->own_board->offered[region_slot(region->key)],
+        unlikely(atomic_load_explicit(&channel->own_board->offered[region_index(region->key)],
                                       memory_order_relaxed) != region_serial(region->key)))
         share_offer_anew(channel, region);
 }
@@ -42,7 +42,7 @@ void share_withdraw(struct channel *channel, const struct region *region);
 /* True if the peer takes messages that only point into the region. */
 static inline bool share_is_readable(const struct channel *channel, const struct region *region)
 {
-    return atomic_load_explicit(&channel->own_board->readable[region_slot(region->key)],
+    return atomic_load_explicit(&channel->own_board->readable[region_index(region->key)],
                                 memory_order_acquire) == region_serial(region->key);
 }
 
@@ -56,7 +56,7 @@ void mappings_sweep(struct mappings *mappings, const struct channel *channel);
 
 static inline bool mapping_is_live(const struct mapping *mapping, const struct channel *channel)
 {
-    return atomic_load_explicit(&channel->far_board->offered[region_slot(mapping->key)],
+    return atomic_load_explicit(&channel->far_board->offered[region_index(mapping->key)],
                                 memory_order_acquire) == region_serial(mapping->key);
 }
 
@@ -65,7 +65,7 @@ static inline uint8_t *mappings_find(const struct mappings *mappings, const stru
                                      uint64_t address, size_t bytes, unsigned rights)
 {
     const struct mapping *mapping =
-        mappings->by_slot ? mappings->by_slot[region_slot(address)] : NULL;
+        mappings->by_index ? mappings->by_index[region_index(address)] : NULL;
 
     if (!mapping)
         return NULL;

@@ -14,11 +14,11 @@ static inline unsigned admit(struct rdma_target *target, uint64_t address, uint6
                              unsigned right, uint8_t **bytes)
 {
     const struct region *region;
-    enum region_verdict verdict =
+    enum region_status status =
         region_admit(target->regions, address, length, right, target->refusals, &region);
 
-    if (unlikely(verdict))
-        return rdma_status_for(verdict);
+    if (unlikely(status))
+        return rdma_status_for(status);
     *bytes = region->base + (address - region->key);
     if (right != SHFI_ALLOW_ATOMIC && !target->muted)
         share_offer(target->wire->channel, region);

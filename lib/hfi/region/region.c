@@ -38,9 +38,9 @@ static void release(struct region *region)
 
 static int add(struct regions *regions, const struct region *wanted, uint64_t *key)
 {
-    for (int tried = 0; tried <= REGION_SLOTS; tried++) {
+    for (int tried = 0; tried <= MOST_REGIONS; tried++) {
         uint64_t next = (uint64_t)++regions->registrations << REGION_OFFSET_BITS;
-        struct region *region = &regions->slots[region_slot(next)];
+        struct region *region = &regions->slots[region_index(next)];
 
         if (!next || region->key)
             continue;
@@ -50,7 +50,7 @@ static int add(struct regions *regions, const struct region *wanted, uint64_t *k
         *key = region->key = next;
         return 0;
     }
-    return fail(ENOSPC, "a window can have at most %d regions: deregister one", REGION_SLOTS);
+    return fail(ENOSPC, "a window can have at most %d regions: deregister one", MOST_REGIONS);
 }
 
 int region_register(struct regions *regions, void *base, size_t bytes, unsigned rights,
@@ -97,7 +97,7 @@ int region_adopt(struct regions *regions, struct region *region, uint64_t *key)
 
 struct region *region_of(struct regions *regions, uint64_t key)
 {
-    struct region *region = &regions->slots[region_slot(key)];
+    struct region *region = &regions->slots[region_index(key)];
 
     if (key && region->key == key)
         return region;
@@ -114,7 +114,7 @@ void region_deregister(struct regions *regions, struct region *region)
 
 void regions_free(struct regions *regions)
 {
-    for (uint32_t slot = 0; slot < REGION_SLOTS && slot <= regions->registrations; slot++) {
+    for (uint32_t slot = 0; slot < MOST_REGIONS && slot <= regions->registrations; slot++) {
         if (regions->slots[slot].key)
             region_deregister(regions, &regions->slots[slot]);
     }

@@ -13,7 +13,7 @@
 
 enum {
     REGION_OFFSET_BITS = 40,
-    REGION_SLOTS = 4096,
+    MOST_REGIONS = 4096,
 };
 
 struct region {
@@ -29,10 +29,10 @@ struct region {
 struct regions {
     uint32_t registrations;
     void *mappable; /* a tsearch() tree of those with a file, by their memory */
-    struct region slots[REGION_SLOTS];
+    struct region slots[MOST_REGIONS];
 };
 
-enum region_verdict {
+enum region_status {
     REGION_ADMITTED,
     REGION_STALE,
     REGION_OUT_OF_BOUNDS,
@@ -45,9 +45,9 @@ static inline uint32_t region_serial(uint64_t address)
     return address >> REGION_OFFSET_BITS;
 }
 
-static inline unsigned region_slot(uint64_t address)
+static inline unsigned region_index(uint64_t address)
 {
-    return region_serial(address) % REGION_SLOTS;
+    return region_serial(address) % MOST_REGIONS;
 }
 
 static inline uint64_t region_offset(uint64_t address)
@@ -76,11 +76,11 @@ const struct region *region_holding(const struct regions *regions, const void *b
                                     size_t length);
 
 /* Sets *found to the region in the address's slot, whatever the verdict. */
-static inline enum region_verdict region_check(const struct regions *regions, uint64_t address,
-                                               size_t bytes, unsigned rights,
-                                               const struct region **found)
+static inline enum region_status region_check(const struct regions *regions, uint64_t address,
+                                              size_t bytes, unsigned rights,
+                                              const struct region **found)
 {
-    const struct region *region = *found = &regions->slots[region_slot(address)];
+    const struct region *region = *found = &regions->slots[region_index(address)];
     uint64_t offset = region_offset(address);
 
     if (unlikely(!region->key || region->key != address - offset))
@@ -91,16 +91,16 @@ static inline enum region_verdict region_check(const struct regions *regions, ui
 }
 
 /* The same, and counts a refusal. */
-static inline enum region_verdict region_admit(const struct regions *regions, uint64_t address,
-                                               size_t bytes, unsigned rights,
-                                               struct shfi_counters *refused,
-                                               const struct region **found)
+static inline enum region_status region_admit(const struct regions *regions, uint64_t address,
+                                              size_t bytes, unsigned rights,
+                                              struct shfi_counters *refused,
+                                              const struct region **found)
 {
-    enum region_verdict verdict = region_check(regions, address, bytes, rights, found);
+    enum region_status status = region_check(regions, address, bytes, rights, found);
 
-    if (unlikely(verdict))
-        ++*(verdict == REGION_STALE           ? &refused->stale_region
-            : verdict == REGION_OUT_OF_BOUNDS ? &refused->out_of_bounds
-                                              : &refused->forbidden);
-    return verdict;
+    if (unlikely(status))
+        ++*(status == REGION_STALE           ? &refused->stale_region
+            : status == REGION_OUT_OF_BOUNDS ? &refused->out_of_bounds
+                                             : &refused->forbidden);
+    return status;
 }

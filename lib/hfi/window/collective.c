@@ -21,7 +21,7 @@ static inline void finish(struct shfi_group *group, unsigned failures)
     group->window->work++;
     group->running = TAILQ_NEXT(request, entry);
     if (unlikely(group->running) && !group->has_ended)
-        cau_start(&group->unit, group->running->call, group->running->is_sound);
+        cau_start(&group->unit, group->running->collective, group->running->is_sound);
 }
 
 /* True if the group's collective has finished. */
@@ -74,11 +74,11 @@ static __rte_noinline int explain(const struct shfi_request *request)
     const struct cau_ending *ending = &request->group->ending;
 
     if (!request->is_sound)
-        return cau_check(&request->group->unit, request->call);
+        return cau_check(&request->group->unit, request->collective);
     if (request->failures & CAU_ENDED)
         return fail(ECONNRESET, "the group's member at window %u:%u %s",
                     address_isr(ending->address), address_window(ending->address),
-                    ending->verdict ? verdict_name(ending->verdict) : "has closed the group");
+                    ending->status ? conn_status_name(ending->status) : "has closed the group");
     if (request->failures & CAU_MEMBERS_DIFFER)
         return fail(EINVAL, "the members of the group made different calls, or passed different "
                             "counts, types, functions, roots or lists of members");
@@ -110,7 +110,7 @@ int groups_tell(struct shfi_window *window, struct shfi_event *events, int most)
                 return count;
             events[count++] = (struct shfi_event){.kind = SHFI_EVENT_COLLECTED,
                                                   .status = report(request),
-                                                  .cookie = request->call->cookie};
+                                                  .cookie = request->collective->cookie};
             free(request);
         }
         window->telling_groups &= ~group_bit(group);
@@ -126,10 +126,11 @@ static __rte_always_inline void submit(struct shfi_request *request, unsigned pa
     struct shfi_group *group = request->group;
     struct shfi_window *window = group->window;
     const bool is_sound =
-        request->call->kind == SHFI_BARRIER || !cau_check(&group->unit, request->call);
+        request->collective->kind == SHFI_BARRIER || !cau_check(&group->unit, request->collective);
 
     request->is_sound = is_sound;
-    if (is_sound && cau_is_long(&group->unit, request->call) && unlikely(!group->unit.own_key))
+    if (is_sound && cau_is_long(&group->unit, request->collective) &&
+        unlikely(!group->unit.own_key))
         stage_open(group);
     window_enter(window);
     const bool is_first = !group->running;
@@ -139,7 +140,7 @@ static __rte_always_inline void submit(struct shfi_request *request, unsigned pa
     if (likely(is_first))
         group->running = request;
     if (likely(is_first && !group->has_ended)) {
-        cau_start(&group->unit, request->call, is_sound);
+        cau_start(&group->unit, request->collective, is_sound);
         take_steps(group, window->crowded ? 0 : pauses);
     }
 }
@@ -186,13 +187,13 @@ static int await(struct shfi_request *request)
 
     if (likely(status != -EAGAIN))
         return status;
-    return window->keeper ? window->keeper->wait(window->keeper, attempt, request)
-                          : window_wait(window, attempt, request);
+    return window->hooks ? window->hooks->wait(window->hooks, attempt, request)
+                         : window_wait(window, attempt, request);
 }
 
 static inline int may_wait(const struct shfi_window *window)
 {
-    return likely(!window->keeper || !window->keeper->in_handler)
+    return likely(!window->hooks || !window->hooks->in_handler)
                ? 0
                : fail(EDEADLK, "a handler cannot wait for a collective");
 }
@@ -200,15 +201,16 @@ static inline int may_wait(const struct shfi_window *window)
 int shfi_group_start(shfi_group *group, const struct shfi_collective *collective,
                      shfi_request **result)
 {
-    if (!result && group->window->keeper)
+    if (!result && group->window->hooks)
         return fail(EINVAL, "a job has no events, so its collectives need a request");
     struct shfi_request *request = malloc(sizeof *request + sizeof *collective);
 
     if (!request)
         return fail_no_memory();
-    *request = (struct shfi_request){.call = memcpy(request + 1, collective, sizeof *collective),
-                                     .group = group,
-                                     .wants_event = !result};
+    *request =
+        (struct shfi_request){.collective = memcpy(request + 1, collective, sizeof *collective),
+                              .group = group,
+                              .wants_event = !result};
     submit(request, 0);
     window_leave(group->window);
     if (result)
@@ -220,8 +222,8 @@ int shfi_request_test(shfi_request *request)
 {
     struct shfi_window *window = request->group->window;
 
-    if (window->keeper)
-        window->keeper->step(window->keeper);
+    if (window->hooks)
+        window->hooks->step(window->hooks);
     else
         window_progress(window);
     int status = test(request, false);

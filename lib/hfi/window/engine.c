@@ -49,7 +49,7 @@ static bool serve_request(struct shfi_peer *peer, const struct header *header,
     struct shfi_window *window = peer->window;
     unsigned type = base_header_type(header);
 
-    if (base_job_id(header) != window->call.job)
+    if (base_job_id(header) != window->conn.job)
         window->counters.wrong_job++;
     else if (cau_takes(header))
         serve_cau(peer, header, packet);
@@ -94,7 +94,7 @@ static void serve_requests(struct shfi_peer *peer, unsigned most)
 static void note_flush_failure(struct shfi_peer *peer, int status)
 {
     peer->window->flush_status = status;
-    peer->window->flush_culprit = peer->channel.call.to;
+    peer->window->flush_culprit = peer->channel.conn.to;
 }
 
 static void finish_fence(struct shfi_peer *peer, int status)
@@ -123,7 +123,7 @@ static inline void take_reply(struct shfi_peer *peer, const struct header *heade
     struct shfi_window *window = peer->window;
     unsigned duties = peer->channel.duties;
 
-    if (unlikely(base_job_id(header) != window->call.job))
+    if (unlikely(base_job_id(header) != window->conn.job))
         window->counters.wrong_job++;
     else if (likely(rdma_take_reply(base_dst_cau(header) ? &peer->cau_source : &peer->source,
                                     header, packet)))
@@ -169,7 +169,7 @@ void engine_issue(struct shfi_peer *peer)
 static void note_drained(struct shfi_peer *peer)
 {
     struct channel *channel = &peer->channel;
-    int status = -verdict_errno(channel->verdict);
+    int status = -conn_status_errno(channel->status);
 
     if (peer_clear_unfenced(peer))
         note_flush_failure(peer, status);
@@ -213,7 +213,7 @@ static void do_duties(struct shfi_peer *peer)
     if (channel->duties & PEER_UNSENT)
         peer_advance_posts(peer);
     if (channel->duties & PEER_UNWANTED && peer_is_clear_of_groups(peer))
-        peer_hang_up(peer);
+        peer_disconnect(peer);
     if ((channel->duties & (PEER_ENDED | PEER_DRAINED)) == PEER_ENDED &&
         consumer_is_empty(&channel->in[FIFO_REQUESTS]) &&
         consumer_is_empty(&channel->in[FIFO_REPLIES]))
@@ -242,7 +242,7 @@ void engine_run(struct shfi_window *window)
         groups_advance(window);
 }
 
-bool engine_sip(struct shfi_window *window, unsigned packets)
+bool engine_poll_partial(struct shfi_window *window, unsigned packets)
 {
     struct poller *poller = &window->endpoint.poller;
 
@@ -254,8 +254,9 @@ bool engine_sip(struct shfi_window *window, unsigned packets)
     }
     poller_poll(poller);
     for (unsigned left = poller->hot_count; left; left--) {
-        window->next_sip = window->next_sip + 1 < poller->hot_count ? window->next_sip + 1 : 0;
-        struct channel *channel = poller->hot[window->next_sip];
+        window->next_partial =
+            window->next_partial + 1 < poller->hot_count ? window->next_partial + 1 : 0;
+        struct channel *channel = poller->hot[window->next_partial];
 
         if (!consumer_is_empty(&channel->in[FIFO_REQUESTS])) {
             serve_requests((struct shfi_peer *)channel, packets);

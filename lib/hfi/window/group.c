@@ -55,9 +55,9 @@ static bool renew(struct shfi_group *group, unsigned edge)
     struct shfi_peer *old = group->peers[edge];
     const struct cau_ledger *ledger = edge_ledger(&group->unit.tree.edges[edge]);
 
-    if (group->unit.tree.edges[edge].has_heard || old->channel.verdict != VERDICT_LEFT ||
+    if (group->unit.tree.edges[edge].has_heard || old->channel.status != CONN_CLOSED ||
         (int32_t)(ledger->far_farewells - ledger->farewells) > 0 ||
-        group_hold(group, old->channel.call.to, &group->peers[edge]))
+        group_hold(group, old->channel.conn.to, &group->peers[edge]))
         return false;
     group_let_go(group, old);
     cau_renew_edge(&group->unit, edge, &group->peers[edge]->cau);
@@ -216,7 +216,7 @@ void shfi_group_close(shfi_group *group)
 
     window_enter(window);
     if (!group->has_ended)
-        end(group, (struct cau_ending){address_number(window->endpoint.address), VERDICT_NONE});
+        end(group, (struct cau_ending){address_number(window->endpoint.address), CONN_OK});
     window->groups[group->unit.id] = NULL;
     window->telling_groups &= ~group_bit(group);
     engine_run(window);

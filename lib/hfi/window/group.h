@@ -9,7 +9,7 @@ enum {
 };
 
 struct shfi_request {
-    const struct shfi_collective *call; /* a started one's follows it in memory */
+    const struct shfi_collective *collective; /* a started one's follows it in memory */
     struct shfi_group *group;
     bool is_sound;
     bool is_over;

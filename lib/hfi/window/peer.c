@@ -7,17 +7,17 @@
 static struct shfi_peer *new_peer(struct shfi_window *window, uint64_t address)
 {
     struct shfi_peer *peer = calloc(1, sizeof *peer);
-    struct call call = window->call;
+    struct connect_request request = window->conn;
 
     if (!peer)
         return NULL;
-    call.to = address;
-    if (address_isr(address) != window->site.folder.isr) /* reads must fill a longer round trip */
-        call.log2_lines[FIFO_REPLIES] = call.log2_lines[FIFO_REQUESTS];
-    channel_init(&peer->channel, &call);
+    request.to = address;
+    if (address_isr(address) != window->fabric.folder.isr) /* reads must fill a longer round trip */
+        request.log2_lines[FIFO_REPLIES] = request.log2_lines[FIFO_REQUESTS];
+    channel_init(&peer->channel, &request);
     peer->channel.duties = PEER_OPENING;
     peer->window = window;
-    peer->reader = record_reader(&peer->channel.in[FIFO_MESSAGES], call.job, PACKET_SEND_RECEIVE,
+    peer->reader = record_reader(&peer->channel.in[FIFO_MESSAGES], request.job, PACKET_SEND_RECEIVE,
                                  &window->counters);
     peer->wire = (struct rdma_wire){.channel = &peer->channel, .traffic = &window->traffic};
     peer->source.wire = peer->target.wire = &peer->wire;
@@ -41,7 +41,7 @@ static bool has_ended_channel(const struct shfi_window *window, const struct cha
         but ? LIST_NEXT(but, entry) : LIST_FIRST(&window->endpoint.channels);
 
     for (; channel; channel = LIST_NEXT(channel, entry)) { /* from newer to older */
-        if (channel->call.to == address &&
+        if (channel->conn.to == address &&
             (channel->duties & (PEER_ENDED | PEER_CLOSED)) == PEER_ENDED &&
             (unread ? !record_reader_is_drained(&((const struct shfi_peer *)channel)->reader)
                     : !(channel->duties & PEER_DRAINED)))
@@ -52,34 +52,36 @@ static bool has_ended_channel(const struct shfi_window *window, const struct cha
 
 bool peer_has_forerunner(const struct shfi_peer *peer)
 {
-    return has_ended_channel(peer->window, &peer->channel, peer->channel.call.to, true);
+    return has_ended_channel(peer->window, &peer->channel, peer->channel.conn.to, true);
 }
 
-static enum verdict called(void *owner, const struct call *call, struct channel **channel)
+static enum conn_status connect_requested(void *owner, const struct connect_request *request,
+                                          struct channel **channel)
 {
     struct shfi_window *window = owner;
-    struct channel *existing = endpoint_find(&window->endpoint, call->from, window->call.job);
-    enum verdict verdict = endpoint_judge(&window->endpoint, window->call.job, call, existing);
+    struct channel *existing = endpoint_find(&window->endpoint, request->from, window->conn.job);
+    enum conn_status status =
+        endpoint_check_request(&window->endpoint, window->conn.job, request, existing);
 
-    if (!verdict && has_ended_channel(window, NULL, call->from, false))
-        verdict = VERDICT_BUSY;
-    if (verdict)
-        return verdict;
-    *channel = existing ? existing : (struct channel *)new_peer(window, call->from);
-    return *channel ? VERDICT_NONE : VERDICT_NO_ROOM;
+    if (!status && has_ended_channel(window, NULL, request->from, false))
+        status = CONN_BUSY;
+    if (status)
+        return status;
+    *channel = existing ? existing : (struct channel *)new_peer(window, request->from);
+    return *channel ? CONN_OK : CONN_NO_ROOM;
 }
 
 static void opened(void *owner, struct channel *channel)
 {
     struct shfi_peer *peer = (struct shfi_peer *)channel;
-    const struct call *call = &channel->call;
+    const struct connect_request *request = &channel->conn;
 
     peer->wire.header = channel_header(channel, PACKET_SEND_RECEIVE);
     peer->cau.wire.header = cau_header(channel);
     peer->writer =
         (struct record_writer){.fifo = &channel->out[FIFO_MESSAGES], .header = peer->wire.header};
-    peer->gups = gups_writer(&channel->out[FIFO_REQUESTS], call->job, address_isr(call->to),
-                             address_window(call->to));
+    peer->gups = gups_writer(&channel->out[FIFO_REQUESTS], request->job, address_isr(request->to),
+                             address_window(request->to));
     peer->source.own_regions = channel->near == channel->far ? &peer->window->regions : NULL;
     channel->duties &= ~PEER_OPENING;
     if (peer_has_forerunner(peer))
@@ -91,8 +93,9 @@ static void ended(void *owner, struct channel *channel)
     struct shfi_window *window = owner;
     struct shfi_peer *peer = (struct shfi_peer *)channel;
 
-    if (channel->duties & PEER_CLOSED && channel->near && verdict_is_link_failure(channel->verdict))
-        window->close_status = -verdict_errno(channel->verdict);
+    if (channel->duties & PEER_CLOSED && channel->near &&
+        conn_status_is_link_failure(channel->status))
+        window->close_status = -conn_status_errno(channel->status);
     channel->duties = (channel->duties | PEER_ENDED) & ~(PEER_OPENING | PEER_STAGED | PEER_ISSUING |
                                                          PEER_FENCE_OWED | PEER_FAREWELLS);
     peer->target.muted = peer->cau_target.muted = true;
@@ -122,10 +125,11 @@ static void inquired(void *owner, uint64_t peer, struct window_report *report)
     const struct traffic traffic = window_traffic(window);
 
     inquiry_describe(&window->endpoint, peer, "window", &traffic, report);
-    report->job = window->call.job;
+    report->job = window->conn.job;
 }
 
-static void offered(void *owner, struct channel *channel, const struct area_offer *offer, int file)
+static void area_offered(void *owner, struct channel *channel, const struct area_offer *offer,
+                         int file)
 {
     struct shfi_peer *peer = (struct shfi_peer *)channel;
 
@@ -137,7 +141,8 @@ static void offered(void *owner, struct channel *channel, const struct area_offe
         peer_add_duty(peer, PEER_STALE_MAPPINGS);
 }
 
-const struct endpoint_ops peer_endpoint_ops = {called, opened, ended, inquired, offered};
+const struct endpoint_ops peer_endpoint_ops = {connect_requested, opened, ended, inquired,
+                                               area_offered};
 
 /* A peer that called, sent and left before we opened it is still the one that was meant. */
 static struct shfi_peer *find_peer(struct shfi_window *window, uint64_t address, bool even_if_ended)
@@ -150,9 +155,9 @@ static struct shfi_peer *find_peer(struct shfi_window *window, uint64_t address,
 
         if (channel->duties & PEER_CLOSED || peer->reported_gone)
             continue;
-        if (live ? address_matches(address, channel->call.to) ||
-                       address_matches(channel->call.to, address)
-                 : even_if_ended && address_is_exact(address) && address == channel->call.to)
+        if (live ? address_matches(address, channel->conn.to) ||
+                       address_matches(channel->conn.to, address)
+                 : even_if_ended && address_is_exact(address) && address == channel->conn.to)
             return peer;
     }
     return NULL;
@@ -165,9 +170,9 @@ int peer_open(struct shfi_window *window, uint64_t address, bool even_if_ended,
 
     if (!peer) {
         peer = new_peer(window, address);
-        int error =
-            peer ? endpoint_call(&window->endpoint, &peer->channel, now_ns() + window->patience)
-                 : fail_no_memory();
+        int error = peer ? endpoint_connect(&window->endpoint, &peer->channel,
+                                            now_ns() + window->connect_timeout)
+                         : fail_no_memory();
 
         if (error) {
             free(peer);
@@ -179,7 +184,7 @@ int peer_open(struct shfi_window *window, uint64_t address, bool even_if_ended,
     return 0;
 }
 
-void peer_hang_up(struct shfi_peer *peer)
+void peer_disconnect(struct shfi_peer *peer)
 {
     struct shfi_window *window = peer->window;
 
@@ -198,7 +203,7 @@ void peer_hang_up(struct shfi_peer *peer)
     window->talker = NULL;
     peer->channel.duties = (peer->channel.duties & (PEER_ENDED | PEER_DRAINED)) | PEER_CLOSED;
     window->has_dead = true;
-    endpoint_hang_up(&window->endpoint, &peer->channel, VERDICT_LEFT);
+    endpoint_disconnect(&window->endpoint, &peer->channel, CONN_CLOSED);
 }
 
 void peer_free(struct shfi_peer *peer)
@@ -209,7 +214,7 @@ void peer_free(struct shfi_peer *peer)
     rdma_source_free(&peer->source);
     rdma_source_free(&peer->cau_source);
     rdma_target_free(&peer->target);
-    endpoint_drop(&peer->window->endpoint, &peer->channel, VERDICT_LEFT);
+    endpoint_drop(&peer->window->endpoint, &peer->channel, CONN_CLOSED);
     free(peer);
 }
 
@@ -290,7 +295,7 @@ void shfi_peer_close(shfi_peer *peer)
 
     if (!peer->references &&
         (uses_programs_memory || (!peer->edges && peer_is_clear_of_groups(peer))))
-        peer_hang_up(peer);
+        peer_disconnect(peer);
     else if (!peer->references && !peer->edges)
         peer_add_duty(peer, PEER_UNWANTED);
     window_leave(peer->window);
@@ -299,7 +304,7 @@ void shfi_peer_close(shfi_peer *peer)
 shfi_address shfi_peer_address(const shfi_peer *peer)
 {
     window_enter(peer->window);
-    shfi_address address = peer->channel.call.to;
+    shfi_address address = peer->channel.conn.to;
 
     window_leave(peer->window);
     return address;

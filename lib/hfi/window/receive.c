@@ -51,7 +51,7 @@ static __rte_noinline bool follow_reference(struct shfi_peer *peer, const uint8_
     const uint8_t *data = mappings_find(&peer->source.mappings, &peer->channel,
                                         be64toh(fifo_load(reference)), length, SHFI_ALLOW_READ);
 
-    if (atomic_load(&peer->channel.far->parting))
+    if (atomic_load(&peer->channel.far->close_reason))
         return false;
     if (!data || (uintptr_t)data % sizeof(uint64_t))
         return record_give_up(&peer->reader);
@@ -131,7 +131,7 @@ static int explained(const struct shfi_peer *peer, int status)
 {
     if (likely(!status))
         return 0;
-    return rdma_reason(status)                 ? peer_explain_refusal(peer->channel.call.to, status)
+    return rdma_reason(status)                 ? peer_explain_refusal(peer->channel.conn.to, status)
            : peer->channel.duties & PEER_ENDED ? channel_failure(&peer->channel)
                                                : status;
 }
@@ -191,7 +191,7 @@ static __rte_noinline void read_notices(struct shfi_peer *peer, struct events *e
     if (channel->duties & PEER_LENDS)
         peer_return_references(peer, UINT32_MAX);
     if (peer->reader.broken)
-        endpoint_hang_up(&peer->window->endpoint, channel, VERDICT_FAULTY);
+        endpoint_disconnect(&peer->window->endpoint, channel, CONN_FAULTY);
     if (channel->duties & PEER_QUEUED && !peer_has_forerunner(peer))
         channel->duties &= ~PEER_QUEUED;
     if (channel->duties & PEER_REPORTS)
@@ -213,7 +213,7 @@ static __rte_noinline void read_notices(struct shfi_peer *peer, struct events *e
     }
     if (events->next < events->end && is_gone(peer)) {
         if (peer->reader.broken)
-            channel->verdict = VERDICT_FAULTY;
+            channel->status = CONN_FAULTY;
         add_notice(events, peer, SHFI_EVENT_GONE, channel_failure(channel), 0);
         peer->reported_gone = peer->window->has_dead = true;
     }

@@ -39,7 +39,7 @@ __rte_noinline void peer_push_to_hub(struct shfi_peer *peer, enum fifo_role role
     const unsigned polls = poller_polls(&window->endpoint.poller);
     const uint32_t head = peer->channel.out[role].head;
 
-    if (!window->site.hub)
+    if (!window->fabric.hub)
         return;
     const bool is_lone = !in_any_case && !is_in_streak(peer, polls);
 

@@ -68,9 +68,9 @@ bool stage_is_reading(struct shfi_group *group)
  * gone. */
 static struct shfi_peer *connection(struct shfi_group *group, struct group_member *member)
 {
-    if (member->peer && (member->peer->channel.verdict == VERDICT_LEFT ||
+    if (member->peer && (member->peer->channel.status == CONN_CLOSED ||
                          member->peer->channel.duties & PEER_CLOSED)) {
-        member->address = member->peer->channel.call.to;
+        member->address = member->peer->channel.conn.to;
         group_let_go(group, member->peer);
         member->peer = NULL;
     }

@@ -40,7 +40,7 @@ int window_wait(struct shfi_window *window, int (*attempt)(void *), void *argume
     while (window_progress(window), (status = attempt(argument)) == -EAGAIN) {
         if (window->busy) {
             window->busy(window->busy_context);
-            waiter.patience.yielding_since = 0;
+            waiter.backoff.yielding_since = 0;
         }
         window_idle(window, &waiter);
     }
@@ -56,8 +56,8 @@ static void sleep_on_sockets(struct shfi_window *window, struct waiter *waiter)
     uint64_t end = RTE_MIN(waiter->deadline ? waiter->deadline : NEVER, long_enough);
 
     window->flush_at = 0; /* the polls before this have sent it all */
-    if (window->site.hub)
-        hub_hand_over(window->site.hub);
+    if (window->fabric.hub)
+        hub_hand_over(window->fabric.hub);
     endpoint_service(&window->endpoint, end == NEVER ? -1
                                         : end > now
                                             ? (int)((end - now + MILLISECOND - 1) / MILLISECOND)
@@ -75,7 +75,7 @@ void window_idle(struct shfi_window *window, struct waiter *waiter)
         *waiter = (struct waiter){.deadline = waiter->deadline,
                                   .longest_sleep_ms = waiter->longest_sleep_ms,
                                   .work = window->work};
-    } else if (patience_spent(&waiter->patience, &window->crowded)) {
+    } else if (backoff_is_over(&waiter->backoff, &window->crowded)) {
         if (!waiter->armed || waiter->wakings != poller->wakings) {
             waiter->wakings = poller_arm(poller, WAKE_ALL);
             waiter->armed = true;
@@ -94,14 +94,14 @@ void window_flush_soon(struct shfi_window *window)
     if (now + FLUSH_AFTER / 3 < window->flush_at)
         return;
     window->flush_at = now + FLUSH_AFTER;
-    standin_set_alarm(&window->standin, now + FLUSH_AFTER);
+    worker_set_alarm(&window->worker, now + FLUSH_AFTER);
 }
 
 void window_resume(struct shfi_window *window)
 {
     endpoint_service(&window->endpoint, 0);
     if (window->parked)
-        standin_nudge(&window->standin);
+        worker_wake(&window->worker);
     window->parked = false;
 }
 
@@ -137,9 +137,9 @@ int shfi_window_arm(shfi_window *window)
     if (!armed)
         return -EAGAIN;
     atomic_store(&window->handed_over, true);
-    standin_nudge(&window->standin);
-    if (window->site.hub)
-        hub_hand_over(window->site.hub);
+    worker_wake(&window->worker);
+    if (window->fabric.hub)
+        hub_hand_over(window->fabric.hub);
     return 0;
 }
 
@@ -169,7 +169,7 @@ static bool try_to_park(struct shfi_window *window)
     struct poller *poller = &window->endpoint.poller;
     unsigned wakings =
         poller_arm(poller, window->armed ? WAKE_ALL
-                                         : (window->busy_groups ? WAKE_SLOTS : 0) | WAKE_REQUESTS |
+                                         : (window->busy_groups ? WAKE_CAU : 0) | WAKE_REQUESTS |
                                                WAKE_REPLIES | WAKE_SPACE);
 
     window->parked = !run_engine(window) && poller->wakings == wakings;
@@ -189,49 +189,49 @@ static bool flush(struct shfi_window *window)
 {
     bool has_backlog = false;
 
-    if (!baton_try_seize(&window->baton))
+    if (!biased_lock_try_acquire(&window->lock))
         return false;
     window->flush_at = 0;
     run_engine(window);
-    baton_release(&window->baton);
-    if (window->site.hub)
-        hub_push(window->site.hub, &has_backlog);
+    biased_lock_release(&window->lock);
+    if (window->fabric.hub)
+        hub_push(window->fabric.hub, &has_backlog);
     if (has_backlog)
-        hub_hand_over(window->site.hub);
+        hub_hand_over(window->fabric.hub);
     return true;
 }
 
 /* Does the window's work for as long as its owner does not. */
-static struct standin_rest stand_in(struct shfi_window *window, bool polling, bool readable)
+static struct worker_rest stand_in(struct shfi_window *window, bool polling, bool readable)
 {
-    struct standin *standin = &window->standin;
+    struct worker *worker = &window->worker;
 
     if (polling && !readable)
-        return standin_stand_by(standin, true);
+        return worker_stand_by(worker, true);
 
     /* If the owner is inside, our asking makes it see to the sockets when it next comes in. */
-    if (!baton_try_seize(&window->baton))
-        return readable ? (struct standin_rest){1, false} : standin_stand_by(standin, true);
+    if (!biased_lock_try_acquire(&window->lock))
+        return readable ? (struct worker_rest){1, false} : worker_stand_by(worker, true);
     endpoint_service(&window->endpoint, 0);
-    for (uint64_t spin_until = 0; !polling && !atomic_load(&standin->stopping);) {
+    for (uint64_t spin_until = 0; !polling && !atomic_load(&worker->stopping);) {
         if (run_engine(window))
             spin_until = now_ns() + SPIN_AFTER_WORK;
         bool parked = now_ns() >= spin_until && try_to_park(window);
 
-        baton_release(&window->baton);
-        standin_step_in(standin);
+        biased_lock_release(&window->lock);
+        worker_step_in(worker);
         if (parked)
-            return (struct standin_rest){-1, true};
+            return (struct worker_rest){-1, true};
         sched_yield();
-        if (owner_has_polled(window) || !baton_try_seize(&window->baton))
-            return standin_stand_by(standin, true);
+        if (owner_has_polled(window) || !biased_lock_try_acquire(&window->lock))
+            return worker_stand_by(worker, true);
         endpoint_service(&window->endpoint, 0);
     }
-    baton_release(&window->baton);
-    return standin_stand_by(standin, true);
+    biased_lock_release(&window->lock);
+    return worker_stand_by(worker, true);
 }
 
-struct standin_rest window_standin_turn(void *object, bool readable)
+struct worker_rest window_standin_turn(void *object, bool readable)
 {
     struct shfi_window *window = object;
     const bool handed_over = atomic_exchange(&window->handed_over, false);
@@ -240,6 +240,6 @@ struct standin_rest window_standin_turn(void *object, bool readable)
 
     atomic_store_explicit(&window->ticked, true, memory_order_relaxed);
     if (flush_at && now_ns() >= flush_at && !flush(window))
-        return (struct standin_rest){1, !readable};
+        return (struct worker_rest){1, !readable};
     return stand_in(window, polling, readable);
 }

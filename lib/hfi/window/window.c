@@ -17,13 +17,13 @@ const char *shfi_why(void)
 }
 
 /* Under 1 MiB for each peer, and half as much again for each doubling past 16 peers. */
-static void size_fifos(struct call *call, unsigned peers)
+static void size_fifos(struct connect_request *request, unsigned peers)
 {
     unsigned shrink = peers > 16 ? rte_log2_u32(RTE_MIN(peers, 128U)) - 4 : 0;
 
-    call->log2_lines[FIFO_MESSAGES] = 11 - shrink;
-    call->log2_lines[FIFO_REQUESTS] = 10 - shrink;
-    call->log2_lines[FIFO_REPLIES] = RTE_MAX(9 - shrink, (unsigned)FIFO_MIN_LOG2_LINES);
+    request->log2_lines[FIFO_MESSAGES] = 11 - shrink;
+    request->log2_lines[FIFO_REQUESTS] = 10 - shrink;
+    request->log2_lines[FIFO_REPLIES] = RTE_MAX(9 - shrink, (unsigned)FIFO_MIN_LOG2_LINES);
 }
 
 /* Updates that were accepted must leave, though the program has not closed the window. */
@@ -32,36 +32,36 @@ static void publish_at_exit(void *object)
     struct shfi_window *window = object;
     struct channel *channel;
 
-    if (!baton_try_seize(&window->baton))
+    if (!biased_lock_try_acquire(&window->lock))
         return; /* another thread is inside, and publishes them as it polls */
     LIST_FOREACH (channel, &window->endpoint.channels, entry) {
         if (channel->duties & PEER_STAGED)
             engine_publish_updates((struct shfi_peer *)channel);
     }
-    baton_release(&window->baton);
+    biased_lock_release(&window->lock);
 }
 
-static int take_seat(struct shfi_window *window, const struct shfi_window_options *options)
+static int open_endpoint(struct shfi_window *window, const struct shfi_window_options *options)
 {
     struct endpoint *endpoint = &window->endpoint;
 
     endpoint->ops = &peer_endpoint_ops;
     endpoint->owner = window;
-    endpoint->folder = &window->site.folder;
+    endpoint->folder = &window->fabric.folder;
     endpoint->counters = &window->counters;
-    endpoint->hub = window->site.seats;
+    endpoint->hub = window->fabric.slots;
     int error =
         endpoint_open(endpoint, options->fixed ? (int)options->number : ENDPOINT_ANY_NUMBER);
 
     if (error)
         return error;
-    window->call.from = endpoint->address;
+    window->conn.from = endpoint->address;
     window->wakeup = PRIVATE(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     if (window->wakeup < 0)
         error = fail_errno("cannot create an eventfd");
     else
-        error = standin_start_with_alarm(&window->standin, "shfi-standin", endpoint->events,
-                                         window_standin_turn, window);
+        error = worker_start_with_alarm(&window->worker, "shfi-standin", endpoint->events,
+                                        window_standin_turn, window);
     if (error) {
         close_private(&window->wakeup);
         endpoint_close(endpoint);
@@ -82,28 +82,29 @@ int shfi_window_open(const struct shfi_window_options *options, shfi_window **re
 
     if (!window)
         return fail_no_memory();
-    baton_init(&window->baton);
+    biased_lock_init(&window->lock);
     STAILQ_INIT(&window->spare_posts);
-    window->call.job = options->job ? options->job : DEFAULT_JOB;
+    window->conn.job = options->job ? options->job : DEFAULT_JOB;
     window->borrows = options->borrows;
     window->most_copied_bytes = SHFI_SHORT_MAX;
-    size_fifos(&window->call, options->peers);
-    window->patience =
+    size_fifos(&window->conn, options->peers);
+    window->connect_timeout =
         (options->patience_ms ? options->patience_ms : DEFAULT_PATIENCE_MS) * MILLISECOND;
-    gups_target_init(&window->target, &window->regions, &window->counters, window->call.job);
+    gups_target_init(&window->target, &window->regions, &window->counters, window->conn.job);
 
-    int error = site_open(&window->site, (struct site_names){options->fabric, options->dir,
-                                                             options->config, options->host});
+    int error =
+        fabric_context_open(&window->fabric, (struct fabric_names){options->fabric, options->dir,
+                                                                   options->config, options->host});
 
     if (!error)
-        error = take_seat(window, options);
+        error = open_endpoint(window, options);
     if (error) {
-        site_close(&window->site);
+        fabric_context_close(&window->fabric);
         free(window);
         return error;
     }
-    window->rite.is_early = true;
-    last_rite_add(&window->rite, publish_at_exit, window);
+    window->exit_hook.is_early = true;
+    exit_hook_add(&window->exit_hook, publish_at_exit, window);
     *result = window;
     return 0;
 }
@@ -119,19 +120,19 @@ static bool any_closing(const struct shfi_window *window)
     return false;
 }
 
-int window_hang_up(struct shfi_window *window)
+int window_disconnect(struct shfi_window *window)
 {
     struct endpoint *endpoint = &window->endpoint;
     struct channel *channel;
 
-    last_rite_remove(&window->rite);
-    standin_stop(&window->standin);
-    endpoint_vacate(endpoint);
+    exit_hook_remove(&window->exit_hook);
+    worker_stop(&window->worker);
+    endpoint_release_slot(endpoint);
     LIST_FOREACH (channel, &endpoint->channels, entry)
-        peer_hang_up((struct shfi_peer *)channel);
+        peer_disconnect((struct shfi_peer *)channel);
     while (any_closing(window)) {
-        if (window->site.hub)
-            hub_hand_over(window->site.hub);
+        if (window->fabric.hub)
+            hub_hand_over(window->fabric.hub);
         endpoint_service(endpoint, -1);
     }
     if (window->close_status)
@@ -144,7 +145,7 @@ int shfi_window_close(shfi_window *window)
 {
     if (!window)
         return 0;
-    int error = window_hang_up(window);
+    int error = window_disconnect(window);
 
     while (!LIST_EMPTY(&window->endpoint.channels))
         peer_free((struct shfi_peer *)LIST_FIRST(&window->endpoint.channels));
@@ -159,7 +160,7 @@ int shfi_window_close(shfi_window *window)
     regions_free(&window->regions);
     close_private(&window->wakeup);
     endpoint_close(&window->endpoint);
-    site_close(&window->site);
+    fabric_context_close(&window->fabric);
     free(window);
     return error;
 }
@@ -180,6 +181,6 @@ void shfi_window_counters(shfi_window *window, struct shfi_counters *counters)
     for (int kind = 0; kind < TRAFFIC_KINDS; kind++)
         counters->packets_sent += traffic.sent[kind];
     window_leave(window);
-    if (window->site.hub)
-        hub_count(window->site.hub, counters);
+    if (window->fabric.hub)
+        hub_count(window->fabric.hub, counters);
 }

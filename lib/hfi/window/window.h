@@ -104,15 +104,15 @@ struct shfi_peer {
 };
 
 /* A job, which must handle messages while its window waits for a collective. */
-struct keeper {
+struct wait_hooks {
     bool in_handler;
-    void (*step)(struct keeper *keeper);
-    int (*wait)(struct keeper *keeper, int (*attempt)(void *),
+    void (*step)(struct wait_hooks *hooks);
+    int (*wait)(struct wait_hooks *hooks, int (*attempt)(void *),
                 void *argument); /* as window_wait() */
 };
 
 struct shfi_window {
-    struct baton baton;
+    struct biased_lock lock;
     uint8_t crowded;
     bool parked; /* the stand-in sleeps with no time limit */
     bool armed;  /* the program sleeps on `wakeup` */
@@ -128,7 +128,7 @@ struct shfi_window {
     uint64_t busy_groups;    /* a bit for each that has a collective, or news of a neighbour */
     uint64_t telling_groups; /* or is owed events */
     unsigned next_turn;
-    unsigned next_sip;
+    unsigned next_partial;
     struct shfi_peer *talker; /* the last that had a message for us */
     unsigned unfenced_peers;
     unsigned fencing_peers;
@@ -140,18 +140,18 @@ struct shfi_window {
     struct shfi_counters counters;
     struct traffic traffic; /* but for the messages of peers that are still here */
 
-    struct call call; /* as we make them */
-    uint64_t patience;
+    struct connect_request conn; /* as we make them */
+    uint64_t connect_timeout;
     size_t most_copied_bytes; /* of a post that could be lent */
     struct shfi_group *groups[CHANNEL_TREES];
     void (*busy)(void *context); /* or NULL */
     void *busy_context;
-    struct keeper *keeper; /* or NULL */
+    struct wait_hooks *hooks; /* or NULL */
     int wakeup;
     unsigned polls_seen; /* by the stand-in */
-    struct standin standin;
-    struct last_rite rite;
-    struct site site;
+    struct worker worker;
+    struct exit_hook exit_hook;
+    struct fabric_context fabric;
     struct endpoint endpoint;
     struct regions regions;
     uint8_t stage[PACKET_MAX_BYTES]; /* for messages to a distant core */
@@ -159,7 +159,7 @@ struct shfi_window {
 
 /* One wait, in a loop that tries, makes progress and calls window_idle(). Starts as zeros. */
 struct waiter {
-    struct patience patience;
+    struct backoff backoff;
     uint64_t deadline;    /* 0 for none */
     int longest_sleep_ms; /* 0 for no limit */
     bool slept_long;      /* a sleep lasted that long */
@@ -184,21 +184,21 @@ void window_resume(struct shfi_window *window) __attribute__((cold));
 
 static inline void window_enter(struct shfi_window *window)
 {
-    if (baton_enter(&window->baton))
+    if (biased_lock_enter(&window->lock))
         window_resume(window);
 }
 
 static inline void window_leave(struct shfi_window *window)
 {
-    baton_leave(&window->baton);
+    biased_lock_leave(&window->lock);
 }
 
 /* Hangs up on every peer, and waits as shfi_window_close() does. */
-int window_hang_up(struct shfi_window *window);
+int window_disconnect(struct shfi_window *window);
 
 /* waiting.c */
 
-standin_turn window_standin_turn;
+worker_turn window_standin_turn;
 
 /*
  * Says that a call could not send all that it accepted. Unless more such calls follow, the stand-in
@@ -230,7 +230,7 @@ void engine_run(struct shfi_window *window);
 
 /* Serves a few requests of one peer, and leaves their updates in the pipeline. False if none came.
  */
-bool engine_sip(struct shfi_window *window, unsigned packets);
+bool engine_poll_partial(struct shfi_window *window, unsigned packets);
 
 /* Gives a turn to the one-sided operations of a peer that is PEER_ISSUING. The caller publishes. */
 void engine_issue(struct shfi_peer *peer);
@@ -240,8 +240,8 @@ void engine_publish_updates(struct shfi_peer *peer);
 
 static inline void window_run_hub(struct shfi_window *window)
 {
-    if (window->site.hub)
-        window->work += hub_poll(window->site.hub);
+    if (window->fabric.hub)
+        window->work += hub_poll(window->fabric.hub);
 }
 
 /* Like window_run_hub(), for a call that has sent something and may be the program's last for long.
@@ -250,8 +250,8 @@ static inline void window_push_hub(struct shfi_window *window)
 {
     bool has_backlog = false;
 
-    if (window->site.hub)
-        window->work += hub_push(window->site.hub, &has_backlog);
+    if (window->fabric.hub)
+        window->work += hub_push(window->fabric.hub, &has_backlog);
     if (has_backlog && !window->standing_in)
         window_flush_soon(window);
 }
@@ -259,7 +259,7 @@ static inline void window_push_hub(struct shfi_window *window)
 /* Waits a moment for frames, if the hub is ours. True if any came. */
 static inline bool window_listen(struct shfi_window *window)
 {
-    bool heard = window->site.hub && hub_listen(window->site.hub);
+    bool heard = window->fabric.hub && hub_listen(window->fabric.hub);
 
     window->work += heard;
     return heard;
@@ -274,7 +274,7 @@ struct traffic window_traffic(const struct shfi_window *window);
 int peer_open(struct shfi_window *window, uint64_t address, bool even_if_ended,
               struct shfi_peer **result);
 bool peer_is_clear_of_groups(const struct shfi_peer *peer);
-void peer_hang_up(struct shfi_peer *peer);
+void peer_disconnect(struct shfi_peer *peer);
 void peer_free(struct shfi_peer *peer);
 void window_free_dead_peers(struct shfi_window *window);
 

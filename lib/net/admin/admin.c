@@ -7,28 +7,28 @@
 
 static struct hub *hub_of(const struct command_table *table)
 {
-    return ((struct desk *)table->context)->hub;
+    return ((struct admin_server *)table->context)->hub;
 }
 
-void desk_report(struct desk *desk, struct hub_report *report)
+void admin_report(struct admin_server *admin, struct hub_report *report)
 {
-    inspect_hub(desk->hub, report);
-    report->queues = desk->queue_count;
-    report->refused_users = desk->server.refused_users;
-    report->bad_commands = desk->server.bad_commands;
+    inspect_hub(admin->hub, report);
+    report->queues = admin->queue_count;
+    report->refused_users = admin->server.refused_users;
+    report->bad_commands = admin->server.bad_commands;
 }
 
-const struct station *desk_far_host(const struct desk *desk, struct command *command)
+const struct hub_config *admin_far_host(const struct admin_server *admin, struct command *command)
 {
-    const struct config *config = desk->hub->config;
+    const struct config *config = admin->hub->config;
     char name[2 * HOST_NAME_BYTES];
     uint64_t isr;
 
     snprintf(name, sizeof name, "%.*s", (int)command->in.bytes, (const char *)command->in.box);
-    const struct station *station = config_host(config, name);
+    const struct hub_config *station = config_host(config, name);
 
     if (!station && parse_whole(name, 0, UINT32_MAX / WINDOWS_PER_ISR, &isr))
-        station = config_station(config, hub_id(isr, 0));
+        station = config_find_hub(config, hub_id(isr, 0));
     if (!station)
         command_refuse(command, COMMAND_BAD_PARAMETER, "the hub's fabric has no host '%s'", name);
     else if (hub_isr(station->id) == config_isr(config))
@@ -45,7 +45,7 @@ static enum command_status do_nothing(struct command_table *table, struct comman
 
 static enum command_status query_version(struct command_table *table, struct command *command)
 {
-    command->out.value = LETTER_VERSION;
+    command->out.value = COMMAND_MESSAGE_VERSION;
     command_append(command, SHFI_VERSION, sizeof SHFI_VERSION);
     return COMMAND_GOOD;
 }
@@ -54,7 +54,7 @@ static enum command_status query_hub(struct command_table *table, struct command
 {
     struct hub_report report;
 
-    desk_report(table->context, &report);
+    admin_report(table->context, &report);
     command_append(command, &report, sizeof report);
     return COMMAND_GOOD;
 }
@@ -127,7 +127,7 @@ static enum command_status sense_link(struct shard *shard, uint32_t id, struct c
 
 static enum command_status sense_host(struct command_table *table, struct command *command)
 {
-    const struct station *station = desk_far_host(table->context, command);
+    const struct hub_config *station = admin_far_host(table->context, command);
     struct hub *hub = hub_of(table);
 
     if (!station)
@@ -161,31 +161,32 @@ static const struct command_row rows[] = {
     {HUB_HW2SW_CAPTURE, .handler = queue_close, .resource_kind = RESOURCE_CAPTURE},
 };
 
-int desk_open(struct hub *hub, struct desk **result)
+int admin_open(struct hub *hub, struct admin_server **result)
 {
-    struct desk *desk = calloc(1, sizeof *desk);
+    struct admin_server *admin = calloc(1, sizeof *admin);
 
-    if (!desk)
+    if (!admin)
         return fail_no_memory();
-    desk->hub = hub;
-    desk->table = (struct command_table){.rows = rows, .row_count = RTE_DIM(rows), .context = desk};
-    int error = server_open(&desk->server, &desk->table, hub_folder(hub), hub_seats(hub).first);
+    admin->hub = hub;
+    admin->table =
+        (struct command_table){.rows = rows, .row_count = RTE_DIM(rows), .context = admin};
+    int error = server_open(&admin->server, &admin->table, hub_folder(hub), hub_slots(hub).first);
 
     if (error) {
-        free(desk);
+        free(admin);
         return error;
     }
-    telemetry_add(desk);
-    *result = desk;
+    telemetry_add(admin);
+    *result = admin;
     return 0;
 }
 
-void desk_close(struct desk *desk)
+void admin_close(struct admin_server *admin)
 {
-    if (!desk)
+    if (!admin)
         return;
-    telemetry_remove(desk);
-    queues_detach(desk);
-    server_close(&desk->server);
-    free(desk);
+    telemetry_remove(admin);
+    queues_detach(admin);
+    server_close(&admin->server);
+    free(admin);
 }

@@ -12,7 +12,7 @@ struct host_name {
 /* A frame with the wrong key can claim any id. */
 static struct host_name host_name(const struct config *config, uint32_t id)
 {
-    const struct station *station = config_station(config, id);
+    const struct hub_config *station = config_find_hub(config, id);
     struct host_name name;
 
     if (station)
@@ -23,17 +23,17 @@ static struct host_name host_name(const struct config *config, uint32_t id)
 }
 
 /* The verdicts' own names speak of windows. */
-static const char *loss_name(enum verdict verdict)
+static const char *loss_name(enum conn_status status)
 {
-    switch (verdict) {
-    case VERDICT_NONE:
+    switch (status) {
+    case CONN_OK:
         return "";
-    case VERDICT_UNREACHABLE:
+    case CONN_UNREACHABLE:
         return "does not answer: its hub is down, cut off or has another key";
-    case VERDICT_DIED:
+    case CONN_DIED:
         return "stopped its hub, or started it again";
     default:
-        return verdict_name(verdict);
+        return conn_status_name(status);
     }
 }
 
@@ -192,7 +192,7 @@ void inspect_event(const struct config *config, const struct hub_event *event,
                                         [EVENT_PEER_OPENED] = "peer opened",
                                         [EVENT_PEER_ENDED] = "peer ended",
                                         [EVENT_WRONG_KEY] = "wrong key"};
-    const char *why = event->verdict ? verdict_name(event->verdict) : NULL;
+    const char *why = event->status ? conn_status_name(event->status) : NULL;
 
     *report = (struct event_report){.time_ns = wall_clock_ns()};
     SAY(report->event, "%s", names[event->kind]);
@@ -202,7 +202,7 @@ void inspect_event(const struct config *config, const struct hub_event *event,
     else if (event->kind == EVENT_LINK_UP)
         SAY(report->detail, "direct");
     else if (event->kind == EVENT_LINK_DOWN)
-        SAY(report->detail, "%s", loss_name(event->verdict));
+        SAY(report->detail, "%s", loss_name(event->status));
     else if (event->kind == EVENT_WRONG_KEY)
         SAY(report->detail, "its handshake was made with another key");
     else

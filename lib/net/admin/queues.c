@@ -28,13 +28,13 @@ struct queue {
 
 /* The hub's side. */
 
-static void put(struct desk *desk, struct queue *queue, const void *record, size_t bytes)
+static void put(struct admin_server *admin, struct queue *queue, const void *record, size_t bytes)
 {
     if (!rte_ring_mp_enqueue_bulk_elem(queue->words, record, WORD_BYTES, bytes / WORD_BYTES, NULL))
         queue->dropped++;
     /* With the exchange in queue_read(): either it sees the record, or we see that it waits. */
     else if (atomic_exchange(&queue->awaited, false))
-        server_nudge(&desk->server);
+        server_wake(&admin->server);
 }
 
 static void take_event(void *context, const struct hub_event *event)
@@ -44,14 +44,14 @@ static void take_event(void *context, const struct hub_event *event)
                                        [EVENT_PEER_OPENED] = EVENTS_PEER,
                                        [EVENT_PEER_ENDED] = EVENTS_PEER,
                                        [EVENT_WRONG_KEY] = EVENTS_ERROR};
-    struct desk *desk = context;
+    struct admin_server *admin = context;
     struct event_report report;
     struct queue *queue;
 
-    inspect_event(desk->hub->config, event, &report);
-    LIST_FOREACH (queue, &desk->queues, entry) {
+    inspect_event(admin->hub->config, event, &report);
+    LIST_FOREACH (queue, &admin->queues, entry) {
         if (queue->events & classes[event->kind])
-            put(desk, queue, &report, sizeof report);
+            put(admin, queue, &report, sizeof report);
     }
 }
 
@@ -77,7 +77,7 @@ static bool concerns(const struct ports *ports, const uint8_t *frame, size_t len
 static void take_frame(void *context, unsigned port, bool outgoing, const void *frame,
                        size_t length)
 {
-    struct desk *desk = context;
+    struct admin_server *admin = context;
     size_t kept = RTE_MIN(length, (size_t)CAPTURE_MOST_BYTES);
     size_t padded = RTE_ALIGN_CEIL(kept, WORD_BYTES);
     struct {
@@ -89,27 +89,27 @@ static void take_frame(void *context, unsigned port, bool outgoing, const void *
     record.head = (struct captured_frame){wall_clock_ns(), length, kept, port, outgoing};
     memcpy(record.bytes, frame, kept);
     memset(record.bytes + kept, 0, padded - kept);
-    LIST_FOREACH (queue, &desk->queues, entry) {
+    LIST_FOREACH (queue, &admin->queues, entry) {
         if (queue->resource.kind == RESOURCE_CAPTURE &&
-            (queue->isr == ANY_ISR || concerns(&desk->hub->ports, frame, length, queue->isr)))
-            put(desk, queue, &record, sizeof record.head + padded);
+            (queue->isr == ANY_ISR || concerns(&admin->hub->ports, frame, length, queue->isr)))
+            put(admin, queue, &record, sizeof record.head + padded);
     }
 }
 
 /* The desk's side. */
 
 /* With the hub frozen. It pays for a hook only while some queue wants it. */
-static void set_hooks(struct desk *desk)
+static void set_hooks(struct admin_server *admin)
 {
-    struct hub *hub = desk->hub;
+    struct hub *hub = admin->hub;
     const struct queue *queue;
 
     hub->watcher = NULL;
     hub->ports.tap = NULL;
-    hub->watcher_context = hub->ports.tap_context = desk;
-    if (desk->detached)
+    hub->watcher_context = hub->ports.tap_context = admin;
+    if (admin->detached)
         return;
-    LIST_FOREACH (queue, &desk->queues, entry) {
+    LIST_FOREACH (queue, &admin->queues, entry) {
         if (queue->resource.kind == RESOURCE_CAPTURE)
             hub->ports.tap = take_frame;
         else
@@ -117,32 +117,32 @@ static void set_hooks(struct desk *desk)
     }
 }
 
-void queues_detach(struct desk *desk)
+void queues_detach(struct admin_server *admin)
 {
-    hub_freeze(desk->hub);
-    desk->detached = true;
-    set_hooks(desk);
-    hub_thaw(desk->hub);
+    hub_freeze(admin->hub);
+    admin->detached = true;
+    set_hooks(admin);
+    hub_thaw(admin->hub);
 }
 
 static void release(void *context, struct resource *resource)
 {
-    struct desk *desk = context;
+    struct admin_server *admin = context;
     struct queue *queue = (struct queue *)resource;
 
-    hub_freeze(desk->hub);
+    hub_freeze(admin->hub);
     LIST_REMOVE(queue, entry);
-    set_hooks(desk);
-    hub_thaw(desk->hub);
-    desk->queue_count--;
+    set_hooks(admin);
+    hub_thaw(admin->hub);
+    admin->queue_count--;
     free(queue->words);
     free(queue);
 }
 
 static enum command_status open_queue(struct command_table *table, struct command *command,
-                                      enum desk_resource kind, unsigned events, int isr)
+                                      enum admin_resource kind, unsigned events, int isr)
 {
-    struct desk *desk = table->context;
+    struct admin_server *admin = table->context;
     unsigned words = kind == RESOURCE_CAPTURE ? CAPTURE_QUEUE_WORDS : EVENT_QUEUE_WORDS;
     unsigned most = kind == RESOURCE_CAPTURE ? MOST_CAPTURES : MOST_EVENT_QUEUES;
 
@@ -162,11 +162,11 @@ static enum command_status open_queue(struct command_table *table, struct comman
                             .words = ring,
                             .events = events,
                             .isr = isr};
-    desk->queue_count++;
-    hub_freeze(desk->hub);
-    LIST_INSERT_HEAD(&desk->queues, queue, entry);
-    set_hooks(desk);
-    hub_thaw(desk->hub);
+    admin->queue_count++;
+    hub_freeze(admin->hub);
+    LIST_INSERT_HEAD(&admin->queues, queue, entry);
+    set_hooks(admin);
+    hub_thaw(admin->hub);
     return resource_add(table, command, &queue->resource);
 }
 
@@ -193,9 +193,9 @@ enum command_status queue_map_events(struct command_table *table, struct command
 
 enum command_status queue_open_capture(struct command_table *table, struct command *command)
 {
-    const struct station *station = NULL;
+    const struct hub_config *station = NULL;
 
-    if (command->in.bytes && !(station = desk_far_host(table->context, command)))
+    if (command->in.bytes && !(station = admin_far_host(table->context, command)))
         return COMMAND_BAD_PARAMETER;
     return open_queue(table, command, RESOURCE_CAPTURE, 0,
                       station ? (int)hub_isr(station->id) : ANY_ISR);

@@ -1,13 +1,8 @@
-/* What a hub says of itself, and the one table of names that text, JSON and telemetry share. */
+/* What a hub says of itself, in the replies to its admin commands. */
 #pragma once
 
-#include "core/channel/inquiry.h"
-
-enum {
-    REPORT_WORD_BYTES = 16,
-    REPORT_NAME_BYTES = 48,
-    REPORT_TEXT_BYTES = 96,
-};
+#include "core/command/report.h"
+#include "shfi/common.h"
 
 struct hub_report {
     char host[REPORT_NAME_BYTES];
@@ -35,21 +30,6 @@ struct port_report {
     uint64_t dropped;
 };
 
-struct qp_report {
-    char type[REPORT_WORD_BYTES];
-    char state[REPORT_WORD_BYTES];
-    char far_address[REPORT_WORD_BYTES];
-    uint64_t window;
-    uint64_t qpn;
-    uint64_t far_qpn;
-    uint64_t mtu;
-    uint64_t sends_queued;
-    uint64_t sent;
-    uint64_t received;
-    uint64_t resent;
-    uint64_t dropped;
-};
-
 struct link_report {
     char host[REPORT_NAME_BYTES];
     char state[REPORT_WORD_BYTES];
@@ -74,24 +54,5 @@ struct event_report {
     char detail[REPORT_TEXT_BYTES + REPORT_NAME_BYTES];
 };
 
-/* One member of a report. A list ends with a NULL name. */
-struct figure {
-    const char *name;
-    size_t offset;
-    size_t text_bytes;   /* 0 for a uint64_t */
-    const char *trouble; /* what it means, if anything but 0 is worth a remark */
-};
-
-extern const struct figure hub_figures[], port_figures[], link_figures[], qp_figures[],
-    event_figures[], window_figures[];
-
-static inline uint64_t figure_number(const struct figure *figure, const void *report)
-{
-    return *(const uint64_t *)((const char *)report + figure->offset);
-}
-
-/* Not terminated, if the report came from a faulty process. */
-static inline const char *figure_text(const struct figure *figure, const void *report)
-{
-    return (const char *)report + figure->offset;
-}
+extern const struct report_field hub_report_fields[], port_report_fields[], link_report_fields[],
+    event_report_fields[];

@@ -11,69 +11,70 @@
 #define rte_tel_data_add_dict_uint rte_tel_data_add_dict_u64
 #endif
 
-static pthread_mutex_t desks_lock = PTHREAD_MUTEX_INITIALIZER;
-static LIST_HEAD(, desk) desks;
+static pthread_mutex_t admins_lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, admin_server) admins;
 
-static int tell(struct rte_tel_data *data, const struct figure *figure, const void *report)
+static int tell(struct rte_tel_data *data, const struct report_field *field, const void *report)
 {
     rte_tel_data_start_dict(data);
-    for (; figure->name; figure++) {
-        if (figure->text_bytes)
-            rte_tel_data_add_dict_string(data, figure->name, figure_text(figure, report));
+    for (; field->name; field++) {
+        if (field->text_bytes)
+            rte_tel_data_add_dict_string(data, field->name, report_text(field, report));
         else
-            rte_tel_data_add_dict_uint(data, figure->name, figure_number(figure, report));
+            rte_tel_data_add_dict_uint(data, field->name, report_number(field, report));
     }
     return 0;
 }
 
-static int tell_hub(struct desk *desk, uint64_t unused, struct rte_tel_data *data)
+static int tell_hub(struct admin_server *admin, uint64_t unused, struct rte_tel_data *data)
 {
     struct hub_report report;
 
-    desk_report(desk, &report);
-    return tell(data, hub_figures, &report);
+    admin_report(admin, &report);
+    return tell(data, hub_report_fields, &report);
 }
 
-static int list_ports(struct desk *desk, uint64_t unused, struct rte_tel_data *data)
+static int list_ports(struct admin_server *admin, uint64_t unused, struct rte_tel_data *data)
 {
     rte_tel_data_start_array(data, RTE_TEL_INT_VAL);
-    for (unsigned i = 0; i < desk->hub->ports.count; i++)
+    for (unsigned i = 0; i < admin->hub->ports.count; i++)
         rte_tel_data_add_array_int(data, i);
     return 0;
 }
 
-static int tell_port(struct desk *desk, uint64_t index, struct rte_tel_data *data)
+static int tell_port(struct admin_server *admin, uint64_t index, struct rte_tel_data *data)
 {
     struct port_report report;
 
-    return inspect_port(desk->hub, index, &report) ? tell(data, port_figures, &report) : -EINVAL;
+    return inspect_port(admin->hub, index, &report) ? tell(data, port_report_fields, &report)
+                                                    : -EINVAL;
 }
 
-static int list_links(struct desk *desk, uint64_t first, struct rte_tel_data *data)
+static int list_links(struct admin_server *admin, uint64_t first, struct rte_tel_data *data)
 {
     uint64_t cursor = link_cursor(first);
     struct link_report report;
 
     rte_tel_data_start_array(data, RTE_TEL_INT_VAL);
-    while (inspect_next_link(desk->hub, &cursor, &report) &&
+    while (inspect_next_link(admin->hub, &cursor, &report) &&
            rte_tel_data_add_array_int(data, report.id) == 0)
         continue;
     return 0;
 }
 
-static int tell_link(struct desk *desk, uint64_t id, struct rte_tel_data *data)
+static int tell_link(struct admin_server *admin, uint64_t id, struct rte_tel_data *data)
 {
     uint64_t cursor = link_cursor(id);
     struct link_report report;
 
-    if (!inspect_next_link(desk->hub, &cursor, &report) || report.id != id)
+    if (!inspect_next_link(admin->hub, &cursor, &report) || report.id != id)
         return -EINVAL;
-    return tell(data, link_figures, &report);
+    return tell(data, link_report_fields, &report);
 }
 
 static const struct topic {
     const char *name;
-    int (*answer)(struct desk *desk, uint64_t number, struct rte_tel_data *data);
+    int (*answer)(struct admin_server *admin, uint64_t number, struct rte_tel_data *data);
     const char *help;
 } topics[] = {
     {"/shfi/hub", tell_hub, "Returns the hub's counters. Takes no parameters"},
@@ -90,12 +91,12 @@ static int answer(const char *name, const char *parameter, struct rte_tel_data *
 
     if (parameter && !parse_whole(parameter, 0, UINT32_MAX, &number))
         return error;
-    pthread_mutex_lock(&desks_lock);
-    for (size_t i = 0; i < RTE_DIM(topics) && !LIST_EMPTY(&desks); i++) {
+    pthread_mutex_lock(&admins_lock);
+    for (size_t i = 0; i < RTE_DIM(topics) && !LIST_EMPTY(&admins); i++) {
         if (strcmp(name, topics[i].name) == 0)
-            error = topics[i].answer(LIST_FIRST(&desks), number, data);
+            error = topics[i].answer(LIST_FIRST(&admins), number, data);
     }
-    pthread_mutex_unlock(&desks_lock);
+    pthread_mutex_unlock(&admins_lock);
     return error;
 }
 
@@ -105,19 +106,19 @@ static void register_topics(void)
         rte_telemetry_register_cmd(topics[i].name, answer, topics[i].help);
 }
 
-void telemetry_add(struct desk *desk)
+void telemetry_add(struct admin_server *admin)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 
     pthread_once(&once, register_topics);
-    pthread_mutex_lock(&desks_lock);
-    LIST_INSERT_HEAD(&desks, desk, entry);
-    pthread_mutex_unlock(&desks_lock);
+    pthread_mutex_lock(&admins_lock);
+    LIST_INSERT_HEAD(&admins, admin, entry);
+    pthread_mutex_unlock(&admins_lock);
 }
 
-void telemetry_remove(struct desk *desk)
+void telemetry_remove(struct admin_server *admin)
 {
-    pthread_mutex_lock(&desks_lock);
-    LIST_REMOVE(desk, entry);
-    pthread_mutex_unlock(&desks_lock);
+    pthread_mutex_lock(&admins_lock);
+    LIST_REMOVE(admin, entry);
+    pthread_mutex_unlock(&admins_lock);
 }

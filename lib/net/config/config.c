@@ -35,7 +35,7 @@ void config_free(struct config *config)
         free(config->ports.port[i].device);
     sodium_memzero(config->key, sizeof config->key);
     free(config->key_path);
-    free(config->stations);
+    free(config->hubs);
     free(config);
 }
 
@@ -86,18 +86,18 @@ int config_read_key(struct config *config)
     return error;
 }
 
-struct station *config_add_station(struct config *config)
+struct hub_config *config_add_hub(struct config *config)
 {
-    size_t count = config->station_count;
+    size_t count = config->hub_count;
 
     if ((count & (count - 1)) == 0) {
-        struct station *grown = reallocarray(config->stations, 2 * count + 1, sizeof *grown);
+        struct hub_config *grown = reallocarray(config->hubs, 2 * count + 1, sizeof *grown);
 
         if (!grown)
             return NULL;
-        config->stations = grown;
+        config->hubs = grown;
     }
-    return memset(&config->stations[config->station_count++], 0, sizeof *config->stations);
+    return memset(&config->hubs[config->hub_count++], 0, sizeof *config->hubs);
 }
 
 static int by_id(const void *one, const void *other)
@@ -108,19 +108,19 @@ static int by_id(const void *one, const void *other)
 
 void config_sort(struct config *config)
 {
-    qsort(config->stations, config->station_count, sizeof *config->stations, by_id);
+    qsort(config->hubs, config->hub_count, sizeof *config->hubs, by_id);
 }
 
-const struct station *config_station(const struct config *config, uint32_t id)
+const struct hub_config *config_find_hub(const struct config *config, uint32_t id)
 {
-    return bsearch(&id, config->stations, config->station_count, sizeof *config->stations, by_id);
+    return bsearch(&id, config->hubs, config->hub_count, sizeof *config->hubs, by_id);
 }
 
-const struct station *config_host(const struct config *config, const char *name)
+const struct hub_config *config_host(const struct config *config, const char *name)
 {
-    for (size_t i = 0; i < config->station_count; i++) {
-        if (strcasecmp(config->stations[i].name, name) == 0)
-            return &config->stations[i];
+    for (size_t i = 0; i < config->hub_count; i++) {
+        if (strcasecmp(config->hubs[i].name, name) == 0)
+            return &config->hubs[i];
     }
     return NULL;
 }
@@ -128,7 +128,7 @@ const struct station *config_host(const struct config *config, const char *name)
 /* A host's lcores share its links out by the far host's ISR. */
 uint32_t config_hub_for(const struct config *config, uint64_t address)
 {
-    const struct station *first = config_station(config, hub_id(address_isr(address), 0));
+    const struct hub_config *first = config_find_hub(config, hub_id(address_isr(address), 0));
 
     if (!first)
         return HUB_NONE;

@@ -9,18 +9,18 @@
 
 enum {
     HOST_NAME_BYTES = 44, /* what inih leaves of a section's name */
-    STATION_ADDRESSES = LINK_DIRECT_WAYS,
+    HUB_ADDRESSES = LINK_DIRECT_WAYS,
 };
 
 /* A hub. A host has one for each of its lcores, or under a launcher for each of its ranks. */
-struct station {
+struct hub_config {
     uint32_t id;      /* first, as the key */
     unsigned hubs;    /* on its host */
     enum route route; /* from us */
     uint32_t via;
     uint16_t udp_port;
     unsigned address_count;
-    uint32_t addresses[STATION_ADDRESSES]; /* one for each of its ports */
+    uint32_t addresses[HUB_ADDRESSES]; /* one for each of its ports */
     char name[HOST_NAME_BYTES];
     const atomic_bool *has_ended; /* set when a launcher says so; NULL without one */
 };
@@ -32,8 +32,8 @@ struct config {
     char *key_path; /* NULL if `key` is already filled in */
     uint8_t key[LINK_KEY_BYTES];
     bool launched; /* each window's address names its hub */
-    size_t station_count;
-    struct station *stations; /* sorted by id */
+    size_t hub_count;
+    struct hub_config *hubs; /* sorted by id */
 
     /* This host, or under a launcher this process. */
     uint32_t id; /* of its first hub */
@@ -52,13 +52,13 @@ int config_read(const char *path, const char *host, struct config **result);
 int config_read_key(struct config *config);
 
 /* A new station of zeros, or NULL. Call config_sort() after the last. */
-struct station *config_add_station(struct config *config);
+struct hub_config *config_add_hub(struct config *config);
 void config_sort(struct config *config);
 
-const struct station *config_station(const struct config *config, uint32_t id);
+const struct hub_config *config_find_hub(const struct config *config, uint32_t id);
 
 /* The first hub of the host with that name, or NULL. */
-const struct station *config_host(const struct config *config, const char *name);
+const struct hub_config *config_host(const struct config *config, const char *name);
 
 /* The hub through which we reach that window, or HUB_NONE. */
 uint32_t config_hub_for(const struct config *config, uint64_t address);

@@ -10,7 +10,7 @@
 bool end_host(struct reading *reading)
 {
     struct host *host = &reading->host;
-    const struct station *first = &host->station;
+    const struct hub_config *first = &host->station;
 
     if (!host->line)
         return true;
@@ -27,7 +27,7 @@ bool end_host(struct reading *reading)
     if (host->is_ours)
         reading->config->id = first->id;
     for (unsigned hub = 0; hub < first->hubs; hub++) {
-        struct station *station = config_add_station(reading->config);
+        struct hub_config *station = config_add_hub(reading->config);
 
         if (!station)
             return ini_mistake(HERE(reading), "out of memory");
@@ -129,7 +129,7 @@ static bool take_port(struct reading *reading, const char *key, const char *valu
 
 static bool take_address(struct reading *reading, const char *key, const char *value)
 {
-    struct station *station = &reading->host.station;
+    struct hub_config *station = &reading->host.station;
     bool is_gateway = is(key, "gateway");
     const char *slash = strchr(value, '/');
     char text[INET_ADDRSTRLEN + 1];
@@ -141,8 +141,8 @@ static bool take_address(struct reading *reading, const char *key, const char *v
         (slash && (is_gateway || !parse_whole(slash + 1, 0, 32, &prefix))))
         return bad_value(reading, key, value,
                          is_gateway ? "an IPv4 address" : "an IPv4 address such as 10.0.0.1/24");
-    if ((is_gateway ? reading->gateway_count : station->address_count) == STATION_ADDRESSES)
-        return ini_mistake(HERE(reading), "a host can have at most %d of these", STATION_ADDRESSES);
+    if ((is_gateway ? reading->gateway_count : station->address_count) == HUB_ADDRESSES)
+        return ini_mistake(HERE(reading), "a host can have at most %d of these", HUB_ADDRESSES);
     reading->udp_line = reading->udp_line ? reading->udp_line : reading->ini.line;
     if (reading->host.is_ours && is_gateway) {
         reading->gateways[reading->gateway_count++] = (struct gateway){reading->ini.line, address};
@@ -217,7 +217,7 @@ bool settle_ports(struct reading *reading)
 {
     struct config *config = reading->config;
     struct ports_plan *plan = &config->ports;
-    unsigned addresses = config_station(config, config->id)->address_count;
+    unsigned addresses = config_find_hub(config, config->id)->address_count;
 
     if (!reading->udp && reading->udp_line)
         return ini_mistake(&reading->ini, reading->udp_line,

@@ -61,8 +61,8 @@ static int settle(struct reading *reading)
             "%s has no section [host %s]: add one, or set SHFI_HOST to this host's name there",
             reading->ini.path, reading->wanted);
     config_sort(config);
-    for (struct station *station = config->stations;
-         station < config->stations + config->station_count; station++) {
+    for (struct hub_config *station = config->hubs; station < config->hubs + config->hub_count;
+         station++) {
         station->route = reading->route;
         station->udp_port = reading->udp_port;
     }

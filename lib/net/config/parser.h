@@ -26,7 +26,7 @@ struct host {
     bool has_lcores;
     bool is_ours;
     unsigned ports;
-    struct station station;
+    struct hub_config station;
 };
 
 struct reading {
@@ -47,7 +47,7 @@ struct reading {
     struct gateway {
         int line;
         uint32_t address;
-    } gateways[STATION_ADDRESSES];
+    } gateways[HUB_ADDRESSES];
     unsigned rule_count;
     struct rule rules[MOST_ROUTES];
     bool taken[ISR_BROADCAST];

@@ -100,7 +100,7 @@ bool take_rule(struct reading *reading, const char *key, const char *value)
 bool settle_rule(struct reading *reading, const struct rule *rule)
 {
     struct config *config = reading->config;
-    const struct station *hosts[3] = {0};
+    const struct hub_config *hosts[3] = {0};
 
     for (int i = 0; i < (rule->route == ROUTE_INDIRECT ? 3 : 2); i++) {
         if (!(hosts[i] = config_host(config, rule->names[i])))
@@ -110,13 +110,13 @@ bool settle_rule(struct reading *reading, const struct rule *rule)
     }
     if (hosts[0] == hosts[1] || hosts[0] == hosts[2] || hosts[1] == hosts[2])
         return ini_mistake(&reading->ini, rule->line, "a route's hosts must all differ");
-    const struct station *far = hosts[0]->id == config->id   ? hosts[1]
-                                : hosts[1]->id == config->id ? hosts[0]
-                                                             : NULL;
+    const struct hub_config *far = hosts[0]->id == config->id   ? hosts[1]
+                                   : hosts[1]->id == config->id ? hosts[0]
+                                                                : NULL;
 
     for (unsigned hub = 0; far && hub < far->hubs; hub++) {
-        config->stations[far - config->stations + hub].route = rule->route;
-        config->stations[far - config->stations + hub].via = hosts[2] ? hosts[2]->id : HUB_NONE;
+        config->hubs[far - config->hubs + hub].route = rule->route;
+        config->hubs[far - config->hubs + hub].via = hosts[2] ? hosts[2]->id : HUB_NONE;
     }
     return true;
 }

@@ -9,23 +9,23 @@
 #include "net/context/standby.h"
 
 /* A hub that runs in this process. */
-struct lodger {
+struct embedded_hub {
     struct hub *hub;
-    struct desk *desk;  /* NULL once the hub has stopped */
-    int standby_socket; /* -1 for a daemon, and for a launched job's own hub */
-    struct last_rite unlink_at_exit;
-    unsigned sites;
+    struct admin_server *admin; /* NULL once the hub has stopped */
+    int standby_socket;         /* -1 for a daemon, and for a launched job's own hub */
+    struct exit_hook unlink_at_exit;
+    unsigned contexts;
     pid_t pid; /* a forked child must not take its parent's hub for its own */
-    LIST_ENTRY(lodger) entry;
+    LIST_ENTRY(embedded_hub) entry;
 };
 
-static pthread_mutex_t lodgers_lock = PTHREAD_MUTEX_INITIALIZER;
-static LIST_HEAD(, lodger) lodgers;
+static pthread_mutex_t embedded_hubs_lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, embedded_hub) embedded_hubs;
 
 /* A standby thread may have been starting a hub when the program forked. */
 static void unlock_in_child(void)
 {
-    lodgers_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    embedded_hubs_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 }
 
 [[gnu::constructor]] static void watch_forks(void)
@@ -33,34 +33,36 @@ static void unlock_in_child(void)
     pthread_atfork(nullptr, nullptr, unlock_in_child);
 }
 
-static bool serves(const struct lodger *lodger, const struct folder *folder, bool launched)
+static bool serves(const struct embedded_hub *embedded_hub, const struct folder *folder,
+                   bool launched)
 {
-    const struct folder *own = hub_folder(lodger->hub);
+    const struct folder *own = hub_folder(embedded_hub->hub);
 
-    return lodger->pid == getpid() && hub_config(lodger->hub)->launched == launched &&
+    return embedded_hub->pid == getpid() &&
+           hub_get_config(embedded_hub->hub)->launched == launched &&
            (launched || own->isr == folder->isr) && folder_is_same_fabric(own, folder);
 }
 
-static void join(struct site *site, struct lodger *lodger)
+static void join(struct fabric_context *fabric, struct embedded_hub *embedded_hub)
 {
-    lodger->sites++;
-    site->lodger = lodger;
-    site->hub = lodger->hub;
-    site->seats = hub_seats(lodger->hub);
-    site->folder.isr = hub_folder(lodger->hub)->isr;
+    embedded_hub->contexts++;
+    fabric->embedded_hub = embedded_hub;
+    fabric->hub = embedded_hub->hub;
+    fabric->slots = hub_slots(embedded_hub->hub);
+    fabric->folder.isr = hub_folder(embedded_hub->hub)->isr;
 }
 
-static bool join_any(struct site *site, bool launched)
+static bool join_any(struct fabric_context *fabric, bool launched)
 {
-    struct lodger *lodger;
+    struct embedded_hub *embedded_hub;
 
-    LIST_FOREACH (lodger, &lodgers, entry) {
-        if (serves(lodger, &site->folder, launched)) {
-            join(site, lodger);
+    LIST_FOREACH (embedded_hub, &embedded_hubs, entry) {
+        if (serves(embedded_hub, &fabric->folder, launched)) {
+            join(fabric, embedded_hub);
             break;
         }
     }
-    return lodger;
+    return embedded_hub;
 }
 
 static void unlink_standby_socket(void *hub)
@@ -70,109 +72,110 @@ static void unlink_standby_socket(void *hub)
 
 /* The sockets lose their names while the hub still has its seat, and so before a successor makes
  * its own. */
-static void stop_listening(struct lodger *lodger)
+static void stop_listening(struct embedded_hub *embedded_hub)
 {
-    desk_close(lodger->desk);
-    lodger->desk = NULL;
-    if (lodger->unlink_at_exit.perform)
-        unlink_standby_socket(lodger->hub);
-    last_rite_remove(&lodger->unlink_at_exit);
+    admin_close(embedded_hub->admin);
+    embedded_hub->admin = NULL;
+    if (embedded_hub->unlink_at_exit.run)
+        unlink_standby_socket(embedded_hub->hub);
+    exit_hook_remove(&embedded_hub->unlink_at_exit);
 }
 
 /* The standby socket closes last, so that the ports are free when a successor wakes. */
-static void close_lodger(struct lodger *lodger)
+static void close_embedded_hub(struct embedded_hub *embedded_hub)
 {
-    stop_listening(lodger);
-    hub_close(lodger->hub);
-    close_private(&lodger->standby_socket);
-    free(lodger);
+    stop_listening(embedded_hub);
+    hub_close(embedded_hub->hub);
+    close_private(&embedded_hub->standby_socket);
+    free(embedded_hub);
 }
 
-static int lodge(struct site *site, struct config *config, enum hub_role role)
+static int start_embedded_hub(struct fabric_context *fabric, struct config *config,
+                              enum hub_role role)
 {
     const bool can_be_replaced = role == HUB_EMBEDDED && !config->launched;
     struct hub *hub;
-    int error = hub_open(&site->folder, config, role, &hub);
+    int error = hub_open(&fabric->folder, config, role, &hub);
 
     if (error)
         return error;
-    struct lodger *lodger = calloc(1, sizeof *lodger);
+    struct embedded_hub *embedded_hub = calloc(1, sizeof *embedded_hub);
 
-    if (!lodger) {
+    if (!embedded_hub) {
         hub_close(hub);
         return fail_no_memory();
     }
-    *lodger = (struct lodger){.hub = hub, .standby_socket = -1, .pid = getpid()};
+    *embedded_hub = (struct embedded_hub){.hub = hub, .standby_socket = -1, .pid = getpid()};
     if (can_be_replaced) {
-        error = folder_open_standby(hub_folder(hub), &lodger->standby_socket);
-        last_rite_add(&lodger->unlink_at_exit, unlink_standby_socket, hub);
+        error = folder_open_standby(hub_folder(hub), &embedded_hub->standby_socket);
+        exit_hook_add(&embedded_hub->unlink_at_exit, unlink_standby_socket, hub);
     }
     if (!error)
-        error = desk_open(hub, &lodger->desk);
+        error = admin_open(hub, &embedded_hub->admin);
     if (error) {
-        close_lodger(lodger);
+        close_embedded_hub(embedded_hub);
         return error;
     }
-    LIST_INSERT_HEAD(&lodgers, lodger, entry);
-    join(site, lodger);
+    LIST_INSERT_HEAD(&embedded_hubs, embedded_hub, entry);
+    join(fabric, embedded_hub);
     return 0;
 }
 
-static int open_with(struct site *site, struct site_names names, struct config *config,
-                     enum hub_role role, bool may_share)
+static int open_with(struct fabric_context *fabric, struct fabric_names names,
+                     struct config *config, enum hub_role role, bool may_share)
 {
     char host[HOST_NAME_BYTES] = "";
 
-    *site = (struct site){0};
+    *fabric = (struct fabric_context){0};
     int error =
-        folder_open(&site->folder, names.dir, names.fabric, config ? config_isr(config) : 0);
+        folder_open(&fabric->folder, names.dir, names.fabric, config ? config_isr(config) : 0);
 
-    pthread_mutex_lock(&lodgers_lock);
-    if (error || (may_share && join_any(site, !config)) || !config) {
+    pthread_mutex_lock(&embedded_hubs_lock);
+    if (error || (may_share && join_any(fabric, !config)) || !config) {
         config_free(config);
     } else {
-        memcpy(host, config_station(config, config->id)->name, sizeof host);
-        site->seats = (struct hub_seats){FOLDER_HUB, config->ports.users, 0, config->dead_after};
-        error = lodge(site, config, role);
+        memcpy(host, config_find_hub(config, config->id)->name, sizeof host);
+        fabric->slots = (struct hub_slots){FOLDER_HUB, config->ports.users, 0, config->dead_after};
+        error = start_embedded_hub(fabric, config, role);
     }
-    pthread_mutex_unlock(&lodgers_lock);
+    pthread_mutex_unlock(&embedded_hubs_lock);
     if (error == -EADDRINUSE && may_share) /* another process runs it */
-        error = standby_join(&site->folder, site_config_path(names), host, &site->standby);
+        error = standby_join(&fabric->folder, fabric_config_path(names), host, &fabric->standby);
     if (error)
-        site_close(site);
+        fabric_context_close(fabric);
     return error;
 }
 
-const char *site_config_path(struct site_names names)
+const char *fabric_config_path(struct fabric_names names)
 {
     const char *path = names.config ? names.config : secure_getenv("SHFI_CONFIG");
 
     return path && *path ? path : NULL;
 }
 
-int site_open(struct site *site, struct site_names names)
+int fabric_context_open(struct fabric_context *fabric, struct fabric_names names)
 {
     struct config *config = NULL;
     int error =
-        site_config_path(names) ? config_read(site_config_path(names), names.host, &config) : 0;
+        fabric_config_path(names) ? config_read(fabric_config_path(names), names.host, &config) : 0;
 
-    *site = (struct site){.folder.descriptor = -1};
-    return error ? error : open_with(site, names, config, HUB_EMBEDDED, true);
+    *fabric = (struct fabric_context){.folder.descriptor = -1};
+    return error ? error : open_with(fabric, names, config, HUB_EMBEDDED, true);
 }
 
-int site_open_hub(struct site *site, struct site_names names, struct config *config,
-                  enum hub_role role)
+int fabric_context_open_hub(struct fabric_context *fabric, struct fabric_names names,
+                            struct config *config, enum hub_role role)
 {
-    return open_with(site, names, config, role, false);
+    return open_with(fabric, names, config, role, false);
 }
 
 static int list_others(const struct config *config, uint16_t **isrs)
 {
     int count = 0;
 
-    *isrs = calloc(config->station_count + 1, sizeof **isrs);
-    for (size_t i = 0; *isrs && i < config->station_count; i++) {
-        unsigned isr = hub_isr(config->stations[i].id);
+    *isrs = calloc(config->hub_count + 1, sizeof **isrs);
+    for (size_t i = 0; *isrs && i < config->hub_count; i++) {
+        unsigned isr = hub_isr(config->hubs[i].id);
 
         if (isr != config_isr(config) && (!count || (*isrs)[count - 1] != isr))
             (*isrs)[count++] = isr;
@@ -180,16 +183,17 @@ static int list_others(const struct config *config, uint16_t **isrs)
     return *isrs ? count : fail_no_memory();
 }
 
-int site_list_hosts(const struct site *site, struct site_names names, uint16_t **isrs)
+int fabric_context_list_hosts(const struct fabric_context *fabric, struct fabric_names names,
+                              uint16_t **isrs)
 {
     struct config *config = NULL;
 
     *isrs = NULL;
-    if (site->hub)
-        return list_others(hub_config(site->hub), isrs);
-    if (!site->seats.count)
+    if (fabric->hub)
+        return list_others(hub_get_config(fabric->hub), isrs);
+    if (!fabric->slots.count)
         return 0;
-    int result = config_read(site_config_path(names), names.host, &config);
+    int result = config_read(fabric_config_path(names), names.host, &config);
 
     if (!result)
         result = list_others(config, isrs);
@@ -197,32 +201,32 @@ int site_list_hosts(const struct site *site, struct site_names names, uint16_t *
     return result;
 }
 
-static void leave_standby(struct site *site)
+static void leave_standby(struct fabric_context *fabric)
 {
-    standby_leave(site->standby);
-    site->standby = NULL;
+    standby_leave(fabric->standby);
+    fabric->standby = NULL;
 }
 
-void site_stop(struct site *site)
+void fabric_context_stop(struct fabric_context *fabric)
 {
-    leave_standby(site);
-    pthread_mutex_lock(&lodgers_lock);
-    if (site->lodger && site->lodger->sites == 1) {
-        stop_listening(site->lodger);
-        hub_stop(site->hub);
+    leave_standby(fabric);
+    pthread_mutex_lock(&embedded_hubs_lock);
+    if (fabric->embedded_hub && fabric->embedded_hub->contexts == 1) {
+        stop_listening(fabric->embedded_hub);
+        hub_stop(fabric->hub);
     }
-    pthread_mutex_unlock(&lodgers_lock);
+    pthread_mutex_unlock(&embedded_hubs_lock);
 }
 
-void site_close(struct site *site)
+void fabric_context_close(struct fabric_context *fabric)
 {
-    leave_standby(site);
-    pthread_mutex_lock(&lodgers_lock);
-    if (site->lodger && --site->lodger->sites == 0) {
-        LIST_REMOVE(site->lodger, entry);
-        close_lodger(site->lodger);
+    leave_standby(fabric);
+    pthread_mutex_lock(&embedded_hubs_lock);
+    if (fabric->embedded_hub && --fabric->embedded_hub->contexts == 0) {
+        LIST_REMOVE(fabric->embedded_hub, entry);
+        close_embedded_hub(fabric->embedded_hub);
     }
-    pthread_mutex_unlock(&lodgers_lock);
-    folder_close(&site->folder);
-    *site = (struct site){.folder.descriptor = -1};
+    pthread_mutex_unlock(&embedded_hubs_lock);
+    folder_close(&fabric->folder);
+    *fabric = (struct fabric_context){.folder.descriptor = -1};
 }

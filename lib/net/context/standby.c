@@ -23,11 +23,11 @@ struct standby {
     LIST_ENTRY(standby) entry;
 
     /* The thread's. */
-    struct standin thread;
+    struct worker thread;
     int socket;
     unsigned failures;
     int pause_ms;
-    struct site site; /* open once it has taken over */
+    struct fabric_context fabric; /* open once it has taken over */
 };
 
 static pthread_mutex_t standbys_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -52,7 +52,8 @@ static void forget_in_child(void)
 
 static int start_hub(struct standby *standby)
 {
-    const struct site_names names = {.fabric = standby->folder.fabric, .dir = standby->folder_path};
+    const struct fabric_names names = {.fabric = standby->folder.fabric,
+                                       .dir = standby->folder_path};
     struct config *config;
     int error = config_read(standby->config_path, standby->host, &config);
 
@@ -60,7 +61,7 @@ static int start_hub(struct standby *standby)
     if (!error)
         error = config_read_key(config);
     if (!error)
-        return site_open_hub(&standby->site, names, config, HUB_EMBEDDED);
+        return fabric_context_open_hub(&standby->fabric, names, config, HUB_EMBEDDED);
     config_free(config);
     return error;
 }
@@ -86,34 +87,34 @@ static bool answers(int socket)
 /* An embedded hub opens its standby socket before its control socket, and closes it after. */
 static bool daemon_runs(const struct folder *folder)
 {
-    return answers(folder_dial_control(folder, FOLDER_HUB)) &&
-           !answers(folder_dial_standby(folder)) &&
-           answers(folder_dial_control(folder, FOLDER_HUB));
+    return answers(folder_connect_control(folder, FOLDER_HUB)) &&
+           !answers(folder_connect_standby(folder)) &&
+           answers(folder_connect_control(folder, FOLDER_HUB));
 }
 
-static struct standin_rest take_turn(void *object, bool readable)
+static struct worker_rest take_turn(void *object, bool readable)
 {
     struct standby *standby = object;
 
     close_private(&standby->socket);
-    standby->thread.watched = standby->socket = folder_dial_standby(&standby->folder);
+    standby->thread.watched = standby->socket = folder_connect_standby(&standby->folder);
     if (standby->socket >= 0) {
         standby->failures = standby->pause_ms = 0;
-        return (struct standin_rest){-1, true};
+        return (struct worker_rest){-1, true};
     }
     if (daemon_runs(&standby->folder) ||
         (standby->failures < MOST_FAILURES && try_to_take_over(standby)))
-        return (struct standin_rest){-1, false};
+        return (struct worker_rest){-1, false};
     standby->pause_ms =
         RTE_MIN(standby->pause_ms ? 2 * standby->pause_ms : FIRST_PAUSE_MS, LONGEST_PAUSE_MS);
-    return (struct standin_rest){standby->pause_ms, false};
+    return (struct worker_rest){standby->pause_ms, false};
 }
 
 static void destroy(struct standby *standby)
 {
-    standin_stop(&standby->thread);
+    worker_stop(&standby->thread);
     close_private(&standby->socket);
-    site_close(&standby->site);
+    fabric_context_close(&standby->fabric);
     folder_close(&standby->folder);
     free(standby);
 }
@@ -136,7 +137,7 @@ static int create(const struct folder *folder, const char *config_path, const ch
 
     if (!standby)
         return fail_no_memory();
-    standby->socket = standby->site.folder.descriptor = -1;
+    standby->socket = standby->fabric.folder.descriptor = -1;
     snprintf(standby->host, sizeof standby->host, "%s", host);
     int error = folder_open(&standby->folder, folder->path, folder->fabric, folder->isr);
 
@@ -144,7 +145,7 @@ static int create(const struct folder *folder, const char *config_path, const ch
                     make_absolute(folder->path, standby->folder_path)))
         error = fail_errno("cannot find the working directory");
     if (!error)
-        error = standin_start(&standby->thread, "shfi-standby", -1, take_turn, standby);
+        error = worker_start(&standby->thread, "shfi-standby", -1, take_turn, standby);
     if (error) {
         destroy(standby);
         return error;

@@ -24,7 +24,7 @@ static struct notice *new_notice(struct neighbour *neighbour)
 }
 
 static void notify(struct neighbour *neighbour, enum parcel_kind kind, unsigned far_id, unsigned id,
-                   const struct call *call, enum verdict verdict)
+                   const struct connect_request *request, enum conn_status status)
 {
     struct notice *notice = new_notice(neighbour);
 
@@ -37,20 +37,20 @@ static void notify(struct neighbour *neighbour, enum parcel_kind kind, unsigned 
     void *body = &notice->bytes[1];
 
     /* A mirror's channel runs from the far window to ours; the notice speaks for ours. */
-    set_call_from(body, call->to);
-    set_call_to(body, call->from);
-    set_call_job_id(body, call->job);
+    set_call_from(body, request->to);
+    set_call_to(body, request->from);
+    set_call_job_id(body, request->job);
     set_call_mirror(body, id);
-    set_call_verdict(body, verdict);
-    set_call_log2_messages(body, call->log2_lines[FIFO_MESSAGES]);
-    set_call_log2_requests(body, call->log2_lines[FIFO_REQUESTS]);
-    set_call_log2_replies(body, call->log2_lines[FIFO_REPLIES]);
-    set_call_has_lanes(body, call->has_lanes != 0);
+    set_call_verdict(body, status);
+    set_call_log2_messages(body, request->log2_lines[FIFO_MESSAGES]);
+    set_call_log2_requests(body, request->log2_lines[FIFO_REQUESTS]);
+    set_call_log2_replies(body, request->log2_lines[FIFO_REPLIES]);
+    set_call_has_lanes(body, request->has_lanes != 0);
 }
 
-static void notify_for(struct mirror *mirror, enum parcel_kind kind, enum verdict verdict)
+static void notify_for(struct mirror *mirror, enum parcel_kind kind, enum conn_status status)
 {
-    notify(mirror->neighbour, kind, mirror->far_id, mirror->id, &mirror->channel.call, verdict);
+    notify(mirror->neighbour, kind, mirror->far_id, mirror->id, &mirror->channel.conn, status);
 }
 
 void calls_send_notices(struct neighbour *neighbour)
@@ -71,17 +71,17 @@ void calls_send_notices(struct neighbour *neighbour)
 
 /* Mirrors. An id is free again only when both hubs have hung up, so no parcel finds a stranger. */
 
-static struct mirror *new_mirror(struct neighbour *neighbour, const struct call *call,
+static struct mirror *new_mirror(struct neighbour *neighbour, const struct connect_request *request,
                                  enum mirror_state state)
 {
     struct relay *relay = neighbour->relay;
     struct mirror *mirror = relay->mirror_count < RELAY_MIRRORS ? calloc(1, sizeof *mirror) : NULL;
 
-    if (!mirror || (call->has_lanes && !lanes_init(mirror))) {
+    if (!mirror || (request->has_lanes && !lanes_init(mirror))) {
         free(mirror);
         return NULL;
     }
-    channel_init(&mirror->channel, call);
+    channel_init(&mirror->channel, request);
     mirror->neighbour = neighbour;
     mirror->state = state;
     while (relay->by_id[mirror->id])
@@ -93,24 +93,24 @@ static struct mirror *new_mirror(struct neighbour *neighbour, const struct call 
     return mirror;
 }
 
-static void report(const struct mirror *mirror, enum hub_event_kind kind, enum verdict verdict)
+static void report(const struct mirror *mirror, enum hub_event_kind kind, enum conn_status status)
 {
     const struct relay *relay = mirror->neighbour->relay;
-    const struct call *call = &mirror->channel.call;
+    const struct connect_request *request = &mirror->channel.conn;
 
-    relay->ops->report(relay->owner, (struct hub_event){kind, verdict, mirror->neighbour->link.id,
-                                                        HUB_NONE, call->to, call->from});
+    relay->ops->report(relay->owner, (struct hub_event){kind, status, mirror->neighbour->link.id,
+                                                        HUB_NONE, request->to, request->from});
 }
 
-static void free_mirror(struct mirror *mirror, enum verdict verdict)
+static void free_mirror(struct mirror *mirror, enum conn_status status)
 {
     struct relay *relay = mirror->neighbour->relay;
 
     if (mirror->state == MIRROR_CALLING_FAR)
-        relay->ops->answer(relay->owner, mirror, verdict);
+        relay->ops->answer(relay->owner, mirror, status);
     if (mirror->state >= MIRROR_OPEN)
-        report(mirror, EVENT_PEER_ENDED, verdict);
-    relay->ops->release(relay->owner, mirror, verdict);
+        report(mirror, EVENT_PEER_ENDED, status);
+    relay->ops->release(relay->owner, mirror, status);
     relay->by_id[mirror->id] = NULL;
     relay->mirror_count--;
     LIST_REMOVE(mirror, entry);
@@ -120,37 +120,39 @@ static void free_mirror(struct mirror *mirror, enum verdict verdict)
     free(mirror);
 }
 
-static void hang_up(struct mirror *mirror, enum verdict verdict)
+static void hang_up(struct mirror *mirror, enum conn_status status)
 {
-    notify_for(mirror, PARCEL_HANG_UP, verdict);
+    notify_for(mirror, PARCEL_HANG_UP, status);
     mirror->state = MIRROR_HUNG_UP;
 }
 
-enum verdict relay_call(struct relay *relay, const struct call *call, struct mirror **mirror)
+enum conn_status relay_call(struct relay *relay, const struct connect_request *request,
+                            struct mirror **mirror)
 {
-    struct neighbour *neighbour = relay_neighbour(relay, config_hub_for(relay->config, call->to));
-    struct call mirrored = *call;
+    struct neighbour *neighbour =
+        relay_neighbour(relay, config_hub_for(relay->config, request->to));
+    struct connect_request mirrored = *request;
 
-    if (!neighbour || address_isr(call->from) != config_isr(relay->config))
-        return VERDICT_NO_ROUTE;
-    mirrored.from = call->to;
-    mirrored.to = call->from;
+    if (!neighbour || address_isr(request->from) != config_isr(relay->config))
+        return CONN_NO_ROUTE;
+    mirrored.from = request->to;
+    mirrored.to = request->from;
     *mirror = new_mirror(neighbour, &mirrored, MIRROR_CALLING_FAR);
     if (!*mirror)
-        return VERDICT_NO_ROOM;
+        return CONN_NO_ROOM;
     (*mirror)->called_at = relay->now;
     if (neighbour->link.state == LINK_DOWN)
         relay_hail(neighbour);
-    notify_for(*mirror, PARCEL_CALL, VERDICT_NONE);
-    return VERDICT_NONE;
+    notify_for(*mirror, PARCEL_CALL, CONN_OK);
+    return CONN_OK;
 }
 
 void relay_opened(struct mirror *mirror)
 {
     if (mirror->state == MIRROR_CALLING_NEAR)
-        notify_for(mirror, PARCEL_ANSWER, VERDICT_NONE);
+        notify_for(mirror, PARCEL_ANSWER, CONN_OK);
     mirror->state = MIRROR_OPEN;
-    report(mirror, EVENT_PEER_OPENED, VERDICT_NONE);
+    report(mirror, EVENT_PEER_OPENED, CONN_OK);
 }
 
 void relay_ended(struct mirror *mirror)
@@ -158,8 +160,8 @@ void relay_ended(struct mirror *mirror)
     mirror->channel.duties = true; /* relay_pump() hangs up, once the FIFOs are empty */
     if (mirror->state != MIRROR_CALLING_NEAR)
         return;
-    notify_for(mirror, PARCEL_ANSWER, mirror->channel.verdict);
-    free_mirror(mirror, mirror->channel.verdict);
+    notify_for(mirror, PARCEL_ANSWER, mirror->channel.status);
+    free_mirror(mirror, mirror->channel.status);
 }
 
 bool relay_pump(struct mirror *mirror)
@@ -178,37 +180,38 @@ bool relay_pump(struct mirror *mirror)
         touch(neighbour);
     neighbour->relay->traffic += pumped & PUMPED_SOME;
     if (unlikely(mirror->channel.state == CHANNEL_ENDED) && !(pumped & PUMPED_NOT_ALL))
-        hang_up(mirror, mirror->channel.verdict);
+        hang_up(mirror, mirror->channel.status);
     return pumped & PUMPED_SOME;
 }
 
 /* What the far hub sends. */
 
-static enum verdict verdict_in(const uint8_t *body)
+static enum conn_status status_in(const uint8_t *body)
 {
-    return verdict_name(call_verdict(body)) ? call_verdict(body) : VERDICT_FAULTY;
+    return conn_status_name(call_verdict(body)) ? call_verdict(body) : CONN_FAULTY;
 }
 
 static void take_call(struct neighbour *neighbour, const uint8_t *body)
 {
     struct relay *relay = neighbour->relay;
-    struct call call = {
+    struct connect_request request = {
         call_from(body),
         call_to(body),
         call_job_id(body),
         {call_log2_messages(body), call_log2_requests(body), call_log2_replies(body)},
         call_has_lanes(body)};
-    bool sound = call_is_sound(&call) && address_isr(call.from) == hub_isr(neighbour->link.id) &&
-                 address_isr(call.to) == config_isr(relay->config);
-    struct mirror *mirror = sound ? new_mirror(neighbour, &call, MIRROR_CALLING_NEAR) : NULL;
+    bool sound = connect_request_is_valid(&request) &&
+                 address_isr(request.from) == hub_isr(neighbour->link.id) &&
+                 address_isr(request.to) == config_isr(relay->config);
+    struct mirror *mirror = sound ? new_mirror(neighbour, &request, MIRROR_CALLING_NEAR) : NULL;
 
     if (!mirror) {
-        notify(neighbour, PARCEL_ANSWER, call_mirror(body), 0, &call,
-               sound ? VERDICT_NO_ROOM : VERDICT_MISMATCH);
+        notify(neighbour, PARCEL_ANSWER, call_mirror(body), 0, &request,
+               sound ? CONN_NO_ROOM : CONN_MISMATCH);
         return;
     }
     mirror->far_id = call_mirror(body);
-    relay->ops->call(relay->owner, mirror);
+    relay->ops->connect(relay->owner, mirror);
 }
 
 static void take_answer(struct mirror *mirror, const uint8_t *body)
@@ -216,22 +219,22 @@ static void take_answer(struct mirror *mirror, const uint8_t *body)
     struct relay *relay = mirror->neighbour->relay;
 
     mirror->far_id = call_mirror(body);
-    mirror->channel.call.from = call_from(body);
-    if (verdict_in(body)) {
-        free_mirror(mirror, verdict_in(body));
+    mirror->channel.conn.from = call_from(body);
+    if (status_in(body)) {
+        free_mirror(mirror, status_in(body));
     } else if (mirror->channel.state == CHANNEL_ENDED) {
-        hang_up(mirror, VERDICT_LEFT);
+        hang_up(mirror, CONN_CLOSED);
     } else {
         mirror->state = MIRROR_OPEN;
-        relay->ops->answer(relay->owner, mirror, VERDICT_NONE);
+        relay->ops->answer(relay->owner, mirror, CONN_OK);
     }
 }
 
-static void take_hang_up(struct mirror *mirror, enum verdict verdict)
+static void take_hang_up(struct mirror *mirror, enum conn_status status)
 {
     if (mirror->state == MIRROR_OPEN)
-        hang_up(mirror, verdict);
-    free_mirror(mirror, verdict);
+        hang_up(mirror, status);
+    free_mirror(mirror, status);
 }
 
 static struct mirror *addressee(struct neighbour *neighbour, uint64_t parcel)
@@ -254,7 +257,7 @@ static bool take_notice(struct neighbour *neighbour, uint64_t parcel, const uint
     else if (kind == PARCEL_ANSWER && mirror && mirror->state == MIRROR_CALLING_FAR)
         take_answer(mirror, body);
     else if (kind == PARCEL_HANG_UP && mirror && mirror->state >= MIRROR_OPEN)
-        take_hang_up(mirror, verdict_in(body) ? verdict_in(body) : VERDICT_FAULTY);
+        take_hang_up(mirror, status_in(body) ? status_in(body) : CONN_FAULTY);
     else
         return false;
     return true;
@@ -268,7 +271,7 @@ static bool take_data(struct mirror *mirror, uint64_t parcel, const uint8_t *bod
     if (mirror->state == MIRROR_HUNG_UP)
         return true;
     if (mirror->state == MIRROR_OPEN)
-        hang_up(mirror, VERDICT_FAULTY);
+        hang_up(mirror, CONN_FAULTY);
     return false;
 }
 
@@ -312,7 +315,7 @@ static bool is_worth_calling_again(const struct mirror *mirror)
            relay->now < mirror->called_at + relay->host.dead_after;
 }
 
-void calls_lose(struct neighbour *neighbour, enum verdict verdict, bool may_return)
+void calls_lose(struct neighbour *neighbour, enum conn_status status, bool may_return)
 {
     uint64_t oldest_call = NEVER;
 
@@ -322,11 +325,11 @@ void calls_lose(struct neighbour *neighbour, enum verdict verdict, bool may_retu
         next = LIST_NEXT(mirror, entry);
         if (may_return && is_worth_calling_again(mirror)) {
             oldest_call = RTE_MIN(oldest_call, mirror->called_at);
-            notify_for(mirror, PARCEL_CALL, VERDICT_NONE);
+            notify_for(mirror, PARCEL_CALL, CONN_OK);
         } else {
-            free_mirror(mirror, mirror->state == MIRROR_CALLING_FAR && verdict == VERDICT_DIED
-                                    ? VERDICT_UNREACHABLE
-                                    : verdict);
+            free_mirror(mirror, mirror->state == MIRROR_CALLING_FAR && status == CONN_DIED
+                                    ? CONN_UNREACHABLE
+                                    : status);
         }
     }
     if (oldest_call != NEVER)

@@ -20,7 +20,7 @@ enum {
 
 static bool try_lock(struct shard *shard)
 {
-    return likely(!atomic_load_explicit(&shard->visitors, memory_order_relaxed)) &&
+    return likely(!atomic_load_explicit(&shard->lock_waiters, memory_order_relaxed)) &&
            pthread_mutex_trylock(&shard->lock) == 0;
 }
 
@@ -77,14 +77,14 @@ void hub_hand_over(struct hub *hub)
 {
     FOR_EACH_SHARD (hub) {
         atomic_store(&shard->handed_over, true);
-        standin_nudge(&shard->standin);
+        worker_wake(&shard->worker);
     }
 }
 
-enum verdict hub_reach(struct hub *hub, uint32_t id, uint64_t timeout)
+enum conn_status hub_reach(struct hub *hub, uint32_t id, uint64_t timeout)
 {
     struct shard *shard = &hub->shards[hub_isr(id) % hub->shard_count];
-    enum verdict verdict = VERDICT_NO_ROOM;
+    enum conn_status status = CONN_NO_ROOM;
 
     shard_lock(shard);
     shard_read_clock(shard);
@@ -101,13 +101,13 @@ enum verdict hub_reach(struct hub *hub, uint32_t id, uint64_t timeout)
             usleep(REACH_NAP_US);
             shard_lock(shard);
         }
-        verdict = link->state == LINK_UP        ? VERDICT_NONE
-                  : link->state == LINK_DOWN    ? neighbour->last_loss
-                  : link->state == LINK_PROVING ? VERDICT_SMALL_MTU
-                                                : VERDICT_UNREACHABLE;
+        status = link->state == LINK_UP        ? CONN_OK
+                 : link->state == LINK_DOWN    ? neighbour->last_loss
+                 : link->state == LINK_PROVING ? CONN_SMALL_MTU
+                                               : CONN_UNREACHABLE;
     }
     shard_unlock(shard);
-    return verdict;
+    return status;
 }
 
 void hub_count(struct hub *hub, struct shfi_counters *counters)
@@ -127,7 +127,7 @@ void hub_count(struct hub *hub, struct shfi_counters *counters)
     }
 }
 
-const struct config *hub_config(const struct hub *hub)
+const struct config *hub_get_config(const struct hub *hub)
 {
     return hub->config;
 }
@@ -137,9 +137,9 @@ const struct folder *hub_folder(const struct hub *hub)
     return &hub->folder;
 }
 
-struct hub_seats hub_seats(const struct hub *hub)
+struct hub_slots hub_slots(const struct hub *hub)
 {
-    return (struct hub_seats){hub->shards->endpoint.seat.number, hub->shard_count,
+    return (struct hub_slots){hub->shards->endpoint.slot.number, hub->shard_count,
                               hub->config->id % WINDOWS_PER_ISR, hub->config->dead_after};
 }
 
@@ -167,7 +167,7 @@ static bool run_towards_idle(struct hub *hub, bool *moved)
  */
 static void drain(struct hub *hub)
 {
-    struct patience patience = {0};
+    struct backoff backoff = {0};
     uint8_t crowded = 0;
     bool moved;
 
@@ -175,8 +175,8 @@ static void drain(struct hub *hub)
          spent < LONGEST_DRAIN && !run_towards_idle(hub, &moved);) {
         hub->drain_rounds++;
         if (moved)
-            patience = (struct patience){0};
-        else if (patience_spent(&patience, &crowded))
+            backoff = (struct backoff){0};
+        else if (backoff_is_over(&backoff, &crowded))
             usleep(MILLISECOND / MICROSECOND);
         const uint64_t now = now_ns();
 
@@ -193,7 +193,7 @@ void hub_stop(struct hub *hub)
         if (!shard->stopped) {
             relay_close(&shard->relay);
             ports_flush(shard->ports);
-            endpoint_vacate(&shard->endpoint);
+            endpoint_release_slot(&shard->endpoint);
         }
         shard->stopped = true;
         shard_unlock(shard);
@@ -210,7 +210,7 @@ static void stop_at_exit(void *object)
     struct hub *hub = object;
 
     atomic_store(&hub->exiting, true);
-    standin_nudge(&hub->shards->standin);
+    worker_wake(&hub->shards->worker);
     for (unsigned naps = 0, rounds = 0;
          !hub->shards[hub->shard_count - 1].stopped && naps < EXIT_STUCK_MS; naps++) {
         usleep(MILLISECOND / MICROSECOND);
@@ -228,7 +228,7 @@ static void stop_at_cleanup(void *hub)
 static void destroy(struct hub *hub)
 {
     FOR_EACH_SHARD (hub)
-        standin_stop(&shard->standin);
+        worker_stop(&shard->worker);
     FOR_EACH_SHARD (hub) {
         if (shard->ports)
             relay_close(&shard->relay);
@@ -285,14 +285,14 @@ int hub_open(const struct folder *folder, struct config *config, enum hub_role r
     eal_release();
     if (error)
         return error;
-    last_rite_add(&hub->rite, stop_at_exit, hub);
+    exit_hook_add(&hub->exit_hook, stop_at_exit, hub);
     *result = hub;
     return 0;
 }
 
 void hub_close(struct hub *hub)
 {
-    last_rite_remove(&hub->rite);
+    exit_hook_remove(&hub->exit_hook);
     hub_stop(hub);
     destroy(hub);
 }

@@ -33,11 +33,11 @@ void hub_stop(struct hub *hub);
 /* The same, and frees it. */
 void hub_close(struct hub *hub);
 
-const struct config *hub_config(const struct hub *hub);
+const struct config *hub_get_config(const struct hub *hub);
 const struct folder *hub_folder(const struct hub *hub);
 
 /* Where its windows find it. */
-struct hub_seats hub_seats(const struct hub *hub);
+struct hub_slots hub_slots(const struct hub *hub);
 
 /* Moves what can be moved, unless another thread is doing so. True if anything did. */
 bool hub_poll(struct hub *hub);
@@ -54,7 +54,7 @@ void hub_hand_over(struct hub *hub);
 
 /* Waits up to `timeout` for the link to that hub to come up. Returns why it did not, if it did not.
  */
-enum verdict hub_reach(struct hub *hub, uint32_t id, uint64_t timeout);
+enum conn_status hub_reach(struct hub *hub, uint32_t id, uint64_t timeout);
 
 /* Adds the hub's own counters. */
 void hub_count(struct hub *hub, struct shfi_counters *counters);

@@ -18,7 +18,7 @@ void calls_deliver(struct link *link, const uint8_t *payload, size_t length);
 void calls_send_notices(struct neighbour *neighbour);
 
 /* The session has ended, and its mirrors end with it. With `may_return`, recent calls are kept. */
-void calls_lose(struct neighbour *neighbour, enum verdict verdict, bool may_return);
+void calls_lose(struct neighbour *neighbour, enum conn_status status, bool may_return);
 
 /* mirror.c */
 

@@ -2,7 +2,7 @@
 #include "net/hub/internal.h"
 
 static void report(const struct neighbour *neighbour, enum hub_event_kind kind,
-                   enum verdict verdict)
+                   enum conn_status status)
 {
     const struct link *link = &neighbour->link;
     const struct relay *relay = neighbour->relay;
@@ -10,7 +10,7 @@ static void report(const struct neighbour *neighbour, enum hub_event_kind kind,
 
     relay->ops->report(
         relay->owner,
-        (struct hub_event){.kind = kind, .verdict = verdict, .hub = link->id, .via = via});
+        (struct hub_event){.kind = kind, .status = status, .hub = link->id, .via = via});
 }
 
 static unsigned bucket_of(uint32_t id)
@@ -32,7 +32,7 @@ static struct neighbour *find(const struct relay *relay, uint32_t id)
 struct neighbour *relay_neighbour(struct relay *relay, uint32_t id)
 {
     struct neighbour *neighbour = find(relay, id);
-    const struct station *station = neighbour ? NULL : config_station(relay->config, id);
+    const struct hub_config *station = neighbour ? NULL : config_find_hub(relay->config, id);
 
     if (!station || hub_isr(id) == config_isr(relay->config) ||
         !(neighbour = calloc(1, sizeof *neighbour)))
@@ -55,30 +55,30 @@ void relay_hail(struct neighbour *neighbour)
 
 static void ready(struct link *link)
 {
-    report((struct neighbour *)link, EVENT_LINK_UP, VERDICT_NONE);
+    report((struct neighbour *)link, EVENT_LINK_UP, CONN_OK);
 }
 
-static void end_session(struct neighbour *neighbour, enum verdict verdict, bool may_return)
+static void end_session(struct neighbour *neighbour, enum conn_status status, bool may_return)
 {
-    neighbour->last_loss = verdict;
-    report(neighbour, EVENT_LINK_DOWN, verdict);
-    calls_lose(neighbour, verdict, may_return);
+    neighbour->last_loss = status;
+    report(neighbour, EVENT_LINK_DOWN, status);
+    calls_lose(neighbour, status, may_return);
 }
 
 /* A launched job's hub is never started again, so there no call is worth repeating. */
-static void lost(struct link *link, enum verdict verdict)
+static void lost(struct link *link, enum conn_status status)
 {
     struct neighbour *neighbour = (struct neighbour *)link;
 
-    end_session(neighbour, verdict,
-                (verdict == VERDICT_UNREACHABLE || verdict == VERDICT_DIED) &&
+    end_session(neighbour, status,
+                (status == CONN_UNREACHABLE || status == CONN_DIED) &&
                     !neighbour->relay->config->launched);
 }
 
-void relay_give_up(struct neighbour *neighbour, enum verdict verdict)
+void relay_give_up(struct neighbour *neighbour, enum conn_status status)
 {
     link_close(&neighbour->link);
-    end_session(neighbour, verdict, false);
+    end_session(neighbour, status, false);
 }
 
 static struct link *link_to(struct link *asking, uint32_t id)
@@ -97,11 +97,11 @@ static uint32_t choose_via(struct link *link)
     const struct config *config = neighbour->relay->config;
     unsigned far_isr = hub_isr(link->id);
 
-    for (size_t left = config->station_count; left; left--) {
-        uint32_t id = config
-                          ->stations[(far_isr + config_isr(config) + neighbour->vias_tried++) %
-                                     config->station_count]
-                          .id;
+    for (size_t left = config->hub_count; left; left--) {
+        uint32_t id =
+            config
+                ->hubs[(far_isr + config_isr(config) + neighbour->vias_tried++) % config->hub_count]
+                .id;
 
         if (hub_isr(id) != far_isr && hub_isr(id) != config_isr(config))
             return id;
@@ -162,10 +162,10 @@ static void flush_neighbour(struct neighbour *neighbour)
     struct relay *relay = neighbour->relay;
 
     if (unlikely(neighbour->overwhelmed))
-        relay_give_up(neighbour, VERDICT_NO_ROOM);
+        relay_give_up(neighbour, CONN_NO_ROOM);
     if (neighbour->has_ended && unlikely(*neighbour->has_ended) &&
         neighbour->link.state != LINK_DOWN)
-        relay_give_up(neighbour, VERDICT_DIED);
+        relay_give_up(neighbour, CONN_DIED);
     if (unlikely(neighbour->notice_count))
         calls_send_notices(neighbour);
     neighbour->due = link_flush(&neighbour->link, relay->now);
@@ -237,7 +237,7 @@ void relay_close(struct relay *relay)
     }
     SLIST_FOREACH (neighbour, &relay->neighbours, entry) {
         link_close(&neighbour->link);
-        calls_lose(neighbour, VERDICT_NO_HUB, false);
+        calls_lose(neighbour, CONN_NO_HUB, false);
     }
     while ((neighbour = SLIST_FIRST(&relay->neighbours))) {
         SLIST_REMOVE_HEAD(&relay->neighbours, entry);

@@ -61,7 +61,7 @@ struct neighbour {
     bool overwhelmed; /* a notice could not be kept, so the session cannot go on */
     uint64_t due;
     unsigned vias_tried;
-    enum verdict last_loss;
+    enum conn_status last_loss;
     LIST_HEAD(, mirror) mirrors;
     SLIST_ENTRY(neighbour) entry;
     SLIST_ENTRY(neighbour) bucket_entry;
@@ -76,7 +76,7 @@ struct hub_event {
         EVENT_PEER_ENDED,
         EVENT_WRONG_KEY,
     } kind;
-    enum verdict verdict; /* why it went down or ended */
+    enum conn_status status; /* why it went down or ended */
     uint32_t hub;
     uint32_t via; /* of a link that is up; HUB_NONE if it is direct */
     uint64_t near_window;
@@ -87,11 +87,11 @@ struct hub_event {
 struct relay_ops {
 
     /* Calls the mirror's window. Leads to relay_opened() or relay_ended(), perhaps at once. */
-    void (*call)(void *owner, struct mirror *mirror);
+    void (*connect)(void *owner, struct mirror *mirror);
     /* Answers the window that called. If it is accepted, the channel must be attached. */
-    void (*answer)(void *owner, struct mirror *mirror, enum verdict verdict);
+    void (*answer)(void *owner, struct mirror *mirror, enum conn_status status);
     /* The mirror is about to be freed. */
-    void (*release)(void *owner, struct mirror *mirror, enum verdict verdict);
+    void (*release)(void *owner, struct mirror *mirror, enum conn_status status);
     void (*report)(void *owner, struct hub_event event);
 };
 
@@ -121,10 +121,11 @@ struct neighbour *relay_neighbour(struct relay *relay, uint32_t id);
 void relay_hail(struct neighbour *neighbour);
 
 /* Ends the link at once, since the far hub is known to be gone. */
-void relay_give_up(struct neighbour *neighbour, enum verdict verdict);
+void relay_give_up(struct neighbour *neighbour, enum conn_status status);
 
 /* From this host's windows. */
-enum verdict relay_call(struct relay *relay, const struct call *call, struct mirror **mirror);
+enum conn_status relay_call(struct relay *relay, const struct connect_request *request,
+                            struct mirror **mirror);
 void relay_opened(struct mirror *mirror);
 void relay_ended(struct mirror *mirror);
 

@@ -42,7 +42,7 @@ static void wire_drop(void *shard, uint8_t *frame)
 static struct path wire_path_to(void *shard, uint32_t id, struct path heard)
 {
     const struct config *config = ((struct shard *)shard)->hub->config;
-    const struct station *station = config->ports.udp_port ? config_station(config, id) : NULL;
+    const struct hub_config *station = config->ports.udp_port ? config_find_hub(config, id) : NULL;
 
     if (station)
         heard.place =
@@ -73,14 +73,15 @@ static void from_port(void *argument, const uint8_t *frame, size_t length, struc
 /* The relay and the endpoint. */
 
 /* A roll call opens nothing: it asks for the first port of the switch from that number on. */
-static enum verdict answer_roll_call(const struct folder *folder, struct call *call)
+static enum conn_status answer_discovery(const struct folder *folder,
+                                         struct connect_request *request)
 {
-    int port = folder_next_switch_port(folder, address_window(call->to));
+    int port = folder_next_switch_port(folder, address_window(request->to));
 
     if (port < 0)
-        return VERDICT_ABSENT;
-    call->to = address_of(folder->isr, port);
-    return VERDICT_REFERRED;
+        return CONN_ABSENT;
+    request->to = address_of(folder->isr, port);
+    return CONN_REFERRED;
 }
 
 static void call_window(void *shard, struct mirror *mirror)
@@ -88,23 +89,23 @@ static void call_window(void *shard, struct mirror *mirror)
     struct endpoint *endpoint = &((struct shard *)shard)->endpoint;
     struct channel *channel = &mirror->channel;
 
-    if (channel->call.job == JOB_ID_ROLL_CALL)
-        channel->verdict = answer_roll_call(endpoint->folder, &channel->call);
-    else if (endpoint_call(endpoint, channel, 0))
-        channel->verdict = VERDICT_NO_ROOM;
+    if (channel->conn.job == JOB_ID_DISCOVERY)
+        channel->status = answer_discovery(endpoint->folder, &channel->conn);
+    else if (endpoint_connect(endpoint, channel, 0))
+        channel->status = CONN_NO_ROOM;
     else
         return;
     relay_ended(mirror);
 }
 
-static void answer_window(void *shard, struct mirror *mirror, enum verdict verdict)
+static void answer_window(void *shard, struct mirror *mirror, enum conn_status status)
 {
-    endpoint_answer(&((struct shard *)shard)->endpoint, &mirror->channel, verdict);
+    endpoint_reply(&((struct shard *)shard)->endpoint, &mirror->channel, status);
 }
 
-static void release_window(void *shard, struct mirror *mirror, enum verdict verdict)
+static void release_window(void *shard, struct mirror *mirror, enum conn_status status)
 {
-    endpoint_drop(&((struct shard *)shard)->endpoint, &mirror->channel, verdict);
+    endpoint_drop(&((struct shard *)shard)->endpoint, &mirror->channel, status);
 }
 
 static void report(void *shard, struct hub_event event)
@@ -115,15 +116,16 @@ static void report(void *shard, struct hub_event event)
         hub->watcher(hub->watcher_context, &event);
 }
 
-static enum verdict called(void *owner, const struct call *call, struct channel **channel)
+static enum conn_status connect_requested(void *owner, const struct connect_request *request,
+                                          struct channel **channel)
 {
     struct shard *shard = owner;
     struct mirror *mirror = NULL;
-    enum verdict verdict =
-        shard->stopped ? VERDICT_NO_HUB : relay_call(&shard->relay, call, &mirror);
+    enum conn_status status =
+        shard->stopped ? CONN_NO_HUB : relay_call(&shard->relay, request, &mirror);
 
     *channel = (struct channel *)mirror;
-    return verdict;
+    return status;
 }
 
 static void opened(void *owner, struct channel *channel)
@@ -213,9 +215,9 @@ bool shard_listen(struct shard *shard)
 
 void shard_lock(struct shard *shard)
 {
-    shard->visitors++;
+    shard->lock_waiters++;
     pthread_mutex_lock(&shard->lock);
-    shard->visitors--;
+    shard->lock_waiters--;
 }
 
 void shard_unlock(struct shard *shard)
@@ -248,9 +250,9 @@ static void work(struct shard *shard)
 {
     uint64_t spin = shard->hub->role == HUB_DAEMON ? DAEMON_SPIN : EMBEDDED_SPIN;
     uint64_t sockets_at = now_ns() + SOCKETS_EVERY;
-    struct patience patience = {0};
+    struct backoff backoff = {0};
 
-    for (bool sleep = false; !sleep && !atomic_load(&shard->standin.stopping) &&
+    for (bool sleep = false; !sleep && !atomic_load(&shard->worker.stopping) &&
                              !shard->hub->exiting && !others_have_polled(shard);) {
         pthread_mutex_lock(&shard->lock);
         uint64_t traffic =
@@ -267,14 +269,14 @@ static void work(struct shard *shard)
             atomic_store(&shard->sockets_due, true);
             sockets_at = now + SOCKETS_EVERY;
         }
-        if (shard->visitors || (moved && shard->crowded))
+        if (shard->lock_waiters || (moved && shard->crowded))
             sched_yield();
-        if (moved || (!sleep && patience_spent(&patience, &shard->crowded)))
-            patience = (struct patience){0};
+        if (moved || (!sleep && backoff_is_over(&backoff, &shard->crowded)))
+            backoff = (struct backoff){0};
     }
 }
 
-static struct standin_rest take_turn(void *object, bool readable)
+static struct worker_rest take_turn(void *object, bool readable)
 {
     struct shard *shard = object;
     bool polled = others_have_polled(shard);
@@ -282,7 +284,7 @@ static struct standin_rest take_turn(void *object, bool readable)
     if (shard->hub->exiting) {
         if (shard == shard->hub->shards)
             hub_stop(shard->hub);
-        return (struct standin_rest){-1, false};
+        return (struct worker_rest){-1, false};
     }
     if (readable)
         atomic_store(&shard->sockets_due, true);
@@ -292,20 +294,21 @@ static struct standin_rest take_turn(void *object, bool readable)
      */
     if (!atomic_exchange(&shard->handed_over, false) && polled) {
         shard->worked_at = now_ns() - EMBEDDED_SPIN;
-        return readable || shard->serves_others ? (struct standin_rest){NAP_MS, !readable}
-                                                : standin_stand_by(&shard->standin, true);
+        return readable || shard->serves_others ? (struct worker_rest){NAP_MS, !readable}
+                                                : worker_stand_by(&shard->worker, true);
     }
-    standin_step_in(&shard->standin);
+    worker_step_in(&shard->worker);
     work(shard);
-    return (struct standin_rest){now_ns() - shard->worked_at < DOZE_AFTER ? NAP_MS : DOZE_MS,
-                                 !shard->stopped};
+    return (struct worker_rest){now_ns() - shard->worked_at < DOZE_AFTER ? NAP_MS : DOZE_MS,
+                                !shard->stopped};
 }
 
 /* Starting. */
 
-int shard_open(struct shard *shard, struct hub *hub, int seat)
+int shard_open(struct shard *shard, struct hub *hub, int slot)
 {
-    static const struct endpoint_ops ops = {.called = called, .opened = opened, .ended = ended};
+    static const struct endpoint_ops ops = {
+        .connect_requested = connect_requested, .opened = opened, .ended = ended};
 
     pthread_mutex_init(&shard->lock, NULL);
     shard->hub = hub;
@@ -314,7 +317,7 @@ int shard_open(struct shard *shard, struct hub *hub, int seat)
     shard->endpoint.folder = &hub->folder;
     shard->endpoint.counters = &shard->counters;
     shard->endpoint.hub.timeout = hub->config->dead_after;
-    return endpoint_open(&shard->endpoint, seat);
+    return endpoint_open(&shard->endpoint, slot);
 }
 
 int shard_start(struct shard *shard)
@@ -345,14 +348,13 @@ int shard_start(struct shard *shard)
                 to_relay, &shard->relay);
     shard->worked_at = now_ns() - DAEMON_SPIN;
 
-    int error =
-        standin_start(&shard->standin, "shfi-hub", shard->endpoint.events, take_turn, shard);
+    int error = worker_start(&shard->worker, "shfi-hub", shard->endpoint.events, take_turn, shard);
 
     if (error || hub->role != HUB_DAEMON || config->cpus[number] < 0)
         return error;
     CPU_ZERO(&cpus);
     CPU_SET(config->cpus[number], &cpus);
-    if (pthread_setaffinity_np(shard->standin.thread, sizeof cpus, &cpus))
+    if (pthread_setaffinity_np(shard->worker.thread, sizeof cpus, &cpus))
         return fail(EINVAL, "CPU %d is in lcores, but this process may not use it",
                     config->cpus[number]);
     return 0;

@@ -7,9 +7,9 @@
 #include "net/hub/relay.h"
 
 struct shard {
-    pthread_mutex_t lock; /* guards all below but the atomics */
-    atomic_uint polls;    /* by anyone but the shard's thread */
-    atomic_uint visitors; /* who wait for the lock, and to whom a busy thread must give way */
+    pthread_mutex_t lock;     /* guards all below but the atomics */
+    atomic_uint polls;        /* by anyone but the shard's thread */
+    atomic_uint lock_waiters; /* who wait for the lock, and to whom a busy thread must give way */
     atomic_bool handed_over;
     atomic_bool sockets_due;
     atomic_bool stopped;
@@ -27,7 +27,7 @@ struct shard {
     struct faults faults;
 
     /* The thread's own. */
-    struct standin standin;
+    struct worker worker;
     unsigned polls_seen;
     uint64_t worked_at;
     uint8_t crowded;
@@ -40,7 +40,7 @@ struct hub {
     enum hub_role role;
     hub_watcher *watcher; /* changes only while every shard is locked */
     void *watcher_context;
-    struct last_rite rite;
+    struct exit_hook exit_hook;
     atomic_bool exiting;      /* asks the first shard's thread to stop the hub */
     atomic_uint drain_rounds; /* shows that it is doing so */
     struct folder folder;
@@ -50,7 +50,7 @@ struct hub {
 };
 
 /* Takes the seat. The shard starts as zeros. */
-int shard_open(struct shard *shard, struct hub *hub, int seat);
+int shard_open(struct shard *shard, struct hub *hub, int slot);
 
 /* Once the ports are open. */
 int shard_start(struct shard *shard);

@@ -13,15 +13,15 @@
 #include "core/base/machine.h"
 #include "core/wire/wire.h"
 #include "net/link/congestion.h"
+#include "net/socket/addresses.h"
 #include "shfi/common.h"
 
 enum {
     LINK_OVERHEAD_BYTES = WIRE_END_link + LINK_CRC_BYTES,
     LINK_MIN_MTU = 256,
-    LINK_MAX_MTU = 9000,
-    SMALLEST_MTU = 576, /* of an interface, which leaves a link more than its own least */
+    LINK_MAX_MTU = LARGEST_MTU,
     LINK_KEY_BYTES = 32,
-    LINK_DIRECT_WAYS = 8,
+    LINK_DIRECT_WAYS = MOST_HOST_ADDRESSES,
     LINK_INDIRECT_WAY = LINK_DIRECT_WAYS,
 };
 
@@ -49,7 +49,7 @@ struct link;
 struct link_ops {
     void (*deliver)(struct link *link, const uint8_t *payload, size_t length);
     void (*ready)(struct link *link); /* it has come up, or changed its way */
-    void (*lost)(struct link *link, enum verdict verdict);
+    void (*lost)(struct link *link, enum conn_status status);
     /* Our link to that hub, which is called if it is down; or NULL. */
     struct link *(*link_to)(struct link *link, uint32_t hub);
     /* Another hub to try as a go-between, or HUB_NONE. */

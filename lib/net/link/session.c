@@ -79,17 +79,17 @@ static void forget_session(struct link *link)
     link->has_bounced = false;
 }
 
-static void lose(struct link *link, enum verdict verdict)
+static void lose(struct link *link, enum conn_status status)
 {
     forget_session(link);
-    link->host->ops->lost(link, verdict);
+    link->host->ops->lost(link, status);
 }
 
 /* The far hub has started again. If it missed any frames, windows must hear that the link failed.
  */
 static void lose_to_restart(struct link *link)
 {
-    lose(link, link_is_idle(link) ? VERDICT_DIED : VERDICT_UNREACHABLE);
+    lose(link, link_is_idle(link) ? CONN_DIED : CONN_UNREACHABLE);
 }
 
 /*
@@ -182,7 +182,7 @@ static __rte_noinline void take_signal(struct link *link, const uint8_t *frame, 
         take_handshake(link, frame, &back, now);
     } else if (link_kind(frame) == LINK_GOODBYE) {
         stream_input(link, frame, now);
-        lose(link, only_short_frames_pass(link, now) ? VERDICT_SMALL_MTU : VERDICT_DIED);
+        lose(link, only_short_frames_pass(link, now) ? CONN_SMALL_MTU : CONN_DIED);
     } else if (link_length(frame) < WIRE_END_ping) {
         link->host->counters->frames_damaged++;
     } else if (link_kind(frame) == LINK_PING) {
@@ -266,13 +266,13 @@ static uint64_t dead_at(const struct link *link)
 uint64_t link_flush(struct link *link, uint64_t now)
 {
     if (unlikely(link->has_bounced) && !ways_any_works(link))
-        lose(link, VERDICT_UNREACHABLE);
+        lose(link, CONN_UNREACHABLE);
     if (unlikely(link->state != LINK_DOWN && now >= dead_at(link))) {
-        enum verdict verdict =
-            only_short_frames_pass(link, now) ? VERDICT_SMALL_MTU : VERDICT_UNREACHABLE;
+        enum conn_status status =
+            only_short_frames_pass(link, now) ? CONN_SMALL_MTU : CONN_UNREACHABLE;
 
         link_close(link);
-        link->host->ops->lost(link, verdict);
+        link->host->ops->lost(link, status);
     }
     if (link->state == LINK_DOWN)
         return NEVER;

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "core/base/error.h"
+#include "core/base/machine.h"
 #include "core/base/number.h"
 
 static uint32_t ipv4(const struct sockaddr *address)
@@ -15,30 +16,30 @@ static uint32_t ipv4(const struct sockaddr *address)
     return ((const struct sockaddr_in *)address)->sin_addr.s_addr;
 }
 
-static void add(struct offer *offer, const struct ifaddrs *interface, int asking)
+static void add(struct host_addresses *host, const struct ifaddrs *interface, int asking)
 {
-    struct offered *offered = &offer->addresses[offer->count++];
+    struct host_address *address = &host->addresses[host->count++];
     struct ifreq request = {0};
 
     snprintf(request.ifr_name, sizeof request.ifr_name, "%s", interface->ifa_name);
     ioctl(asking, SIOCGIFMTU, &request);
-    *offered = (struct offered){ipv4(interface->ifa_addr), ipv4(interface->ifa_netmask),
-                                request.ifr_mtu, ""};
-    memcpy(offered->interface, request.ifr_name, sizeof offered->interface);
-    if (offered->mtu >= SMALLEST_MTU)
-        offer->mtu = RTE_MIN(offer->mtu, offered->mtu);
+    *address = (struct host_address){ipv4(interface->ifa_addr), ipv4(interface->ifa_netmask),
+                                     request.ifr_mtu, ""};
+    memcpy(address->interface, request.ifr_name, sizeof address->interface);
+    if (address->mtu >= SMALLEST_MTU)
+        host->mtu = RTE_MIN(host->mtu, address->mtu);
 }
 
-int offer_make(struct offer *offer)
+int host_addresses_read(struct host_addresses *host)
 {
     const char *wanted = secure_getenv("SHFI_INTERFACE");
     const char *limit = secure_getenv("SHFI_MTU");
-    uint64_t mtu = LINK_MAX_MTU;
+    uint64_t mtu = LARGEST_MTU;
     struct ifaddrs *all;
 
-    if (limit && !parse_whole(limit, SMALLEST_MTU, LINK_MAX_MTU, &mtu))
+    if (limit && !parse_whole(limit, SMALLEST_MTU, LARGEST_MTU, &mtu))
         return fail(EINVAL, "SHFI_MTU is '%s', but must be a number from %d to %d", limit,
-                    SMALLEST_MTU, LINK_MAX_MTU);
+                    SMALLEST_MTU, LARGEST_MTU);
     if (getifaddrs(&all))
         return fail_errno("cannot list the network interfaces");
     const int asking = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
@@ -47,16 +48,16 @@ int offer_make(struct offer *offer)
         freeifaddrs(all);
         return fail_errno("cannot ask about the network interfaces");
     }
-    *offer = (struct offer){.mtu = mtu};
-    for (const struct ifaddrs *one = all; one && offer->count < OFFER_ADDRESSES;
+    *host = (struct host_addresses){.mtu = mtu};
+    for (const struct ifaddrs *one = all; one && host->count < MOST_HOST_ADDRESSES;
          one = one->ifa_next) {
         if (one->ifa_addr && one->ifa_addr->sa_family == AF_INET && one->ifa_flags & IFF_UP &&
             (wanted ? strcmp(wanted, one->ifa_name) == 0 : !(one->ifa_flags & IFF_LOOPBACK)))
-            add(offer, one, asking);
+            add(host, one, asking);
     }
     close(asking);
     freeifaddrs(all);
-    if (offer->count)
+    if (host->count)
         return 0;
     return wanted ? fail(EINVAL,
                          "SHFI_INTERFACE is '%s', which is not an interface that is up with an "
@@ -66,15 +67,16 @@ int offer_make(struct offer *offer)
 }
 
 /* One in a subnet of ours is best. One that we have too, as with container bridges, is no use. */
-uint32_t offer_choose(const struct offer *ours, const struct offer *theirs)
+uint32_t host_addresses_choose(const struct host_addresses *ours,
+                               const struct host_addresses *theirs)
 {
     uint32_t best = theirs->addresses[0].address;
     int best_score = 0;
 
-    for (unsigned i = 0; i < theirs->count && i < OFFER_ADDRESSES; i++) {
+    for (unsigned i = 0; i < theirs->count && i < MOST_HOST_ADDRESSES; i++) {
         int score = 1;
 
-        for (const struct offered *own = ours->addresses;
+        for (const struct host_address *own = ours->addresses;
              own < ours->addresses + ours->count && score; own++) {
             uint32_t difference = theirs->addresses[i].address ^ own->address;
 

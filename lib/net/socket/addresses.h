@@ -3,25 +3,28 @@
 
 #include <net/if.h>
 
-#include "net/link/link.h"
+#include <stdint.h>
 
 enum {
-    OFFER_ADDRESSES = LINK_DIRECT_WAYS,
+    MOST_HOST_ADDRESSES = 8,
+    SMALLEST_MTU = 576, /* of an interface that we will use */
+    LARGEST_MTU = 9000,
 };
 
-struct offer {
+struct host_addresses {
     uint32_t mtu; /* that all of them carry */
     uint32_t count;
-    struct offered {
+    struct host_address {
         uint32_t address; /* these two in network order */
         uint32_t mask;
         uint32_t mtu;
         char interface[IF_NAMESIZE];
-    } addresses[OFFER_ADDRESSES];
+    } addresses[MOST_HOST_ADDRESSES];
 };
 
 /* -ENETDOWN if there are none, and -EINVAL if a variable is to blame. */
-int offer_make(struct offer *offer);
+int host_addresses_read(struct host_addresses *host);
 
 /* Which of another host's addresses to use. */
-uint32_t offer_choose(const struct offer *ours, const struct offer *theirs);
+uint32_t host_addresses_choose(const struct host_addresses *ours,
+                               const struct host_addresses *theirs);

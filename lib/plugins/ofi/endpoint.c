@@ -1,7 +1,7 @@
 /* An endpoint's life, and what is bound to it. */
 #include "plugins/ofi/transfer.h"
 
-#define ENDPOINT ((struct endpoint *)fid)
+#define ENDPOINT ((struct ofi_endpoint *)fid)
 
 enum {
     DEFAULT_LEAST_MULTI_RECEIVE = 64,
@@ -10,7 +10,7 @@ enum {
 
 static const uint64_t counted_flags[COUNTED_KINDS] = {FI_SEND, FI_RECV, FI_READ, FI_WRITE};
 
-static int bind_cq(struct side *side, struct cq *cq, uint64_t flags)
+static int bind_cq(struct side *side, struct ofi_cq *cq, uint64_t flags)
 {
     if (side->cq)
         return -FI_EINVAL;
@@ -20,7 +20,7 @@ static int bind_cq(struct side *side, struct cq *cq, uint64_t flags)
     return 0;
 }
 
-static int bind_counter(struct endpoint *endpoint, struct counter *counter, uint64_t flags)
+static int bind_counter(struct ofi_endpoint *endpoint, struct counter *counter, uint64_t flags)
 {
     if (flags & ~(FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_SELECTIVE_COMPLETION))
         return -FI_EBADFLAGS;
@@ -37,13 +37,13 @@ static int bind_counter(struct endpoint *endpoint, struct counter *counter, uint
 
 static const struct domain *domain_of(const struct fid *fid)
 {
-    return fid->fclass == FI_CLASS_CQ     ? ((const struct cq *)fid)->domain
+    return fid->fclass == FI_CLASS_CQ     ? ((const struct ofi_cq *)fid)->domain
            : fid->fclass == FI_CLASS_CNTR ? ((const struct counter *)fid)->domain
            : fid->fclass == FI_CLASS_AV   ? ((const struct av *)fid)->domain
                                           : NULL;
 }
 
-static int bind_locked(struct endpoint *endpoint, struct fid *other, uint64_t flags)
+static int bind_locked(struct ofi_endpoint *endpoint, struct fid *other, uint64_t flags)
 {
     if (other->fclass == FI_CLASS_EQ)
         return 0;
@@ -53,10 +53,11 @@ static int bind_locked(struct endpoint *endpoint, struct fid *other, uint64_t fl
         return bind_counter(endpoint, (struct counter *)other, flags);
     if (other->fclass == FI_CLASS_CQ) {
         int error =
-            flags & FI_TRANSMIT ? bind_cq(&endpoint->sending, (struct cq *)other, flags) : 0;
+            flags & FI_TRANSMIT ? bind_cq(&endpoint->sending, (struct ofi_cq *)other, flags) : 0;
 
-        return !error && flags & FI_RECV ? bind_cq(&endpoint->receiving, (struct cq *)other, flags)
-                                         : error;
+        return !error && flags & FI_RECV
+                   ? bind_cq(&endpoint->receiving, (struct ofi_cq *)other, flags)
+                   : error;
     }
     if (endpoint->av)
         return -FI_EINVAL;
@@ -143,7 +144,7 @@ static ssize_t cancel(fid_t fid, void *context)
 
 /* Closing. */
 
-static bool has_any_leaving(const struct endpoint *endpoint)
+static bool has_any_leaving(const struct ofi_endpoint *endpoint)
 {
     const struct domain *domain = endpoint->domain;
 
@@ -171,7 +172,7 @@ static void abandon(struct domain *domain, struct op *op)
  * The program cannot wait for what it injected, so one-sided operations are flushed. Messages get
  * only a moment, since they leave only if their receiver reads.
  */
-static void finish_leaving(struct endpoint *endpoint)
+static void finish_leaving(struct ofi_endpoint *endpoint)
 {
     struct domain *domain = endpoint->domain;
     const int error = has_any_leaving(endpoint) ? shfi_window_flush(domain->window) : 0;
@@ -192,7 +193,7 @@ static void unbind_cq(struct side *side)
 
 static int endpoint_close(struct fid *fid)
 {
-    struct endpoint *endpoint = ENDPOINT;
+    struct ofi_endpoint *endpoint = ENDPOINT;
     struct domain *domain = endpoint->domain;
 
     domain_lock(domain);
@@ -225,7 +226,7 @@ static int endpoint_close(struct fid *fid)
 }
 
 /* Numbers are taken in turn, so that a new endpoint does not get a closed one's messages. */
-static bool take_number(struct domain *domain, struct endpoint *endpoint)
+static bool take_number(struct domain *domain, struct ofi_endpoint *endpoint)
 {
     for (int tried = 0; tried < OFI_ENDPOINTS; tried++) {
         endpoint->number = domain->last_endpoint++ % OFI_ENDPOINTS;
@@ -251,7 +252,7 @@ int endpoint_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **
 
     if (!info || (info->ep_attr && info->ep_attr->type != FI_EP_RDM))
         return -FI_EINVAL;
-    struct endpoint *endpoint =
+    struct ofi_endpoint *endpoint =
         domain_new_child(domain, sizeof *endpoint, (struct fid){FI_CLASS_EP, context, &fid_ops});
 
     if (!endpoint)

@@ -11,30 +11,31 @@ enum {
 
 static int by_address(const void *one, const void *other)
 {
-    const struct link *a = one, *b = other;
+    const struct ofi_link *a = one, *b = other;
 
     return (a->address > b->address) - (a->address < b->address);
 }
 
-struct link *link_to(struct domain *domain, shfi_address address)
+struct ofi_link *link_to(struct domain *domain, shfi_address address)
 {
-    struct link **found = tfind(&(struct link){.address = address}, &domain->links, by_address);
-    struct link *link = found ? *found : malloc(sizeof *link);
+    struct ofi_link **found =
+        tfind(&(struct ofi_link){.address = address}, &domain->links, by_address);
+    struct ofi_link *link = found ? *found : malloc(sizeof *link);
 
     if (found || !link)
         return link;
-    *link = (struct link){.address = address,
-                          .is_remote = (address ^ shfi_window_address(domain->window)) &
-                                       SHFI_ADDRESS(ISR_BITS, 0),
-                          .source = ++domain->link_count * OFI_ENDPOINTS,
-                          .cleared = STAILQ_HEAD_INITIALIZER(link->cleared)};
+    *link = (struct ofi_link){.address = address,
+                              .is_remote = (address ^ shfi_window_address(domain->window)) &
+                                           SHFI_ADDRESS(ISR_BITS, 0),
+                              .source = ++domain->link_count * OFI_ENDPOINTS,
+                              .cleared = STAILQ_HEAD_INITIALIZER(link->cleared)};
     if (tsearch(link, &domain->links, by_address))
         return link;
     free(link);
     return NULL;
 }
 
-int link_connect(struct domain *domain, struct link *link)
+int link_connect(struct domain *domain, struct ofi_link *link)
 {
     if (link->error)
         return link->error;
@@ -47,7 +48,7 @@ int link_connect(struct domain *domain, struct link *link)
 }
 
 /* A receive from a window that has only closed is left for the program to cancel. */
-void link_fail(struct domain *domain, struct link *link, int error)
+void link_fail(struct domain *domain, struct ofi_link *link, int error)
 {
     shfi_peer_close(link->peer);
     link->peer = NULL;
@@ -68,7 +69,7 @@ void link_fail(struct domain *domain, struct link *link, int error)
         domain_report_to_btl(domain, error);
 }
 
-bool link_post(struct domain *domain, struct link *link, uint32_t label, const void *data,
+bool link_post(struct domain *domain, struct ofi_link *link, uint32_t label, const void *data,
                size_t length, const struct op *op)
 {
     if (shfi_peer_post(link->peer, label, data, length, op_cookie(op)) != -ENOMEM)
@@ -77,7 +78,8 @@ bool link_post(struct domain *domain, struct link *link, uint32_t label, const v
     return false;
 }
 
-void link_tell(struct domain *domain, struct link *link, uint32_t label, struct ofi_heading heading)
+void link_tell(struct domain *domain, struct ofi_link *link, uint32_t label,
+               struct ofi_heading heading)
 {
     if (!link->peer)
         return;
@@ -103,10 +105,10 @@ void link_tell(struct domain *domain, struct link *link, uint32_t label, struct 
  * A window that has called us. One that we cannot remember is hung up on, and so gets an error. One
  * that sent no message is first heard of when it has gone, and is not to be called back.
  */
-static __rte_noinline struct link *meet(struct domain *domain, const struct shfi_event *event)
+static __rte_noinline struct ofi_link *meet(struct domain *domain, const struct shfi_event *event)
 {
     shfi_peer *peer = event->peer;
-    struct link *link = link_to(domain, shfi_peer_address(peer));
+    struct ofi_link *link = link_to(domain, shfi_peer_address(peer));
 
     if (link && !link->peer && event->kind == SHFI_EVENT_GONE)
         return link;
@@ -116,7 +118,7 @@ static __rte_noinline struct link *meet(struct domain *domain, const struct shfi
     return NULL;
 }
 
-static __rte_noinline void take_notice(struct domain *domain, struct link *link,
+static __rte_noinline void take_notice(struct domain *domain, struct ofi_link *link,
                                        const struct shfi_event *event)
 {
     if (event->kind == SHFI_EVENT_GONE)
@@ -127,7 +129,7 @@ static __rte_noinline void take_notice(struct domain *domain, struct link *link,
         send_has_left(domain, domain->ops[event->cookie]);
 }
 
-static inline bool take_message(struct domain *domain, struct link *link,
+static inline bool take_message(struct domain *domain, struct ofi_link *link,
                                 const struct shfi_event *event)
 {
     const enum ofi_kind kind = event->tag & OFI_KIND_BITS;
@@ -148,7 +150,7 @@ bool domain_progress(struct domain *domain, int timeout_ms)
     const int count = shfi_window_poll(domain->window, events,
                                        domain->was_idle ? 1 : EVENTS_PER_POLL, timeout_ms);
     const shfi_peer *peer = NULL;
-    struct link *link = NULL;
+    struct ofi_link *link = NULL;
 
     for (const struct shfi_event *event = events; event < events + count; event++) {
         if (event->peer != peer) {

@@ -4,10 +4,10 @@
 /* MPI's three calls each get a copy of the whole path, fitted to their arguments. */
 #define FOR_MPI __attribute__((flatten))
 
-#define ENDPOINT ((struct endpoint *)ep)
+#define ENDPOINT ((struct ofi_endpoint *)ep)
 #define ONE(buffer, length) &(struct iovec){(void *)(buffer), length}, 1
-#define SEND(...) send_start(ENDPOINT, &(struct call){__VA_ARGS__})
-#define RECEIVE(...) receive_start(ENDPOINT, &(struct call){__VA_ARGS__})
+#define SEND(...) send_start(ENDPOINT, &(struct ofi_call){__VA_ARGS__})
+#define RECEIVE(...) receive_start(ENDPOINT, &(struct ofi_call){__VA_ARGS__})
 
 static ssize_t recv_one(struct fid_ep *ep, void *buffer, size_t length, void *desc, fi_addr_t from,
                         void *context)

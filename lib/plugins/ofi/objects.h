@@ -46,8 +46,8 @@ struct op {
     bool is_kept;   /* a message, not a receive */
     bool is_queued; /* to be matched */
     bool discards;
-    struct endpoint *endpoint; /* NULL if nobody is to hear of it */
-    struct link *link;
+    struct ofi_endpoint *endpoint; /* NULL if nobody is to hear of it */
+    struct ofi_link *link;
     uint8_t *buffer;
     size_t room;
     size_t filled;
@@ -63,7 +63,7 @@ struct op {
 STAILQ_HEAD(ops, op);
 
 /* Another window, or our own. It lasts as long as the domain. */
-struct link {
+struct ofi_link {
     shfi_address address;
     shfi_peer *peer; /* NULL until it is used, and after it has failed */
     int error;
@@ -93,7 +93,7 @@ struct domain {
     uint64_t link_count;
     unsigned last_endpoint;
     pthread_mutex_t lock;
-    struct endpoint *endpoints[OFI_ENDPOINTS];
+    struct ofi_endpoint *endpoints[OFI_ENDPOINTS];
 };
 
 struct fabric {
@@ -109,12 +109,12 @@ struct av {
     size_t room;
     size_t first_free; /* none before it is */
     struct av_entry {
-        struct link *link; /* NULL if it is free */
+        struct ofi_link *link; /* NULL if it is free */
         unsigned endpoint;
     } *entries;
 };
 
-struct cq {
+struct ofi_cq {
     struct fid_cq fid;
     struct domain *domain;
     unsigned users;
@@ -135,7 +135,7 @@ struct counter {
 
 /* An endpoint's sending or its receiving. */
 struct side {
-    struct cq *cq;
+    struct ofi_cq *cq;
     uint64_t always; /* FI_COMPLETION, unless the queue is selective */
     uint64_t flags;  /* of the calls that take none */
 };
@@ -148,7 +148,7 @@ enum {
     COUNTED_KINDS
 };
 
-struct endpoint {
+struct ofi_endpoint {
     struct fid_ep fid;
     struct domain *domain;
     struct av *av;
@@ -183,7 +183,8 @@ static inline struct op *op_of(struct match_entry *entry)
 }
 
 /* NULL if the address is not in the endpoint's vector. */
-static inline const struct av_entry *av_entry_of(const struct endpoint *endpoint, fi_addr_t address)
+static inline const struct av_entry *av_entry_of(const struct ofi_endpoint *endpoint,
+                                                 fi_addr_t address)
 {
     const struct av *av = endpoint->av;
 

@@ -24,7 +24,7 @@ struct op *op_make(struct domain *domain)
 void domain_report_to_btl(struct domain *domain, int error)
 {
     for (unsigned number = 0; domain->serves_btl && number < OFI_ENDPOINTS; number++) {
-        struct endpoint *endpoint = domain->endpoints[number];
+        struct ofi_endpoint *endpoint = domain->endpoints[number];
         struct op *op = endpoint ? op_new(domain, endpoint, FI_SEND, 0, NULL) : NULL;
 
         if (op)

@@ -42,7 +42,7 @@ const char *ofi_strerror(int error, char *text, size_t room)
 
 /* Every control call completes at once, so an event queue is always empty. */
 
-struct eq {
+struct ofi_eq {
     struct fid_eq fid;
     struct fabric *fabric;
 };
@@ -73,7 +73,7 @@ static const char *eq_strerror(struct fid_eq *fid, int error, const void *data, 
 
 static int eq_close(struct fid *fid)
 {
-    ((struct eq *)fid)->fabric->children--;
+    ((struct ofi_eq *)fid)->fabric->children--;
     free(fid);
     return 0;
 }
@@ -87,11 +87,11 @@ static int eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fi
 
     if (attr->flags & FI_WRITE || attr->wait_obj > FI_WAIT_UNSPEC)
         return -FI_ENOSYS;
-    struct eq *eq = malloc(sizeof *eq);
+    struct ofi_eq *eq = malloc(sizeof *eq);
 
     if (!eq)
         return -FI_ENOMEM;
-    *eq = (struct eq){{{FI_CLASS_EQ, context, &fid_ops}, &ops}, (struct fabric *)fabric};
+    *eq = (struct ofi_eq){{{FI_CLASS_EQ, context, &fid_ops}, &ops}, (struct fabric *)fabric};
     eq->fabric->children++;
     *result = &eq->fid;
     return 0;

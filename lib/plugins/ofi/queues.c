@@ -30,7 +30,7 @@ static __rte_noinline void yield_unless_others_have(struct domain *domain)
     switches = switches_so_far();
     if (crowded && switches != before)
         return;
-    patience_yield(&(struct patience){0}, &crowded);
+    backoff_yield(&(struct backoff){0}, &crowded);
     switches = switches_so_far();
     atomic_store_explicit(&domain->crowded, crowded, memory_order_relaxed);
 }
@@ -96,7 +96,7 @@ static bool can_wait_by(enum fi_wait_obj object)
  * that. But sends that complete at once must not keep it from ever polling. */
 static ssize_t cq_read(struct fid_cq *fid, void *entries, size_t most)
 {
-    struct cq *cq = (struct cq *)fid;
+    struct ofi_cq *cq = (struct ofi_cq *)fid;
     struct domain *domain = cq->domain;
     size_t count = 0;
     struct op *op;
@@ -128,7 +128,7 @@ static ssize_t cq_read(struct fid_cq *fid, void *entries, size_t most)
 static ssize_t cq_wait(struct fid_cq *fid, void *entries, size_t most, const void *condition,
                        int timeout_ms)
 {
-    struct cq *cq = (struct cq *)fid;
+    struct ofi_cq *cq = (struct ofi_cq *)fid;
     const uint64_t start = now_ns();
     ssize_t result;
 
@@ -158,7 +158,7 @@ static ssize_t cq_wait_from(struct fid_cq *fid, void *entries, size_t most, fi_a
 
 static ssize_t cq_read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry, uint64_t flags)
 {
-    struct cq *cq = (struct cq *)fid;
+    struct ofi_cq *cq = (struct ofi_cq *)fid;
 
     domain_lock(cq->domain);
     struct op *op = STAILQ_FIRST(&cq->completions);
@@ -180,7 +180,7 @@ static ssize_t cq_read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry, 
 
 static int cq_signal(struct fid_cq *fid)
 {
-    atomic_store(&((struct cq *)fid)->signalled, true);
+    atomic_store(&((struct ofi_cq *)fid)->signalled, true);
     return 0;
 }
 
@@ -192,7 +192,7 @@ static const char *cq_strerror(struct fid_cq *fid, int error, const void *data, 
 
 static int cq_close(struct fid *fid)
 {
-    struct cq *cq = (struct cq *)fid;
+    struct ofi_cq *cq = (struct ofi_cq *)fid;
 
     domain_lock(cq->domain);
     for (struct op *op; !cq->users && (op = STAILQ_FIRST(&cq->completions));
@@ -214,8 +214,8 @@ int cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **
 
     if ((unsigned)attr->format >= RTE_DIM(entry_bytes) || !can_wait_by(attr->wait_obj))
         return -FI_ENOSYS;
-    struct cq *cq = domain_new_child((struct domain *)domain, sizeof *cq,
-                                     (struct fid){FI_CLASS_CQ, context, &fid_ops});
+    struct ofi_cq *cq = domain_new_child((struct domain *)domain, sizeof *cq,
+                                         (struct fid){FI_CLASS_CQ, context, &fid_ops});
 
     if (!cq)
         return -FI_ENOMEM;

@@ -127,7 +127,7 @@ static inline struct op *take_receive(struct domain *domain, struct op *receive,
     return receive;
 }
 
-static void clear(struct domain *domain, struct op *op, struct link *link)
+static void clear(struct domain *domain, struct op *op, struct ofi_link *link)
 {
     op->state = OP_FILLING;
     op->link = link;
@@ -145,7 +145,7 @@ static void clear(struct domain *domain, struct op *op, struct link *link)
 static void take_kept(struct domain *domain, struct op *op, struct op *kept)
 {
     const enum op_state state = kept->state;
-    struct link *link = kept->link;
+    struct ofi_link *link = kept->link;
 
     describe(op, kept->label, &kept->heading);
     if (state != OP_OFFERED)
@@ -166,7 +166,7 @@ static void take_kept(struct domain *domain, struct op *op, struct op *kept)
 /* What comes. */
 
 /* A message that no receive has matched. With no endpoint, its bytes are only to be passed over. */
-static __rte_noinline struct op *keep(struct domain *domain, struct endpoint *endpoint,
+static __rte_noinline struct op *keep(struct domain *domain, struct ofi_endpoint *endpoint,
                                       uint32_t label, struct match_key key, size_t length)
 {
     const bool has_bytes = endpoint && (label & OFI_KIND_BITS) != OFI_OFFER;
@@ -185,7 +185,7 @@ static __rte_noinline struct op *keep(struct domain *domain, struct endpoint *en
     return op;
 }
 
-static inline void has_all(struct domain *domain, struct link *link, struct op *op)
+static inline void has_all(struct domain *domain, struct ofi_link *link, struct op *op)
 {
     const struct ofi_heading receipt = {.send = op->heading.send};
     const enum ofi_kind answer = op->endpoint ? OFI_RECEIPT : OFI_REFUSAL;
@@ -201,12 +201,12 @@ static inline void has_all(struct domain *domain, struct link *link, struct op *
         link_tell(domain, link, answer, receipt);
 }
 
-static inline bool take_heading(struct domain *domain, struct link *link,
+static inline bool take_heading(struct domain *domain, struct ofi_link *link,
                                 const struct shfi_event *event, const struct ofi_heading *heading)
 {
     const uint32_t label = event->tag;
     const enum ofi_kind kind = label & OFI_KIND_BITS;
-    struct endpoint *endpoint = domain->endpoints[(label >> OFI_TO_SHIFT) % OFI_ENDPOINTS];
+    struct ofi_endpoint *endpoint = domain->endpoints[(label >> OFI_TO_SHIFT) % OFI_ENDPOINTS];
     const struct match_key key = {link->source + (label >> OFI_FROM_SHIFT), heading->tag, 0};
 
     if (unlikely(!endpoint && kind == OFI_OFFER)) {
@@ -236,7 +236,7 @@ static inline bool take_heading(struct domain *domain, struct link *link,
     return true;
 }
 
-static inline bool take_piece(struct domain *domain, struct link *link,
+static inline bool take_piece(struct domain *domain, struct ofi_link *link,
                               const struct shfi_event *event, bool is_eager)
 {
     struct op *op = is_eager ? link->filling : STAILQ_FIRST(&link->cleared);
@@ -275,7 +275,7 @@ static inline uint64_t read_once(const uint64_t *word)
     return *(const volatile uint64_t *)word;
 }
 
-bool receive_take(struct domain *domain, struct link *link, const struct shfi_event *event)
+bool receive_take(struct domain *domain, struct ofi_link *link, const struct shfi_event *event)
 {
     const enum ofi_kind kind = event->tag & OFI_KIND_BITS;
     const bool is_short = kind == OFI_SHORT;
@@ -363,7 +363,7 @@ static inline void post(struct domain *domain, struct op *op, struct match_key k
         enqueue(op, OP_POSTED, key);
 }
 
-ssize_t receive_start(struct endpoint *endpoint, const struct call *call)
+ssize_t receive_start(struct ofi_endpoint *endpoint, const struct ofi_call *call)
 {
     struct domain *domain = endpoint->domain;
     const bool is_directed = endpoint->is_directed && call->address != FI_ADDR_UNSPEC &&

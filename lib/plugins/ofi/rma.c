@@ -4,19 +4,19 @@
 
 #include "plugins/ofi/transfer.h"
 
-#define ENDPOINT ((struct endpoint *)ep)
+#define ENDPOINT ((struct ofi_endpoint *)ep)
 #define MOST_OFFSET (UINT64_C(1) << 40) /* past it, an offset would change the key */
 
 /* Regions. */
 
-struct region {
+struct ofi_region {
     struct fid_mr fid;
     struct domain *domain;
 };
 
 static int region_close(struct fid *fid)
 {
-    struct region *region = (struct region *)fid;
+    struct ofi_region *region = (struct ofi_region *)fid;
 
     domain_lock(region->domain);
     if (region->fid.key)
@@ -38,7 +38,7 @@ static int region_open(struct fid *fid, const void *base, size_t bytes, uint64_t
         return offset ? -FI_EINVAL : -FI_EBADFLAGS;
     if (rights == (SHFI_ALLOW_READ | SHFI_ALLOW_WRITE) && (uintptr_t)base % sizeof(uint64_t) == 0)
         rights = SHFI_ALLOW_ALL;
-    struct region *region =
+    struct ofi_region *region =
         domain_new_child(domain, sizeof *region, (struct fid){FI_CLASS_MR, context, &ops});
 
     if (!region)
@@ -81,7 +81,7 @@ struct fi_ops_mr region_ops = {sizeof region_ops, region_open, region_open_iov, 
 
 /* Any one-sided operation. */
 
-struct access {
+struct ofi_access {
     uint64_t kind; /* FI_RMA or FI_ATOMIC, and FI_READ or FI_WRITE */
     fi_addr_t to;
     uint64_t offset;
@@ -94,7 +94,7 @@ struct access {
     struct shfi_atomic atomic;
 };
 
-static int issue(struct op *op, const struct access *access)
+static int issue(struct op *op, const struct ofi_access *access)
 {
     shfi_peer *peer = op->link->peer;
     const shfi_key remote = access->key + access->offset;
@@ -118,7 +118,7 @@ static int issue(struct op *op, const struct access *access)
     return shfi_peer_put(peer, remote, op->buffer, op->room, 0, op_cookie(op));
 }
 
-static ssize_t start(struct endpoint *endpoint, const struct access *access)
+static ssize_t start(struct ofi_endpoint *endpoint, const struct ofi_access *access)
 {
     struct domain *domain = endpoint->domain;
 
@@ -152,7 +152,7 @@ static ssize_t start(struct endpoint *endpoint, const struct access *access)
 /* This host is little-endian, so a word's low bytes are its first. */
 void rma_is_done(struct domain *domain, struct op *op, int status)
 {
-    struct link *link = op->link;
+    struct ofi_link *link = op->link;
     const struct ofi_heading heading = op->heading;
     const uint32_t label = status ? 0 : op->label;
 
@@ -170,15 +170,15 @@ static ssize_t transfer(struct fid_ep *ep, uint64_t direction, const struct fi_m
 {
     if (msg->iov_count != 1 || msg->rma_iov_count != 1 || msg->rma_iov->len < msg->msg_iov->iov_len)
         return -FI_EINVAL;
-    return start(ENDPOINT,
-                 &(struct access){FI_RMA | direction, msg->addr, msg->rma_iov->addr,
-                                  msg->rma_iov->key, msg->msg_iov->iov_base, msg->msg_iov->iov_len,
-                                  flags, msg->context, .data = msg->data});
+    return start(ENDPOINT, &(struct ofi_access){FI_RMA | direction, msg->addr, msg->rma_iov->addr,
+                                                msg->rma_iov->key, msg->msg_iov->iov_base,
+                                                msg->msg_iov->iov_len, flags, msg->context,
+                                                .data = msg->data});
 }
 
 #define RMA(direction, ...)                                                                        \
-    start(ENDPOINT, &(struct access){FI_RMA | (direction), to, offset, key, (void *)buffer,        \
-                                     length, __VA_ARGS__})
+    start(ENDPOINT, &(struct ofi_access){FI_RMA | (direction), to, offset, key, (void *)buffer,    \
+                                         length, __VA_ARGS__})
 
 static ssize_t read_one(struct fid_ep *ep, void *buffer, size_t length, void *desc, fi_addr_t to,
                         uint64_t offset, uint64_t key, void *context)
@@ -314,15 +314,15 @@ static ssize_t compare_msg(struct fid_ep *ep, const struct fi_msg_atomic *msg,
         (!only_reads && msg->iov_count != 1) || compares != !!compare || olds != !!old)
         return -FI_EMSGSIZE;
     const size_t bytes = type_bytes(msg->datatype);
-    struct access access = {FI_ATOMIC | (old ? FI_READ : FI_WRITE),
-                            msg->addr,
-                            msg->rma_iov->addr,
-                            msg->rma_iov->key,
-                            old ? old->addr : NULL,
-                            bytes,
-                            flags,
-                            msg->context,
-                            .atomic = {.bytes = bytes, .op = op}};
+    struct ofi_access access = {FI_ATOMIC | (old ? FI_READ : FI_WRITE),
+                                msg->addr,
+                                msg->rma_iov->addr,
+                                msg->rma_iov->key,
+                                old ? old->addr : NULL,
+                                bytes,
+                                flags,
+                                msg->context,
+                                .atomic = {.bytes = bytes, .op = op}};
 
     if (!only_reads)
         memcpy(&access.atomic.value, msg->msg_iov->addr, bytes);

@@ -3,14 +3,14 @@
 
 #include "plugins/ofi/transfer.h"
 
-static inline void gather(uint8_t *to, const struct call *call)
+static inline void gather(uint8_t *to, const struct ofi_call *call)
 {
     for (size_t i = 0; i < call->iov_count; to += call->iov[i++].iov_len)
         copy_bytes(to, call->iov[i].iov_base, call->iov[i].iov_len);
 }
 
 /* 0, -EAGAIN or the window's error. */
-static inline int send_short(shfi_peer *peer, uint32_t label, const struct call *call,
+static inline int send_short(shfi_peer *peer, uint32_t label, const struct ofi_call *call,
                              size_t length)
 {
     alignas(CACHE_LINE_BYTES) uint8_t message[SHFI_SHORT_MAX];
@@ -33,8 +33,8 @@ static int send_heading(struct op *op, enum ofi_kind kind)
  * Posts a message that is long, wants a receipt or found no room. The operation has its link and
  * label. If this fails, nothing has been sent or else the link has failed.
  */
-static __rte_noinline int send_later(struct domain *domain, struct op *op, const struct call *call,
-                                     size_t length)
+static __rte_noinline int send_later(struct domain *domain, struct op *op,
+                                     const struct ofi_call *call, size_t length)
 {
     const bool offers = length > OFI_EAGER_MAX || call->flags & FI_MATCH_COMPLETE;
 
@@ -55,8 +55,8 @@ static __rte_noinline int send_later(struct domain *domain, struct op *op, const
     return 0;
 }
 
-static inline ssize_t send_to(struct endpoint *endpoint, const struct av_entry *to,
-                              const struct call *call, size_t length)
+static inline ssize_t send_to(struct ofi_endpoint *endpoint, const struct av_entry *to,
+                              const struct ofi_call *call, size_t length)
 {
     struct domain *domain = endpoint->domain;
     const uint32_t label = endpoint->number << OFI_FROM_SHIFT | to->endpoint << OFI_TO_SHIFT |
@@ -96,7 +96,7 @@ static inline ssize_t send_to(struct endpoint *endpoint, const struct av_entry *
     return error;
 }
 
-ssize_t send_start(struct endpoint *endpoint, const struct call *call)
+ssize_t send_start(struct ofi_endpoint *endpoint, const struct ofi_call *call)
 {
     struct domain *domain = endpoint->domain;
     size_t length = 0;
@@ -130,7 +130,7 @@ void send_has_left(struct domain *domain, struct op *op)
 }
 
 /* A receipt may be read before the event that says that its message has left. */
-bool send_take_answer(struct domain *domain, struct link *link, enum ofi_kind kind,
+bool send_take_answer(struct domain *domain, struct ofi_link *link, enum ofi_kind kind,
                       const struct ofi_heading *heading)
 {
     struct op *op = heading->send < domain->op_count ? domain->ops[heading->send] : NULL;

@@ -8,7 +8,7 @@
 struct op *op_make(struct domain *domain);
 
 /* NULL if there is no memory. `flags` are the call's, and `kind` is for its completion. */
-static inline struct op *op_new(struct domain *domain, struct endpoint *endpoint, uint64_t kind,
+static inline struct op *op_new(struct domain *domain, struct ofi_endpoint *endpoint, uint64_t kind,
                                 uint64_t flags, void *context)
 {
     struct op *op = STAILQ_FIRST(&domain->spare);
@@ -46,7 +46,7 @@ static inline bool op_allocate(struct op *op, size_t bytes)
     return op->buffer;
 }
 
-static inline void endpoint_count(const struct endpoint *endpoint, uint64_t kind, int error)
+static inline void endpoint_count(const struct ofi_endpoint *endpoint, uint64_t kind, int error)
 {
     struct counter *counter = endpoint->counters[kind & FI_SEND   ? COUNTS_SENDS
                                                  : kind & FI_RECV ? COUNTS_RECEIVES
@@ -60,8 +60,8 @@ static inline void endpoint_count(const struct endpoint *endpoint, uint64_t kind
 /* Queues its completion, or frees it. `error` is 0 or one of libfabric's, negative. */
 static inline void op_complete(struct domain *domain, struct op *op, int error)
 {
-    struct endpoint *endpoint = op->endpoint;
-    struct cq *cq = NULL;
+    struct ofi_endpoint *endpoint = op->endpoint;
+    struct ofi_cq *cq = NULL;
 
     if (likely(endpoint)) {
         endpoint_count(endpoint, op->result.flags, error);
@@ -93,14 +93,14 @@ void domain_report_to_btl(struct domain *domain, int error) __attribute__((cold)
 #define NO_OP_COOKIE UINT64_MAX
 
 /* NULL if there is no memory. */
-struct link *link_to(struct domain *domain, shfi_address address);
-int link_connect(struct domain *domain, struct link *link);
+struct ofi_link *link_to(struct domain *domain, shfi_address address);
+int link_connect(struct domain *domain, struct ofi_link *link);
 
 /* Fails all that is under way on it, and all that follows. */
-void link_fail(struct domain *domain, struct link *link, int error);
+void link_fail(struct domain *domain, struct ofi_link *link, int error);
 
 /* The link has a peer if this gives 0. */
-static inline int link_ready(struct domain *domain, struct link *link)
+static inline int link_ready(struct domain *domain, struct ofi_link *link)
 {
     return likely(link->peer) ? 0 : link_connect(domain, link);
 }
@@ -109,11 +109,11 @@ static inline int link_ready(struct domain *domain, struct link *link)
  * Posts bytes that the peer will wait for. False if there is no memory, and then the link has
  * failed. If the peer has gone, its last event will fail the link, after all that it had sent.
  */
-bool link_post(struct domain *domain, struct link *link, uint32_t label, const void *data,
+bool link_post(struct domain *domain, struct ofi_link *link, uint32_t label, const void *data,
                size_t length, const struct op *op);
 
 /* Sends a heading by itself, now or later. If it cannot, the link fails. */
-void link_tell(struct domain *domain, struct link *link, uint32_t label,
+void link_tell(struct domain *domain, struct ofi_link *link, uint32_t label,
                struct ofi_heading heading);
 
 /* Polls the window, for up to timeout_ms. True if anything happened. */
@@ -122,7 +122,7 @@ bool domain_progress(struct domain *domain, int timeout_ms);
 /* send.c */
 
 /* A send, a receive or a one-sided operation, as the program gave it. */
-struct call {
+struct ofi_call {
     const struct iovec *iov;
     size_t iov_count;
     fi_addr_t address;
@@ -140,17 +140,17 @@ struct call {
  */
 #define SENDS_AT_ONCE (UINT64_C(1) << 60)
 
-ssize_t send_start(struct endpoint *endpoint, const struct call *call);
+ssize_t send_start(struct ofi_endpoint *endpoint, const struct ofi_call *call);
 
 /* These take a window's events. False if the peer has broken the protocol. */
-bool send_take_answer(struct domain *domain, struct link *link, enum ofi_kind kind,
+bool send_take_answer(struct domain *domain, struct ofi_link *link, enum ofi_kind kind,
                       const struct ofi_heading *heading);
 void send_has_left(struct domain *domain, struct op *op);
 
 /* receive.c */
 
-ssize_t receive_start(struct endpoint *endpoint, const struct call *call);
-bool receive_take(struct domain *domain, struct link *link, const struct shfi_event *event);
+ssize_t receive_start(struct ofi_endpoint *endpoint, const struct ofi_call *call);
+bool receive_take(struct domain *domain, struct ofi_link *link, const struct shfi_event *event);
 
 /* For a receive or a kept message in any state. */
 void receive_fail(struct domain *domain, struct op *op, int error);

@@ -85,7 +85,7 @@ static void announce(void *owner, struct eq *eq)
     if (eq->descriptor >= 0)
         readiness_set(eq->descriptor, eq_has_events(eq));
     else
-        server_nudge(&((struct device *)owner)->server);
+        server_wake(&((struct device *)owner)->server);
 }
 
 /* Running it. */
@@ -138,7 +138,7 @@ static void wake_if_needed(struct device *device)
     atomic_store_explicit(&device->is_needed, is_needed, memory_order_relaxed);
     if (device->sleeps_until ? sleep_must_end(device) : is_needed && !was_needed) {
         device->sleeps_until = 0;
-        standin_nudge(&device->standin);
+        worker_wake(&device->worker);
     }
 }
 
@@ -242,10 +242,10 @@ static void say_goodbye(struct device *device)
 
 static bool is_called_away(struct device *device)
 {
-    return atomic_load(&device->standin.stopping) || atomic_load(&device->is_exiting);
+    return atomic_load(&device->worker.stopping) || atomic_load(&device->is_exiting);
 }
 
-static struct standin_rest take_turn(void *object, bool readable)
+static struct worker_rest take_turn(void *object, bool readable)
 {
     struct device *device = object;
     uint64_t spin_until = 0;
@@ -270,16 +270,16 @@ static struct standin_rest take_turn(void *object, bool readable)
 
         device_unlock(device);
         if (wake_at)
-            return (struct standin_rest){
+            return (struct worker_rest){
                 wake_at > now ? (int)((wake_at - now - 1) / MILLISECOND) + 1 : 0, true};
     }
     atomic_store(&device->sockets_due, true);
-    return (struct standin_rest){STAND_BY_MS, false};
+    return (struct worker_rest){STAND_BY_MS, false};
 }
 
 /* Opening and closing. */
 
-static int take_seat(struct device *device)
+static int open_endpoint(struct device *device)
 {
     struct endpoint *endpoint = &device->endpoint;
 
@@ -302,10 +302,10 @@ static int take_seat(struct device *device)
                                         &(struct epoll_event){.events = EPOLLIN}))
         error = fail_errno("cannot watch the device's sockets");
     if (!error)
-        error = standin_start(&device->standin, "shfi-verbs", device->events, take_turn, device);
+        error = worker_start(&device->worker, "shfi-verbs", device->events, take_turn, device);
     if (!error && (error = server_open(&device->server, &device->engine.table, &device->folder,
                                        device->engine.window)))
-        standin_stop(&device->standin);
+        worker_stop(&device->worker);
     if (error) {
         local_close(device);
         endpoint_close(endpoint);
@@ -354,7 +354,7 @@ static void await_goodbye(void *object)
     if (device_locks_held)
         return;
     atomic_store(&device->is_exiting, true);
-    standin_nudge(&device->standin);
+    worker_wake(&device->worker);
     while (atomic_load(&device->is_exiting) && now_ns() < deadline)
         usleep(GOODBYE_POLL_US);
 }
@@ -363,11 +363,12 @@ static int prepare_qp1(struct device *device)
 {
     TAILQ_INIT(&device->mads);
     TAILQ_INIT(&device->spare_mads);
-    device->cm = (struct cm){&device->engine, qp1_send, .patience = CM_DEFAULT_TIMEOUT, NEVER};
+    device->cm =
+        (struct cm){&device->engine, qp1_send, .connect_timeout = CM_DEFAULT_TIMEOUT, NEVER};
     device->agent = (struct agent){&device->engine, qp1_send, &services_agent_ops, .due = NEVER};
     const int error = services_init(&device->services);
 
-    return error ? error : timeout_from_environment(&device->cm.patience);
+    return error ? error : timeout_from_environment(&device->cm.connect_timeout);
 }
 
 int device_open(struct device **result)
@@ -392,19 +393,19 @@ int device_open(struct device **result)
     error = error ? error : tap_open(&device->tap);
     device->engine.loses_locally = device->tap.loss > 0;
     if (error || (error = gids_read(&device->engine.port)) ||
-        (error = folder_open(&device->folder, NULL, NULL, 0)) || (error = take_seat(device))) {
+        (error = folder_open(&device->folder, NULL, NULL, 0)) || (error = open_endpoint(device))) {
         destroy(device);
         return error;
     }
-    last_rite_add(&device->goodbye, await_goodbye, device);
+    exit_hook_add(&device->goodbye, await_goodbye, device);
     *result = device;
     return 0;
 }
 
 void device_close(struct device *device)
 {
-    last_rite_remove(&device->goodbye);
-    standin_stop(&device->standin);
+    exit_hook_remove(&device->goodbye);
+    worker_stop(&device->worker);
     device->sleeps_until = 0;
     server_close(&device->server);
     udp_drain(device, now_ns() + LONGEST_GOODBYE);

@@ -125,7 +125,7 @@ struct device {
     uint8_t *answer; /* a question, to be overwritten with its answer; or NULL */
     struct cm cm;
     struct agent agent;
-    struct last_rite goodbye;
+    struct exit_hook goodbye;
     atomic_bool is_exiting; /* until the thread has said goodbye for the process */
 
     /* The thread's. */
@@ -138,7 +138,7 @@ struct device {
     uint64_t sleeps_until; /* 0 unless it is asleep, and waits to be rung */
     unsigned wakings;      /* the poller's, when it fell asleep */
     uint64_t watchful_until;
-    struct standin standin;
+    struct worker worker;
     struct server server;
     struct engine engine;
 };

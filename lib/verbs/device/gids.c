@@ -21,13 +21,13 @@ static uint32_t vlan_of(const char *interface)
 
 int gids_read(struct port_box *port)
 {
-    struct offer offer;
-    int error = offer_make(&offer);
+    struct host_addresses offer;
+    int error = host_addresses_read(&offer);
     const unsigned count = error ? 0 : RTE_MIN(offer.count, ROCE_GIDS - 1U);
 
     *port = (struct port_box){.is_up = true, .mtu = IBV_MTU_4096};
     for (unsigned i = 0; i < count; i++) {
-        const struct offered *offered = &offer.addresses[i];
+        const struct host_address *offered = &offer.addresses[i];
 
         port->gids[i] = (struct gid_entry){offered->address, if_nametoindex(offered->interface),
                                            vlan_of(offered->interface)};

@@ -13,11 +13,12 @@ static struct neighbour *new_neighbour(struct device *device, uint64_t address)
 
     if (!neighbour)
         return NULL;
-    channel_init(&neighbour->channel, &(struct call){device->endpoint.address,
-                                                     address,
-                                                     JOB_ID_ROCE,
-                                                     {11, FIFO_MIN_LOG2_LINES, FIFO_MIN_LOG2_LINES},
-                                                     false});
+    channel_init(&neighbour->channel,
+                 &(struct connect_request){device->endpoint.address,
+                                           address,
+                                           JOB_ID_ROCE,
+                                           {11, FIFO_MIN_LOG2_LINES, FIFO_MIN_LOG2_LINES},
+                                           false});
     neighbour->reader = record_reader(&neighbour->channel.in[FIFO_MESSAGES], JOB_ID_ROCE, PACKET_IP,
                                       &device->refusals);
     return device->neighbours[address_window(address)] = neighbour;
@@ -25,7 +26,7 @@ static struct neighbour *new_neighbour(struct device *device, uint64_t address)
 
 static void drop(struct device *device, struct neighbour *neighbour)
 {
-    const unsigned window = address_window(neighbour->channel.call.to);
+    const unsigned window = address_window(neighbour->channel.conn.to);
 
     if (device->neighbours[window] == neighbour) {
         device->neighbours[window] = NULL;
@@ -33,7 +34,7 @@ static void drop(struct device *device, struct neighbour *neighbour)
     }
     if (neighbour->is_written)
         SLIST_REMOVE(&device->written, neighbour, neighbour, entry);
-    endpoint_drop(&device->endpoint, &neighbour->channel, VERDICT_LEFT);
+    endpoint_drop(&device->endpoint, &neighbour->channel, CONN_CLOSED);
     while (neighbour->early_count)
         free(neighbour->early[--neighbour->early_count].iov_base);
     free(neighbour);
@@ -57,24 +58,26 @@ static void succeed(struct device *device, unsigned window)
     qp1_forget_window(device, window);
 }
 
-static enum verdict called(void *owner, const struct call *call, struct channel **channel)
+static enum conn_status connect_requested(void *owner, const struct connect_request *request,
+                                          struct channel **channel)
 {
     struct device *device = owner;
-    struct channel *existing = endpoint_find(&device->endpoint, call->from, JOB_ID_ROCE);
-    enum verdict verdict = endpoint_judge(&device->endpoint, JOB_ID_ROCE, call, existing);
+    struct channel *existing = endpoint_find(&device->endpoint, request->from, JOB_ID_ROCE);
+    enum conn_status status =
+        endpoint_check_request(&device->endpoint, JOB_ID_ROCE, request, existing);
 
-    if (!verdict && !existing && device->neighbours[address_window(call->from)])
-        succeed(device, address_window(call->from));
-    if (!verdict)
-        *channel = existing ? existing : (struct channel *)new_neighbour(device, call->from);
-    return verdict || *channel ? verdict : VERDICT_NO_ROOM;
+    if (!status && !existing && device->neighbours[address_window(request->from)])
+        succeed(device, address_window(request->from));
+    if (!status)
+        *channel = existing ? existing : (struct channel *)new_neighbour(device, request->from);
+    return status || *channel ? status : CONN_NO_ROOM;
 }
 
 static void opened(void *owner, struct channel *channel)
 {
     struct device *device = owner;
     struct neighbour *neighbour = (struct neighbour *)channel;
-    const unsigned window = address_window(channel->call.to);
+    const unsigned window = address_window(channel->conn.to);
 
     neighbour->writer = (struct record_writer){.fifo = &channel->out[FIFO_MESSAGES],
                                                .header = channel_header(channel, PACKET_IP)};
@@ -92,7 +95,7 @@ static void ended(void *owner, struct channel *channel)
 {
     struct device *device = owner;
 
-    device->absent_until[address_window(channel->call.to)] = device->engine.now + ABSENCE;
+    device->absent_until[address_window(channel->conn.to)] = device->engine.now + ABSENCE;
     channel->duties = true;
     poller_heat(&device->endpoint.poller, channel);
 }
@@ -105,17 +108,17 @@ static void inquired(void *owner, uint64_t peer, struct window_report *report)
     report->job = JOB_ID_ROCE;
 }
 
-const struct endpoint_ops local_endpoint_ops = {called, opened, ended, inquired, NULL};
+const struct endpoint_ops local_endpoint_ops = {connect_requested, opened, ended, inquired, NULL};
 
 /* Sending. */
 
-static struct neighbour *call(struct device *device, unsigned window)
+static struct neighbour *request(struct device *device, unsigned window)
 {
     struct neighbour *neighbour = device->engine.now < device->absent_until[window]
                                       ? NULL
                                       : new_neighbour(device, address_of(0, window));
 
-    if (neighbour && endpoint_call(&device->endpoint, &neighbour->channel, now_ns() + ABSENCE)) {
+    if (neighbour && endpoint_connect(&device->endpoint, &neighbour->channel, now_ns() + ABSENCE)) {
         free(neighbour);
         device->neighbours[window] = NULL;
     }
@@ -126,7 +129,7 @@ static struct neighbour *call(struct device *device, unsigned window)
 static __rte_noinline bool look_for_room(struct device *device, unsigned window)
 {
     struct neighbour *neighbour =
-        device->neighbours[window] ? device->neighbours[window] : call(device, window);
+        device->neighbours[window] ? device->neighbours[window] : request(device, window);
 
     if (!neighbour || neighbour->channel.state > CHANNEL_OPEN)
         return true;

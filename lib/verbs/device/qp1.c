@@ -205,7 +205,7 @@ void qp1_run(struct device *device)
 int qp1_ask(struct device *device, uint32_t address, uint8_t *mad)
 {
     const struct mad_route route = {{gids_source_for(address), address, MAD_QPN, 0}, MAD_QKEY};
-    const uint64_t end = now_ns() + device->cm.patience;
+    const uint64_t end = now_ns() + device->cm.connect_timeout;
 
     set_mad_transaction(mad, (uint64_t)device->engine.window << TRANSACTION_WINDOW_SHIFT |
                                  random_word() >> (64 - TRANSACTION_WINDOW_SHIFT));

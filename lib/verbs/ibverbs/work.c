@@ -77,7 +77,7 @@ static int poll_cq(struct ibv_cq *public, int most, struct ibv_wc *entries)
     device_unlock(device);
     empty_polls = count ? 0 : empty_polls + 1;
     if (!count && (crowded || empty_polls % EMPTY_POLLS_PER_YIELD == 0))
-        patience_yield(&(struct patience){0}, &crowded);
+        backoff_yield(&(struct backoff){0}, &crowded);
     return count;
 }
 

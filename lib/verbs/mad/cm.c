@@ -110,7 +110,7 @@ static void wait_for(struct connection *connection, uint64_t gap)
 
 static void be_patient(struct connection *connection)
 {
-    connection->gives_up_at = connection->cm->engine->now + connection->cm->patience;
+    connection->gives_up_at = connection->cm->engine->now + connection->cm->connect_timeout;
 }
 
 static void enter(struct connection *connection, enum cm_state state)

@@ -90,7 +90,7 @@ struct cm {
     struct engine *engine;
     mad_sender *send;
     const struct cm_user *user; /* may be NULL */
-    uint64_t patience;          /* after so much silence the far end is dead */
+    uint64_t connect_timeout;   /* after so much silence the far end is dead */
     uint64_t due;
     uint32_t last_id;
     void *by_id; /* tsearch() trees */

@@ -2,8 +2,8 @@
 #include <arpa/inet.h>
 #include <stdio.h>
 
-#include "net/admin/reports.h"
 #include "verbs/roce/handlers.h"
+#include "verbs/roce/report.h"
 
 HANDLER(adapter_list_qps)
 {

@@ -85,7 +85,7 @@ Test(decode_frames, parcels_of_every_kind_follow_each_other_unpadded)
 
     add_record(&packet, RECORD_WHOLE, "abc", 3);
     set_credit_position(credit, 77);
-    set_call_verdict(call, VERDICT_BUSY);
+    set_call_verdict(call, CONN_BUSY);
     add_parcel(&frame, PARCEL_PACKET, packet.bytes, 32);
     add_parcel(&frame, PARCEL_CREDIT, credit, sizeof credit);
     for (unsigned kind = PARCEL_CALL; kind <= PARCEL_HANG_UP; kind++)

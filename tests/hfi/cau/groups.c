@@ -72,7 +72,7 @@ Test(groups, a_completion_is_an_event_that_wakes_the_descriptor)
 
 static unsigned last_type(int member, uint32_t sequence)
 {
-    const uint8_t *packet = (*groups[member]->peers[0]->channel.slots_out)[7][sequence % 2];
+    const uint8_t *packet = (*groups[member]->peers[0]->channel.cau_entries_out)[7][sequence % 2];
 
     cr_assert(cau_seq_num(packet) == sequence && cau_entry(packet) == sequence % 2 &&
               cau_group_id(packet) == 7);

@@ -84,14 +84,14 @@ static enum cau_reads outcome(void *owner)
     return has_lost ? CAU_READS_LOST : CAU_READS_DONE;
 }
 
-static const struct call call = {.job = 1, .log2_lines = {7, 7, 7}};
+static const struct connect_request request = {.job = 1, .log2_lines = {7, 7, 7}};
 
 static void attach(uint32_t position, unsigned edge)
 {
     struct member *member = &members[position];
     struct channel *channel = &member->channels[edge];
     const uint32_t other = member->unit.tree.plan.neighbours[edge];
-    void *memory = position < other ? untouched(channel_footprint(&call)) : NULL;
+    void *memory = position < other ? untouched(channel_footprint(&request)) : NULL;
 
     for (unsigned far = 0; !memory; far++) {
         if (far == members[other].unit.tree.plan.edge_count)
@@ -99,10 +99,10 @@ static void attach(uint32_t position, unsigned edge)
         if (members[other].unit.tree.plan.neighbours[far] == position)
             memory = members[other].channels[far].memory.base;
     }
-    channel_init(channel, &call);
+    channel_init(channel, &request);
     channel_attach(channel, memory, position > other, position < other);
     channel->memory =
-        (struct memory){position < other ? memory : NULL, channel_footprint(&call), 0};
+        (struct memory){position < other ? memory : NULL, channel_footprint(&request), 0};
     channel->state = CHANNEL_OPEN;
     channel->relayed = !is_local(member, other);
     member->neighbours[edge].wire = (struct rdma_wire){channel, cau_header(channel), &traffic};

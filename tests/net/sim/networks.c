@@ -12,7 +12,7 @@ static struct talker *start_talking(struct world *world, unsigned from, unsigned
 {
     struct talker *caller = world_converse(world, from, to, MESSAGES);
 
-    while (caller->received < MESSAGES / 10 && !caller->verdict)
+    while (caller->received < MESSAGES / 10 && !caller->status)
         world_run(world, 100 * MICROSECOND);
     cr_assert_lt(caller->received, MESSAGES / 2);
     return caller;
@@ -96,7 +96,7 @@ Test(routes, a_path_with_a_smaller_mtu_is_named_as_that)
 
     world->hosts[1].longest_frame = 1500;
     world_run(world, 2 * WORLD_DEAD_AFTER);
-    cr_assert_eq(caller->verdict, VERDICT_SMALL_MTU);
+    cr_assert_eq(caller->status, CONN_SMALL_MTU);
     world_free(world);
 }
 
@@ -109,7 +109,7 @@ Test(keys, a_hub_with_another_key_is_refused_and_counted)
     struct talker *caller = world_converse(world, 0, 1, 1);
 
     world_run(world, 2 * WORLD_DEAD_AFTER);
-    cr_assert_eq(caller->verdict, VERDICT_UNREACHABLE);
+    cr_assert_eq(caller->status, CONN_UNREACHABLE);
     cr_assert(world->hosts[1].counters.wrong_keys > 0 &&
               SLIST_EMPTY(&world->hosts[1].relay->neighbours));
     cr_assert_eq(world->hosts[1].sent_on[0], 0, "it answered a stranger");
@@ -234,7 +234,7 @@ Test(chaos, a_thousand_hubs_keep_their_promises_through_loss_partitions_and_rest
         cr_assert_eq(world->talking, 0, "a window still waits, with SEED=%lu", world->rules.seed);
         for (unsigned i = 0; i < HOSTS; i++) {
             const struct talker *far = callers[i]->partner;
-            bool told = callers[i]->verdict != VERDICT_LEFT || far->verdict != VERDICT_LEFT;
+            bool told = callers[i]->status != CONN_CLOSED || far->status != CONN_CLOSED;
 
             if (!told || (!harmed[i] && !harmed[far->host - world->hosts]))
                 assert_finished(callers[i]);

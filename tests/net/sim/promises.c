@@ -93,7 +93,7 @@ Test(simulation, a_stalled_window_delays_no_other_and_is_not_dead)
     stalled->stalled = true;
     world_run(world, 5 * WORLD_DEAD_AFTER);
     assert_finished(other);
-    cr_assert(stalled->verdict == VERDICT_NONE && stalled->partner->sent < 500);
+    cr_assert(stalled->status == CONN_OK && stalled->partner->sent < 500);
     stalled->stalled = false;
     world_run(world, 10 * SECOND);
     assert_finished(stalled);
@@ -104,7 +104,7 @@ static void assert_fails_in_time(struct world *world, const struct talker *calle
 {
     world_run(world, WORLD_DEAD_AFTER + MILLISECOND);
     cr_assert_eq(world->talking, 0, "a window still waits, with seed %lu", world->rules.seed);
-    cr_assert(caller->verdict != VERDICT_LEFT && caller->partner->verdict != VERDICT_LEFT);
+    cr_assert(caller->status != CONN_CLOSED && caller->partner->status != CONN_CLOSED);
     cr_assert(caller->received > 0 && caller->received < caller->messages);
 }
 
@@ -178,7 +178,7 @@ Test(simulation, a_call_gets_a_whole_time_out_although_an_earlier_one_has_used_m
     struct talker *second = world_converse(world, 0, 1, 50);
 
     world_settle(world, WORLD_DEAD_AFTER / 2);
-    cr_assert_eq(first->verdict, VERDICT_UNREACHABLE);
+    cr_assert_eq(first->status, CONN_UNREACHABLE);
     world->hosts[1].longest_frame = 1500;
     world_run(world, 10 * SECOND);
     assert_finished(second);

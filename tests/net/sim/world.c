@@ -125,7 +125,7 @@ static void take_frames(struct host *host, unsigned most)
 static void attach(struct talker *talker, struct mirror *mirror)
 {
     struct channel *channel = &talker->channel;
-    const size_t bytes = channel_footprint(&channel->call);
+    const size_t bytes = channel_footprint(&channel->conn);
 
     channel->memory = (struct memory){.base = untouched(bytes), .bytes = bytes};
     channel_attach(channel, channel->memory.base, 0, 1);
@@ -182,7 +182,7 @@ static void talk(struct talker *talker)
         talker->hung_up = talker->sent == talker->messages && talker->received == talker->messages;
         if (talker->hung_up) {
             talker->mirror->channel.state = CHANNEL_ENDED;
-            talker->mirror->channel.verdict = VERDICT_LEFT;
+            talker->mirror->channel.status = CONN_CLOSED;
             relay_ended(talker->mirror);
         }
     }
@@ -194,7 +194,7 @@ static struct talker *talker_of(struct host *host, const struct mirror *mirror)
     struct talker *talker;
 
     LIST_FOREACH (talker, &host->talkers, entry) {
-        if (talker->channel.call.from == mirror->channel.call.to)
+        if (talker->channel.conn.from == mirror->channel.conn.to)
             return talker;
     }
     cr_assert_fail("a hub called a window that does not exist");
@@ -211,9 +211,9 @@ static void call_window(void *owner, struct mirror *mirror)
 
     /* A call is made again if its session ends before the answer. Our windows open only once. */
     if (talker->channel.state != CHANNEL_NEW) {
-        cr_assert(!talker->mirror && talker->verdict, "a call came twice in one session");
+        cr_assert(!talker->mirror && talker->status, "a call came twice in one session");
         talker->host->world->talking++;
-        mirror->channel.verdict = talker->verdict;
+        mirror->channel.status = talker->status;
         relay_ended(mirror);
         return;
     }
@@ -223,20 +223,20 @@ static void call_window(void *owner, struct mirror *mirror)
     relay_opened(mirror);
 }
 
-static void answer_window(void *owner, struct mirror *mirror, enum verdict verdict)
+static void answer_window(void *owner, struct mirror *mirror, enum conn_status status)
 {
-    if (!verdict)
+    if (!status)
         attach(talker_of(owner, mirror), mirror);
 }
 
-static void release_window(void *owner, struct mirror *mirror, enum verdict verdict)
+static void release_window(void *owner, struct mirror *mirror, enum conn_status status)
 {
     struct talker *talker = talker_of(owner, mirror);
 
     if (talker->channel.state == CHANNEL_OPEN)
         read_messages(talker);
     talker->mirror = NULL;
-    talker->verdict = verdict;
+    talker->status = status;
     talker->ended_at = talker->host->world->now;
     talker->host->world->talking--;
 }
@@ -245,9 +245,9 @@ static struct talker *new_talker(struct host *host, uint64_t from, uint64_t to, 
 {
     struct talker *talker = calloc(1, sizeof *talker);
 
-    channel_init(
-        &talker->channel,
-        &(struct call){from, to, JOB, {host->world->rules.frames_per_tick ? 11 : 7, 7, 7}, false});
+    channel_init(&talker->channel,
+                 &(struct connect_request){
+                     from, to, JOB, {host->world->rules.frames_per_tick ? 11 : 7, 7, 7}, false});
     talker->host = host;
     talker->name = scramble(from) >> 24;
     talker->messages = messages;
@@ -264,8 +264,7 @@ struct talker *world_converse(struct world *world, unsigned from, unsigned to, u
     caller->partner = new_talker(&world->hosts[to], there, here, messages);
     caller->partner->partner = caller;
     caller->host->relay->now = world->now;
-    cr_assert_eq(relay_call(caller->host->relay, &caller->channel.call, &caller->mirror),
-                 VERDICT_NONE);
+    cr_assert_eq(relay_call(caller->host->relay, &caller->channel.conn, &caller->mirror), CONN_OK);
     world->talking++;
     return caller;
 }
@@ -346,17 +345,17 @@ struct world *world_new(struct world_rules rules)
                             .hosts = calloc(rules.hosts, sizeof *world->hosts),
                             .now = SECOND,
                             .seed = scramble(rules.seed)};
-    world->stations = calloc(rules.hosts, sizeof *world->stations);
+    world->hubs = calloc(rules.hosts, sizeof *world->hubs);
     for (unsigned i = 0; i < rules.hosts; i++) {
         bool is_via = rules.route == ROUTE_INDIRECT && i == rules.hosts - 1;
 
-        world->stations[i] = (struct station){.id = hub_id(i, 0),
-                                              .hubs = 1,
-                                              .route = is_via ? ROUTE_DIRECT : rules.route,
-                                              .via = hub_id(rules.hosts - 1, 0)};
+        world->hubs[i] = (struct hub_config){.id = hub_id(i, 0),
+                                             .hubs = 1,
+                                             .route = is_via ? ROUTE_DIRECT : rules.route,
+                                             .via = hub_id(rules.hosts - 1, 0)};
         world->hosts[i].config = (struct config){.dead_after = WORLD_DEAD_AFTER,
-                                                 .station_count = rules.hosts,
-                                                 .stations = world->stations,
+                                                 .hub_count = rules.hosts,
+                                                 .hubs = world->hubs,
                                                  .id = hub_id(i, 0)};
         world->hosts[i].world = world;
         start_hub(&world->hosts[i]);
@@ -378,7 +377,7 @@ void world_free(struct world *world)
     for (size_t i = 0; i < RTE_DIM(world->flights); i++)
         land(world, &world->flights[i]);
     cr_assert_eq(world->buffers, 0);
-    free(world->stations);
+    free(world->hubs);
     free(world->hosts);
     free(world);
 }
@@ -388,8 +387,8 @@ void assert_finished(const struct talker *caller)
     const struct talker *ends[] = {caller, caller->partner};
 
     for (int i = 0; i < 2; i++)
-        cr_assert(ends[i]->received == ends[i]->messages && ends[i]->verdict == VERDICT_LEFT,
+        cr_assert(ends[i]->received == ends[i]->messages && ends[i]->status == CONN_CLOSED,
                   "%u of %u messages came, and the peer '%s', with seed %lu", ends[i]->received,
-                  ends[i]->messages, verdict_name(ends[i]->verdict),
+                  ends[i]->messages, conn_status_name(ends[i]->status),
                   caller->host->world->rules.seed);
 }

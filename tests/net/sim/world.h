@@ -38,7 +38,7 @@ struct talker {
     bool stalled;      /* reads nothing */
     bool stays;        /* has no messages, and leaves its channel to the test */
     bool hung_up;
-    enum verdict verdict; /* once the hub has ended its channel */
+    enum conn_status status; /* once the hub has ended its channel */
     uint64_t ended_at;
     LIST_ENTRY(talker) entry;
 };
@@ -69,7 +69,7 @@ struct world {
     uint64_t trace;   /* a hash of every frame and its time */
     long buffers;     /* taken and not yet dropped */
     unsigned talking; /* talkers whose channel has not ended */
-    struct station *stations;
+    struct hub_config *hubs;
     void (*tap)(struct world *world, unsigned to, const uint8_t *frame, size_t length);
     void (*take_turn)(struct host *host); /* in each tick, once its frames have come */
     struct flight *flights[64];           /* by the tick in which they land */

@@ -1,4 +1,4 @@
-#include "site_options.h"
+#include "fabric_options.h"
 
 #include "net/context/context.h"
 
@@ -11,7 +11,7 @@ enum {
 
 static error_t parse(int key, char *text, struct argp_state *state)
 {
-    struct site_names *names = state->input;
+    struct fabric_names *names = state->input;
 
     if (key < OPTION_CONFIG || key > OPTION_DIR)
         return ARGP_ERR_UNKNOWN;
@@ -30,5 +30,5 @@ static const struct argp_option options[] = {
     {0},
 };
 
-const struct argp site_argp = {.options = options, .parser = parse};
-const struct argp_child site_children[] = {{.argp = &site_argp}, {0}};
+const struct argp fabric_argp = {.options = options, .parser = parse};
+const struct argp_child fabric_argp_children[] = {{.argp = &fabric_argp}, {0}};
