@@ -1,11 +1,15 @@
 /* The shfi command: finds the subcommand and runs it. */
 #include <argp.h>
+#include <err.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "command.h"
+#include "core/base/error.h"
+#include "core/base/settings.h"
 
 const char *argp_program_version = "shfi " SHFI_VERSION;
 
@@ -35,6 +39,20 @@ enum {
     COMMANDS = sizeof commands / sizeof commands[0]
 };
 
+/*
+ * The library prints nothing, so this command is where a mistake in a variable is pointed out. The
+ * doctor does that in its own form, and a rank of `shfi run` would only repeat it.
+ */
+static void warn_of_bad_settings(const struct command *command)
+{
+    if (command->run == command_doctor || setting_text(SETTING_LAUNCHER))
+        return;
+    for (char **entry = environ; *entry; entry++) {
+        if (setting_check_entry(*entry))
+            warnx("%s", last_failure());
+    }
+}
+
 static error_t parse(int key, char *word, struct argp_state *state)
 {
     static char name[32];
@@ -50,6 +68,7 @@ static error_t parse(int key, char *word, struct argp_state *state)
 
         snprintf(name, sizeof name, "shfi %s", word);
         rest[0] = program_invocation_name = program_invocation_short_name = name;
+        warn_of_bad_settings(&commands[i]);
         exit(commands[i].run(state->argc - state->next + 1, rest));
     }
     argp_error(state, "there is no command '%s'", word);

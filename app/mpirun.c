@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "command.h"
-#include "hfi/job/launcher.h"
+#include "core/base/settings.h"
 #include "wrapper.h"
 
 static const char help[] =
@@ -99,16 +99,12 @@ static bool starts_with(const char *text, const char *prefix)
 /* Whether ranks on other hosts need this entry of the environment, which is NAME=VALUE. */
 static bool is_for_every_rank(const char *entry)
 {
-    static const char *const shared[] = {"SHFI_", "FI_SHFI_", "FI_PROVIDER", "FI_LOG_"};
-    static const char *const local[] = {"SHFI_HOST=", LAUNCHER_RANK "=", LAUNCHER_RANKS "=",
-                                        LAUNCHER_JOB "=", LAUNCHER_SOCKET "="};
-    bool is_shared = false;
+    const enum setting setting = setting_of_entry(entry);
 
-    for (size_t i = 0; i < sizeof shared / sizeof shared[0]; i++)
-        is_shared |= starts_with(entry, shared[i]);
-    for (size_t i = 0; i < sizeof local / sizeof local[0]; i++)
-        is_shared &= !starts_with(entry, local[i]);
-    return is_shared;
+    if (setting != SETTINGS)
+        return !setting_specs[setting].is_local;
+    return starts_with(entry, "FI_SHFI_") || starts_with(entry, "FI_PROVIDER") ||
+           starts_with(entry, "FI_LOG_");
 }
 
 /* The names of those variables, and how many there are. */

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "command.h"
+#include "core/base/settings.h"
 #include "options.h"
 #include "wrapper.h"
 
@@ -66,7 +67,7 @@ static void begin_capture(const struct wrapper *wrapper, const char *name)
         pcap_close(source);
     if (!dumper || pcap_dump_flush(dumper))
         err(EXIT_FAILURE, "cannot write %s", name);
-    wrapper_set(wrapper, "SHFI_PCAP", path);
+    wrapper_set(wrapper, setting_name(SETTING_PCAP), path);
     pcap_dump_close(dumper);
     free(path);
 }
@@ -105,13 +106,13 @@ int command_verbs(int argc, char **argv)
     if (settings.pcap)
         begin_capture(wrapper, settings.pcap);
     if (settings.loss)
-        wrapper_set(wrapper, "SHFI_LOSS", settings.loss);
+        wrapper_set(wrapper, setting_name(SETTING_LOSS), settings.loss);
     if (settings.seed)
-        wrapper_set(wrapper, "SHFI_SEED", settings.seed);
+        wrapper_set(wrapper, setting_name(SETTING_SEED), settings.seed);
     if (settings.offloads)
-        wrapper_set(wrapper, "SHFI_OFFLOAD", "1");
+        wrapper_set(wrapper, setting_name(SETTING_OFFLOAD), "1");
     if (settings.shows_name)
-        wrapper_set(wrapper, "SHFI_SHOW_NAME", "1");
+        wrapper_set(wrapper, setting_name(SETTING_SHOW_NAME), "1");
     wrapper_preload(wrapper, folder, LIBRARY);
     wrapper_prepend(wrapper, "ASAN_OPTIONS", "verify_asan_link_order=0");
     free(folder);

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "core/base/process.h"
+#include "core/base/settings.h"
 #include "net/port/port.h"
 
 __attribute__((format(printf, 2, 3))) static bool write_file(const char *path, const char *format,
@@ -172,9 +173,9 @@ bool network_build(void *argument)
         warn("cannot make a folder in /tmp");
         return false;
     }
-    setenv("SHFI_DIR", network->folder, 1);
+    setenv(setting_name(SETTING_DIR), network->folder, 1);
     setenv("RUNTIME_DIRECTORY", network->folder, 1); /* DPDK's */
-    unsetenv("SHFI_CONFIG");
+    unsetenv(setting_name(SETTING_CONFIG));
     settings->port = "none";
     if (settings->link == BENCH_SHM)
         return true;
@@ -184,7 +185,7 @@ bool network_build(void *argument)
                      : is_real_root()              ? "net_af_xdp"
                                                    : "net_af_packet";
     snprintf(path, sizeof path, "%s/fabric.ini", network->folder);
-    setenv("SHFI_CONFIG", path, 1);
+    setenv(setting_name(SETTING_CONFIG), path, 1);
     umask(077);
     if (!write_key(network) || !write_fabric_file(network, path)) {
         warn("cannot write %s", path);
@@ -208,7 +209,7 @@ void network_enter(const struct network *network, int rank)
     char host[16];
 
     snprintf(host, sizeof host, "h%d", rank);
-    setenv("SHFI_HOST", host, 1);
+    setenv(setting_name(SETTING_HOST), host, 1);
     if (network->settings->link == BENCH_VETH && setns(network->namespaces[rank], CLONE_NEWNET))
         err(EXIT_FAILURE, "cannot enter host %s", host);
 }

@@ -18,6 +18,7 @@
 #include <unistd.h>
 
 #include "core/base/machine.h"
+#include "core/base/settings.h"
 #include "hfi/job/launcher.h"
 
 #define GRACE SECOND /* between SIGTERM and SIGKILL */
@@ -47,12 +48,12 @@ static void follow_parent(pid_t parent, int signal)
 
 /* A rank. */
 
-static void set_number(const char *variable, unsigned value)
+static void set_number(enum setting setting, unsigned value)
 {
     char text[16];
 
     snprintf(text, sizeof text, "%u", value);
-    setenv(variable, text, 1);
+    setenv(setting_name(setting), text, 1);
 }
 
 static void bind_to_cpu(int rank)
@@ -78,10 +79,10 @@ static void bind_to_cpu(int rank)
         close(supervisor->waits[other].fd);
     close(supervisor->waits[launch->ranks].fd);
     sigprocmask(SIG_SETMASK, &supervisor->callers_mask, NULL);
-    set_number(LAUNCHER_RANK, rank);
-    set_number(LAUNCHER_RANKS, launch->ranks);
-    set_number(LAUNCHER_JOB, supervisor->job);
-    set_number(LAUNCHER_SOCKET, socket);
+    set_number(SETTING_RANK, rank);
+    set_number(SETTING_RANKS, launch->ranks);
+    set_number(SETTING_JOB, supervisor->job);
+    set_number(SETTING_LAUNCHER, socket);
     if (launch->bind)
         bind_to_cpu(rank);
     if (rank > 0 && !freopen("/dev/null", "r", stdin))

@@ -7,12 +7,14 @@
 #include "doctor.h"
 
 enum {
-    OPTION_JSON = 256
+    OPTION_JSON = 256,
+    OPTION_SETTINGS,
 };
 
 struct request {
     struct fabric_names names;
     bool json;
+    bool lists_settings;
 };
 
 static error_t parse(int key, char *text, struct argp_state *state)
@@ -23,6 +25,8 @@ static error_t parse(int key, char *text, struct argp_state *state)
         state->child_inputs[0] = &request->names;
     else if (key == OPTION_JSON)
         request->json = true;
+    else if (key == OPTION_SETTINGS)
+        request->lists_settings = true;
     else
         return ARGP_ERR_UNKNOWN;
     return 0;
@@ -31,6 +35,7 @@ static error_t parse(int key, char *text, struct argp_state *state)
 static void examine(struct visit *visit, struct fabric_names names)
 {
     check_machine(visit);
+    check_variables(visit);
     check_file(visit, names);
     check_folder(visit, names);
     if (visit->config) {
@@ -49,6 +54,8 @@ int command_doctor(int argc, char **argv)
 {
     static const struct argp_option options[] = {
         {"json", OPTION_JSON, NULL, 0, "Print one JSON object for each finding", 0},
+        {"settings", OPTION_SETTINGS, NULL, 0, "Only list the SHFI_ variables and what they mean",
+         0},
         {0},
     };
     static const struct argp argp = {
@@ -67,8 +74,12 @@ int command_doctor(int argc, char **argv)
         return EXIT_FAILURE;
     struct visit visit = {.report.json = request.json};
 
-    examine(&visit, request.names);
-    report_end(&visit.report);
+    if (request.lists_settings) {
+        list_settings(request.json);
+    } else {
+        examine(&visit, request.names);
+        report_end(&visit.report);
+    }
     config_free(visit.config);
     if (fflush(stdout) || ferror(stdout))
         err(EXIT_FAILURE, "cannot write to standard output");

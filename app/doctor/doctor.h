@@ -26,7 +26,11 @@ void check_locked_memory(struct visit *visit, uint64_t needed_bytes);
 void check_lcores(struct visit *visit);
 void check_node(struct visit *visit, const char *device, int node);
 
-/* settings.c */
+/* variables.c */
+void check_variables(struct visit *visit);
+void list_settings(bool as_json);
+
+/* file.c */
 void check_file(struct visit *visit, struct fabric_names names);
 void check_key(struct visit *visit);
 

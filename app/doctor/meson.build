@@ -1,3 +1,3 @@
 numa = dependency('numa')
-doctor_sources = files('command.c', 'folder.c', 'interfaces.c', 'machine.c', 'network.c', 'pci.c',
-                       'ports.c', 'report.c', 'settings.c', 'system.c')
+doctor_sources = files('command.c', 'file.c', 'folder.c', 'interfaces.c', 'machine.c', 'network.c', 'pci.c',
+                       'ports.c', 'report.c', 'system.c', 'variables.c')

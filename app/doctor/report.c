@@ -1,19 +1,24 @@
 #include "report.h"
 
-#include <jansson.h>
 #include <stdarg.h>
 #include <stdio.h>
 
 static const char *const level_names[LEVELS] = {"ok", "advice", "problem"};
 
-/* Paths and quoted settings need not be UTF-8, but JSON must be. */
-static json_t *json_text(char *text)
+json_t *json_text(char *text)
 {
     json_t *string = json_string(text);
 
     for (char *byte = text; !string && *byte; byte++)
         *byte = *byte & 0x80 ? '?' : *byte;
     return string ? string : json_string(text);
+}
+
+void report_print_json(json_t *object)
+{
+    json_dumpf(object, stdout, 0);
+    putchar('\n');
+    json_decref(object);
 }
 
 void remedy(struct report *report, const char *format, ...)
@@ -34,13 +39,9 @@ void finding(struct report *report, enum level level, const char *topic, const c
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     if (report->json) {
-        json_t *object =
-            json_pack("{ss ss so so}", "level", level_names[level], "topic", topic, "finding",
-                      json_text(text), "fix", level == FINE ? json_null() : json_text(report->fix));
-
-        json_dumpf(object, stdout, 0);
-        putchar('\n');
-        json_decref(object);
+        report_print_json(json_pack("{ss ss so so}", "level", level_names[level], "topic", topic,
+                                    "finding", json_text(text), "fix",
+                                    level == FINE ? json_null() : json_text(report->fix)));
     } else {
         printf("%-8s %-12s %s\n", level_names[level], topic, text);
         if (level != FINE)

@@ -1,6 +1,8 @@
 /* Findings, printed as they are made: as a table, or as one JSON object a line. */
 #pragma once
 
+#include <jansson.h>
+
 enum level {
     FINE,
     ADVICE,  /* it works, but could work better */
@@ -21,6 +23,12 @@ void finding(struct report *report, enum level level, const char *topic, const c
     __attribute__((format(printf, 4, 5)));
 
 void report_end(const struct report *report);
+
+/* A JSON string. If the text is not UTF-8, its bytes above 127 are overwritten with '?'. */
+json_t *json_text(char *text);
+
+/* Prints the object, and frees it. */
+void report_print_json(json_t *object);
 
 static inline const char *plural(unsigned count)
 {

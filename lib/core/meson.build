@@ -1,7 +1,7 @@
 core_sources = files(
     'base/backoff.c', 'base/biased_lock.c', 'base/cgroup.c', 'base/copy.c', 'base/crc.c',
     'base/error.c', 'base/ini.c', 'base/memory.c', 'base/number.c', 'base/populate.c',
-    'base/process.c', 'base/worker.c',
+    'base/process.c', 'base/settings.c', 'base/worker.c',
     'wire/roce.c', 'wire/wire.c',
     'fifo/record.c',
     'channel/channel.c', 'channel/endpoint.c', 'channel/folder.c', 'channel/handshake.c',

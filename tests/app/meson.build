@@ -1,3 +1,3 @@
-test_sources += files('bench.c', 'install.c', 'registers.c', 'tools.c')
+test_sources += files('bench.c', 'install.c', 'registers.c', 'settings.c', 'tools.c')
 subdir('decode')
 subdir('doctor')

@@ -149,7 +149,7 @@ Test(handshakes, a_time_out_that_is_no_number_of_seconds_is_refused)
     for (size_t i = 0; i < RTE_DIM(wrong); i++) {
         setenv("SHFI_TIMEOUT", wrong[i], 1);
         cr_assert_eq(shfi_window_open(NULL, &window), -EINVAL, "%s", wrong[i]);
-        assert_contains(shfi_why(), "SHFI_TIMEOUT must be a number of seconds");
+        assert_contains(shfi_why(), "but must be a number of seconds");
     }
 }
 

@@ -13,8 +13,6 @@
 #include "core/base/error.h"
 #include "core/base/process.h"
 
-#define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"
-
 #define CONTROL_SUFFIX ".control"
 #define STANDBY_SUFFIX ".standby"
 #define SWITCH_SUFFIX ".switch"
@@ -26,13 +24,6 @@ enum {
 struct file_name {
     char text[FABRIC_NAME_MAX + 32];
 };
-
-static const char *setting(const char *given, const char *variable)
-{
-    const char *value = given ? given : secure_getenv(variable);
-
-    return value && *value ? value : NULL;
-}
 
 /* In a user namespace everybody may be root, and yet they share /tmp. */
 static unsigned long outer_user(void)
@@ -55,7 +46,7 @@ static unsigned long outer_user(void)
 /* Not XDG_RUNTIME_DIR: two programs of one user must meet however each was started. */
 bool folder_path(const char *given, char path[PATH_MAX])
 {
-    given = setting(given, "SHFI_DIR");
+    given = setting_text_unless(SETTING_DIR, given);
     if (given)
         snprintf(path, PATH_MAX, "%s", given);
     else
@@ -98,12 +89,10 @@ int folder_open(struct folder *folder, const char *path, const char *fabric, uns
     *folder = (struct folder){.descriptor = -1, .isr = isr};
     bool is_private = folder_path(path, folder->path);
 
-    fabric = setting(fabric, "SHFI_FABRIC");
-    if (!fabric)
-        fabric = "default";
-    if (strlen(fabric) > FABRIC_NAME_MAX || fabric[strspn(fabric, NAME_CHARACTERS)])
-        return fail(EINVAL, "'%s' cannot name a fabric: use up to %d letters, digits, - and _",
-                    fabric, FABRIC_NAME_MAX);
+    fabric = setting_text_unless(SETTING_FABRIC, fabric);
+    if (!setting_parse(SETTING_FABRIC, fabric, &(double){0}))
+        return fail(EINVAL, "'%s' cannot name a fabric: use %s", fabric,
+                    setting_specs[SETTING_FABRIC].values);
     snprintf(folder->fabric, sizeof folder->fabric, "%s", fabric);
 
     int error = open_and_lock(folder, is_private ? O_NOFOLLOW : 0);

@@ -7,10 +7,10 @@
 #include <limits.h>
 #include <sys/stat.h>
 
+#include "core/base/settings.h"
 #include "core/wire/wire.h"
 
 enum {
-    FABRIC_NAME_MAX = 48,
     FOLDER_HUB = WINDOWS_PER_ISR, /* the hubs' seats follow the windows', and are as many */
     FOLDER_SLOTS = 2 * WINDOWS_PER_ISR,
 };

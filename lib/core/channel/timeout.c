@@ -1,15 +1,12 @@
 #include "core/channel/timeout.h"
 
-#include <errno.h>
-
-#include "core/base/error.h"
-#include "core/base/number.h"
+#include "core/base/settings.h"
 
 bool parse_timeout(const char *text, uint64_t *timeout)
 {
     double seconds;
 
-    if (!parse_real(text, 0.1, 86400, &seconds))
+    if (!setting_parse(SETTING_TIMEOUT, text, &seconds))
         return false;
     *timeout = seconds * SECOND;
     return true;
@@ -17,9 +14,7 @@ bool parse_timeout(const char *text, uint64_t *timeout)
 
 int timeout_from_environment(uint64_t *timeout)
 {
-    const char *text = secure_getenv("SHFI_TIMEOUT");
+    const char *text = setting_text(SETTING_TIMEOUT);
 
-    return !text || !*text || parse_timeout(text, timeout)
-               ? 0
-               : fail(EINVAL, "SHFI_TIMEOUT must be " TIMEOUT_RANGE ", not '%s'", text);
+    return !text || parse_timeout(text, timeout) ? 0 : setting_check(SETTING_TIMEOUT);
 }

@@ -6,9 +6,7 @@
 /* The default wherever a fabric file does not decide: about as long as TCP keeps trying. */
 #define LONG_TIMEOUT (900 * SECOND)
 
-/* What parse_timeout() takes, for error messages. */
-#define TIMEOUT_RANGE "a number of seconds from 0.1 to 86400"
-
+/* True if the text is a number of seconds that SHFI_TIMEOUT could have. */
 bool parse_timeout(const char *text, uint64_t *timeout);
 
 /* Sets *timeout if SHFI_TIMEOUT is set. -EINVAL if its value is not a time-out. */

@@ -4,6 +4,7 @@
 #include <stdckdint.h>
 
 #include "core/base/error.h"
+#include "core/base/settings.h"
 
 enum {
     KEYS_PER_ROUND = CHANNEL_BUFFER_BYTES / sizeof(uint64_t),
@@ -31,7 +32,7 @@ int cau_unit_init(struct cau_unit *unit, unsigned id, const struct placement *pl
     const size_t count = placement->count;
     const size_t blocks =
         placement->host_count == 1 ? MOST_LOCAL_ROUND_OF_BLOCKS : CHANNEL_BUFFER_BYTES;
-    int error = cau_choose_combiner(getenv("SHFI_VECTOR"), &unit->tree.combine);
+    int error = cau_choose_combiner(setting_text(SETTING_VECTOR), &unit->tree.combine);
 
     unit->id = id;
     unit->member = member;

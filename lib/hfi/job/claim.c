@@ -11,17 +11,18 @@
 #include "core/base/crc.h"
 #include "core/base/machine.h"
 #include "core/base/process.h"
+#include "core/base/settings.h"
 #include "hfi/job/launcher.h"
 
-/* Together they tell a rank from every other on this host. Namespaces alone can repeat. */
-static const char *const identities[RANK_KINDS][3] = {
-    [RANK_OF_SHFI_RUN] = {LAUNCHER_JOB, LAUNCHER_RANK, LAUNCHER_RANKS},
-    [RANK_OF_PMIX] = {"PMIX_NAMESPACE", "PMIX_RANK", "PMIX_SERVER_TMPDIR"},
-};
-
+/* Three variables together tell a rank from every other on this host. */
 static struct sockaddr_un claim_address(enum rank_kind kind)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
+    const char *const identities[RANK_KINDS][3] = {
+        [RANK_OF_SHFI_RUN] = {setting_name(SETTING_JOB), setting_name(SETTING_RANK),
+                              setting_name(SETTING_RANKS)},
+        [RANK_OF_PMIX] = {"PMIX_NAMESPACE", "PMIX_RANK", "PMIX_SERVER_TMPDIR"},
+    };
     uint64_t digests[RTE_DIM(identities[kind])];
 
     for (size_t i = 0; i < RTE_DIM(digests); i++) {

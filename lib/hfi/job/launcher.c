@@ -9,6 +9,7 @@
 #include "core/base/error.h"
 #include "core/base/machine.h"
 #include "core/base/number.h"
+#include "core/base/settings.h"
 #include "hfi/job/claim.h"
 
 uint32_t launcher_new_job(void)
@@ -40,7 +41,7 @@ bool launcher_offers_pmix(void)
 
 static bool is_under_shfi_run(void)
 {
-    return secure_getenv(LAUNCHER_SOCKET) && rank_claim(RANK_OF_SHFI_RUN);
+    return setting_text(SETTING_LAUNCHER) && rank_claim(RANK_OF_SHFI_RUN);
 }
 
 bool launcher_is_present(void)
@@ -48,7 +49,7 @@ bool launcher_is_present(void)
     uint64_t ranks;
 
     if (is_under_shfi_run())
-        return parse_whole(secure_getenv(LAUNCHER_RANKS), 2, INT_MAX, &ranks);
+        return parse_whole(setting_text(SETTING_RANKS), 2, INT_MAX, &ranks);
     return secure_getenv("PMIX_NAMESPACE") ? launcher_offers_pmix()
                                            : sign_of_several_tasks() != NULL;
 }
@@ -72,14 +73,13 @@ int launcher_open(struct launcher *launcher)
     *launcher = (struct launcher){.ranks = 1, .job = launcher_new_job(), .socket = -1};
     if (!is_under_shfi_run())
         return launcher_is_present() ? open_foreign(launcher) : 0;
-    if (!parse_whole(secure_getenv(LAUNCHER_SOCKET), 0, INT_MAX, &descriptor) ||
-        !parse_whole(secure_getenv(LAUNCHER_RANKS), 1, INT_MAX, &ranks) ||
-        !parse_whole(secure_getenv(LAUNCHER_RANK), 0, ranks - 1, &rank) ||
-        !parse_whole(secure_getenv(LAUNCHER_JOB), 1, UINT32_MAX, &job) ||
+    if (!parse_whole(setting_text(SETTING_LAUNCHER), 0, INT_MAX, &descriptor) ||
+        !parse_whole(setting_text(SETTING_RANKS), 1, INT_MAX, &ranks) ||
+        !parse_whole(setting_text(SETTING_RANK), 0, ranks - 1, &rank) ||
+        !parse_whole(setting_text(SETTING_JOB), 1, UINT32_MAX, &job) ||
         getsockopt(descriptor, SOL_SOCKET, SO_TYPE, &type, &size) || type != SOCK_SEQPACKET)
-        return fail(EBADF,
-                    "this process has the variables of `shfi run` but not its socket: keep "
-                    "descriptor $" LAUNCHER_SOCKET " open, or unset that variable to run alone");
+        return fail(EBADF, "this process has the variables of `shfi run` but not its socket: keep "
+                           "descriptor $SHFI_LAUNCHER open, or unset that variable to run alone");
     fcntl(descriptor, F_SETFD, FD_CLOEXEC);
     *launcher = (struct launcher){rank, ranks, job, descriptor, false, false};
     return 0;

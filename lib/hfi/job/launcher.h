@@ -1,7 +1,7 @@
 /*
  * How ranks find each other: through `shfi run`, or through PMIx under mpirun or srun.
  *
- * `shfi run` gives each rank a socket, and sets the variables below. In an exchange, every rank
+ * `shfi run` gives each rank a socket, and sets SHFI_RANK and its kin. In an exchange, every rank
  * writes one 64-bit word and then reads everyone's. If a rank ends, it closes all the sockets.
  */
 #pragma once
@@ -9,11 +9,6 @@
 #include <stdatomic.h>
 #include <stddef.h>
 #include <stdint.h>
-
-#define LAUNCHER_RANK "SHFI_RANK"
-#define LAUNCHER_RANKS "SHFI_RANKS"
-#define LAUNCHER_JOB "SHFI_JOB"
-#define LAUNCHER_SOCKET "SHFI_LAUNCHER"
 
 struct launcher {
     int rank;

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "core/base/error.h"
+#include "core/base/settings.h"
 #include "core/channel/timeout.h"
 #include "net/config/parser.h"
 
@@ -85,9 +86,9 @@ int config_read(const char *path, const char *host, struct config **result)
 
     if (reading && config) {
         gethostname(machine, sizeof machine - 1);
-        host = host ? host : secure_getenv("SHFI_HOST");
+        host = setting_text_unless(SETTING_HOST, host);
         reading->config = config;
-        reading->wanted = host && *host ? host : machine;
+        reading->wanted = host ? host : machine;
         reading->udp_port = LINK_UDP_PORT;
         reading->route = ROUTE_INDIRECT_STRIPED;
         error = timeout_from_environment(&config->dead_after); /* the file's own wins */

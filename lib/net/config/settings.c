@@ -2,6 +2,7 @@
 #include <libgen.h>
 #include <limits.h>
 
+#include "core/base/settings.h"
 #include "core/channel/timeout.h"
 #include "net/config/parser.h"
 
@@ -49,7 +50,7 @@ bool take_fabric(struct reading *reading, const char *key, const char *value)
         reading->udp_port = number;
     else if (is(key, "timeout"))
         return parse_timeout(value, &config->dead_after) ||
-               bad_value(reading, key, value, TIMEOUT_RANGE);
+               bad_value(reading, key, value, setting_specs[SETTING_TIMEOUT].values);
     else
         return bad_key(reading, key, "key, transport, mtu, vlan, udp_port, route and timeout");
     return true;

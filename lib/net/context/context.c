@@ -148,9 +148,7 @@ static int open_with(struct fabric_context *fabric, struct fabric_names names,
 
 const char *fabric_config_path(struct fabric_names names)
 {
-    const char *path = names.config ? names.config : secure_getenv("SHFI_CONFIG");
-
-    return path && *path ? path : NULL;
+    return setting_text_unless(SETTING_CONFIG, names.config);
 }
 
 int fabric_context_open(struct fabric_context *fabric, struct fabric_names names)

@@ -9,7 +9,6 @@
 
 #include "core/base/error.h"
 #include "core/base/machine.h"
-#include "core/base/number.h"
 
 static uint32_t ipv4(const struct sockaddr *address)
 {
@@ -32,14 +31,13 @@ static void add(struct host_addresses *host, const struct ifaddrs *interface, in
 
 int host_addresses_read(struct host_addresses *host)
 {
-    const char *wanted = secure_getenv("SHFI_INTERFACE");
-    const char *limit = secure_getenv("SHFI_MTU");
-    uint64_t mtu = LARGEST_MTU;
+    const char *wanted = setting_text(SETTING_INTERFACE);
     struct ifaddrs *all;
+    double mtu;
+    const int error = setting_number(SETTING_MTU, &mtu);
 
-    if (limit && !parse_whole(limit, SMALLEST_MTU, LARGEST_MTU, &mtu))
-        return fail(EINVAL, "SHFI_MTU is '%s', but must be a number from %d to %d", limit,
-                    SMALLEST_MTU, LARGEST_MTU);
+    if (error)
+        return error;
     if (getifaddrs(&all))
         return fail_errno("cannot list the network interfaces");
     const int asking = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);

@@ -5,10 +5,10 @@
 
 #include <stdint.h>
 
+#include "core/base/settings.h"
+
 enum {
     MOST_HOST_ADDRESSES = 8,
-    SMALLEST_MTU = 576, /* of an interface that we will use */
-    LARGEST_MTU = 9000,
 };
 
 struct host_addresses {

@@ -291,7 +291,7 @@ static int open_endpoint(struct device *device)
 
     if (error)
         return error;
-    device->leaving.offloads = secure_getenv("SHFI_OFFLOAD");
+    device->leaving.offloads = setting_is_on(SETTING_OFFLOAD);
     device->engine.window = address_window(endpoint->address);
     /* Others may still have connections to the last process that had this window. */
     device->cm.last_id = random_word();
@@ -390,6 +390,7 @@ int device_open(struct device **result)
     int error = prepare_qp1(device);
 
     error = error ? error : qp1_reserve(device);
+    error = error ? error : setting_check(SETTING_OFFLOAD);
     error = error ? error : tap_open(&device->tap);
     device->engine.loses_locally = device->tap.loss > 0;
     if (error || (error = gids_read(&device->engine.port)) ||

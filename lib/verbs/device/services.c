@@ -14,7 +14,6 @@
 #include <unistd.h>
 
 #include "core/base/error.h"
-#include "core/base/number.h"
 #include "verbs/device/device.h"
 
 enum {
@@ -72,14 +71,8 @@ static int open_file(struct device *device)
 
 int services_init(struct services *services)
 {
-    const char *shows_name = secure_getenv("SHFI_SHOW_NAME");
-    uint64_t value = 0;
-
-    *services = (struct services){-1, -1, false};
-    if (shows_name && !parse_whole(shows_name, 0, 1, &value))
-        return fail(EINVAL, "SHFI_SHOW_NAME is '%s', but must be 0 or 1", shows_name);
-    services->shows_name = value;
-    return 0;
+    *services = (struct services){-1, -1, setting_is_on(SETTING_SHOW_NAME)};
+    return setting_check(SETTING_SHOW_NAME);
 }
 
 void services_close(struct device *device)

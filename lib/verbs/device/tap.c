@@ -6,20 +6,18 @@
 #include <unistd.h>
 
 #include "core/base/error.h"
-#include "core/base/number.h"
 #include "verbs/device/device.h"
 
 int tap_open(struct tap *tap)
 {
-    const char *loss = secure_getenv("SHFI_LOSS"), *seed = secure_getenv("SHFI_SEED"),
-               *file = secure_getenv("SHFI_PCAP");
-    uint64_t number = 1;
+    const char *file = setting_text(SETTING_PCAP);
+    double seed;
+    int error = setting_number(SETTING_LOSS, &tap->loss);
 
-    if (loss && !parse_real(loss, 0, 1, &tap->loss))
-        return fail(EINVAL, "SHFI_LOSS is '%s', but must be a number from 0 to 1", loss);
-    if (seed && !parse_whole(seed, 0, UINT32_MAX, &number))
-        return fail(EINVAL, "SHFI_SEED is '%s', but must be a whole number below 2^32", seed);
-    number = scatter(number);
+    if (error || (error = setting_number(SETTING_SEED, &seed)))
+        return error;
+    const uint64_t number = scatter(seed);
+
     memcpy(tap->seed, &number, sizeof tap->seed);
     if (file && (tap->file = PRIVATE(open(file, O_WRONLY | O_APPEND | O_CLOEXEC))) < 0)
         return fail_errno("cannot add to %s, which shfi verbs --pcap begins", file);

@@ -26,7 +26,7 @@ static pid_t shared_pid;
 
 int verbs_fail(int error)
 {
-    if (secure_getenv("SHFI_VERBOSE"))
+    if (setting_is_on(SETTING_VERBOSE))
         fprintf(stderr, "shfi0: %s\n", last_failure());
     return errno = error < 0 ? -error : error;
 }
@@ -155,7 +155,7 @@ VERBS_API struct ibv_context *ibv_open_device(struct ibv_device *device)
     int error = context ? share_device(&context->device) : fail_no_memory();
 
     if (error &&
-        !secure_getenv("SHFI_VERBOSE")) /* no errno could say what is wrong with our settings */
+        !setting_is_on(SETTING_VERBOSE)) /* no errno could say what is wrong with our settings */
         fprintf(stderr, "shfi0: %s\n", last_failure());
     if (!context || error)
         return verbs_made(context, verbs_fail(error));
