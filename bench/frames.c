@@ -219,7 +219,7 @@ static void close_rig(struct trial *trial)
     }
     if (trial->other_host)
         fabric_context_stop(
-            &trial->other_host->fabric); /* before shfi_leave() takes its memif away */
+            window_fabric(trial->other_host)); /* before shfi_leave() takes its memif away */
     free(rig);
 }
 

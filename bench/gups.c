@@ -3,7 +3,7 @@
  * ranks, and each rank makes its share of the one stream of updates.
  */
 #include "bench/bench.h"
-#include "hfi/job/array.h" /* only to report the size of the pages */
+#include "hfi/job/job.h" /* only to report the size of the pages */
 #include "launch/launch.h"
 
 enum {
@@ -55,7 +55,7 @@ static void open_table(struct trial *trial)
     table->first = RTE_MIN(trial->rank * each, size);
     table->count = RTE_MIN(each, size - table->first);
     must(shfi_array_new(trial->job, each, sizeof(uint64_t), &table->array));
-    trial->pages = pages_of(table->array->window, shfi_local(table->array));
+    trial->pages = pages_of(trial->job->window, shfi_local(table->array));
 
     uint64_t *words = shfi_local(table->array);
 

@@ -28,7 +28,7 @@ const char *pages_of(const struct shfi_window *window, const void *memory)
 {
     static const char *const names[] = {"4 KiB", "2 MiB transparent", "2 MiB"};
 
-    return names[region_holding(&window->regions, memory, 1)->memory.pages];
+    return names[window_pages_at(window, memory)];
 }
 
 static inline uint64_t pattern_word(size_t position, uint64_t seed)
@@ -179,7 +179,7 @@ static void describe_job(struct settings *settings, const shfi_job *job)
     /* What is for one rank, each does by itself. */
     const int most_ranks =
         settings->benchmark->most_ranks > 1 ? settings->benchmark->most_ranks : LAUNCH_MAX_RANKS;
-    const struct fabric_context *fabric = &job->window->fabric;
+    const struct fabric_context *fabric = window_fabric(job->window);
 
     settings->ranks = shfi_ranks(job);
     settings->link = job->fabric.hub ? BENCH_UDP : fabric->slots.count ? BENCH_FABRIC : BENCH_SHM;

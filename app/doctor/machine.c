@@ -105,8 +105,8 @@ void check_machine(struct visit *visit)
 
     check_cpu(report);
     finding(report, FINE, "numa", "%d node%s", nodes, plural(nodes));
-    remedy(report, "use Linux 4.16 or later, and allow membarrier in the seccomp profile");
-    if (fences_enable())
+    remedy(report, "use Linux 4.14 or later, and allow membarrier in the seccomp profile");
+    if (biased_locks_enable())
         finding(report, PROBLEM, "membarrier", "%s", last_failure());
     else
         finding(report, FINE, "membarrier", "allowed");

@@ -7,6 +7,7 @@ core_sources = files(
     'channel/channel.c', 'channel/endpoint.c', 'channel/folder.c', 'channel/handshake.c',
     'channel/hello.c', 'channel/inquiry.c', 'channel/lane.c', 'channel/poller.c',
     'channel/timeout.c',
+    'progress/progress.c',
     'command/command.c', 'command/mailbox.c', 'command/message.c', 'command/report.c',
     'command/server.c',
 )

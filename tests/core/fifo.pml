@@ -3,7 +3,8 @@
  *
  * Each side's plain stores wait in a buffer, so its later loads pass them, as on x86. Release and
  * acquire give the same order elsewhere. A lost wake-up shows as an invalid end state.
- * Each of NO_DISGUISE, NO_MEMBARRIER and NO_LAST_LOOK takes out a safeguard, and must fail.
+ * The grace period after arming is taken to be long enough for the other side's buffer to empty.
+ * Each of NO_DISGUISE, NO_GRACE and NO_LAST_LOOK takes out a safeguard, and must fail.
  */
 #define LINES 4
 #define PACKETS 5
@@ -65,15 +66,15 @@ inline poll()
     fi
 }
 
-/* window_idle(), once its patience is spent. The caller looks again after each call. */
+/* window_idle(), once its backoff is over. The caller looks again after each call. */
 inline idle()
 {
     if
     :: !may_sleep ->
         atomic { fence(); armed[me] = armed[me] | !is_armed }
         memory[ASLEEP(me)] = 1;
-#ifndef NO_MEMBARRIER
-        is_armed || empty(buffer[1 - me]);
+#ifndef NO_GRACE
+        in_grace = in_grace | !is_armed;
 #endif
         is_armed = 1;
         may_sleep = 1
@@ -81,7 +82,10 @@ inline idle()
         ; atomic { socket[me]; socket[me] = 0 }
 #endif
     :: else ->
-        atomic { socket[me]; socket[me] = 0 }
+        if
+        :: atomic { socket[me] -> socket[me] = 0 }
+        :: atomic { in_grace && empty(buffer[1 - me]) -> in_grace = 0 } /* look_again_at */
+        fi;
         store(ASLEEP(me), 0);
         may_sleep = 0
     fi
@@ -90,7 +94,7 @@ inline idle()
 active proctype producer()
 {
     byte me = PRODUCER, head, number, lines;
-    bit seen, is_armed, may_sleep;
+    bit seen, is_armed, in_grace, may_sleep;
 
     for (number : 1 .. PACKETS) {
         select (lines : 1 .. 2);
@@ -119,7 +123,7 @@ active proctype producer()
 active proctype consumer()
 {
     byte me = CONSUMER, tail, released, number;
-    bit seen, is_armed, may_sleep;
+    bit seen, is_armed, in_grace, may_sleep;
 
     for (number : 1 .. PACKETS) {
         do

@@ -24,6 +24,6 @@ Test(model, packets_arrive_once_and_in_order_and_no_wake_up_is_lost)
 Test(model, each_safeguard_is_needed)
 {
     assert_contains(check("-DNO_DISGUISE"), "pan:1: assertion violated");
-    assert_contains(check("-DNO_MEMBARRIER"), "pan:1: invalid end state");
+    assert_contains(check("-DNO_GRACE"), "pan:1: invalid end state");
     assert_contains(check("-DNO_LAST_LOOK"), "pan:1: invalid end state");
 }

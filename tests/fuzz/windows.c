@@ -3,7 +3,7 @@
  * unread packets between calls, or any of its memory, by another thread, during them.
  */
 #include "fuzz/fuzz.h"
-#include "hfi/window/window.h"
+#include "hfi/window/internal.h"
 
 enum {
     REGION_BYTES = 20000,
@@ -33,7 +33,7 @@ static void open_end(struct end *end)
 {
     REQUIRE(!shfi_window_open(&(struct shfi_window_options){.peers = 128, .borrows = true},
                               &end->window));
-    worker_stop(&end->window->worker); /* so that an input does the same each time */
+    progress_stop(&end->window->progress); /* so that an input does the same each time */
     for (int kind = OPEN; kind < MAPPED; kind++) {
         REQUIRE(end->regions[kind] = malloc(REGION_BYTES));
         memset(end->regions[kind], GUARD, REGION_BYTES);
@@ -78,7 +78,7 @@ static void connect_ends(struct end ends[2])
 
     for (int i = 0; i < 2; i++) {
         REQUIRE(!shfi_peer_open(ends[i].window, members[1 - i], &ends[i].peer));
-        while (ends[i].peer->channel.duties & PEER_OPENING) {
+        while (ends[i].peer->state == PEER_CONNECTING) {
             poll_end(&ends[0]);
             poll_end(&ends[1]);
         }

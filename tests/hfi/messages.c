@@ -70,7 +70,7 @@ static void send_every_way(shfi_window *from, shfi_window *to)
 
         cr_assert(sent > 0 || sent == -EAGAIN, "%s", shfi_why());
         number += RTE_MAX(sent, 0);
-        while (peer->channel.duties & PEER_POSTED || sent < 0 || random_below(&seed, 4) == 0) {
+        while (peer->owner_flags & OWNER_POSTS || sent < 0 || random_below(&seed, 4) == 0) {
             drain(from, from == to ? &theirs : &ours);
             drain(to, &theirs);
             sent = 0;

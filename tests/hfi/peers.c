@@ -80,7 +80,7 @@ Test(peers, a_close_fails_if_the_link_did_for_either_reason)
         shfi_peer *peer = connect_to(window, SHFI_ADDRESS(0, 2));
 
         window_enter(window);
-        peer->channel.duties |= PEER_CLOSED;
+        peer->use = PEER_CLOSED;
         endpoint_disconnect(&window->endpoint, &peer->channel, cases[i][0]);
         window_leave(window);
         cr_assert_eq(shfi_window_close(window), cases[i][1]);

@@ -18,7 +18,7 @@ shfi_peer *connect_to(shfi_window *window, shfi_address address)
 
     if (shfi_peer_open(window, address, &peer))
         abort(); /* this may be a child, where Criterion cannot report */
-    for (window_progress(window); peer->channel.duties & PEER_OPENING; window_progress(window))
+    for (window_progress(window); peer->state == PEER_CONNECTING; window_progress(window))
         window_idle(window, &waiter);
     return peer;
 }

@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "hfi/window/window.h"
+#include "hfi/window/internal.h"
 #include "support/random.h"
 #include "support/shell.h"
 

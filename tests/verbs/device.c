@@ -10,7 +10,7 @@ static void await_sleep(struct device *device)
 {
     const time_t start = time(NULL);
 
-    for (device_lock(device); !device->sleeps_until; device_lock(device)) {
+    for (device_lock(device); !device->progress.sleeps_until; device_lock(device)) {
         device_unlock(device);
         cr_assert(may_wait(start), "the thread never sleeps");
     }
@@ -28,15 +28,15 @@ Test(verbs_device, a_call_that_leaves_a_packet_or_uses_up_a_wake_up_wakes_the_th
         await_sleep(device);
         cr_assert(local_has_room(device, own) && local_send(device, own, device->packet, 64));
         device_push(device);
-        cr_assert_eq(device->sleeps_until, 0);
+        cr_assert_eq(device->progress.sleeps_until, 0);
         device_unlock(device);
     }
     await_sleep(device);
     device_poll(device);
-    cr_assert_neq(device->sleeps_until, 0, "an idle poll need not wake it");
-    device->sockets_due = true;
+    cr_assert_neq(device->progress.sleeps_until, 0, "an idle poll need not wake it");
+    device->progress.sockets_due = true;
     device_poll(device);
-    cr_assert_eq(device->sleeps_until, 0);
+    cr_assert_eq(device->progress.sleeps_until, 0);
     device_unlock(device);
     device_close(device);
 }

@@ -13,17 +13,11 @@ static long membarrier(int command)
     return syscall(SYS_membarrier, command, 0, 0);
 }
 
-int fences_enable(void)
+int biased_locks_enable(void)
 {
-    if (membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) ||
-        membarrier(MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED))
-        return fail_errno("the membarrier system call (Linux 4.16) is needed; allow it");
-    return 0;
-}
-
-void fence_all_processes(void)
-{
-    membarrier(MEMBARRIER_CMD_GLOBAL_EXPEDITED);
+    return membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED)
+               ? fail_errno("the membarrier system call (Linux 4.14) is needed; allow it")
+               : 0;
 }
 
 void biased_lock_init(struct biased_lock *lock)
@@ -43,7 +37,7 @@ void biased_lock_reclaim(struct biased_lock *lock)
 }
 
 /* Needs the mutex. After this, the owner cannot enter without it. */
-static void ask(struct biased_lock *lock)
+static void revoke_bias(struct biased_lock *lock)
 {
     if (!atomic_exchange(&lock->revoked, true))
         membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED);
@@ -58,7 +52,7 @@ bool biased_lock_try_acquire(struct biased_lock *lock)
 {
     if (atomic_load(&lock->returning) || !lock_unless_stuck(&lock->mutex))
         return false;
-    ask(lock);
+    revoke_bias(lock);
     if (!owner_is_inside(lock))
         return true;
     biased_lock_release(lock);
@@ -68,7 +62,7 @@ bool biased_lock_try_acquire(struct biased_lock *lock)
 void biased_lock_acquire(struct biased_lock *lock)
 {
     pthread_mutex_lock(&lock->mutex);
-    ask(lock);
+    revoke_bias(lock);
     while (owner_is_inside(lock))
         sched_yield();
 }

@@ -1,9 +1,11 @@
 /*
- * A lock that costs its owner only plain stores, and anyone else a system call.
+ * A biased lock: it costs one thread, the owner, only plain loads and stores, and any other thread
+ * a system call. The owner is the program, in its fast path. The other is a background thread.
  *
- * The owner marks itself inside and then checks `seized`. The other thread sets `seized` and then
- * checks the mark. Each needs a full fence between its store and its load; membarrier lets the rare
- * side pay for both.
+ * The owner sets `inside` and then checks `revoked`. The other thread sets `revoked` and then
+ * checks `inside`. As in Dekker's algorithm, each needs a full fence between its store and its
+ * load. The other thread pays for both with membarrier(), which interrupts only this process's own
+ * threads. Once the bias has been revoked, both sides use the mutex, until the owner next enters.
  */
 #pragma once
 
@@ -12,7 +14,9 @@
 
 #include "core/base/machine.h"
 
-/* A word each: a load waits for an older store to the same word, and that for the stores before it.
+/*
+ * Each flag has a word of its own. A load has to wait for an older store to the same word, and that
+ * store for all those before it.
  */
 struct biased_lock {
     atomic_ulong inside;    /* written by the owner */
@@ -21,20 +25,20 @@ struct biased_lock {
     pthread_mutex_t mutex;
 };
 
-/* Lets this process use the two fences below. Quick only before it has started any thread. */
-int fences_enable(void);
-
-/* Acts as a full fence on every running thread of every process that called fences_enable(). */
-void fence_all_processes(void);
+/* Call before this process uses any such lock. It is quick only before any thread has started. */
+int biased_locks_enable(void);
 
 void biased_lock_init(struct biased_lock *lock);
-void biased_lock_reclaim(struct biased_lock *lock) __attribute__((cold));
 
-/* Returns true if the other thread has held the baton, or asked for it, since the last time. */
+/* The slow path of biased_lock_enter(): waits for the other thread, and restores the bias. */
+[[gnu::cold]] void biased_lock_reclaim(struct biased_lock *lock);
+
+/* For the owner. Returns true if the other thread has held the lock, or tried to, since last time.
+ */
 static inline bool biased_lock_enter(struct biased_lock *lock)
 {
     atomic_store_explicit(&lock->inside, true, memory_order_relaxed);
-    atomic_signal_fence(memory_order_seq_cst); /* pairs with the membarrier in ask() */
+    atomic_signal_fence(memory_order_seq_cst); /* pairs with the membarrier in revoke_bias() */
     if (likely(!atomic_load_explicit(&lock->revoked, memory_order_relaxed)))
         return false;
     biased_lock_reclaim(lock);
@@ -47,7 +51,7 @@ static inline void biased_lock_leave(struct biased_lock *lock)
     atomic_store_explicit(&lock->inside, false, memory_order_release);
 }
 
-/* For the other thread. biased_lock_try_acquire() fails if the owner is inside or wants to be. */
+/* For the other thread. The first fails if the owner is inside, or is waiting to enter. */
 bool biased_lock_try_acquire(struct biased_lock *lock);
 void biased_lock_acquire(struct biased_lock *lock);
 void biased_lock_release(struct biased_lock *lock);

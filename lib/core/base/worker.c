@@ -10,10 +10,6 @@
 #include "core/base/machine.h"
 #include "core/base/process.h"
 
-enum {
-    LONGEST_TICK_MS = 8
-};
-
 /* The start of the kernel's struct sched_attr, which glibc 2.36 lacks. */
 struct scheduling {
     uint32_t size;
@@ -40,60 +36,60 @@ static void ask_for_short_slices(void)
     syscall(SYS_sched_setattr, 0, &wish, 0);
 }
 
-static void *run(void *argument)
+/* Returns whether the descriptor is readable. */
+static bool sleep_between_turns(struct worker *worker, struct worker_sleep sleep)
 {
-    struct worker *worker = argument;
-    bool readable = false;
+    struct pollfd waits[] = {
+        {worker->wakeups, POLLIN, 0}, {worker->alarm, POLLIN, 0}, {sleep.descriptor, POLLIN, 0}};
+    const uint64_t now = now_ns(), left = sleep.until > now ? sleep.until - now : 0;
     eventfd_t count;
 
-    ask_for_short_slices();
-    while (!atomic_load(&worker->stopping)) {
-        struct worker_rest rest = worker->turn(worker->object, readable);
-        struct pollfd waits[] = {{worker->wakeups, POLLIN, 0},
-                                 {worker->alarm, POLLIN, 0},
-                                 {rest.watch ? worker->watched : -1, POLLIN, 0}};
+    ppoll(waits, RTE_DIM(waits),
+          sleep.until == NEVER ? nullptr : &(struct timespec){left / SECOND, left % SECOND},
+          nullptr);
+    if (waits[0].revents)
+        eventfd_read(worker->wakeups, &count);
+    if (waits[1].revents)
+        eventfd_read(worker->alarm, &count); /* a timerfd reads as an eventfd does */
+    return waits[2].revents;
+}
 
-        poll(waits, RTE_DIM(waits), rest.timeout_ms);
-        if (waits[0].revents)
-            eventfd_read(worker->wakeups, &count);
-        if (waits[1].revents)
-            eventfd_read(worker->alarm, &count); /* a timerfd reads as an eventfd does */
-        readable = waits[2].revents;
-    }
+static void *worker_main(void *argument)
+{
+    struct worker *worker = argument;
+
+    ask_for_short_slices();
+    for (bool readable = false; !atomic_load(&worker->stopping);)
+        readable = sleep_between_turns(worker, worker->turn(worker->object, readable));
     return NULL;
 }
 
-/* It takes the alarm, even if it fails. */
-static int start(struct worker *worker, const char *name, struct worker settings)
+static void close_descriptors(struct worker *worker)
 {
-    *worker = settings;
+    close_private(&worker->wakeups);
+    close_private(&worker->alarm);
+    worker->turn = NULL;
+}
+
+int worker_start(struct worker *worker, const char *name, worker_turn *turn, void *object,
+                 bool has_alarm)
+{
+    int error = 0;
+
+    *worker = (struct worker){turn, object, .alarm = -1};
     worker->wakeups = PRIVATE(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-    const int error = worker->wakeups < 0 ? fail_errno("cannot create an eventfd")
-                                          : thread_start(&worker->thread, run, worker);
-
-    if (error) {
-        worker->turn = NULL;
-        close_private(&worker->wakeups);
-        close_private(&worker->alarm);
-        return error;
-    }
-    pthread_setname_np(worker->thread, name);
-    return 0;
-}
-
-int worker_start(struct worker *worker, const char *name, int watched, worker_turn *turn,
-                 void *object)
-{
-    return start(worker, name, (struct worker){turn, object, watched, .alarm = -1});
-}
-
-int worker_start_with_alarm(struct worker *worker, const char *name, int watched, worker_turn *turn,
-                            void *object)
-{
-    const int alarm = PRIVATE(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
-
-    return alarm < 0 ? fail_errno("cannot create a timer")
-                     : start(worker, name, (struct worker){turn, object, watched, .alarm = alarm});
+    if (worker->wakeups < 0)
+        error = fail_errno("cannot create an eventfd");
+    else if (has_alarm && (worker->alarm = PRIVATE(
+                               timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK))) < 0)
+        error = fail_errno("cannot create a timer");
+    else
+        error = thread_start(&worker->thread, worker_main, worker);
+    if (error)
+        close_descriptors(worker);
+    else
+        pthread_setname_np(worker->thread, name);
+    return error;
 }
 
 void worker_stop(struct worker *worker)
@@ -103,9 +99,7 @@ void worker_stop(struct worker *worker)
     atomic_store(&worker->stopping, true);
     worker_wake(worker);
     pthread_join(worker->thread, NULL);
-    close_private(&worker->wakeups);
-    close_private(&worker->alarm);
-    worker->turn = NULL;
+    close_descriptors(worker);
 }
 
 void worker_wake(struct worker *worker)
@@ -119,10 +113,4 @@ void worker_set_alarm(struct worker *worker, uint64_t at)
     if (worker->turn)
         timerfd_settime(worker->alarm, TFD_TIMER_ABSTIME,
                         &(struct itimerspec){.it_value = {at / SECOND, at % SECOND}}, nullptr);
-}
-
-struct worker_rest worker_stand_by(struct worker *worker, bool watch)
-{
-    worker->tick_ms = RTE_MIN(worker->tick_ms ? 2 * worker->tick_ms : 1, LONGEST_TICK_MS);
-    return (struct worker_rest){worker->tick_ms, watch};
 }

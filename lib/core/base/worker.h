@@ -1,48 +1,41 @@
-/* A background thread that takes turns at an object's work, and sleeps on a descriptor between. */
+/*
+ * A background thread that calls one function over and over, and sleeps between the calls. The
+ * function says when it wants its next turn. Progress threads (core/progress), the command server,
+ * the NIC's thread and the hub's standby are all workers.
+ */
 #pragma once
 
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdint.h>
 
-/* What to do until the next turn. */
-struct worker_rest {
-    int timeout_ms; /* -1 for none */
-    bool watch;     /* wake when the descriptor is readable */
+/* When to take the next turn. worker_wake() and the alarm also end the sleep. */
+struct worker_sleep {
+    uint64_t until; /* by now_ns(); or NEVER */
+    int descriptor; /* or as soon as this is readable; -1 for none */
 };
 
-typedef struct worker_rest worker_turn(void *object, bool readable);
+/* `readable` says whether the last sleep's descriptor was readable when it ended. */
+typedef struct worker_sleep worker_turn(void *object, bool readable);
 
 struct worker {
     worker_turn *turn; /* NULL unless the thread runs */
     void *object;
-    int watched;
-    int wakeups;
-    int alarm; /* a timerfd, or -1 */
-    int tick_ms;
+    int wakeups; /* an eventfd */
+    int alarm;   /* a timerfd, or -1 */
     atomic_bool stopping;
     pthread_t thread;
 };
 
-int worker_start(struct worker *worker, const char *name, int watched, worker_turn *turn,
-                 void *object);
+/* Starts the thread, which takes its first turn at once. An alarm costs one more descriptor. */
+int worker_start(struct worker *worker, const char *name, worker_turn *turn, void *object,
+                 bool has_alarm);
 
-/* The same, for a thread that worker_set_alarm() is to be used on. */
-int worker_start_with_alarm(struct worker *worker, const char *name, int watched, worker_turn *turn,
-                            void *object);
+/* Waits for the current turn to end. It does nothing if the thread does not run. */
 void worker_stop(struct worker *worker);
 
-/* Ends the current rest. */
+/* Ends the current sleep, or the next one if the thread is in a turn. */
 void worker_wake(struct worker *worker);
 
-/* Ends whatever rest there is at that time by now_ns(). It replaces the last alarm. */
+/* Wakes the thread at that time by now_ns(). It replaces any earlier alarm. */
 void worker_set_alarm(struct worker *worker, uint64_t at);
-
-/* A rest for when the owner is doing the work itself: longer each time, so as not to disturb it. */
-struct worker_rest worker_stand_by(struct worker *worker, bool watch);
-
-/* Makes the next worker_stand_by() short again. */
-static inline void worker_step_in(struct worker *worker)
-{
-    worker->tick_ms = 0;
-}

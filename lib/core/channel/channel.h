@@ -96,7 +96,6 @@ struct channel {
     struct region_board *own_board;
     struct region_board *far_board;
     struct distance distance;
-    unsigned duties; /* the owner's flags; while any is set, the channel stays hot */
 
     struct connect_request conn; /* `from` is this end, whoever called */
     enum channel_state state;
@@ -112,6 +111,9 @@ struct channel {
     uint32_t tails_at_sweep;
     int bell;
     bool hot;
+    unsigned activity_seen; /* these three are channel_prod()'s */
+    uint64_t prod_at;
+    uint64_t prod_gap;
 
     /* The endpoint's. */
     int socket;
@@ -158,7 +160,7 @@ void channel_ring(struct channel *channel) __attribute__((cold));
 /* Call after publishing or releasing. */
 static inline void channel_notify(struct channel *channel, unsigned reason)
 {
-    /* With the fence_all_processes() in poller.c: we see `armed`, or they see what we wrote. */
+    /* No fence: poller.h says how the other side makes up for that. */
     atomic_signal_fence(memory_order_seq_cst);
     if (unlikely(atomic_load_explicit(&channel->far->armed, memory_order_relaxed) & reason))
         channel_ring(channel);

@@ -233,13 +233,14 @@ int endpoint_open(struct endpoint *endpoint, int number)
 {
     endpoint->events = endpoint->timer = endpoint->spare = endpoint->slot.lock =
         endpoint->slot.listener = -1;
+    endpoint->poller.has_pending = endpoint->ops->has_pending;
     endpoint->timer_at = NEVER;
     endpoint->timeout = LONG_TIMEOUT;
     int error = timeout_from_environment(&endpoint->timeout);
 
     endpoint->timeout = RTE_MAX(endpoint->timeout, endpoint->hub.timeout);
     if (!error)
-        error = fences_enable();
+        error = biased_locks_enable();
     if (!error)
         error = number < 0 ? claim_any(endpoint, number == ENDPOINT_ANY_HUB ? FOLDER_HUB : 0)
                            : folder_claim(endpoint->folder, number, &endpoint->slot);

@@ -39,6 +39,9 @@ struct endpoint_ops {
     /* Optional. The descriptor, which may be -1, is closed after this. */
     void (*area_offered)(void *owner, struct channel *channel, const struct area_offer *offer,
                          int descriptor);
+
+    /* Optional. See the poller's has_pending(). */
+    bool (*has_pending)(const struct channel *channel);
 };
 
 struct endpoint {

@@ -58,7 +58,7 @@ bool lane_spill(const struct channel *channel, unsigned lane, size_t offset, con
 bool lane_unspill(const struct channel *channel, unsigned lane, size_t offset, void *bytes,
                   size_t length);
 
-/* Asks to be rung, or no longer, when these receive queues get a packet. A fence must follow. */
+/* Asks to be rung, or no longer, when these receive queues get a packet. See ARMING_GRACE. */
 static inline void lanes_arm(struct channel *channel, uint64_t rx_queues)
 {
     atomic_fetch_or(&channel->near->armed_queues, rx_queues);
@@ -75,7 +75,7 @@ static inline bool lane_must_ring(struct channel *channel, unsigned lane)
     const uint64_t queue = UINT64_C(1) << lane_rx_queue(lane);
     struct channel_side *far = channel->far;
 
-    /* With the fence_all_processes() that follows arming: we see that, or they see the packet. */
+    /* No fence: poller.h says how the other side makes up for that. */
     atomic_signal_fence(memory_order_seq_cst);
     if (unlikely(atomic_load_explicit(&far->armed_queues, memory_order_relaxed) & queue))
         return atomic_fetch_and(&far->armed_queues, ~queue) & queue;

@@ -1,21 +1,27 @@
 #include "core/channel/poller.h"
 
+#include <rte_pause.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "core/base/biased_lock.h"
-
-/* So few cost less to poll than to arm. */
+/* Up to this many channels cost less to poll than to arm, so they are never cooled. */
 enum {
     ALWAYS_HOT = 4
 };
 
-#define SWEEP_EVERY (10 * MILLISECOND)
+#define SWEEP_EVERY (10 * ARMING_GRACE)
+
+/* Nearly every store is visible by then, so a packet hardly ever waits for ARMING_GRACE. */
+#define STORE_BUFFER_DELAY MICROSECOND
+
+#define FIRST_PROD_AFTER (5 * MICROSECOND)
+#define LONGEST_PROD_GAP (8 * MILLISECOND)
 
 int poller_open(struct poller *poller)
 {
     poller->descriptor = memory_create(&poller->memory, "shfi-doorbell", sizeof(struct doorbell));
     poller->doorbell = poller->memory.base;
+    poller->look_again_at = NEVER;
     return RTE_MIN(poller->descriptor, 0);
 }
 
@@ -54,6 +60,12 @@ void poller_remove(struct poller *poller, struct channel *channel)
     channel->bell = -1;
 }
 
+/* This fails only if the socket has closed, or is so full that its reader must wake anyway. */
+static void wake_through_socket(const struct channel *channel)
+{
+    send(channel->socket, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
 /* The sender's half. Everything here is sequentially consistent, to order it with `asleep`. */
 void channel_ring(struct channel *channel)
 {
@@ -64,9 +76,27 @@ void channel_ring(struct channel *channel)
     atomic_fetch_or(&doorbell->bells[channel->far_bell / 64], UINT64_C(1)
                                                                   << channel->far_bell % 64);
     atomic_fetch_or(&doorbell->summary, UINT64_C(1) << channel->far_bell / 64);
-    /* This fails only if the socket has closed, or is so full that its reader must wake anyway. */
     if (atomic_load(&doorbell->asleep))
-        send(channel->socket, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+        wake_through_socket(channel);
+}
+
+/* Reading the peer's count takes a cache line from it, so the looks are spaced out. */
+void channel_prod(struct channel *channel, unsigned activity)
+{
+    const struct doorbell *doorbell = channel->far_doorbell.base;
+    const uint64_t now = now_ns();
+
+    if (!doorbell || channel->relayed || now < channel->prod_at)
+        return;
+    activity += atomic_load_explicit(&doorbell->polls, memory_order_relaxed);
+    if (activity != channel->activity_seen) {
+        channel->prod_gap = FIRST_PROD_AFTER;
+    } else if (!atomic_load(&doorbell->asleep)) { /* if it is, our request has rung it */
+        wake_through_socket(channel);
+        channel->prod_gap = RTE_MIN(8 * channel->prod_gap + FIRST_PROD_AFTER, LONGEST_PROD_GAP);
+    }
+    channel->activity_seen = activity;
+    channel->prod_at = now + channel->prod_gap;
 }
 
 void poller_answer_doorbell(struct poller *poller)
@@ -88,7 +118,7 @@ void poller_answer_doorbell(struct poller *poller)
     }
 }
 
-/* True if the channel was not armed so before, and a fence is needed. A loopback has no socket. */
+/* True if it was not armed for those reasons before. A loopback has no socket, and never is. */
 static bool arm(struct channel *channel, unsigned reasons)
 {
     if (channel->state != CHANNEL_OPEN || channel->socket < 0 || !(reasons & ~channel->armed))
@@ -98,9 +128,10 @@ static bool arm(struct channel *channel, unsigned reasons)
     return true;
 }
 
-static bool stayed_idle(struct channel *channel)
+static bool stayed_idle(const struct poller *poller, struct channel *channel)
 {
-    bool idle = !channel->duties;
+    bool idle =
+        channel->state == CHANNEL_OPEN && !(poller->has_pending && poller->has_pending(channel));
     uint32_t tails = 0;
 
     for (int role = 0; role < CHANNEL_FIFOS; role++) {
@@ -112,39 +143,52 @@ static bool stayed_idle(struct channel *channel)
     return idle;
 }
 
-/* One sweep arms an idle channel and the next drops it; the polls between are its last look. */
+/* One sweep arms an idle channel. A later one cools it, if it was still idle after the grace
+ * period. */
 void poller_sweep(struct poller *poller)
 {
-    bool fence = false;
-
-    if (poller->hot_count <= ALWAYS_HOT || now_ns() - poller->swept_at < SWEEP_EVERY)
+    if (poller->hot_count <= ALWAYS_HOT)
         return;
-    poller->swept_at = now_ns();
+    const uint64_t now = now_ns();
+    const bool grace_is_over = poller->look_again_at == NEVER || now >= poller->look_again_at;
+    bool has_armed = false;
+
+    if (now - poller->swept_at < SWEEP_EVERY || !grace_is_over)
+        return;
+    poller->swept_at = now;
     for (unsigned i = poller->hot_count; i-- > 0;) {
         struct channel *channel = poller->hot[i];
 
-        if (!stayed_idle(channel))
+        if (!stayed_idle(poller, channel))
             continue;
         if (channel->armed == WAKE_ALL)
             cool(poller, i);
         else
-            fence |= arm(channel, WAKE_ALL);
+            has_armed |= arm(channel, WAKE_ALL);
     }
-    if (fence)
-        fence_all_processes();
+    if (has_armed)
+        poller->look_again_at = now_ns() + ARMING_GRACE;
 }
 
 unsigned poller_arm(struct poller *poller, unsigned reasons)
 {
-    bool fence = false;
+    bool has_armed = false;
 
     for (unsigned i = 0; i < poller->hot_count; i++)
-        fence |= arm(poller->hot[i], reasons);
+        has_armed |= arm(poller->hot[i], reasons);
+
+    /* Pairs with channel_ring(): it sees this, or our next poll sees its bit in the doorbell. */
     atomic_store(&poller->doorbell->asleep, true);
-    atomic_thread_fence(
-        memory_order_seq_cst); /* with channel_ring(): it sees this, or we its bit */
-    if (fence)
-        fence_all_processes();
+    atomic_thread_fence(memory_order_seq_cst);
+
+    const uint64_t now = now_ns();
+
+    if (has_armed)
+        poller->look_again_at = now + ARMING_GRACE;
+    else if (now >= poller->look_again_at)
+        poller->look_again_at = NEVER;
+    while (has_armed && now_ns() < now + STORE_BUFFER_DELAY)
+        rte_pause();
     return poller->wakings;
 }
 

@@ -155,7 +155,7 @@ static uint64_t retry_waiting(struct server *server)
     return due;
 }
 
-static struct worker_rest take_turn(void *object, bool readable)
+static struct worker_sleep take_turn(void *object, bool readable)
 {
     struct server *server = object;
     struct epoll_event events[EVENTS_PER_TURN];
@@ -170,14 +170,11 @@ static struct worker_rest take_turn(void *object, bool readable)
         else if (client->state == CLIENT_WAITING || !attend(server, client))
             dismiss(server, client);
     }
-    uint64_t due = retry_waiting(server);
-    uint64_t now = now_ns();
+    const uint64_t due = retry_waiting(server);
 
-    if (starved) /* the listener stays readable */
-        return (struct worker_rest){ACCEPT_AGAIN_MS, false};
-    if (due == NEVER)
-        return (struct worker_rest){-1, true};
-    return (struct worker_rest){due > now ? (int)((due - now) / MILLISECOND) + 1 : 0, true};
+    if (starved) /* the listener stays readable, so it cannot be watched */
+        return (struct worker_sleep){now_ns() + ACCEPT_AGAIN_MS * MILLISECOND, -1};
+    return (struct worker_sleep){due, server->events};
 }
 
 static void close_sockets(struct server *server)
@@ -210,7 +207,7 @@ int server_open(struct server *server, struct command_table *table, const struct
             error = fail_errno("cannot watch the hub's socket");
     }
     if (!error)
-        error = worker_start(&server->worker, "shfi-control", server->events, take_turn, server);
+        error = worker_start(&server->worker, "shfi-control", take_turn, server, false);
     if (error) {
         close_sockets(server);
         return error;

@@ -86,6 +86,8 @@ struct nic_core {
 
     alignas(LINE_BYTES) pthread_mutex_t lock;
     uint64_t armed_queues;
+    uint64_t armed_at;      /* when a lane was last armed */
+    uint64_t look_again_at; /* at the armed queues; 0 once ARMING_GRACE has passed for all */
     unsigned held_rx;
     unsigned held_tx;
     struct port_attributes shown; /* the face that peers have been or are being told */

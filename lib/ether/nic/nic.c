@@ -79,7 +79,7 @@ static void tend_peers(struct nic_core *core)
     }
 }
 
-static struct worker_rest take_turn(void *object, bool readable)
+static struct worker_sleep take_turn(void *object, bool readable)
 {
     struct nic_core *core = object;
     struct poller *poller = &core->endpoint.poller;
@@ -99,12 +99,11 @@ static struct worker_rest take_turn(void *object, bool readable)
         tend_cable(core);
     core->has_begun = true;
 
-    uint64_t now = now_ns();
-    uint64_t left =
-        atomic_load(&poller->doorbell->summary) || core->due < now ? 0 : core->due - now;
+    nic_wake_by(core, poller->look_again_at);
+    const uint64_t due = atomic_load(&poller->doorbell->summary) ? 0 : core->due;
 
     pthread_mutex_unlock(&core->lock);
-    return (struct worker_rest){RTE_MIN(left / MILLISECOND + (left > 0), (uint64_t)INT_MAX), true};
+    return (struct worker_sleep){due, core->endpoint.events};
 }
 
 /* Changes. */
@@ -201,7 +200,7 @@ int nic_open(struct nic *nic, const struct nic_plan *plan)
     if (plan->is_switch)
         error = open_switch(core);
     if (!error)
-        error = worker_start(&core->worker, "shfi-nic", core->endpoint.events, take_turn, core);
+        error = worker_start(&core->worker, "shfi-nic", take_turn, core, false);
     if (error)
         nic_close(nic);
     return error;

@@ -230,7 +230,11 @@ static void offered(void *owner, struct channel *channel, const struct area_offe
     pools_take_offer(owner, (struct peer *)channel, offer, file);
 }
 
-const struct endpoint_ops peers_ops = {connect_requested, opened, ended, inquired, offered};
+const struct endpoint_ops peers_ops = {.connect_requested = connect_requested,
+                                       .opened = opened,
+                                       .ended = ended,
+                                       .inquired = inquired,
+                                       .area_offered = offered};
 
 /* The thread's round. */
 

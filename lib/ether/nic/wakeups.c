@@ -17,6 +17,33 @@ static void wake(const struct rx_queue *queue)
         eventfd_write(queue->wake_descriptor, 1);
 }
 
+static void wake_if_not_empty(struct rx_queue *queue)
+{
+    biased_lock_acquire(&queue->lock);
+    if (rx_queue_has_frames(queue))
+        wake(queue);
+    biased_lock_release(&queue->lock);
+}
+
+/* A sender may not have seen that a lane was armed just now: see ARMING_GRACE. */
+static void begin_grace_period(struct nic_core *core)
+{
+    core->armed_at = now_ns();
+    if (!core->look_again_at)
+        core->look_again_at = core->armed_at + ARMING_GRACE;
+}
+
+static void look_again_if_due(struct nic_core *core)
+{
+    const uint64_t now = now_ns();
+
+    if (!core->look_again_at || now < core->look_again_at)
+        return;
+    for (uint64_t armed = core->armed_queues; armed; armed &= armed - 1)
+        wake_if_not_empty(&core->nic->rx[__builtin_ctzll(armed)]);
+    core->look_again_at = now < core->armed_at + ARMING_GRACE ? now + ARMING_GRACE : 0;
+}
+
 void nic_arm(struct rx_queue *queue)
 {
     struct nic_core *core = queue->nic->core;
@@ -26,11 +53,10 @@ void nic_arm(struct rx_queue *queue)
     core->armed_queues |= bit_of(queue);
     TAILQ_FOREACH (peer, &core->members, entry)
         lanes_arm(&peer->channel, bit_of(queue));
-    fence_all_processes();
-    biased_lock_acquire(&queue->lock);
-    if (rx_queue_has_frames(queue))
-        wake(queue);
-    biased_lock_release(&queue->lock);
+    if (!core->look_again_at) /* otherwise the thread has set its timer already */
+        worker_wake(&core->worker);
+    begin_grace_period(core);
+    wake_if_not_empty(queue);
     pthread_mutex_unlock(&core->lock);
 }
 
@@ -59,9 +85,12 @@ void wakeups_tend(struct nic_core *core)
         rung |= disarmed;
     }
     if (rung)
-        fence_all_processes(); /* what does not ring again is there before the program wakes */
+        begin_grace_period(core);
     for (; rung; rung &= rung - 1)
         wake(&core->nic->rx[__builtin_ctzll(rung)]);
+    look_again_if_due(core);
+    if (core->look_again_at)
+        nic_wake_by(core, core->look_again_at);
 }
 
 void wakeups_refresh(struct nic_core *core)

@@ -51,7 +51,7 @@ static bool append_packet(struct cau_neighbour *neighbour, const struct cau_pack
 {
     struct channel *channel = neighbour->wire.channel;
     struct producer *fifo = &channel->out[FIFO_REQUESTS];
-    const bool has_room = producer_room(fifo, 1);
+    const bool has_room = rdma_has_room(&neighbour->wire, FIFO_REQUESTS, 0); /* one line */
 
     if (has_room) {
         cau_write_packet(producer_next(fifo), packet);

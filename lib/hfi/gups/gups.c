@@ -16,10 +16,12 @@ bool gups_open_run(struct gups_writer *writer)
     uint32_t lines = RTE_MIN(producer_room(fifo, GUPS_RUN_LINES),
                              RTE_MIN(before_wrap, (uint32_t)GUPS_RUN_LINES));
 
+    if (!lines)
+        return false;
     writer->start = writer->cursor = producer_next(fifo);
     writer->end = writer->start + (size_t)lines * LINE_BYTES;
     writer->lead = producer_lead(fifo, lines);
-    return lines;
+    return true;
 }
 
 static inline void append_line(struct producer *fifo, uint8_t *line, uint64_t first_word,
@@ -44,7 +46,7 @@ void gups_append_run(struct gups_writer *writer)
     if (line != end)
         append_line(&fifo, line, first_word, (end - line) / WIRE_END_gups);
     *writer->fifo = fifo;
-    writer->start = writer->cursor = writer->end = NULL;
+    gups_drop_run(writer);
 }
 
 /* Applying. */

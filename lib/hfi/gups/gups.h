@@ -36,6 +36,17 @@ struct gups_writer gups_writer(struct producer *fifo, uint32_t job, unsigned isr
 /* Takes a new run, after the last was appended. False if the FIFO is full. */
 bool gups_open_run(struct gups_writer *writer);
 
+static inline bool gups_run_is_open(const struct gups_writer *writer)
+{
+    return writer->start;
+}
+
+/* Leaves the writer with no run and no room. */
+static inline void gups_drop_run(struct gups_writer *writer)
+{
+    writer->start = writer->cursor = writer->end = NULL;
+}
+
 /* Appends what the run holds to the FIFO, for the caller to publish. */
 void gups_append_run(struct gups_writer *writer);
 

@@ -47,8 +47,7 @@ static int open_group(shfi_job *job, shfi_address *members, int count, shfi_grou
 
     if (error)
         return error;
-    for (int id = 0; id < SHFI_GROUP_IDS; id++)
-        any.in_use |= (uint64_t)(job->window->groups[id] != NULL) << id;
+    any.in_use = window_group_ids(job->window);
     error = shfi_group_allreduce(meeting, &any, &any, sizeof any / sizeof order, SHFI_UINT64,
                                  SHFI_BIT_OR);
     shfi_group_close(meeting);

@@ -2,9 +2,7 @@
 #include "hfi/job/job.h"
 
 #include "core/base/error.h"
-#include "hfi/job/array.h"
 #include "hfi/job/bootstrap.h"
-#include "hfi/window/group.h"
 
 int shfi_rank(const shfi_job *job)
 {
@@ -50,9 +48,9 @@ int job_may_wait(const shfi_job *job, const char *call)
     return likely(!job->hooks.in_handler) ? 0 : fail(EDEADLK, "a handler cannot call %s()", call);
 }
 
-int shfi_flush(shfi_job *job)
+static int flush(shfi_job *job, bool is_collective)
 {
-    window_flush_start(job->window);
+    window_flush_start(job->window, is_collective);
     job_step(job);
     int error = job_wait(job, window_flush_test(job->window), window_flush_test, job->window);
 
@@ -60,6 +58,11 @@ int shfi_flush(shfi_job *job)
         error = fail(-job->lost_message, "a message was lost: %s", strerror(-job->lost_message));
     job->lost_message = 0;
     return error;
+}
+
+int shfi_flush(shfi_job *job)
+{
+    return flush(job, false);
 }
 
 /*
@@ -82,7 +85,7 @@ int shfi_sync(shfi_job *job)
         return error;
     job_step(job); /* for the messages that were kept */
     for (;;) {
-        const int own_error = shfi_flush(job);
+        const int own_error = flush(job, true);
         /* A message that found no memory has still been counted, so the waves can go on. */
         uint64_t counts[COUNTS] = {job->sent, job->received, own_error != 0,
                                    own_error && own_error != -ENOMEM};
@@ -108,8 +111,6 @@ int shfi_sync(shfi_job *job)
 static void destroy(shfi_job *job)
 {
     exit_hook_remove(&job->at_exit);
-    while (!LIST_EMPTY(&job->arrays))
-        array_destroy(LIST_FIRST(&job->arrays));
     job_drop_messages(job);
     shfi_window_close(job->window);
     fabric_context_close(&job->fabric);
@@ -124,9 +125,15 @@ static void step_for_window(struct wait_hooks *job)
     job_wait((shfi_job *)job, 0, NULL, NULL);
 }
 
-static int wait_for_window(struct wait_hooks *job, int (*attempt)(void *), void *argument)
+static int wait_for_window(struct wait_hooks *job, int status, int (*attempt)(void *),
+                           void *argument)
 {
-    return job_wait((shfi_job *)job, -EAGAIN, attempt, argument);
+    return job_wait((shfi_job *)job, status, attempt, argument);
+}
+
+static int peer_for_window(struct wait_hooks *job, int rank, shfi_peer **peer)
+{
+    return job_peer((shfi_job *)job, rank, peer);
 }
 
 static int meet(shfi_job *job)
@@ -146,10 +153,10 @@ static int meet(shfi_job *job)
                                 &job->everyone);
     if (error)
         return error;
-    job->hooks = (struct wait_hooks){.step = step_for_window, .wait = wait_for_window};
-    job->window->hooks = &job->hooks;
-    job->window->most_copied_bytes = JOB_MOST_COPIED_BYTES;
-    job->everyone->is_kept = true;
+    job->last_sender = job->ranks;
+    job->hooks = (struct wait_hooks){
+        .step = step_for_window, .wait = wait_for_window, .peer_of_rank = peer_for_window};
+    window_serve_job(job->window, &job->hooks, job->everyone, JOB_MOST_COPIED_BYTES);
     job->at_exit.is_early = true;
     exit_hook_add(&job->at_exit, job_send_copies_at_exit, job);
     return shfi_barrier(job);
@@ -185,7 +192,7 @@ int shfi_join(shfi_job **result)
  */
 static int part(shfi_job *job)
 {
-    struct hub *hub = job->window->fabric.hub;
+    struct hub *hub = window_fabric(job->window)->hub;
     int error = window_disconnect(job->window);
 
     if (hub)
@@ -194,7 +201,7 @@ static int part(shfi_job *job)
         error = launcher_exchange(&job->launcher, 0, job->addresses);
     fabric_context_close(&job->fabric);
     if (!error)
-        fabric_context_stop(&job->window->fabric);
+        fabric_context_stop(window_fabric(job->window));
     return error ? error : launcher_exchange(&job->launcher, 0, job->addresses);
 }
 

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 
+#include "core/base/process.h"
 #include "hfi/job/buffers.h"
 #include "hfi/job/launcher.h"
 #include "hfi/window/window.h"
@@ -39,15 +40,14 @@ struct shfi_job {
     struct launcher launcher;
     struct fabric_context fabric; /* open only if the job has made a fabric of its own */
     struct rank *ranks;
+    struct rank *last_sender;
     uint64_t *addresses;
-    LIST_HEAD(, shfi_array) arrays;
 
     shfi_handler *handler;
     void *context;
     unsigned handled;
-    unsigned accesses; /* to arrays */
-    unsigned copies;   /* of handlers' messages, which wait for room */
-    pthread_t copier;  /* the thread that made the last of them */
+    unsigned copies;  /* of handlers' messages, which wait for room */
+    pthread_t copier; /* the thread that made the last of them */
     struct exit_hook at_exit;
     struct buffer_pool buffers;
     STAILQ_HEAD(, kept) kept;

@@ -1,4 +1,5 @@
 /* A job's messages: sending them whole, putting pieces together, and running the handler. */
+#include "core/base/copy.h"
 #include "core/base/error.h"
 #include "hfi/job/job.h"
 
@@ -63,8 +64,7 @@ static __rte_noinline const void *assemble(struct buffer_pool *pool, struct rank
     }
     if (!rank->assembly || piece->total > rank->assembly->room)
         return NULL;
-    copy_from_ring(rank->assembly->data + piece->offset, piece->data, piece->length,
-                   distance_lead(&piece->peer->channel.distance));
+    window_copy_message(rank->assembly->data + piece->offset, piece);
     return piece->offset + piece->length == piece->total ? rank->assembly->data : NULL;
 }
 
@@ -99,6 +99,17 @@ static __rte_noinline struct rank *recognise(shfi_job *job, shfi_peer *peer)
     return NULL;
 }
 
+/* Peers are not freed while the job has them open, so the last one's rank can be remembered. */
+static inline struct rank *rank_of_peer(shfi_job *job, shfi_peer *peer)
+{
+    if (likely(job->last_sender->peer == peer))
+        return job->last_sender;
+    struct rank *rank = *shfi_peer_context(peer) ? *shfi_peer_context(peer) : recognise(job, peer);
+
+    job->last_sender = rank ? rank : job->last_sender;
+    return rank;
+}
+
 static void finish_sending(shfi_job *job, const struct shfi_event *event)
 {
     struct sending *sending =
@@ -126,8 +137,7 @@ static __rte_always_inline bool step(shfi_job *job, bool for_messages)
     int count = window_poll(job->window, events, EVENTS_PER_STEP, for_messages);
 
     for (const struct shfi_event *event = events; event < events + count; event++) {
-        struct rank *rank =
-            likely(event->peer->context) ? event->peer->context : recognise(job, event->peer);
+        struct rank *rank = rank_of_peer(job, event->peer);
 
         if (likely(event->kind == SHFI_EVENT_MESSAGE && rank))
             take_message(job, rank, event);
@@ -165,13 +175,13 @@ void job_drop_messages(shfi_job *job)
 void job_send_copies_at_exit(void *object)
 {
     shfi_job *job = object;
-    const int timeout_ms = job->window->endpoint.timeout / MILLISECOND; /* without an event */
+    const int timeout_ms = window_timeout(job->window) / MILLISECOND; /* without an event */
     struct waiter waiter = {0};
     struct shfi_event event;
 
     /* The window is in use if the exit is another thread's, or a signal handler's inside a call. */
     if (!job->hooks.in_handler || !pthread_equal(job->copier, pthread_self()) ||
-        job->window->lock.inside)
+        window_is_entered(job->window))
         return;
     while (window_has_unsent_posts(job->window) && waiter_has_time(&waiter, timeout_ms)) {
         if (window_poll(job->window, &event, 1, false))
@@ -261,11 +271,7 @@ static __rte_noinline int send_slowly(shfi_job *job, shfi_peer *peer, const void
                         &(struct short_send){peer, job->epoch, message, length});
 
     struct sending sending = {.status = -EAGAIN};
-    int error = peer_post(
-        peer,
-        (struct post){
-            .data = message, .length = length, .cookie = (uintptr_t)&sending, .tag = job->epoch},
-        true);
+    int error = peer_post_and_poll(peer, job->epoch, message, length, (uintptr_t)&sending);
 
     return error ? error : job_wait(job, -EAGAIN, test_sending, &sending);
 }

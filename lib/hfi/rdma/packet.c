@@ -41,6 +41,15 @@ const char *rdma_reason(int error)
     return NULL;
 }
 
+void rdma_append_run(const struct rdma_wire *wire)
+{
+    const struct producer *fifo = &wire->channel->out[FIFO_REQUESTS];
+    const uint32_t start = fifo->head;
+
+    gups_append_run(wire->updates);
+    wire->traffic->sent[TRAFFIC_GUPS] += fifo->head - start; /* each packet is one line */
+}
+
 static inline struct rdma_header next_header(const struct rdma_stream *stream)
 {
     const uint64_t in_piece = stream->done % RDMA_PIECE_BYTES;

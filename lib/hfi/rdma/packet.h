@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/channel/inquiry.h"
+#include "hfi/gups/gups.h"
 #include "hfi/region/region.h"
 
 enum {
@@ -29,6 +30,7 @@ struct rdma_wire {
     struct channel *channel;
     struct header header; /* with no type */
     struct traffic *traffic;
+    struct gups_writer *updates; /* which shares the FIFO of requests */
 };
 
 unsigned rdma_status_for(enum region_status status);
@@ -65,10 +67,26 @@ static inline bool rdma_holds(const struct rdma_header *header, size_t payload)
            packet_lines(&(struct header){{header->word[0], header->word[1]}}) * LINE_BYTES;
 }
 
+/* The slow path of rdma_end_run(). */
+void rdma_append_run(const struct rdma_wire *wire);
+
+/* If a run of GUPS updates is open, appends it to the FIFO of requests. It does not publish. */
+static inline void rdma_end_run(const struct rdma_wire *wire)
+{
+    if (unlikely(gups_run_is_open(wire->updates)))
+        rdma_append_run(wire);
+}
+
+/*
+ * Every writer of a packet asks this first. An open run of updates has taken the lines at the head
+ * of the FIFO of requests, and must also take effect before any later request. So here it is ended.
+ */
 static inline bool rdma_has_room(const struct rdma_wire *wire, enum fifo_role role, size_t payload)
 {
     uint32_t lines = lines_for(WIRE_END_rdma + payload);
 
+    if (role == FIFO_REQUESTS)
+        rdma_end_run(wire);
     return producer_room(&wire->channel->out[role], lines) >= lines;
 }
 

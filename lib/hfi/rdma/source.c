@@ -252,7 +252,8 @@ static inline void choose_way(struct rdma_source *source, struct rdma_op *op)
         op->way = RDMA_BY_ENGINE;
         op->awaits_reply = !(op->flags & SHFI_QUIET) || (op->kind != RDMA_PUT && op->local) ||
                            op->kind == RDMA_GET;
-    } else if (source->awaited_until != requests(source)->head) {
+    } else if (source->awaited_until != requests(source)->head ||
+               gups_run_is_open(source->wire->updates)) {
         ask_to_settle(source, op);
     }
 }

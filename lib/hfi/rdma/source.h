@@ -87,10 +87,12 @@ static inline bool rdma_has_report(const struct rdma_source *source)
     return source->told_sent != source->issued || source->told_done != source->completed;
 }
 
+/* True if the peer's engine has applied all that we have written, so a direct copy passes nothing.
+ */
 static inline bool rdma_is_settled(const struct rdma_source *source)
 {
     return source->wire->channel->out[FIFO_REQUESTS].head == source->settled_at &&
-           source->completed == source->issued;
+           source->completed == source->issued && !gups_run_is_open(source->wire->updates);
 }
 
 /* Where we can copy to or from those bytes ourselves, or NULL. */
@@ -134,8 +136,8 @@ static __rte_always_inline int rdma_submit(struct rdma_source *source, struct rd
     return error;
 }
 
-/* Issues what it can, for one turn, and leaves it to the caller to publish. The channel is open,
- * and has no run of updates under way. */
+/* Issues what it can, for one turn, and leaves it to the caller to publish. The channel must be
+ * open. */
 void rdma_issue(struct rdma_source *source);
 
 /* False unless it is the reply that the oldest operation awaits. */

@@ -31,15 +31,11 @@ static __rte_always_inline bool take_steps(struct shfi_group *group, unsigned pa
     const unsigned work = cau_work(&group->unit);
     const uint64_t sent = window->traffic.sent[TRAFFIC_CAU];
 
-    for (unsigned edge = 0; edge < group->unit.tree.plan.edge_count; edge++) {
-        if (group->peers[edge]->channel.duties & PEER_STAGED)
-            engine_publish_updates(group->peers[edge]);
-    }
     const bool is_over = cau_advance(&group->unit, pauses);
 
     window->work += cau_work(&group->unit) != work;
     if (group->placement.host_count > 1 && window->traffic.sent[TRAFFIC_CAU] != sent &&
-        !window->standing_in)
+        !window->on_progress_thread)
         window_run_hub(window);
     if (is_over)
         finish(group, cau_status(&group->unit));
@@ -133,6 +129,8 @@ static __rte_always_inline void submit(struct shfi_request *request, unsigned pa
         unlikely(!group->unit.own_key))
         stage_open(group);
     window_enter(window);
+    if (unlikely(atomic_load_explicit(&window->flush_at, memory_order_relaxed)))
+        engine_run(window); /* a batch that was held back should not arrive after the collective */
     const bool is_first = !group->running;
 
     TAILQ_INSERT_TAIL(&group->requests, request, entry);
@@ -187,7 +185,7 @@ static int await(struct shfi_request *request)
 
     if (likely(status != -EAGAIN))
         return status;
-    return window->hooks ? window->hooks->wait(window->hooks, attempt, request)
+    return window->hooks ? window->hooks->wait(window->hooks, status, attempt, request)
                          : window_wait(window, attempt, request);
 }
 

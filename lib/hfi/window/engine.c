@@ -1,20 +1,10 @@
 /* The engine: applies what peers ask of a window's memory, with no help from its program. */
-#include "hfi/window/window.h"
+#include "hfi/window/internal.h"
 
-/* Of one FIFO, so that a busy peer does not starve the others. */
 enum {
-    PACKETS_PER_TURN = 256
+    PACKETS_PER_TURN = 256, /* from one FIFO, so that a busy peer does not starve the others */
+    POLLS_PER_PROD = 16,
 };
-
-void engine_publish_updates(struct shfi_peer *peer)
-{
-    uint32_t start = peer->channel.out[FIFO_REQUESTS].head;
-
-    gups_append_run(&peer->gups);
-    channel_publish(&peer->channel, FIFO_REQUESTS);
-    peer->window->traffic.sent[TRAFFIC_GUPS] += peer->channel.out[FIFO_REQUESTS].head - start;
-    peer->channel.duties &= ~PEER_STAGED;
-}
 
 static void serve_cau(struct shfi_peer *peer, const struct header *header, const uint8_t *packet)
 {
@@ -88,7 +78,7 @@ static void serve_requests(struct shfi_peer *peer, unsigned most)
     channel_publish(&peer->channel, FIFO_REPLIES);
     channel_release(&peer->channel, FIFO_REQUESTS);
     if (unlikely(rdma_has_notice(&peer->target)))
-        peer->channel.duties |= PEER_REPORTS;
+        peer->owner_flags |= OWNER_REPORTS;
 }
 
 static void note_flush_failure(struct shfi_peer *peer, int status)
@@ -101,10 +91,10 @@ static void finish_fence(struct shfi_peer *peer, int status)
 {
     peer->window->fencing_peers--;
     peer->window->work++;
-    peer->channel.duties &= ~PEER_FENCING;
+    peer->engine_flags &= ~ENGINE_FENCING;
     if (peer->fence_is_users) {
         peer->fence_status = status;
-        peer->channel.duties |= PEER_FENCED;
+        peer->owner_flags |= OWNER_FENCED;
     }
     if (status && (!peer->fence_is_users || peer->flush_waits))
         note_flush_failure(peer, status);
@@ -114,14 +104,13 @@ static void finish_fence(struct shfi_peer *peer, int status)
 static inline void note_reports(struct shfi_peer *peer)
 {
     if (rdma_has_report(&peer->source))
-        peer->channel.duties |= PEER_REPORTS;
+        peer->owner_flags |= OWNER_REPORTS;
 }
 
 static inline void take_reply(struct shfi_peer *peer, const struct header *header,
                               const uint8_t *packet)
 {
     struct shfi_window *window = peer->window;
-    unsigned duties = peer->channel.duties;
 
     if (unlikely(base_job_id(header) != window->conn.job))
         window->counters.wrong_job++;
@@ -129,9 +118,9 @@ static inline void take_reply(struct shfi_peer *peer, const struct header *heade
                                     header, packet)))
         return;
     else if (base_header_type(header) == PACKET_FULL_COMPLETION &&
-             (duties & (PEER_FENCING | PEER_FENCE_OWED)) == PEER_FENCING)
+             (peer->engine_flags & (ENGINE_FENCING | ENGINE_FENCE_UNSENT)) == ENGINE_FENCING)
         finish_fence(peer, rdma_end_fence(&peer->source, packet));
-    else if (!(duties & PEER_CLOSED))
+    else if (peer->use != PEER_CLOSED)
         window->counters.malformed++;
 }
 
@@ -157,12 +146,12 @@ void engine_issue(struct shfi_peer *peer)
 {
     unsigned work = peer->source.work;
 
-    if (unlikely(peer->channel.duties & (PEER_OPENING | PEER_ENDED)))
+    if (unlikely(peer->state != PEER_OPEN))
         return;
     rdma_issue(&peer->source);
     peer->window->work += peer->source.work != work;
     if (!rdma_is_issuing(&peer->source))
-        peer->channel.duties &= ~PEER_ISSUING;
+        peer->engine_flags &= ~ENGINE_ISSUING;
     note_reports(peer);
 }
 
@@ -175,56 +164,71 @@ static void note_drained(struct shfi_peer *peer)
         note_flush_failure(peer, status);
     rdma_fail(&peer->source, status);
     rdma_fail(&peer->cau_source, status);
-    peer->window->busy_groups |= peer->edges ? UINT64_MAX : 0;
+    peer->window->busy_groups |= peer->group_holds ? UINT64_MAX : 0;
     note_reports(peer);
-    if (channel->duties & PEER_FENCING)
+    if (peer->engine_flags & ENGINE_FENCING)
         finish_fence(peer, status);
-    channel->duties |= PEER_DRAINED;
-    peer->window->has_dead = true;
+    peer->state = PEER_DRAINED;
+    peer->window->may_reap = true;
     peer->window->work++;
 }
 
-static void do_duties(struct shfi_peer *peer)
+/* The order matters: a fence goes after the operations before it, and a disconnect after all. */
+static void do_pending(struct shfi_peer *peer)
 {
     struct channel *channel = &peer->channel;
 
-    if (channel->duties & PEER_STAGED) {
-        engine_publish_updates(peer);
-        peer->window->work++;
+    if (peer->engine_flags & (ENGINE_UNPUBLISHED | ENGINE_ISSUING)) {
+        peer->window->work += peer->engine_flags & ENGINE_UNPUBLISHED;
+        if (peer->engine_flags & ENGINE_ISSUING)
+            engine_issue(peer);
+        peer_publish_requests(peer);
     }
-    if (channel->duties & PEER_ISSUING) {
-        engine_issue(peer);
-        channel_publish(channel, FIFO_REQUESTS);
-    }
-    if ((channel->duties & (PEER_STALE_MAPPINGS | PEER_LENDS)) == PEER_STALE_MAPPINGS) {
+    if (peer->engine_flags & ENGINE_STALE_MAPPINGS && !(peer->owner_flags & OWNER_BORROWED)) {
         mappings_sweep(&peer->source.mappings, channel);
-        channel->duties &= ~PEER_STALE_MAPPINGS;
+        peer->engine_flags &= ~ENGINE_STALE_MAPPINGS;
     }
-    if ((channel->duties & (PEER_FENCE_OWED | PEER_ISSUING)) == PEER_FENCE_OWED &&
+    if ((peer->engine_flags & (ENGINE_FENCE_UNSENT | ENGINE_ISSUING)) == ENGINE_FENCE_UNSENT &&
         rdma_send_fence(&peer->source, peer->fence_cookie)) {
-        channel->duties &= ~PEER_FENCE_OWED;
+        peer->engine_flags &= ~ENGINE_FENCE_UNSENT;
         peer->window->work++;
     }
-    if ((channel->duties & (PEER_FAREWELLS | PEER_OPENING)) == PEER_FAREWELLS) {
+    if (peer->engine_flags & ENGINE_FAREWELLS && peer->state != PEER_CONNECTING) {
         cau_send_farewells(&peer->cau);
-        channel->duties &= ~(peer->cau.farewells_owed ? 0 : PEER_FAREWELLS);
+        peer->engine_flags &= ~(peer->cau.farewells_owed ? 0 : ENGINE_FAREWELLS);
         peer->window->work += !peer->cau.farewells_owed;
     }
-    if (channel->duties & PEER_UNSENT)
+    if (peer->engine_flags & ENGINE_POSTING)
         peer_advance_posts(peer);
-    if (channel->duties & PEER_UNWANTED && peer_is_clear_of_groups(peer))
+    if (peer->use == PEER_LINGERING && peer_is_clear_of_groups(peer))
         peer_disconnect(peer);
-    if ((channel->duties & (PEER_ENDED | PEER_DRAINED)) == PEER_ENDED &&
-        consumer_is_empty(&channel->in[FIFO_REQUESTS]) &&
+    if (peer->state == PEER_ENDED && consumer_is_empty(&channel->in[FIFO_REQUESTS]) &&
         consumer_is_empty(&channel->in[FIFO_REPLIES]))
         note_drained(peer);
+}
+
+/* Wakes the progress thread of any peer that owes us a reply and is not polling. */
+static __rte_noinline void prod_late_peers(struct shfi_window *window)
+{
+    const struct poller *poller = &window->endpoint.poller;
+
+    for (unsigned i = 0; i < poller->hot_count; i++) {
+        struct shfi_peer *peer = (struct shfi_peer *)poller->hot[i];
+
+        if (peer->state == PEER_OPEN &&
+            (peer->source.completed != peer->source.submitted ||
+             (peer->engine_flags & ENGINE_FENCING && !window->flush_is_collective)))
+            channel_prod(&peer->channel, peer->source.work);
+    }
 }
 
 void engine_run(struct shfi_window *window)
 {
     struct poller *poller = &window->endpoint.poller;
 
-    poller_poll(poller);
+    if (unlikely(poller_poll(poller) % POLLS_PER_PROD == 0) &&
+        (window->unfenced_peers || window->fencing_peers))
+        prod_late_peers(window);
     for (unsigned i = 0; i < poller->hot_count; i++) {
         struct channel *channel = poller->hot[i];
         struct shfi_peer *peer = (struct shfi_peer *)channel;
@@ -233,8 +237,8 @@ void engine_run(struct shfi_window *window)
             serve_requests(peer, PACKETS_PER_TURN);
         if (unlikely(!consumer_is_empty(&channel->in[FIFO_REPLIES])))
             take_replies(peer);
-        if (unlikely(channel->duties & ENGINE_DUTIES))
-            do_duties(peer);
+        if (unlikely(!peer_is_quiet_for_engine(peer)))
+            do_pending(peer);
     }
     if (!gups_is_drained(&window->target))
         gups_drain(&window->target);
@@ -246,7 +250,8 @@ bool engine_poll_partial(struct shfi_window *window, unsigned packets)
 {
     struct poller *poller = &window->endpoint.poller;
 
-    /* Sips keep the stand-in away, so now and then they must do all that it would. */
+    /* A partial poll counts as a poll, so the progress thread does not take over. Do its work too.
+     */
     if (unlikely(atomic_load_explicit(&window->ticked, memory_order_relaxed))) {
         atomic_store_explicit(&window->ticked, false, memory_order_relaxed);
         engine_run(window);

@@ -19,7 +19,7 @@ int group_hold(struct shfi_group *group, shfi_address address, struct shfi_peer 
     int error = peer_open(group->window, address, false, peer);
 
     if (!error)
-        (*peer)->edges++;
+        (*peer)->group_holds++;
     return error;
 }
 
@@ -27,8 +27,17 @@ int group_hold(struct shfi_group *group, shfi_address address, struct shfi_peer 
 void group_let_go(struct shfi_group *group, struct shfi_peer *peer)
 {
     if (peer)
-        peer->edges--;
-    group->window->has_dead = true;
+        peer->group_holds--;
+    group->window->may_reap = true;
+}
+
+uint64_t window_group_ids(const shfi_window *window)
+{
+    uint64_t ids = 0;
+
+    for (int id = 0; id < SHFI_GROUP_IDS; id++)
+        ids |= (uint64_t)(window->groups[id] != NULL) << id;
+    return ids;
 }
 
 /* Ending. */
@@ -40,8 +49,8 @@ static void end(struct shfi_group *group, struct cau_ending why)
     group->ending = why;
     for (unsigned edge = 0; edge < group->unit.tree.plan.edge_count && group->peers[edge]; edge++) {
         edge_end(&group->unit.tree.edges[edge], why);
-        if (!(group->peers[edge]->channel.duties & (PEER_ENDED | PEER_CLOSED)))
-            peer_add_duty(group->peers[edge], PEER_FAREWELLS);
+        if (!peer_has_ended(group->peers[edge]) && group->peers[edge]->use != PEER_CLOSED)
+            peer_add_pending(group->peers[edge], ENGINE_FAREWELLS, 0);
     }
     group->window->work++;
 }

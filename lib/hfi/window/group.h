@@ -2,7 +2,7 @@
 #pragma once
 
 #include "hfi/cau/unit.h"
-#include "hfi/window/window.h"
+#include "hfi/window/internal.h"
 
 enum {
     GROUP_READS = 64

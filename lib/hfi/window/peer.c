@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "core/base/error.h"
-#include "hfi/window/window.h"
+#include "hfi/window/internal.h"
 
 static struct shfi_peer *new_peer(struct shfi_window *window, uint64_t address)
 {
@@ -15,11 +15,12 @@ static struct shfi_peer *new_peer(struct shfi_window *window, uint64_t address)
     if (address_isr(address) != window->fabric.folder.isr) /* reads must fill a longer round trip */
         request.log2_lines[FIFO_REPLIES] = request.log2_lines[FIFO_REQUESTS];
     channel_init(&peer->channel, &request);
-    peer->channel.duties = PEER_OPENING;
+    peer->state = PEER_CONNECTING;
     peer->window = window;
     peer->reader = record_reader(&peer->channel.in[FIFO_MESSAGES], request.job, PACKET_SEND_RECEIVE,
                                  &window->counters);
-    peer->wire = (struct rdma_wire){.channel = &peer->channel, .traffic = &window->traffic};
+    peer->wire = (struct rdma_wire){
+        .channel = &peer->channel, .traffic = &window->traffic, .updates = &peer->gups};
     peer->source.wire = peer->target.wire = &peer->wire;
     peer->target.regions = &window->regions;
     peer->target.refusals = &window->counters;
@@ -32,25 +33,28 @@ static struct shfi_peer *new_peer(struct shfi_window *window, uint64_t address)
     return peer;
 }
 
-/* Is there an ended channel from that window, older than `but`, with messages or else requests
- * left? */
-static bool has_ended_channel(const struct shfi_window *window, const struct channel *but,
-                              uint64_t address, bool unread)
+/*
+ * A window may close its channel to us and open another. True if there is such an ended channel
+ * from that address, older than `newer` unless that is NULL, which still has messages or else
+ * requests.
+ */
+static bool has_ended_channel(const struct shfi_window *window, const struct channel *newer,
+                              uint64_t address, bool with_messages)
 {
     const struct channel *channel =
-        but ? LIST_NEXT(but, entry) : LIST_FIRST(&window->endpoint.channels);
+        newer ? LIST_NEXT(newer, entry) : LIST_FIRST(&window->endpoint.channels);
 
     for (; channel; channel = LIST_NEXT(channel, entry)) { /* from newer to older */
-        if (channel->conn.to == address &&
-            (channel->duties & (PEER_ENDED | PEER_CLOSED)) == PEER_ENDED &&
-            (unread ? !record_reader_is_drained(&((const struct shfi_peer *)channel)->reader)
-                    : !(channel->duties & PEER_DRAINED)))
+        const struct shfi_peer *peer = (const struct shfi_peer *)channel;
+
+        if (channel->conn.to == address && peer_has_ended(peer) && peer->use != PEER_CLOSED &&
+            (with_messages ? !record_reader_is_drained(&peer->reader) : peer->state == PEER_ENDED))
             return true;
     }
     return false;
 }
 
-bool peer_has_forerunner(const struct shfi_peer *peer)
+bool peer_has_predecessor(const struct shfi_peer *peer)
 {
     return has_ended_channel(peer->window, &peer->channel, peer->channel.conn.to, true);
 }
@@ -83,9 +87,9 @@ static void opened(void *owner, struct channel *channel)
     peer->gups = gups_writer(&channel->out[FIFO_REQUESTS], request->job, address_isr(request->to),
                              address_window(request->to));
     peer->source.own_regions = channel->near == channel->far ? &peer->window->regions : NULL;
-    channel->duties &= ~PEER_OPENING;
-    if (peer_has_forerunner(peer))
-        channel->duties |= PEER_QUEUED;
+    peer->state = PEER_OPEN;
+    if (peer_has_predecessor(peer))
+        peer->owner_flags |= OWNER_QUEUED;
 }
 
 static void ended(void *owner, struct channel *channel)
@@ -93,14 +97,21 @@ static void ended(void *owner, struct channel *channel)
     struct shfi_window *window = owner;
     struct shfi_peer *peer = (struct shfi_peer *)channel;
 
-    if (channel->duties & PEER_CLOSED && channel->near &&
-        conn_status_is_link_failure(channel->status))
+    if (peer->use == PEER_CLOSED && channel->near && conn_status_is_link_failure(channel->status))
         window->close_status = -conn_status_errno(channel->status);
-    channel->duties = (channel->duties | PEER_ENDED) & ~(PEER_OPENING | PEER_STAGED | PEER_ISSUING |
-                                                         PEER_FENCE_OWED | PEER_FAREWELLS);
+    peer->state = PEER_ENDED;
+    peer->engine_flags &=
+        ~(ENGINE_UNPUBLISHED | ENGINE_ISSUING | ENGINE_FENCE_UNSENT | ENGINE_FAREWELLS);
     peer->target.muted = peer->cau_target.muted = true;
-    peer->gups.cursor = peer->gups.end;
-    window->has_dead = true;
+    gups_drop_run(&peer->gups);
+    window->may_reap = true;
+}
+
+static bool has_pending(const struct channel *channel)
+{
+    const struct shfi_peer *peer = (const struct shfi_peer *)channel;
+
+    return !peer_is_quiet_for_engine(peer) || !peer_is_quiet_for_owner(peer);
 }
 
 static void count_messages(struct traffic *traffic, const struct shfi_peer *peer)
@@ -138,11 +149,15 @@ static void area_offered(void *owner, struct channel *channel, const struct area
     if (file >= 0)
         mappings_add(&peer->source.mappings, channel, offer, file, peer->window->borrows);
     else
-        peer_add_duty(peer, PEER_STALE_MAPPINGS);
+        peer_add_pending(peer, ENGINE_STALE_MAPPINGS, 0);
 }
 
-const struct endpoint_ops peer_endpoint_ops = {connect_requested, opened, ended, inquired,
-                                               area_offered};
+const struct endpoint_ops peer_endpoint_ops = {.connect_requested = connect_requested,
+                                               .opened = opened,
+                                               .ended = ended,
+                                               .inquired = inquired,
+                                               .has_pending = has_pending,
+                                               .area_offered = area_offered};
 
 /* A peer that called, sent and left before we opened it is still the one that was meant. */
 static struct shfi_peer *find_peer(struct shfi_window *window, uint64_t address, bool even_if_ended)
@@ -153,7 +168,7 @@ static struct shfi_peer *find_peer(struct shfi_window *window, uint64_t address,
         struct shfi_peer *peer = (struct shfi_peer *)channel;
         bool live = channel->state < CHANNEL_CLOSING;
 
-        if (channel->duties & PEER_CLOSED || peer->reported_gone)
+        if (peer->use == PEER_CLOSED || peer->state == PEER_GONE)
             continue;
         if (live ? address_matches(address, channel->conn.to) ||
                        address_matches(channel->conn.to, address)
@@ -179,7 +194,7 @@ int peer_open(struct shfi_window *window, uint64_t address, bool even_if_ended,
             return error;
         }
     }
-    peer->channel.duties &= ~PEER_UNWANTED;
+    peer->use = PEER_IN_USE;
     *result = peer;
     return 0;
 }
@@ -188,21 +203,22 @@ void peer_disconnect(struct shfi_peer *peer)
 {
     struct shfi_window *window = peer->window;
 
-    if (peer->channel.duties & PEER_STAGED)
-        engine_publish_updates(peer);
-    if (peer->channel.duties & PEER_FAREWELLS && peer->channel.state == CHANNEL_OPEN)
+    if (peer->engine_flags & ENGINE_UNPUBLISHED)
+        peer_publish_requests(peer);
+    if (peer->engine_flags & ENGINE_FAREWELLS && peer->state == PEER_OPEN)
         cau_send_farewells(&peer->cau);
-    if (peer->channel.duties & PEER_LENDS)
+    if (peer->owner_flags & OWNER_BORROWED)
         peer_return_references(peer, UINT32_MAX);
     rdma_drop(&peer->source);
     rdma_fail(&peer->cau_source, -EPIPE);
     peer->target.muted = peer->target.deaf = peer->cau_target.muted = true;
     peer->target.notices_taken = peer->target.notices_made;
     peer_clear_unfenced(peer);
-    window->fencing_peers -= !!(peer->channel.duties & PEER_FENCING);
+    window->fencing_peers -= !!(peer->engine_flags & ENGINE_FENCING);
     window->talker = NULL;
-    peer->channel.duties = (peer->channel.duties & (PEER_ENDED | PEER_DRAINED)) | PEER_CLOSED;
-    window->has_dead = true;
+    window->may_reap = true;
+    peer->use = PEER_CLOSED;
+    peer->engine_flags = peer->owner_flags = 0;
     endpoint_disconnect(&window->endpoint, &peer->channel, CONN_CLOSED);
 }
 
@@ -218,45 +234,44 @@ void peer_free(struct shfi_peer *peer)
     free(peer);
 }
 
-void window_free_dead_peers(struct shfi_window *window)
+/* It came, sent only requests and went, so the program has never been told of it. */
+static bool is_unknown_to_program(const struct shfi_peer *peer)
 {
-    window->has_dead = false;
-    for (struct channel *channel = LIST_FIRST(&window->endpoint.channels), *next; channel;
-         channel = next) {
-        struct shfi_peer *peer = (struct shfi_peer *)channel;
+    const struct consumer *messages = &peer->channel.in[FIFO_MESSAGES];
 
-        next = LIST_NEXT(channel, entry);
-        if (!(channel->duties & PEER_DRAINED) ||
-            !(channel->duties & PEER_CLOSED || peer->reported_gone))
-            continue;
-        if (!peer->references && !peer->edges)
-            peer_free(peer);
-        else if (channel->hot)
-            poller_remove(&window->endpoint.poller, channel);
-    }
+    return peer->state == PEER_DRAINED && peer->use == PEER_IN_USE && !peer->is_known &&
+           !peer->engine_flags && !peer->owner_flags && !messages->tail &&
+           consumer_is_empty(messages);
 }
 
-void window_free_strangers(struct shfi_window *window)
+static bool has_no_more_events(const struct shfi_peer *peer)
 {
+    return peer->state == PEER_GONE || (peer->state == PEER_DRAINED && peer->use == PEER_CLOSED);
+}
+
+void window_reap_peers(struct shfi_window *window, bool at_poll)
+{
+    window->may_reap &= !at_poll;
     for (struct channel *channel = LIST_FIRST(&window->endpoint.channels), *next; channel;
          channel = next) {
         struct shfi_peer *peer = (struct shfi_peer *)channel;
-        bool silent = !peer->is_known && !channel->in[FIFO_MESSAGES].tail &&
-                      consumer_is_empty(&channel->in[FIFO_MESSAGES]);
 
         next = LIST_NEXT(channel, entry);
-        if (channel->duties == (PEER_ENDED | PEER_DRAINED) && silent && !peer->references &&
-            !peer->edges && !peer->reported_gone)
+        if (!(at_poll ? has_no_more_events(peer) : is_unknown_to_program(peer)))
+            continue;
+        if (!peer->opens && !peer->group_holds)
             peer_free(peer);
+        else if (at_poll && channel->hot)
+            poller_remove(&window->endpoint.poller, channel);
     }
 }
 
 int peer_refuse(struct shfi_peer *peer, enum fifo_role role)
 {
-    if (peer->channel.duties & PEER_ENDED)
+    if (peer_has_ended(peer))
         return channel_failure(&peer->channel);
     peer->blocked_fifos |= 1U << role;
-    peer_add_duty(peer, PEER_BLOCKED);
+    peer_add_pending(peer, 0, OWNER_BLOCKED);
     return -EAGAIN;
 }
 
@@ -272,7 +287,7 @@ int shfi_peer_open(shfi_window *window, shfi_address address, shfi_peer **peer)
     int error = peer_open(window, address, true, peer);
 
     if (!error)
-        (*peer)->references++;
+        (*peer)->opens++;
     window_leave(window);
     return error;
 }
@@ -280,7 +295,14 @@ int shfi_peer_open(shfi_window *window, shfi_address address, shfi_peer **peer)
 /* Until both ends have left a group, the channel is what will tell the other that we have. */
 bool peer_is_clear_of_groups(const struct shfi_peer *peer)
 {
-    return peer->channel.duties & PEER_ENDED || !cau_awaits_farewells(&peer->cau);
+    return peer_has_ended(peer) || !cau_awaits_farewells(&peer->cau);
+}
+
+static void begin_lingering(struct shfi_peer *peer)
+{
+    if (peer->use == PEER_IN_USE)
+        peer->use = PEER_LINGERING;
+    poller_heat(&peer->window->endpoint.poller, &peer->channel);
 }
 
 void shfi_peer_close(shfi_peer *peer)
@@ -288,16 +310,16 @@ void shfi_peer_close(shfi_peer *peer)
     if (!peer)
         return;
     window_enter(peer->window);
-    if (peer->references)
-        peer->references--;
+    if (peer->opens)
+        peer->opens--;
     const bool uses_programs_memory =
-        peer->channel.duties & PEER_UNSENT || peer->source.completed != peer->source.submitted;
+        peer->engine_flags & ENGINE_POSTING || peer->source.completed != peer->source.submitted;
 
-    if (!peer->references &&
-        (uses_programs_memory || (!peer->edges && peer_is_clear_of_groups(peer))))
+    if (!peer->opens &&
+        (uses_programs_memory || (!peer->group_holds && peer_is_clear_of_groups(peer))))
         peer_disconnect(peer);
-    else if (!peer->references && !peer->edges)
-        peer_add_duty(peer, PEER_UNWANTED);
+    else if (!peer->opens && !peer->group_holds)
+        begin_lingering(peer);
     window_leave(peer->window);
 }
 

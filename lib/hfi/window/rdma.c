@@ -3,7 +3,7 @@
 
 #include "core/base/error.h"
 #include "hfi/rdma/atomic.h"
-#include "hfi/window/window.h"
+#include "hfi/window/internal.h"
 
 /* Regions. */
 
@@ -52,6 +52,19 @@ int shfi_region_deregister(shfi_window *window, shfi_key key)
     return region ? 0 : -ENOENT;
 }
 
+/* Only the owner changes the regions, so it can read them without the lock. */
+shfi_key window_find_region(const shfi_window *window, const void *base, unsigned rights)
+{
+    const struct region *region = region_holding(&window->regions, base, 1);
+
+    return region && region->base == base && region->rights == rights ? region->key : 0;
+}
+
+enum pages window_pages_at(const shfi_window *window, const void *address)
+{
+    return region_holding(&window->regions, address, 1)->memory.pages;
+}
+
 /* Operations. */
 
 /*
@@ -66,20 +79,18 @@ void peer_start_submitted(struct shfi_peer *peer, bool is_quiet)
     };
     const struct producer *fifo = &peer->channel.out[FIFO_REQUESTS];
 
-    if (unlikely(peer->gups.start))
-        engine_publish_updates(peer);
     peer_mark_unfenced(peer, is_quiet);
-    if (peer->channel.duties & PEER_ISSUING)
+    if (peer->engine_flags & ENGINE_ISSUING)
         return;
-    peer_add_duty(peer, PEER_ISSUING);
+    peer_add_pending(peer, ENGINE_ISSUING, 0);
     engine_issue(peer);
-    if (unlikely(peer->channel.duties & PEER_ISSUING))
+    if (unlikely(peer->engine_flags & ENGINE_ISSUING))
         window_flush_soon(peer->window);
     if (fifo->head == fifo->published && likely(!peer->channel.relayed))
         return;
     if (peer_extend_streak(peer) >= SENT_ALONE && fifo->head - fifo->published < BATCH_LINES &&
         fifo->head != fifo->published) {
-        peer->channel.duties |= PEER_STAGED;
+        peer->engine_flags |= ENGINE_UNPUBLISHED;
         window_defer(peer->window);
         return;
     }

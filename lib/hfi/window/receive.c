@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "core/base/error.h"
-#include "hfi/window/window.h"
+#include "hfi/window/internal.h"
 
 enum {
     LINGER_SPINS = 32
@@ -13,8 +13,8 @@ struct events {
     struct shfi_event *end;
 };
 
-static void add_notice(struct events *events, struct shfi_peer *peer, enum shfi_event_kind kind,
-                       int status, uint64_t cookie)
+static void add_event(struct events *events, struct shfi_peer *peer, enum shfi_event_kind kind,
+                      int status, uint64_t cookie)
 {
     *events->next++ =
         (struct shfi_event){.peer = peer, .kind = kind, .status = status, .cookie = cookie};
@@ -31,13 +31,13 @@ void peer_return_references(struct shfi_peer *peer, uint32_t count)
     atomic_store_explicit(read, peer->references_returned += count, memory_order_release);
     channel_notify(&peer->channel, WAKE_SPACE);
     if (peer->references_returned == peer->references_taken)
-        peer->channel.duties &= ~PEER_LENDS;
+        peer->owner_flags &= ~OWNER_BORROWED;
 }
 
 void shfi_peer_give_back(shfi_peer *peer)
 {
     window_enter(peer->window);
-    if (peer->channel.duties & PEER_LENDS)
+    if (peer->owner_flags & OWNER_BORROWED)
         peer_return_references(peer, 1);
     window_leave(peer->window);
 }
@@ -62,7 +62,7 @@ static __rte_noinline bool follow_reference(struct shfi_peer *peer, const uint8_
                                  .length = length,
                                  .total = length};
     peer->references_taken++;
-    peer->channel.duties |= PEER_LENDS;
+    peer->owner_flags |= OWNER_BORROWED;
     return true;
 }
 
@@ -110,30 +110,29 @@ static bool post_is_accepted(const struct shfi_peer *peer, const struct post *po
 
 static bool post_is_over(const struct shfi_peer *peer)
 {
-    return peer->channel.duties & PEER_POSTED &&
-           (post_is_accepted(peer, STAILQ_FIRST(&peer->posts)) ||
-            peer->channel.duties & PEER_ENDED);
+    return peer->owner_flags & OWNER_POSTS &&
+           (post_is_accepted(peer, STAILQ_FIRST(&peer->posts)) || peer_has_ended(peer));
 }
 
 static void complete_post(struct shfi_peer *peer, struct events *events)
 {
     struct post *post = STAILQ_FIRST(&peer->posts);
 
-    add_notice(events, peer, SHFI_EVENT_SENT,
-               post_is_accepted(peer, post) ? 0 : channel_failure(&peer->channel), post->cookie);
+    add_event(events, peer, SHFI_EVENT_SENT,
+              post_is_accepted(peer, post) ? 0 : channel_failure(&peer->channel), post->cookie);
     STAILQ_REMOVE_HEAD(&peer->posts, entry);
     STAILQ_INSERT_HEAD(&peer->window->spare_posts, post, entry);
     if (STAILQ_EMPTY(&peer->posts))
-        peer->channel.duties &= ~PEER_POSTED;
+        peer->owner_flags &= ~OWNER_POSTS;
 }
 
 static int explained(const struct shfi_peer *peer, int status)
 {
     if (likely(!status))
         return 0;
-    return rdma_reason(status)                 ? peer_explain_refusal(peer->channel.conn.to, status)
-           : peer->channel.duties & PEER_ENDED ? channel_failure(&peer->channel)
-                                               : status;
+    return rdma_reason(status)    ? peer_explain_refusal(peer->channel.conn.to, status)
+           : peer_has_ended(peer) ? channel_failure(&peer->channel)
+                                  : status;
 }
 
 static void read_reports(struct shfi_peer *peer, struct events *events)
@@ -141,8 +140,8 @@ static void read_reports(struct shfi_peer *peer, struct events *events)
     while (events->next < events->end && rdma_has_report(&peer->source)) {
         struct rdma_report report = rdma_take_report(&peer->source);
 
-        add_notice(events, peer, report.is_done ? SHFI_EVENT_DONE : SHFI_EVENT_SENT,
-                   explained(peer, report.status), report.cookie);
+        add_event(events, peer, report.is_done ? SHFI_EVENT_DONE : SHFI_EVENT_SENT,
+                  explained(peer, report.status), report.cookie);
     }
     while (events->next < events->end && rdma_has_notice(&peer->target)) {
         const struct rdma_notice notice = rdma_take_notice(&peer->target);
@@ -161,75 +160,87 @@ static void read_reports(struct shfi_peer *peer, struct events *events)
             .cookie = notice.cookie};
     }
     if (!rdma_has_report(&peer->source) && !rdma_has_notice(&peer->target))
-        peer->channel.duties &= ~PEER_REPORTS;
+        peer->owner_flags &= ~OWNER_REPORTS;
 }
 
-static bool takes_more(struct shfi_peer *peer, enum fifo_role role, unsigned holds)
+static bool is_blocked_and_has_room(struct shfi_peer *peer, enum fifo_role role)
 {
-    return peer->blocked_fifos & 1U << role && !(peer->channel.duties & holds) &&
+    return peer->blocked_fifos & 1U << role &&
            producer_room(&peer->channel.out[role], PACKET_MAX_LINES) >= PACKET_MAX_LINES;
 }
 
+/* A bit for each FIFO that has refused the program, and would not now. */
 static unsigned unblocked_fifos(struct shfi_peer *peer)
 {
-    return takes_more(peer, FIFO_MESSAGES, PEER_HOLDS_MESSAGES) << FIFO_MESSAGES |
-           (takes_more(peer, FIFO_REQUESTS, PEER_HOLDS_UPDATES) && !rdma_is_full(&peer->source))
-               << FIFO_REQUESTS;
+    if (!peer->blocked_fifos)
+        return 0;
+    const bool messages = peer_takes_messages(peer) && is_blocked_and_has_room(peer, FIFO_MESSAGES);
+    const bool requests = peer_takes_updates(peer) && !rdma_is_full(&peer->source) &&
+                          is_blocked_and_has_room(peer, FIFO_REQUESTS);
+
+    return messages << FIFO_MESSAGES | requests << FIFO_REQUESTS;
 }
 
-static bool is_gone(const struct shfi_peer *peer)
+/* SHFI_EVENT_GONE comes after every other event of the peer's. */
+static bool is_due_to_go(const struct shfi_peer *peer)
 {
-    return (peer->channel.duties & (PEER_DRAINED | PEER_POSTED | PEER_REPORTS | PEER_FENCED)) ==
-               PEER_DRAINED &&
-           !peer->reported_gone && record_reader_is_drained(&peer->reader);
+    return peer->state == PEER_DRAINED &&
+           !(peer->owner_flags & (OWNER_POSTS | OWNER_REPORTS | OWNER_FENCED)) &&
+           record_reader_is_drained(&peer->reader);
 }
 
-static __rte_noinline void read_notices(struct shfi_peer *peer, struct events *events)
+static __rte_noinline void read_pending_events(struct shfi_peer *peer, struct events *events)
 {
     struct channel *channel = &peer->channel;
 
-    if (channel->duties & PEER_LENDS)
+    if (peer->owner_flags & OWNER_BORROWED)
         peer_return_references(peer, UINT32_MAX);
     if (peer->reader.broken)
         endpoint_disconnect(&peer->window->endpoint, channel, CONN_FAULTY);
-    if (channel->duties & PEER_QUEUED && !peer_has_forerunner(peer))
-        channel->duties &= ~PEER_QUEUED;
-    if (channel->duties & PEER_REPORTS)
+    if (peer->owner_flags & OWNER_QUEUED && !peer_has_predecessor(peer))
+        peer->owner_flags &= ~OWNER_QUEUED;
+    if (peer->owner_flags & OWNER_REPORTS)
         read_reports(peer, events);
-    if (events->next < events->end && channel->duties & PEER_FENCED) {
-        add_notice(events, peer, SHFI_EVENT_FENCED, explained(peer, peer->fence_status),
-                   peer->fence_cookie);
-        channel->duties &= ~PEER_FENCED;
+    if (events->next < events->end && peer->owner_flags & OWNER_FENCED) {
+        add_event(events, peer, SHFI_EVENT_FENCED, explained(peer, peer->fence_status),
+                  peer->fence_cookie);
+        peer->owner_flags &= ~OWNER_FENCED;
     }
     while (events->next < events->end && post_is_over(peer))
         complete_post(peer, events);
     unsigned unblocked = events->next < events->end ? unblocked_fifos(peer) : 0;
 
     if (unblocked) {
-        add_notice(events, peer, SHFI_EVENT_WRITABLE, 0, 0);
+        add_event(events, peer, SHFI_EVENT_WRITABLE, 0, 0);
         peer->blocked_fifos &= ~unblocked;
         if (!peer->blocked_fifos)
-            channel->duties &= ~PEER_BLOCKED;
+            peer->owner_flags &= ~OWNER_BLOCKED;
     }
-    if (events->next < events->end && is_gone(peer)) {
+    if (events->next < events->end && is_due_to_go(peer)) {
         if (peer->reader.broken)
             channel->status = CONN_FAULTY;
-        add_notice(events, peer, SHFI_EVENT_GONE, channel_failure(channel), 0);
-        peer->reported_gone = peer->window->has_dead = true;
+        add_event(events, peer, SHFI_EVENT_GONE, channel_failure(channel), 0);
+        peer->state = PEER_GONE;
+        peer->window->may_reap = true;
     }
 }
 
 bool peer_has_events(struct shfi_peer *peer)
 {
-    unsigned duties = peer->channel.duties;
-    bool can_post =
-        (duties & (PEER_UNSENT | PEER_HOLDS_ALL)) == PEER_UNSENT &&
+    const bool can_post =
+        peer->engine_flags & ENGINE_POSTING && peer_is_open_without(peer, ENGINE_FENCING) &&
         producer_room(&peer->channel.out[FIFO_MESSAGES], PACKET_MAX_LINES) >= PACKET_MAX_LINES;
 
-    return !(duties & (PEER_CLOSED | PEER_UNWANTED)) &&
+    return peer->use == PEER_IN_USE &&
            (!record_reader_is_drained(&peer->reader) || can_post ||
-            (peer->reader.broken && !(duties & PEER_ENDED)) || post_is_over(peer) ||
-            duties & (PEER_FENCED | PEER_REPORTS) || unblocked_fifos(peer) || is_gone(peer));
+            (peer->reader.broken && !peer_has_ended(peer)) || post_is_over(peer) ||
+            peer->owner_flags & (OWNER_FENCED | OWNER_REPORTS) || unblocked_fifos(peer) ||
+            is_due_to_go(peer));
+}
+
+void window_copy_message(void *to, const struct shfi_event *event)
+{
+    copy_from_ring(to, event->data, event->length, distance_lead(&event->peer->channel.distance));
 }
 
 /* Waits a little on the one FIFO that last had a message, which is where a reply will come. */
@@ -254,8 +265,8 @@ int window_poll(struct shfi_window *window, struct shfi_event *into, int most, b
     struct events events = {into, into + most};
 
     window_enter(window);
-    if (unlikely(window->has_dead))
-        window_free_dead_peers(window);
+    if (unlikely(window->may_reap))
+        window_reap_peers(window, true);
     const unsigned work = window->work;
 
     window_run_hub(window);
@@ -268,11 +279,11 @@ int window_poll(struct shfi_window *window, struct shfi_event *into, int most, b
         i = i < poller->hot_count ? i : 0;
         struct shfi_peer *peer = (struct shfi_peer *)poller->hot[i];
 
-        if (unlikely(peer->channel.duties || peer->reader.broken)) {
-            if (peer->channel.duties & (PEER_CLOSED | PEER_UNWANTED))
+        if (unlikely(!peer_is_quiet_for_owner(peer) || peer->reader.broken)) {
+            if (peer->use != PEER_IN_USE)
                 continue;
-            read_notices(peer, &events);
-            if (peer->channel.duties & PEER_QUEUED)
+            read_pending_events(peer, &events);
+            if (peer->owner_flags & OWNER_QUEUED)
                 continue;
         }
         struct shfi_event *before = events.next;

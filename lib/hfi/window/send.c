@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "core/base/error.h"
-#include "hfi/window/window.h"
+#include "hfi/window/internal.h"
 
 #define STREAK_GAP (20 * MICROSECOND)
 
@@ -30,8 +30,8 @@ static inline bool is_in_streak(struct shfi_peer *peer, unsigned polls)
 
 /*
  * A lone message leaves at once. In a streak, messages wait for each other to share a frame: until
- * one is full, or the next poll, or the stand-in's next turn. A hub in another process needs no
- * push.
+ * one is full, or the next poll, or the progress thread's next turn. A hub in another process needs
+ * no push.
  */
 __rte_noinline void peer_push_to_hub(struct shfi_peer *peer, enum fifo_role role, bool in_any_case)
 {
@@ -96,7 +96,7 @@ static __rte_noinline int send_plainly(struct shfi_peer *peer, uint32_t tag, con
 {
     if (unlikely(length > SHFI_SHORT_MAX))
         return too_long(length);
-    if (unlikely(peer->channel.duties & PEER_HOLDS_MESSAGES))
+    if (unlikely(!peer_takes_messages(peer)))
         return peer_refuse(peer, FIFO_MESSAGES);
     begin_copying(peer, length);
     uint8_t *room = record_reserve(&peer->writer, RECORD_WHOLE, tag, length);
@@ -113,7 +113,7 @@ int shfi_peer_send(shfi_peer *peer, uint32_t tag, const void *data, size_t lengt
     int error = 0;
 
     window_enter(window);
-    if (likely(length <= RECORD_TINY_BYTES && !(peer->channel.duties & PEER_HOLDS_MESSAGES) &&
+    if (likely(length <= RECORD_TINY_BYTES && peer_takes_messages(peer) &&
                record_writer_is_idle(&peer->writer) &&
                record_send_tiny(&peer->writer, bits_base_send_origin(1), tag, data, length)))
         announce(peer, true);
@@ -157,7 +157,7 @@ int shfi_peer_send_burst(shfi_peer *peer, const struct shfi_message *messages, i
     int sent = 0;
 
     window_enter(peer->window);
-    if (likely(!(peer->channel.duties & PEER_HOLDS_MESSAGES) && count > 0)) {
+    if (likely(peer_takes_messages(peer) && count > 0)) {
         const size_t bytes = (size_t)count * RTE_MIN(messages[0].length, (uint32_t)SHFI_SHORT_MAX);
 
         begin_copying(peer, bytes / 4); /* many tiny ones are too few lines to gain by it */
@@ -178,7 +178,7 @@ int shfi_peer_reserve(shfi_peer *peer, uint32_t tag, size_t length, void **room)
     if (unlikely(length > SHFI_SHORT_MAX))
         return too_long(length);
     window_enter(peer->window);
-    *room = unlikely(peer->channel.duties & PEER_HOLDS_MESSAGES)
+    *room = unlikely(!peer_takes_messages(peer))
                 ? NULL
                 : record_reserve(&peer->writer, RECORD_WHOLE, tag, length);
     int error = *room ? 0 : peer_refuse(peer, FIFO_MESSAGES);
@@ -192,9 +192,9 @@ int shfi_peer_commit(shfi_peer *peer)
     int error = 0;
 
     window_enter(peer->window);
-    if (unlikely(peer->channel.duties & PEER_ENDED))
+    if (unlikely(peer_has_ended(peer)))
         error = channel_failure(&peer->channel);
-    else if (likely(!(peer->channel.duties & PEER_OPENING)) &&
+    else if (likely(peer->state == PEER_OPEN) &&
              (record_publish(&peer->writer, 0) || peer->channel.relayed))
         announce(peer, false);
     window_leave(peer->window);
@@ -279,7 +279,7 @@ void peer_advance_posts(struct shfi_peer *peer)
 {
     size_t copied = 0;
 
-    if (peer->channel.duties & PEER_HOLDS_ALL)
+    if (!peer_is_open_without(peer, ENGINE_FENCING))
         return;
     for (struct post *post; (post = peer->unsent); peer->unsent = STAILQ_NEXT(post, entry)) {
         uint64_t address = post->sent ? 0 : address_to_lend(peer, post);
@@ -289,7 +289,7 @@ void peer_advance_posts(struct shfi_peer *peer)
         peer->unsent_bytes -= post->length;
     }
     if (!peer->unsent)
-        peer->channel.duties &= ~PEER_UNSENT;
+        peer->engine_flags &= ~ENGINE_POSTING;
     end_copying(peer, copied, false);
 }
 
@@ -299,7 +299,9 @@ bool window_has_unsent_posts(struct shfi_window *window)
 
     window_enter(window);
     LIST_FOREACH (channel, &window->endpoint.channels, entry) {
-        if ((channel->duties & (PEER_UNSENT | PEER_ENDED)) == PEER_UNSENT)
+        const struct shfi_peer *peer = (const struct shfi_peer *)channel;
+
+        if (peer->engine_flags & ENGINE_POSTING && !peer_has_ended(peer))
             break;
     }
     window_leave(window);
@@ -313,7 +315,7 @@ static int post_message(struct shfi_peer *peer, struct post wanted)
     struct posts *spare = &peer->window->spare_posts;
     struct post *post = STAILQ_FIRST(spare);
 
-    if (peer->channel.duties & PEER_ENDED)
+    if (peer_has_ended(peer))
         return channel_failure(&peer->channel);
     if (post)
         STAILQ_REMOVE_HEAD(spare, entry);
@@ -323,14 +325,14 @@ static int post_message(struct shfi_peer *peer, struct post wanted)
     STAILQ_INSERT_TAIL(&peer->posts, post, entry);
     if (!peer->unsent)
         peer->unsent = post;
-    peer_add_duty(peer, PEER_POSTED | PEER_UNSENT);
+    peer_add_pending(peer, ENGINE_POSTING, OWNER_POSTS);
     peer->unsent_bytes += post->length;
     if (peer_extend_streak(peer) < POSTS_ALONE || peer->unsent_bytes >= POST_BATCH_BYTES)
         peer_advance_posts(peer);
     return 0;
 }
 
-int peer_post(struct shfi_peer *peer, struct post post, bool will_poll)
+static inline int enter_and_post(struct shfi_peer *peer, struct post post, bool will_poll)
 {
     window_enter(peer->window);
     int error = post_message(peer, post);
@@ -343,6 +345,11 @@ int peer_post(struct shfi_peer *peer, struct post post, bool will_poll)
 
 int shfi_peer_post(shfi_peer *peer, uint32_t tag, const void *data, size_t length, uint64_t cookie)
 {
-    return peer_post(
-        peer, (struct post){.data = data, .length = length, .cookie = cookie, .tag = tag}, false);
+    return enter_and_post(peer, (struct post){data, length, .cookie = cookie, .tag = tag}, false);
+}
+
+int peer_post_and_poll(shfi_peer *peer, uint32_t tag, const void *data, size_t length,
+                       uint64_t cookie)
+{
+    return enter_and_post(peer, (struct post){data, length, .cookie = cookie, .tag = tag}, true);
 }

@@ -68,15 +68,15 @@ bool stage_is_reading(struct shfi_group *group)
  * gone. */
 static struct shfi_peer *connection(struct shfi_group *group, struct group_member *member)
 {
-    if (member->peer && (member->peer->channel.status == CONN_CLOSED ||
-                         member->peer->channel.duties & PEER_CLOSED)) {
+    if (member->peer &&
+        (member->peer->channel.status == CONN_CLOSED || member->peer->use == PEER_CLOSED)) {
         member->address = member->peer->channel.conn.to;
         group_let_go(group, member->peer);
         member->peer = NULL;
     }
     if (!member->peer && group_hold(group, member->address, &member->peer))
         return NULL;
-    return member->peer->channel.duties & PEER_ENDED ? NULL : member->peer;
+    return peer_has_ended(member->peer) ? NULL : member->peer;
 }
 
 static bool start_read(void *owner, uint32_t position, size_t offset, size_t length, uint8_t *to)
@@ -91,10 +91,8 @@ static bool start_read(void *owner, uint32_t position, size_t offset, size_t len
         note_outcome(group, -ECONNRESET);
     if (mapped || !peer)
         return true;
-    if (peer->channel.duties & PEER_STAGED)
-        engine_publish_updates(peer);
     if ((stage_is_reading(group) && group->reads_started - group->reads_seen == GROUP_READS) ||
-        peer->channel.duties & PEER_OPENING || rdma_is_full(&peer->cau_source) ||
+        peer->state == PEER_CONNECTING || rdma_is_full(&peer->cau_source) ||
         !rdma_has_room(&peer->cau.wire, FIFO_REQUESTS, 0))
         return false;
     int *status = &group->read_statuses[group->reads_started++ % GROUP_READS];

@@ -3,20 +3,17 @@
 #include <inttypes.h>
 
 #include "core/base/error.h"
-#include "hfi/window/window.h"
+#include "hfi/window/internal.h"
 
 int peer_open_run(struct shfi_peer *peer)
 {
-    struct channel *channel = &peer->channel;
-
-    if (channel->duties & PEER_STAGED)
-        engine_publish_updates(peer);
-    if (channel->duties & PEER_ENDED)
-        return channel_failure(channel);
-    if (channel->duties & PEER_HOLDS_UPDATES || !gups_open_run(&peer->gups))
+    if (peer_has_ended(peer))
+        return channel_failure(&peer->channel);
+    peer_publish_requests(peer);
+    if (!peer_takes_updates(peer) || !gups_open_run(&peer->gups))
         return -EAGAIN;
     peer_mark_unfenced(peer, true);
-    peer_add_duty(peer, PEER_STAGED);
+    peer_add_pending(peer, ENGINE_UNPUBLISHED, 0);
     window_defer(peer->window);
     return 0;
 }
@@ -47,8 +44,7 @@ int shfi_peer_update(shfi_peer *peer, shfi_op op, const struct shfi_word_update 
     window_enter(peer->window);
     while (!error && taken < count && !(error = write_update(peer, op, updates[taken])))
         taken++;
-    if (peer->channel.duties & PEER_STAGED)
-        engine_publish_updates(peer);
+    peer_publish_requests(peer);
     if (peer->channel.relayed)
         window_push_hub(peer->window);
     window_leave(peer->window);
@@ -59,14 +55,12 @@ static void start_fence(struct shfi_peer *peer, bool is_users, uint64_t cookie)
 {
     struct shfi_window *window = peer->window;
 
-    if (peer->channel.duties & PEER_STAGED)
-        engine_publish_updates(peer);
     peer_clear_unfenced(peer);
     window->fencing_peers++;
     peer->fence_is_users = is_users;
     if (is_users)
         peer->fence_cookie = cookie;
-    peer_add_duty(peer, PEER_FENCING | (peer->channel.duties & PEER_ENDED ? 0 : PEER_FENCE_OWED));
+    peer_add_pending(peer, ENGINE_FENCING | (peer_has_ended(peer) ? 0 : ENGINE_FENCE_UNSENT), 0);
 }
 
 int shfi_peer_fence(shfi_peer *peer, uint64_t cookie)
@@ -75,7 +69,7 @@ int shfi_peer_fence(shfi_peer *peer, uint64_t cookie)
     int error = 0;
 
     window_enter(window);
-    if (peer->channel.duties & (PEER_HOLDS_ALL | PEER_FENCED)) {
+    if (!peer_is_open_without(peer, ENGINE_FENCING) || peer->owner_flags & OWNER_FENCED) {
         error = peer_refuse(peer, FIFO_REQUESTS);
     } else {
         start_fence(peer, true, cookie);
@@ -86,18 +80,19 @@ int shfi_peer_fence(shfi_peer *peer, uint64_t cookie)
     return error;
 }
 
-void window_flush_start(struct shfi_window *window)
+void window_flush_start(shfi_window *window, bool is_collective)
 {
     struct channel *channel;
 
     window_enter(window);
+    window->flush_is_collective = is_collective;
     if (window->unfenced_peers || window->fencing_peers) {
         LIST_FOREACH (channel, &window->endpoint.channels, entry) {
             struct shfi_peer *peer = (struct shfi_peer *)channel;
 
             if (peer_clear_unfenced(peer))
                 start_fence(peer, false, 0);
-            peer->flush_waits = channel->duties & PEER_FENCING;
+            peer->flush_waits = peer->engine_flags & ENGINE_FENCING;
         }
     }
     window_leave(window);
@@ -125,6 +120,6 @@ int window_flush_test(void *argument)
 
 int shfi_window_flush(shfi_window *window)
 {
-    window_flush_start(window);
+    window_flush_start(window, false);
     return window_wait(window, window_flush_test, window);
 }

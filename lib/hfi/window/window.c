@@ -1,10 +1,9 @@
 /* Opening and closing a window. */
-#include "hfi/window/window.h"
-
 #include <errno.h>
 #include <sys/eventfd.h>
 
 #include "core/base/error.h"
+#include "hfi/window/group.h"
 
 enum {
     DEFAULT_JOB = 1,
@@ -16,7 +15,7 @@ const char *shfi_why(void)
     return last_failure();
 }
 
-/* Under 1 MiB for each peer, and half as much again for each doubling past 16 peers. */
+/* Under 1 MiB for each peer. That halves for each doubling of the job past 16 peers, up to 128. */
 static void size_fifos(struct connect_request *request, unsigned peers)
 {
     unsigned shrink = peers > 16 ? rte_log2_u32(RTE_MIN(peers, 128U)) - 4 : 0;
@@ -34,10 +33,8 @@ static void publish_at_exit(void *object)
 
     if (!biased_lock_try_acquire(&window->lock))
         return; /* another thread is inside, and publishes them as it polls */
-    LIST_FOREACH (channel, &window->endpoint.channels, entry) {
-        if (channel->duties & PEER_STAGED)
-            engine_publish_updates((struct shfi_peer *)channel);
-    }
+    LIST_FOREACH (channel, &window->endpoint.channels, entry)
+        peer_publish_requests((struct shfi_peer *)channel);
     biased_lock_release(&window->lock);
 }
 
@@ -60,8 +57,7 @@ static int open_endpoint(struct shfi_window *window, const struct shfi_window_op
     if (window->wakeup < 0)
         error = fail_errno("cannot create an eventfd");
     else
-        error = worker_start_with_alarm(&window->worker, "shfi-standin", endpoint->events,
-                                        window_standin_turn, window);
+        error = window_start_progress_thread(window);
     if (error) {
         close_private(&window->wakeup);
         endpoint_close(endpoint);
@@ -126,7 +122,7 @@ int window_disconnect(struct shfi_window *window)
     struct channel *channel;
 
     exit_hook_remove(&window->exit_hook);
-    worker_stop(&window->worker);
+    progress_stop(&window->progress);
     endpoint_release_slot(endpoint);
     LIST_FOREACH (channel, &endpoint->channels, entry)
         peer_disconnect((struct shfi_peer *)channel);
@@ -147,6 +143,8 @@ int shfi_window_close(shfi_window *window)
         return 0;
     int error = window_disconnect(window);
 
+    while (!LIST_EMPTY(&window->arrays))
+        array_close(LIST_FIRST(&window->arrays));
     while (!LIST_EMPTY(&window->endpoint.channels))
         peer_free((struct shfi_peer *)LIST_FIRST(&window->endpoint.channels));
     for (int id = 0; id < CHANNEL_TREES; id++) {
@@ -163,6 +161,29 @@ int shfi_window_close(shfi_window *window)
     fabric_context_close(&window->fabric);
     free(window);
     return error;
+}
+
+void window_serve_job(shfi_window *window, struct wait_hooks *hooks, shfi_group *everyone,
+                      size_t most_copied_bytes)
+{
+    window->hooks = hooks;
+    window->most_copied_bytes = most_copied_bytes;
+    everyone->is_kept = true;
+}
+
+struct fabric_context *window_fabric(shfi_window *window)
+{
+    return &window->fabric;
+}
+
+uint64_t window_timeout(const shfi_window *window)
+{
+    return window->endpoint.timeout;
+}
+
+bool window_is_entered(const shfi_window *window)
+{
+    return window->lock.inside;
 }
 
 shfi_address shfi_window_address(const shfi_window *window)

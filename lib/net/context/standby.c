@@ -92,22 +92,22 @@ static bool daemon_runs(const struct folder *folder)
            answers(folder_connect_control(folder, FOLDER_HUB));
 }
 
-static struct worker_rest take_turn(void *object, bool readable)
+static struct worker_sleep take_turn(void *object, bool readable)
 {
     struct standby *standby = object;
 
     close_private(&standby->socket);
-    standby->thread.watched = standby->socket = folder_connect_standby(&standby->folder);
+    standby->socket = folder_connect_standby(&standby->folder);
     if (standby->socket >= 0) {
         standby->failures = standby->pause_ms = 0;
-        return (struct worker_rest){-1, true};
+        return (struct worker_sleep){NEVER, standby->socket};
     }
     if (daemon_runs(&standby->folder) ||
         (standby->failures < MOST_FAILURES && try_to_take_over(standby)))
-        return (struct worker_rest){-1, false};
+        return (struct worker_sleep){NEVER, -1};
     standby->pause_ms =
         RTE_MIN(standby->pause_ms ? 2 * standby->pause_ms : FIRST_PAUSE_MS, LONGEST_PAUSE_MS);
-    return (struct worker_rest){standby->pause_ms, false};
+    return (struct worker_sleep){now_ns() + standby->pause_ms * MILLISECOND, -1};
 }
 
 static void destroy(struct standby *standby)
@@ -145,7 +145,7 @@ static int create(const struct folder *folder, const char *config_path, const ch
                     make_absolute(folder->path, standby->folder_path)))
         error = fail_errno("cannot find the working directory");
     if (!error)
-        error = worker_start(&standby->thread, "shfi-standby", -1, take_turn, standby);
+        error = worker_start(&standby->thread, "shfi-standby", take_turn, standby, false);
     if (error) {
         destroy(standby);
         return error;

@@ -157,7 +157,7 @@ void relay_opened(struct mirror *mirror)
 
 void relay_ended(struct mirror *mirror)
 {
-    mirror->channel.duties = true; /* relay_pump() hangs up, once the FIFOs are empty */
+    mirror->has_backlog = true; /* relay_pump() hangs up, once the FIFOs are empty */
     if (mirror->state != MIRROR_CALLING_NEAR)
         return;
     notify_for(mirror, PARCEL_ANSWER, mirror->channel.status);
@@ -170,12 +170,12 @@ bool relay_pump(struct mirror *mirror)
 
     /* Packets must not overtake the answer that opens their mirror. */
     if (unlikely(mirror->state != MIRROR_OPEN || neighbour->notice_count)) {
-        mirror->channel.duties = true;
+        mirror->has_backlog = true;
         return false;
     }
     unsigned pumped = mirror_pump(mirror, neighbour->relay->now);
 
-    mirror->channel.duties = pumped & PUMPED_NOT_ALL;
+    mirror->has_backlog = pumped & PUMPED_NOT_ALL;
     if (pumped)
         touch(neighbour);
     neighbour->relay->traffic += pumped & PUMPED_SOME;

@@ -24,21 +24,12 @@ static bool try_lock(struct shard *shard)
            pthread_mutex_trylock(&shard->lock) == 0;
 }
 
-/* Racing increments may merge, which is fine: the thread only asks whether the count has changed.
- */
-static void count_poll(struct shard *shard)
-{
-    atomic_store_explicit(&shard->polls,
-                          atomic_load_explicit(&shard->polls, memory_order_relaxed) + 1,
-                          memory_order_relaxed);
-}
-
 bool hub_poll(struct hub *hub)
 {
     bool moved = false;
 
     FOR_EACH_SHARD (hub) {
-        count_poll(shard);
+        progress_count_poll(&shard->polls);
         if (try_lock(shard)) {
             moved |= shard_run(shard);
             shard_unlock(shard);
@@ -53,7 +44,7 @@ bool hub_push(struct hub *hub, bool *has_backlog)
 
     *has_backlog = false;
     FOR_EACH_SHARD (hub) {
-        count_poll(shard);
+        progress_count_poll(&shard->polls);
         if (!try_lock(shard))
             shard_lock(shard);
         moved |= shard_run(shard);
@@ -75,10 +66,8 @@ bool hub_listen(struct hub *hub)
 
 void hub_hand_over(struct hub *hub)
 {
-    FOR_EACH_SHARD (hub) {
-        atomic_store(&shard->handed_over, true);
-        worker_wake(&shard->worker);
-    }
+    FOR_EACH_SHARD (hub)
+        progress_hand_over(&shard->progress);
 }
 
 enum conn_status hub_reach(struct hub *hub, uint32_t id, uint64_t timeout)
@@ -152,7 +141,7 @@ static bool run_towards_idle(struct hub *hub, bool *moved)
     *moved = false;
     FOR_EACH_SHARD (hub) {
         shard_lock(shard);
-        atomic_store(&shard->sockets_due, true);
+        atomic_store(&shard->progress.sockets_due, true);
         *moved |= shard_run(shard);
         idle &= shard->stopped || relay_is_idle(&shard->relay);
         shard_unlock(shard);
@@ -210,7 +199,7 @@ static void stop_at_exit(void *object)
     struct hub *hub = object;
 
     atomic_store(&hub->exiting, true);
-    worker_wake(&hub->shards->worker);
+    progress_interrupt(&hub->shards->progress);
     for (unsigned naps = 0, rounds = 0;
          !hub->shards[hub->shard_count - 1].stopped && naps < EXIT_STUCK_MS; naps++) {
         usleep(MILLISECOND / MICROSECOND);
@@ -228,7 +217,7 @@ static void stop_at_cleanup(void *hub)
 static void destroy(struct hub *hub)
 {
     FOR_EACH_SHARD (hub)
-        worker_stop(&shard->worker);
+        progress_stop(&shard->progress);
     FOR_EACH_SHARD (hub) {
         if (shard->ports)
             relay_close(&shard->relay);

@@ -199,7 +199,7 @@ static bool has_more_to_send(const struct neighbour *neighbour)
     const struct mirror *mirror;
 
     LIST_FOREACH (mirror, &neighbour->mirrors, entry) {
-        if (mirror->state == MIRROR_OPEN && mirror->channel.duties)
+        if (mirror->state == MIRROR_OPEN && mirror->has_backlog)
             return true;
     }
     return neighbour->notice_count || !link_is_idle(&neighbour->link);

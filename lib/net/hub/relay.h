@@ -36,6 +36,7 @@ struct mirror {
     enum mirror_state state;
     uint16_t id;
     uint16_t far_id;
+    bool has_backlog; /* relay_pump() has more to do, even if the window sends nothing */
     uint64_t called_at;
     uint32_t credited[CHANNEL_FIFOS];
     struct crossing leaving[CHANNEL_FIFOS];

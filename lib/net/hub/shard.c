@@ -4,21 +4,22 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "core/base/backoff.h"
 #include "core/base/error.h"
 
 #define EMBEDDED_SPIN (200 * MICROSECOND) /* after any work */
 #define DAEMON_SPIN (2 * MILLISECOND)
-#define SOCKETS_EVERY (100 * MICROSECOND) /* while it spins, and so is not watching them */
-#define DOZE_AFTER SECOND
+
+/* The ports have no interrupts, so a sleeping hub wakes to poll them: less often once it is idle.
+ */
+#define NAP MILLISECOND
+#define IDLE_NAP (5 * MILLISECOND)
+#define IDLE_AFTER SECOND
 
 /* A shard that has not run for longer than this, which is several naps, was stopped or starved. */
 #define LONGEST_STEP (25 * MILLISECOND)
 
 enum {
-    LISTEN_LOOKS = 48,
-    NAP_MS = 1, /* the ports have no interrupts */
-    DOZE_MS = 5,
+    LISTEN_LOOKS = 48
 };
 
 /* The relay and the ports. */
@@ -135,7 +136,7 @@ static void opened(void *owner, struct channel *channel)
 
     if (getsockopt(channel->socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) ||
         peer.pid != getpid())
-        shard->serves_others = true;
+        shard->progress.short_ticks = true; /* its packets come without a hub_push() */
     relay_opened((struct mirror *)channel);
 }
 
@@ -146,15 +147,13 @@ static void ended(void *owner, struct channel *channel)
 
 /* Running. */
 
-static void do_rare_work(struct shard *shard)
+static bool has_backlog(const struct channel *channel)
 {
-    if (atomic_exchange(&shard->sockets_due, false))
-        endpoint_service(&shard->endpoint, 0);
-    if (shard->armed)
-        poller_wake(&shard->endpoint.poller);
-    shard->armed = false;
-    if (shard->ports->now < shard->tend_ports_at)
-        return;
+    return ((const struct mirror *)channel)->has_backlog;
+}
+
+static void tend_ports(struct shard *shard)
+{
     shard->tend_ports_at = ports_tend(shard->ports);
     for (struct bounce bounce; ports_next_bounce(shard->ports, &bounce);)
         relay_bounced(&shard->relay, bounce.bytes);
@@ -172,7 +171,7 @@ static bool move(struct shard *shard)
         struct channel *channel = poller->hot[(at + i) % poller->hot_count];
 
         moved |= relay_pump((struct mirror *)channel);
-        shard->has_backlog |= channel->duties;
+        shard->has_backlog |= has_backlog(channel);
     }
     relay_flush(&shard->relay);
     ports_flush(shard->ports);
@@ -193,9 +192,14 @@ bool shard_run(struct shard *shard)
     if (unlikely(shard->stopped))
         return false;
     shard_read_clock(shard);
-    if (unlikely(atomic_load_explicit(&shard->sockets_due, memory_order_relaxed) || shard->armed ||
-                 shard->ports->now >= shard->tend_ports_at))
-        do_rare_work(shard);
+    if (progress_take_sockets_due(&shard->progress))
+        endpoint_service(&shard->endpoint, 0);
+    if (unlikely(shard->progress.sleeps_until)) { /* we poll now, and the thread only naps */
+        shard->progress.sleeps_until = 0;
+        poller_wake(&shard->endpoint.poller);
+    }
+    if (unlikely(shard->ports->now >= shard->tend_ports_at))
+        tend_ports(shard);
     return move(shard);
 }
 
@@ -225,90 +229,74 @@ void shard_unlock(struct shard *shard)
     pthread_mutex_unlock(&shard->lock);
 }
 
-/* The thread. */
+/* The progress thread. */
 
-static bool others_have_polled(struct shard *shard)
-{
-    unsigned before = shard->polls_seen;
-
-    shard->polls_seen = atomic_load_explicit(&shard->polls, memory_order_relaxed);
-    return shard->polls_seen != before;
-}
-
-/* True if there was nothing to do even after the windows were asked to ring. */
-static bool try_to_sleep(struct shard *shard)
-{
-    unsigned wakings = poller_arm(&shard->endpoint.poller, WAKE_ALL);
-
-    shard->armed = true;
-    return !move(shard) && shard->endpoint.poller.wakings == wakings;
-}
-
-/* Runs until there is nothing to do, or somebody else is doing it. Pings alone are not worth a
- * spin. */
-static void work(struct shard *shard)
-{
-    uint64_t spin = shard->hub->role == HUB_DAEMON ? DAEMON_SPIN : EMBEDDED_SPIN;
-    uint64_t sockets_at = now_ns() + SOCKETS_EVERY;
-    struct backoff backoff = {0};
-
-    for (bool sleep = false; !sleep && !atomic_load(&shard->worker.stopping) &&
-                             !shard->hub->exiting && !others_have_polled(shard);) {
-        pthread_mutex_lock(&shard->lock);
-        uint64_t traffic =
-            shard->relay.traffic + shard->counters.frames_forwarded + shard->ports->passed_on;
-        bool moved = shard_run(shard);
-        uint64_t now = shard->ports->now;
-
-        if (traffic !=
-            shard->relay.traffic + shard->counters.frames_forwarded + shard->ports->passed_on)
-            shard->worked_at = now;
-        sleep = shard->stopped || (!moved && now >= shard->worked_at + spin && try_to_sleep(shard));
-        pthread_mutex_unlock(&shard->lock);
-        if (now >= sockets_at) {
-            atomic_store(&shard->sockets_due, true);
-            sockets_at = now + SOCKETS_EVERY;
-        }
-        if (shard->lock_waiters || (moved && shard->crowded))
-            sched_yield();
-        if (moved || (!sleep && backoff_is_over(&backoff, &shard->crowded)))
-            backoff = (struct backoff){0};
-    }
-}
-
-static struct worker_rest take_turn(void *object, bool readable)
+static bool lock_for_thread(void *object, bool may_wait)
 {
     struct shard *shard = object;
-    bool polled = others_have_polled(shard);
 
-    if (shard->hub->exiting) {
-        if (shard == shard->hub->shards)
-            hub_stop(shard->hub);
-        return (struct worker_rest){-1, false};
-    }
-    if (readable)
-        atomic_store(&shard->sockets_due, true);
-    /*
-     * Those who poll handle the sockets too, and soon: we need not watch them meanwhile. They say
-     * when they leave packets of their own behind, but those of other processes need a short nap.
-     */
-    if (!atomic_exchange(&shard->handed_over, false) && polled) {
-        shard->worked_at = now_ns() - EMBEDDED_SPIN;
-        return readable || shard->serves_others ? (struct worker_rest){NAP_MS, !readable}
-                                                : worker_stand_by(&shard->worker, true);
-    }
-    worker_step_in(&shard->worker);
-    work(shard);
-    return (struct worker_rest){now_ns() - shard->worked_at < DOZE_AFTER ? NAP_MS : DOZE_MS,
-                                !shard->stopped};
+    return (may_wait ? pthread_mutex_lock(&shard->lock) : pthread_mutex_trylock(&shard->lock)) == 0;
 }
+
+/* The mutex is not fair, so a busy thread lets those who wait for it go first. */
+static void unlock_for_thread(void *object)
+{
+    struct shard *shard = object;
+
+    shard_unlock(shard);
+    if (shard->lock_waiters)
+        sched_yield();
+}
+
+static uint64_t count_traffic(const struct shard *shard)
+{
+    return shard->relay.traffic + shard->counters.frames_forwarded + shard->ports->passed_on;
+}
+
+/* Pings and acknowledgements alone are not traffic, since they are not worth a spin. */
+static enum progress_result poll_on_thread(void *object)
+{
+    struct shard *shard = object;
+    const uint64_t before = count_traffic(shard);
+    const bool moved = shard_run(shard);
+
+    return count_traffic(shard) != before ? PROGRESS_TRAFFIC
+           : moved                        ? PROGRESS_BUSY
+                                          : PROGRESS_IDLE;
+}
+
+static uint64_t end_of_nap(void *object)
+{
+    const struct shard *shard = object;
+    const uint64_t now = shard->ports->now;
+
+    return shard->stopped ? NEVER
+                          : now + (now < shard->progress.active_at + IDLE_AFTER ? NAP : IDLE_NAP);
+}
+
+static bool stop_if_exiting(void *object)
+{
+    struct shard *shard = object;
+
+    if (shard->hub->exiting && shard == shard->hub->shards && !shard->stopped)
+        hub_stop(shard->hub);
+    return true;
+}
+
+static const struct progress_ops progress_ops = {.lock = lock_for_thread,
+                                                 .unlock = unlock_for_thread,
+                                                 .poll = poll_on_thread,
+                                                 .next_due = end_of_nap,
+                                                 .on_wake = stop_if_exiting};
 
 /* Starting. */
 
 int shard_open(struct shard *shard, struct hub *hub, int slot)
 {
-    static const struct endpoint_ops ops = {
-        .connect_requested = connect_requested, .opened = opened, .ended = ended};
+    static const struct endpoint_ops ops = {.connect_requested = connect_requested,
+                                            .opened = opened,
+                                            .ended = ended,
+                                            .has_pending = has_backlog};
 
     pthread_mutex_init(&shard->lock, NULL);
     shard->hub = hub;
@@ -346,15 +334,21 @@ int shard_start(struct shard *shard)
     shard->faulty = faults_any(&config->faults);
     faults_init(&shard->faults, config->faults, config->fault_seed << 32 | shard->relay.host.id,
                 to_relay, &shard->relay);
-    shard->worked_at = now_ns() - DAEMON_SPIN;
+    shard->progress =
+        (struct progress){.ops = &progress_ops,
+                          .object = shard,
+                          .endpoint = &shard->endpoint,
+                          .polls = &shard->polls,
+                          .descriptor = shard->endpoint.events,
+                          .busy_poll_for = hub->role == HUB_DAEMON ? DAEMON_SPIN : EMBEDDED_SPIN};
 
-    int error = worker_start(&shard->worker, "shfi-hub", shard->endpoint.events, take_turn, shard);
+    int error = progress_start(&shard->progress, "shfi-hub", false);
 
     if (error || hub->role != HUB_DAEMON || config->cpus[number] < 0)
         return error;
     CPU_ZERO(&cpus);
     CPU_SET(config->cpus[number], &cpus);
-    if (pthread_setaffinity_np(shard->worker.thread, sizeof cpus, &cpus))
+    if (pthread_setaffinity_np(shard->progress.worker.thread, sizeof cpus, &cpus))
         return fail(EINVAL, "CPU %d is in lcores, but this process may not use it",
                     config->cpus[number]);
     return 0;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/base/process.h"
-#include "core/base/worker.h"
+#include "core/progress/progress.h"
 #include "net/hub/hub.h"
 #include "net/hub/relay.h"
 
@@ -10,12 +10,8 @@ struct shard {
     pthread_mutex_t lock;     /* guards all below but the atomics */
     atomic_uint polls;        /* by anyone but the shard's thread */
     atomic_uint lock_waiters; /* who wait for the lock, and to whom a busy thread must give way */
-    atomic_bool handed_over;
-    atomic_bool sockets_due;
     atomic_bool stopped;
-    atomic_bool serves_others; /* a window of another process has used it */
-    bool has_backlog;          /* the last run left packets in some FIFO */
-    bool armed;
+    bool has_backlog; /* the last run left packets in some FIFO */
     bool faulty;
     uint64_t tend_ports_at;
     struct running_clock clock; /* the relay's */
@@ -25,12 +21,7 @@ struct shard {
     struct endpoint endpoint;
     struct relay relay;
     struct faults faults;
-
-    /* The thread's own. */
-    struct worker worker;
-    unsigned polls_seen;
-    uint64_t worked_at;
-    uint8_t crowded;
+    struct progress progress;
 };
 
 typedef void hub_watcher(void *context, const struct hub_event *event);

@@ -1,53 +1,28 @@
 /* Completion queues and counters. Reading either is what makes progress. */
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "plugins/ofi/transfer.h"
 
 enum {
-    IDLE_POLLS_PER_YIELD = 1024,
     IDLE_POLLS_TIMED = 16,
     READS_PER_SPUN_POLL = 4,
     MOST_UNPOLLED_READS = 64,
     NAP_MS = 1,
 };
 
-static long switches_so_far(void)
-{
-    struct rusage usage;
-
-    getrusage(RUSAGE_THREAD, &usage);
-    return usage.ru_nivcsw;
-}
-
-/* A caller's wait may yield for itself, and a second yield would double the length of a turn. */
-static __rte_noinline void yield_unless_others_have(struct domain *domain)
-{
-    static thread_local long switches;
-    uint8_t crowded = atomic_load_explicit(&domain->crowded, memory_order_relaxed);
-    const long before = switches;
-
-    switches = switches_so_far();
-    if (crowded && switches != before)
-        return;
-    backoff_yield(&(struct backoff){0}, &crowded);
-    switches = switches_so_far();
-    atomic_store_explicit(&domain->crowded, crowded, memory_order_relaxed);
-}
-
 /* Open MPI's blocking send never yields, so when ranks outnumber cores we must. From outside the
  * lock. */
 static inline void idle(struct domain *domain, bool must_yield)
 {
     if (unlikely(must_yield))
-        yield_unless_others_have(domain);
+        yield_between_polls(&domain->crowded);
 }
 
 static __rte_noinline void time_idle_polls(struct domain *domain)
 {
     const uint64_t now = now_ns();
 
-    domain->is_spun_on = domain->idle_polls % IDLE_POLLS_PER_YIELD > IDLE_POLLS_TIMED &&
+    domain->is_spun_on = domain->idle_polls % EMPTY_POLLS_PER_YIELD > IDLE_POLLS_TIMED &&
                          now - domain->timed_at < IDLE_POLLS_TIMED * MICROSECOND;
     domain->timed_at = now;
 }
@@ -58,7 +33,7 @@ static __rte_noinline void time_idle_polls(struct domain *domain)
  */
 static inline bool progress(struct domain *domain)
 {
-    const unsigned polls = ++domain->idle_polls % IDLE_POLLS_PER_YIELD;
+    const unsigned polls = ++domain->idle_polls % EMPTY_POLLS_PER_YIELD;
 
     if (domain->is_spun_on && polls % READS_PER_SPUN_POLL && !domain->owes_poll)
         return false;
@@ -69,7 +44,7 @@ static inline bool progress(struct domain *domain)
     }
     if (unlikely(polls == IDLE_POLLS_TIMED || polls == 2 * IDLE_POLLS_TIMED))
         time_idle_polls(domain);
-    return !polls || atomic_load_explicit(&domain->crowded, memory_order_relaxed);
+    return yield_is_due(polls, &domain->crowded);
 }
 
 /* Sleeps until the window has an event, unless other threads may want it. False once the time is

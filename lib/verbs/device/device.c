@@ -11,7 +11,6 @@
 
 #include "core/base/error.h"
 
-#define SPIN_IN_A_STREAM (50 * MICROSECOND)
 #define LOOK_FOR (30 * MICROSECOND)
 #define WATCH_FOR (100 * MILLISECOND)
 #define LONGEST_SLEEP                                                                              \
@@ -22,9 +21,7 @@
 #define CM_DEFAULT_TIMEOUT (4 * SECOND)
 
 enum {
-    STAND_BY_MS = 1,
     GOODBYE_POLL_US = 50,
-    STREAM_PACKETS = 4, /* in one pass; fewer are a conversation, which a spin would only hold up */
 };
 
 thread_local unsigned device_locks_held;
@@ -125,8 +122,9 @@ static uint64_t next_due(const struct device *device)
 /* The program's call has left work, or has undone the sleeping thread's request to be woken. */
 static bool sleep_must_end(const struct device *device)
 {
-    return engine_doorbells(&device->engine) || next_due(device) < device->sleeps_until ||
-           device->endpoint.poller.wakings != device->wakings || local_has_own_packets(device);
+    return engine_doorbells(&device->engine) || next_due(device) < device->progress.sleeps_until ||
+           device->endpoint.poller.wakings != device->progress.wakings ||
+           local_has_own_packets(device);
 }
 
 static void wake_if_needed(struct device *device)
@@ -136,19 +134,14 @@ static void wake_if_needed(struct device *device)
     const bool is_needed = engine->armed_cqs > 0 && engine->now >= device->looks_until;
 
     atomic_store_explicit(&device->is_needed, is_needed, memory_order_relaxed);
-    if (device->sleeps_until ? sleep_must_end(device) : is_needed && !was_needed) {
-        device->sleeps_until = 0;
-        worker_wake(&device->worker);
-    }
+    if (device->progress.sleeps_until ? sleep_must_end(device) : is_needed && !was_needed)
+        progress_wake(&device->progress);
 }
 
 void device_poll(struct device *device)
 {
-    atomic_store_explicit(&device->polls,
-                          atomic_load_explicit(&device->polls, memory_order_relaxed) + 1,
-                          memory_order_relaxed);
-    if (unlikely(atomic_load_explicit(&device->sockets_due, memory_order_relaxed)) &&
-        atomic_exchange(&device->sockets_due, false))
+    progress_count_poll(&device->polls);
+    if (progress_take_sockets_due(&device->progress))
         endpoint_service(&device->endpoint, 0);
     run(device);
     wake_if_needed(device);
@@ -163,7 +156,7 @@ void device_look_for_event(struct device *device, const struct eq *eq)
     const uint64_t end = now_ns() + LOOK_FOR;
 
     device_lock(device);
-    device->looks_until = end + STAND_BY_MS * MILLISECOND;
+    device->looks_until = end + MILLISECOND;
     while (!eq_has_events(eq) && device->engine.now < end) {
         device_unlock(device);
         sched_yield();
@@ -189,39 +182,48 @@ void device_push(struct device *device)
     wake_if_needed(device);
 }
 
-/* The thread. */
+/* The progress thread. */
 
-/* A program that polls for its sends may still wait for writes or events without a call. */
-static bool program_will_do_it(struct device *device)
+/* The thread cannot be cancelled, and runs no signal handlers, so the mutex is all that it needs.
+ */
+static bool lock_for_thread(void *object, bool may_wait)
 {
-    const unsigned polls = atomic_load_explicit(&device->polls, memory_order_relaxed);
-    const bool has_polled = polls != device->polls_seen;
+    struct device *device = object;
 
-    device->polls_seen = polls;
-    return has_polled && !atomic_load_explicit(&device->is_needed, memory_order_relaxed) &&
-           now_ns() >= device->watchful_until;
+    return (may_wait ? pthread_mutex_lock(&device->lock) : pthread_mutex_trylock(&device->lock)) ==
+           0;
 }
 
-static unsigned run_watchfully(struct device *device)
+static void unlock_for_thread(void *object)
 {
+    pthread_mutex_unlock(&((struct device *)object)->lock);
+}
+
+/* A program that polls for its sends may still wait for writes or events without a call. */
+static bool thread_is_needed(void *object)
+{
+    const struct device *device = object;
+
+    return atomic_load_explicit(&device->is_needed, memory_order_relaxed) ||
+           now_ns() < device->watchful_until;
+}
+
+static enum progress_result poll_on_thread(void *object)
+{
+    struct device *device = object;
     const unsigned one_sided = device->engine.one_sided, count = run(device);
 
     if (device->engine.one_sided != one_sided)
         device->watchful_until = device->engine.now + WATCH_FOR;
-    return count;
+    return count ? PROGRESS_TRAFFIC : local_has_own_packets(device) ? PROGRESS_BUSY : PROGRESS_IDLE;
 }
 
-/* True if there was nothing to do even after the other processes were asked to ring. */
-static bool try_to_sleep(struct device *device)
+static uint64_t end_of_sleep(void *object)
 {
-    struct poller *poller = &device->endpoint.poller;
-    const unsigned wakings = poller_arm(poller, WAKE_ALL);
+    const struct device *device = object;
+    const uint64_t due = next_due(device);
 
-    if (run_watchfully(device) || poller->wakings != wakings || local_has_own_packets(device))
-        return false;
-    device->wakings = wakings;
-    device->sleeps_until = RTE_MIN(next_due(device), device->engine.now + LONGEST_SLEEP);
-    return true;
+    return RTE_MIN(due, device->engine.now + LONGEST_SLEEP);
 }
 
 static void say_goodbye(struct device *device)
@@ -240,41 +242,32 @@ static void say_goodbye(struct device *device)
     atomic_store(&device->is_exiting, false);
 }
 
-static bool is_called_away(struct device *device)
-{
-    return atomic_load(&device->worker.stopping) || atomic_load(&device->is_exiting);
-}
-
-static struct worker_rest take_turn(void *object, bool readable)
+static bool say_goodbye_if_exiting(void *object)
 {
     struct device *device = object;
-    uint64_t spin_until = 0;
 
     if (atomic_load(&device->is_exiting))
         say_goodbye(device);
-    for (bool is_first = true; !program_will_do_it(device) && !is_called_away(device);
-         is_first = false) {
-        device_lock(device);
-        device->sleeps_until = 0;
-        if (is_first || poller_polls(&device->endpoint.poller) % POLLS_PER_CLOCK_READ == 0)
-            endpoint_service(&device->endpoint, 0);
-        const unsigned fetches = device->engine.fetches, count = run_watchfully(device);
-        const uint64_t now = device->engine.now;
+    return true;
+}
 
-        spin_until = count >= STREAM_PACKETS || fetches != device->engine.fetches ||
-                             (count && now < spin_until)
-                         ? now + SPIN_IN_A_STREAM
-                         : spin_until;
-        const uint64_t wake_at =
-            now >= spin_until && try_to_sleep(device) ? device->sleeps_until : 0;
+/* Its ticks are short because a program may poll once and then block, as in rdma_get_cm_event(). */
+static int start_thread(struct device *device)
+{
+    static const struct progress_ops ops = {.lock = lock_for_thread,
+                                            .unlock = unlock_for_thread,
+                                            .poll = poll_on_thread,
+                                            .next_due = end_of_sleep,
+                                            .on_wake = say_goodbye_if_exiting,
+                                            .is_needed = thread_is_needed};
 
-        device_unlock(device);
-        if (wake_at)
-            return (struct worker_rest){
-                wake_at > now ? (int)((wake_at - now - 1) / MILLISECOND) + 1 : 0, true};
-    }
-    atomic_store(&device->sockets_due, true);
-    return (struct worker_rest){STAND_BY_MS, false};
+    device->progress = (struct progress){.ops = &ops,
+                                         .object = device,
+                                         .endpoint = &device->endpoint,
+                                         .polls = &device->polls,
+                                         .descriptor = device->events,
+                                         .short_ticks = true};
+    return progress_start(&device->progress, "shfi-verbs", false);
 }
 
 /* Opening and closing. */
@@ -302,10 +295,10 @@ static int open_endpoint(struct device *device)
                                         &(struct epoll_event){.events = EPOLLIN}))
         error = fail_errno("cannot watch the device's sockets");
     if (!error)
-        error = worker_start(&device->worker, "shfi-verbs", device->events, take_turn, device);
+        error = start_thread(device);
     if (!error && (error = server_open(&device->server, &device->engine.table, &device->folder,
                                        device->engine.window)))
-        worker_stop(&device->worker);
+        progress_stop(&device->progress);
     if (error) {
         local_close(device);
         endpoint_close(endpoint);
@@ -354,7 +347,7 @@ static void await_goodbye(void *object)
     if (device_locks_held)
         return;
     atomic_store(&device->is_exiting, true);
-    worker_wake(&device->worker);
+    progress_interrupt(&device->progress);
     while (atomic_load(&device->is_exiting) && now_ns() < deadline)
         usleep(GOODBYE_POLL_US);
 }
@@ -406,8 +399,7 @@ int device_open(struct device **result)
 void device_close(struct device *device)
 {
     exit_hook_remove(&device->goodbye);
-    worker_stop(&device->worker);
-    device->sleeps_until = 0;
+    progress_stop(&device->progress);
     server_close(&device->server);
     udp_drain(device, now_ns() + LONGEST_GOODBYE);
     local_close(device);

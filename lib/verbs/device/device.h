@@ -14,6 +14,7 @@
 #include "core/channel/endpoint.h"
 #include "core/command/server.h"
 #include "core/fifo/record.h"
+#include "core/progress/progress.h"
 #include "verbs/mad/agent.h"
 #include "verbs/mad/cm.h"
 #include "verbs/roce/icrc.h"
@@ -130,15 +131,12 @@ struct device {
 
     /* The thread's. */
     int events;
-    atomic_uint polls; /* by the program */
-    atomic_bool sockets_due;
+    atomic_uint polls;     /* by the program */
     atomic_bool is_needed; /* for a completion's event */
     uint64_t looks_until;  /* the program is expected to look for its events itself */
-    unsigned polls_seen;
-    uint64_t sleeps_until; /* 0 unless it is asleep, and waits to be rung */
-    unsigned wakings;      /* the poller's, when it fell asleep */
-    uint64_t watchful_until;
-    struct worker worker;
+    uint64_t
+        watchful_until; /* other hosts may read and write memory while the program spins on it */
+    struct progress progress;
     struct server server;
     struct engine engine;
 };

@@ -96,7 +96,6 @@ static void ended(void *owner, struct channel *channel)
     struct device *device = owner;
 
     device->absent_until[address_window(channel->conn.to)] = device->engine.now + ABSENCE;
-    channel->duties = true;
     poller_heat(&device->endpoint.poller, channel);
 }
 
@@ -108,7 +107,8 @@ static void inquired(void *owner, uint64_t peer, struct window_report *report)
     report->job = JOB_ID_ROCE;
 }
 
-const struct endpoint_ops local_endpoint_ops = {connect_requested, opened, ended, inquired, NULL};
+const struct endpoint_ops local_endpoint_ops = {
+    .connect_requested = connect_requested, .opened = opened, .ended = ended, .inquired = inquired};
 
 /* Sending. */
 
@@ -254,8 +254,8 @@ unsigned local_receive(struct device *device)
         struct neighbour *neighbour = (struct neighbour *)poller->hot[i];
 
         count += receive_from(device, neighbour);
-        if (unlikely(neighbour->reader.broken ||
-                     (neighbour->channel.duties && record_reader_is_drained(&neighbour->reader))))
+        if (unlikely(neighbour->reader.broken || (neighbour->channel.state == CHANNEL_ENDED &&
+                                                  record_reader_is_drained(&neighbour->reader))))
             drop(device, neighbour);
     }
     device->traffic.received += count;

@@ -2,10 +2,6 @@
 #include "core/base/backoff.h"
 #include "verbs/ibverbs/verbs.h"
 
-enum {
-    EMPTY_POLLS_PER_YIELD = 256
-};
-
 static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
 {
     struct device *device = device_of(qp->context);
@@ -63,7 +59,7 @@ static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv
 static int poll_cq(struct ibv_cq *public, int most, struct ibv_wc *entries)
 {
     static thread_local unsigned empty_polls;
-    static thread_local uint8_t crowded;
+    static thread_local _Atomic uint8_t crowded;
     struct device *device = device_of(public->context);
     struct cq *cq = OWN(cq, public);
 
@@ -76,8 +72,8 @@ static int poll_cq(struct ibv_cq *public, int most, struct ibv_wc *entries)
 
     device_unlock(device);
     empty_polls = count ? 0 : empty_polls + 1;
-    if (!count && (crowded || empty_polls % EMPTY_POLLS_PER_YIELD == 0))
-        backoff_yield(&(struct backoff){0}, &crowded);
+    if (!count && yield_is_due(empty_polls, &crowded))
+        yield_between_polls(&crowded);
     return count;
 }
 

@@ -260,7 +260,6 @@ struct engine {
     uint64_t now;       /* the owner keeps it current */
     uint64_t due;       /* no timer is earlier */
     unsigned one_sided; /* requests that it has served with no completion */
-    unsigned fetches;   /* of those, reads and atomics */
     unsigned armed_cqs;
     struct port_box port;
     struct command_table table;

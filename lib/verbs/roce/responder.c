@@ -154,7 +154,6 @@ static void owe_reply(struct qp *qp, struct reply reply)
     responder->replies_sent += responder->replies_owed - responder->replies_sent == REPLY_ROOM;
     responder->replies[responder->replies_owed++ % REPLY_ROOM] = reply;
     qp->engine->one_sided++;
-    qp->engine->fetches++;
     engine_ring(qp);
 }
 

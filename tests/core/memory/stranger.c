@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "core/base/memory.h"
-#include "hfi/window/window.h"
+#include "hfi/window/internal.h"
 #include "programs/must.h"
 
 enum {
@@ -58,7 +58,7 @@ static bool is_given_file(uid_t user, shfi_address owner, shfi_key key)
 
     MUST(seteuid(user) == 0 && shfi_window_open(NULL, &window) == 0 &&
          shfi_peer_open(window, owner, &peer) == 0);
-    for (window_progress(window); peer->channel.duties & PEER_OPENING; window_progress(window))
+    for (window_progress(window); peer->state == PEER_CONNECTING; window_progress(window))
         window_idle(window, &waiter);
     MUST(seteuid(0) == 0);
     for (int i = 0; i < PUTS && !is_mapped; i++) {

@@ -30,6 +30,7 @@ static struct member {
 
 static struct placement placement;
 static struct traffic traffic;
+static struct gups_writer no_updates;
 static size_t bytes_between_hosts;
 static uint64_t seed;
 
@@ -105,7 +106,8 @@ static void attach(uint32_t position, unsigned edge)
         (struct memory){position < other ? memory : NULL, channel_footprint(&request), 0};
     channel->state = CHANNEL_OPEN;
     channel->relayed = !is_local(member, other);
-    member->neighbours[edge].wire = (struct rdma_wire){channel, cau_header(channel), &traffic};
+    member->neighbours[edge].wire =
+        (struct rdma_wire){channel, cau_header(channel), &traffic, &no_updates};
     member->unit.tree.edges[edge].neighbour = &member->neighbours[edge];
 }
 

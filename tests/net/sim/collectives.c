@@ -16,6 +16,7 @@ static struct member {
 
 static struct placement placement;
 static struct traffic traffic;
+static struct gups_writer no_updates;
 static unsigned busy;
 
 static void take_turn(struct host *host)
@@ -50,7 +51,7 @@ static void join(uint32_t host, uint32_t other, struct talker *talker)
         edge++;
     talker->stays = talker->channel.relayed = true;
     member->neighbours[edge].wire =
-        (struct rdma_wire){&talker->channel, cau_header(&talker->channel), &traffic};
+        (struct rdma_wire){&talker->channel, cau_header(&talker->channel), &traffic, &no_updates};
     member->unit.tree.edges[edge].neighbour = &member->neighbours[edge];
 }
 

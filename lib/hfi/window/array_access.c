@@ -1,14 +1,14 @@
 /* Reading and writing another rank's part of an array, and atomics on it. */
 #include "core/base/error.h"
-#include "hfi/job/array.h"
 #include "hfi/rdma/atomic.h"
+#include "hfi/window/array.h"
 
 /* Copies that need no engine must not keep ours from serving the other ranks. */
 enum {
     ACCESSES_PER_TURN = 64
 };
 
-struct access {
+struct array_access {
     shfi_peer *peer;
     struct rdma_op op;
     int status;
@@ -16,7 +16,7 @@ struct access {
 
 static int try_submit(void *argument)
 {
-    struct access *access = argument;
+    struct array_access *access = argument;
 
     window_enter(access->peer->window);
     int status = peer_submit(access->peer, access->op);
@@ -25,10 +25,10 @@ static int try_submit(void *argument)
     return status;
 }
 
-/* The stand-in may be the one who writes the status. */
+/* The progress thread may be the one who writes the status. */
 static int test_status(void *argument)
 {
-    const struct access *access = argument;
+    const struct array_access *access = argument;
 
     window_enter(access->peer->window);
     int status = access->status;
@@ -37,7 +37,7 @@ static int test_status(void *argument)
     return status;
 }
 
-static __rte_noinline int explain(const struct access *access)
+static __rte_noinline int explain(const struct array_access *access)
 {
     return rdma_reason(access->status)
                ? fail(-access->status, "the other rank refused it: %s", rdma_reason(access->status))
@@ -45,52 +45,52 @@ static __rte_noinline int explain(const struct access *access)
 }
 
 /* Waits until the operation no longer needs the caller's memory. */
-static int perform(shfi_job *job, int rank, struct rdma_op op)
+static int perform(shfi_array *array, int rank, struct rdma_op op)
 {
-    struct access access = {.op = op, .status = -EAGAIN};
-    int error = job_peer(job, rank, &access.peer);
+    struct array_access access = {.op = op, .status = -EAGAIN};
+    int error = array_open_part(array, &array->parts[rank]);
 
+    access.peer = array->parts[rank].peer;
     access.op.flags = SHFI_QUIET;
     access.op.result = &access.status;
     if (!error)
-        error = job_wait(job, try_submit(&access), try_submit, &access);
+        error = array_wait(array, try_submit, &access);
     if (error)
         return error;
-    return job_wait(job, test_status(&access), test_status, &access) ? explain(&access) : 0;
+    return array_wait(array, test_status, &access) ? explain(&access) : 0;
 }
 
 static inline int check(const shfi_array *array, int rank, size_t index, size_t count)
 {
-    if (likely((unsigned)rank < (unsigned)array->job->launcher.ranks && index <= array->count &&
+    if (likely((unsigned)rank < (unsigned)array->ranks && index <= array->count &&
                count <= array->count - index))
         return 0;
     return fail(
         ERANGE,
         "there are not %zu elements at index %zu of rank %d: the array has %zu on each of %d ranks",
-        count, index, rank, array->count, shfi_ranks(array->job));
+        count, index, rank, array->count, array->ranks);
 }
 
-static inline void count_access(shfi_job *job)
+static inline void count_access(shfi_array *array)
 {
-    if (unlikely(++job->accesses % ACCESSES_PER_TURN == 0))
-        window_progress(job->window);
+    if (unlikely(++array->accesses % ACCESSES_PER_TURN == 0))
+        window_progress(array->window);
 }
 
 /* From inside the window. Where those bytes are, if we may copy them ourselves at once; or NULL. */
-static inline uint8_t *at_hand(shfi_array *array, int rank, size_t offset, size_t length,
-                               unsigned right)
+static inline uint8_t *direct_address(shfi_array *array, int rank, size_t offset, size_t length,
+                                      unsigned right)
 {
-    const shfi_peer *peer = array->job->ranks[rank].peer;
+    const shfi_peer *peer = array->parts[rank].peer;
 
-    if (rank == array->job->launcher.rank) {
+    if (rank == array->rank) {
         if (!gups_is_drained(&array->window->target))
             gups_drain(&array->window->target);
         return array->base + offset;
     }
-    return likely(peer && length <= RDMA_TURN_BYTES &&
-                  !(peer->channel.duties & (PEER_HOLDS_UPDATES | PEER_STAGED)) &&
+    return likely(peer && length <= RDMA_TURN_BYTES && peer_takes_updates(peer) &&
                   rdma_is_settled(&peer->source))
-               ? rdma_reach(&peer->source, array->targets[rank].key + offset, length, right)
+               ? rdma_reach(&peer->source, array->parts[rank].key + offset, length, right)
                : NULL;
 }
 
@@ -102,19 +102,19 @@ static __rte_always_inline int transfer(shfi_array *array, enum rdma_kind kind, 
 
     if (unlikely(error))
         return error;
-    count_access(array->job);
+    count_access(array);
     window_enter(array->window);
-    uint8_t *remote =
-        at_hand(array, rank, offset, length, kind == RDMA_PUT ? SHFI_ALLOW_WRITE : SHFI_ALLOW_READ);
+    uint8_t *remote = direct_address(array, rank, offset, length,
+                                     kind == RDMA_PUT ? SHFI_ALLOW_WRITE : SHFI_ALLOW_READ);
 
     if (remote && length)
         rdma_copy(kind == RDMA_PUT ? remote : local, kind == RDMA_PUT ? local : remote, length);
     window_leave(array->window);
     return remote ? 0
-                  : perform(array->job, rank,
+                  : perform(array, rank,
                             (struct rdma_op){.kind = kind,
                                              .local = local,
-                                             .remote = array->targets[rank].key + offset,
+                                             .remote = array->parts[rank].key + offset,
                                              .length = length});
 }
 
@@ -136,19 +136,19 @@ static int apply(shfi_array *array, int rank, size_t index, shfi_op op, uint64_t
 
     if (unlikely(error || (error = window_check_atomic(op, size))))
         return error;
-    count_access(array->job);
-    if (rank != array->job->launcher.rank)
-        return perform(array->job, rank,
+    count_access(array);
+    if (rank != array->rank)
+        return perform(array, rank,
                        (struct rdma_op){.kind = RDMA_ATOMIC,
                                         .opcode = op,
                                         .local = (uint8_t *)old,
-                                        .remote = array->targets[rank].key + index * size,
+                                        .remote = array->parts[rank].key + index * size,
                                         .length = size,
                                         .value = value,
                                         .compare = compare});
     window_enter(array->window); /* which makes this thread the engine */
-    uint64_t was = atomic_apply(at_hand(array, rank, index * size, size, SHFI_ALLOW_ATOMIC), size,
-                                op, value, compare);
+    uint64_t was = atomic_apply(direct_address(array, rank, index * size, size, SHFI_ALLOW_ATOMIC),
+                                size, op, value, compare);
 
     window_leave(array->window);
     if (old)

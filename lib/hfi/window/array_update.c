@@ -3,7 +3,7 @@
  * the engine takes about as many from other ranks, so that all the misses overlap with issuing.
  */
 #include "core/base/error.h"
-#include "hfi/job/array.h"
+#include "hfi/window/array.h"
 
 enum {
     LINES_PER_PUSH =
@@ -24,19 +24,16 @@ static int try_open_run(void *argument)
 }
 
 /* From inside the window, which it leaves meanwhile. */
-static __rte_noinline int make_room(shfi_array *array, struct target *target)
+static __rte_noinline int make_room(shfi_array *array, struct array_part *part)
 {
-    shfi_job *job = array->job;
-    shfi_peer *peer;
-
-    window_leave(job->window);
-    int status = job_peer(job, target - array->targets, &peer);
+    window_leave(array->window);
+    int status = array_open_part(array, part);
 
     if (!status) {
-        target->writer = &peer->gups;
-        status = job_wait(job, try_open_run(peer), try_open_run, peer);
+        part->writer = &part->peer->gups;
+        status = array_wait(array, try_open_run, part->peer);
     }
-    window_enter(job->window);
+    window_enter(array->window);
     return status;
 }
 
@@ -46,25 +43,24 @@ static int refuse(const shfi_array *array)
         return fail(EINVAL, "only an array of 8-byte elements can be updated");
     return fail(ERANGE,
                 "an update is outside its array, which has %zu elements on each of %d ranks",
-                array->count, shfi_ranks(array->job));
+                array->count, array->ranks);
 }
 
-static inline struct target *target_of(shfi_array *array, size_t index)
+static inline struct array_part *part_of(shfi_array *array, size_t index)
 {
-    struct target *target = &array->targets[(unsigned __int128)index * array->reciprocal >> 64];
+    struct array_part *part = &array->parts[(unsigned __int128)index * array->reciprocal >> 64];
 
-    return unlikely(index >= target->end) ? target + 1 : target;
+    return unlikely(index >= part->end) ? part + 1 : part;
 }
 
-static inline int send_update(shfi_array *array, struct target *target, shfi_op op,
+static inline int send_update(shfi_array *array, struct array_part *part, shfi_op op,
                               struct shfi_update update)
 {
     int error = 0;
 
-    while (!error &&
-           !gups_write(target->writer, target->origin + op + update.index * sizeof(uint64_t),
-                       update.value))
-        error = make_room(array, target);
+    while (!error && !gups_write(part->writer, part->origin + op + update.index * sizeof(uint64_t),
+                                 update.value))
+        error = make_room(array, part);
     return error;
 }
 
@@ -98,7 +94,7 @@ static inline int take_turn(shfi_array *array, shfi_op op, const struct shfi_upd
     engine->end = staying;
     gups_pump(engine);
     for (const struct shfi_update **each = leaving; each < last; each++) {
-        int error = send_update(array, target_of(array, (*each)->index), op, **each);
+        int error = send_update(array, part_of(array, (*each)->index), op, **each);
 
         if (unlikely(error))
             return error;
@@ -108,7 +104,7 @@ static inline int take_turn(shfi_array *array, shfi_op op, const struct shfi_upd
 
 /* An engine that has caught up waits a while, or it would fetch lines that are still being written.
  */
-static inline void keep_pace(shfi_array *array, size_t issued)
+static inline void poll_if_due(shfi_array *array, size_t issued)
 {
     enum {
         TURNS_TO_FALL_BEHIND = 48
@@ -132,7 +128,7 @@ int shfi_update_many(shfi_array *array, shfi_op op, const struct shfi_update *up
             gups_pump(engine);
         turn = RTE_MIN(count - done, (size_t)GUPS_TURN);
         error = take_turn(array, op, updates + done, updates + done + turn);
-        keep_pace(array, turn);
+        poll_if_due(array, turn);
     }
     window_leave(array->window);
     return error;
@@ -141,25 +137,24 @@ int shfi_update_many(shfi_array *array, shfi_op op, const struct shfi_update *up
 int shfi_update(shfi_array *array, int rank, size_t index, shfi_op op, uint64_t value)
 {
     struct gups_target *engine = &array->window->target;
-    const struct launcher *launcher = &array->job->launcher;
     int error = 0;
 
     if (unlikely(!gups_op_is_known(op)))
         return window_check_op(op);
-    if (unlikely((unsigned)rank >= (unsigned)launcher->ranks || index >= array->count ||
+    if (unlikely((unsigned)rank >= (unsigned)array->ranks || index >= array->count ||
                  !array->words))
         return refuse(array);
     window_enter(array->window);
-    if (rank == launcher->rank) {
+    if (rank == array->rank) {
         *engine->end++ =
             (struct pending_update){(uintptr_t)array->base + op + index * sizeof(uint64_t), value};
         if (engine->end - engine->fetched >= GUPS_TURN / 2)
             gups_pump(engine);
     } else {
-        error = send_update(array, &array->targets[rank], op,
+        error = send_update(array, &array->parts[rank], op,
                             (struct shfi_update){rank * array->count + index, value});
     }
-    keep_pace(array, 1);
+    poll_if_due(array, 1);
     window_leave(array->window);
     return error;
 }
