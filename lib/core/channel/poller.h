@@ -21,7 +21,8 @@
 
 enum {
     POLLER_CHANNELS = 64 * 64,
-    POLLS_PER_SWEEP_CHECK = 1024,
+    POLLS_PER_CHORE = 16,
+    POLLS_PER_SWEEP_CHECK = 64 * POLLS_PER_CHORE,
 };
 
 /* Every peer can write to this. A faulty one can so delay the others, but do no more. */
@@ -75,9 +76,11 @@ static inline unsigned poller_polls(const struct poller *poller)
     return atomic_load_explicit(&poller->polls, memory_order_relaxed);
 }
 
-/* Brings the hot list up to date, for the caller to look at each channel. Returns poller_polls().
+/*
+ * Brings the hot list up to date, for the caller to look at each channel in it. Returns true once
+ * in POLLS_PER_CHORE times, for work that would be too slow in every poll.
  */
-static inline unsigned poller_poll(struct poller *poller)
+static inline bool poller_poll(struct poller *poller)
 {
     struct doorbell *doorbell = poller->doorbell;
     const unsigned polls = poller_polls(poller) + 1;
@@ -86,9 +89,11 @@ static inline unsigned poller_poll(struct poller *poller)
     atomic_store_explicit(&doorbell->polls, polls, memory_order_relaxed);
     if (unlikely(atomic_load_explicit(&doorbell->summary, memory_order_relaxed)))
         poller_answer_doorbell(poller);
-    if (unlikely(polls % POLLS_PER_SWEEP_CHECK == 0))
+    if (likely(polls % POLLS_PER_CHORE))
+        return false;
+    if (polls % POLLS_PER_SWEEP_CHECK == 0)
         poller_sweep(poller);
-    return polls;
+    return true;
 }
 
 /*

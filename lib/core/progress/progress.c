@@ -143,12 +143,12 @@ static void try_to_sleep(struct progress *progress, struct service *service)
  * A thread that peers can wake spins for so short a time that it need not yield. One that must poll
  * for its work spins for longer, and so shares the CPU as a waiting owner does.
  */
-static void pause_between_polls(struct progress *progress, struct service *service,
-                                enum progress_result result)
+static void yield_if_busy_polling(struct progress *progress, struct service *service,
+                                  enum progress_result result)
 {
     if (!progress->busy_poll_for)
-        rte_pause();
-    else if (result != PROGRESS_IDLE && progress->crowded)
+        return;
+    if (result != PROGRESS_IDLE && progress->crowded)
         sched_yield();
     else if (result != PROGRESS_IDLE || backoff_is_over(&service->backoff, &progress->crowded))
         service->backoff = (struct backoff){0};
@@ -176,7 +176,7 @@ static struct worker_sleep serve(struct progress *progress, bool readable)
         progress->ops->unlock(progress->object);
         if (sleeps_until)
             return (struct worker_sleep){sleeps_until, progress->descriptor};
-        pause_between_polls(progress, &service, result);
+        yield_if_busy_polling(progress, &service, result);
     } while (!owner_is_polling(progress) && !progress->interrupted && !progress->worker.stopping);
     return stand_by(progress);
 }

@@ -130,7 +130,7 @@ static __rte_always_inline void submit(struct shfi_request *request, unsigned pa
         stage_open(group);
     window_enter(window);
     if (unlikely(atomic_load_explicit(&window->flush_at, memory_order_relaxed)))
-        engine_run(window); /* a batch that was held back should not arrive after the collective */
+        window_flush_now(window); /* a batch that is held back should not follow the collective */
     const bool is_first = !group->running;
 
     TAILQ_INSERT_TAIL(&group->requests, request, entry);

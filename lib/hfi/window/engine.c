@@ -3,7 +3,6 @@
 
 enum {
     PACKETS_PER_TURN = 256, /* from one FIFO, so that a busy peer does not starve the others */
-    POLLS_PER_PROD = 16,
 };
 
 static void serve_cau(struct shfi_peer *peer, const struct header *header, const uint8_t *packet)
@@ -226,8 +225,7 @@ void engine_run(struct shfi_window *window)
 {
     struct poller *poller = &window->endpoint.poller;
 
-    if (unlikely(poller_poll(poller) % POLLS_PER_PROD == 0) &&
-        (window->unfenced_peers || window->fencing_peers))
+    if (unlikely(poller_poll(poller)) && (window->unfenced_peers || window->fencing_peers))
         prod_late_peers(window);
     for (unsigned i = 0; i < poller->hot_count; i++) {
         struct channel *channel = poller->hot[i];

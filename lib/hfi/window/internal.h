@@ -82,7 +82,11 @@ static inline void window_leave(struct shfi_window *window)
  */
 void window_flush_soon(struct shfi_window *window);
 
-/* The same for a call that holds a packet back for a batch. It seldom reads the clock. */
+/* Sends it now instead. */
+[[gnu::cold]] void window_flush_now(struct shfi_window *window);
+
+/* window_flush_soon() for a call that holds a packet back for a batch. It seldom reads the clock.
+ */
 static inline void window_defer(struct shfi_window *window)
 {
     if (unlikely(++window->deferrals % 32 == 0 ||

@@ -33,8 +33,8 @@
 #include "hfi/rdma/target.h"
 
 enum peer_state : uint8_t {
+    PEER_OPEN, /* 0, as is PEER_IN_USE, so that the fast paths can test several fields at once */
     PEER_CONNECTING,
-    PEER_OPEN,
     PEER_ENDED,   /* nothing more can be sent, but its FIFOs may still hold packets */
     PEER_DRAINED, /* every operation has completed or failed; messages may be unread */
     PEER_GONE,
@@ -141,7 +141,7 @@ static inline bool peer_has_ended(const struct shfi_peer *peer)
 /* True if it is open, and has none of those engine flags. */
 static inline bool peer_is_open_without(const struct shfi_peer *peer, uint8_t engine_flags)
 {
-    return peer->state == PEER_OPEN && !(peer->engine_flags & engine_flags);
+    return !(peer->state | (peer->engine_flags & engine_flags));
 }
 
 /* Nothing may pass a fence, and each FIFO keeps its order. */
@@ -155,15 +155,16 @@ static inline bool peer_takes_updates(const struct shfi_peer *peer)
     return peer_is_open_without(peer, ENGINE_FENCING | ENGINE_ISSUING);
 }
 
-/* The common case, in which a poll has only the peer's FIFOs to look at. */
+/* Open, in use and with no flags: the common case, in which a poll has only the peer's FIFOs to
+ * look at. */
 static inline bool peer_is_quiet_for_engine(const struct shfi_peer *peer)
 {
-    return peer->state == PEER_OPEN && peer->use == PEER_IN_USE && !peer->engine_flags;
+    return !(peer->state | peer->use | peer->engine_flags);
 }
 
 static inline bool peer_is_quiet_for_owner(const struct shfi_peer *peer)
 {
-    return peer->state == PEER_OPEN && peer->use == PEER_IN_USE && !peer->owner_flags;
+    return !(peer->state | peer->use | peer->owner_flags);
 }
 
 /* Makes all that is written in the FIFO of requests visible to the peer. */

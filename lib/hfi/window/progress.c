@@ -18,6 +18,13 @@ void window_flush_soon(struct shfi_window *window)
     worker_set_alarm(&window->progress.worker, now + FLUSH_AFTER);
 }
 
+void window_flush_now(struct shfi_window *window)
+{
+    window->flush_at = 0;
+    engine_run(window);
+    window_push_hub(window);
+}
+
 /* The thread may have left the sockets to us. If it is asleep, it must go back to standing by. */
 void window_resume(struct shfi_window *window)
 {

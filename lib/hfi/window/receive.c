@@ -305,15 +305,22 @@ int window_poll(struct shfi_window *window, struct shfi_event *into, int most, b
     return count;
 }
 
-int shfi_window_poll(shfi_window *window, struct shfi_event *events, int most, int timeout_ms)
+static __rte_noinline int wait_for_events(shfi_window *window, struct shfi_event *events, int most,
+                                          int timeout_ms)
 {
     struct waiter waiter = {0};
     int count;
 
-    if (unlikely(most <= 0))
-        return fail(EINVAL, "a poll needs room for at least one event");
-    while (!(count = window_poll(window, events, most, timeout_ms)) &&
+    while (!(count = window_poll(window, events, most, true)) &&
            waiter_has_time(&waiter, timeout_ms))
         window_idle(window, &waiter);
     return count;
+}
+
+int shfi_window_poll(shfi_window *window, struct shfi_event *events, int most, int timeout_ms)
+{
+    if (unlikely(most <= 0))
+        return fail(EINVAL, "a poll needs room for at least one event");
+    return timeout_ms ? wait_for_events(window, events, most, timeout_ms)
+                      : window_poll(window, events, most, false);
 }
