@@ -102,11 +102,11 @@ Test(fifo, a_full_fifo_pushes_back_whatever_the_consumer_claims)
 
 Test(fifo, streamed_messages_arrive_intact_however_they_are_cut_into_bursts)
 {
-    static alignas(CACHE_LINE_BYTES) uint8_t stage[PACKET_MAX_BYTES], message[20000];
+    static alignas(CACHE_LINE_BYTES) uint8_t scratch[PACKET_MAX_BYTES], message[20000];
     uint64_t seed = 3;
     struct record record;
 
-    record_begin_long_bursts(&writer, sizeof message, stage);
+    record_begin_long_bursts(&writer, sizeof message, scratch);
     for (uint32_t name = 0; name < 500; name++) {
         const size_t total =
             name % 2 ? 1 + random_below(&seed, sizeof message) : 2016 + name % 8 * RECORD_MAX_BYTES;

@@ -1,2 +1,2 @@
-test_sources += files('endpoints.c', 'fifo.c', 'handshakes.c', 'model.c')
+test_sources += files('endpoints.c', 'fifo.c', 'handshakes.c', 'model.c', 'progress.c')
 subdir('memory')

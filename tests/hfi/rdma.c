@@ -250,7 +250,7 @@ Test(rdma, unread_messages_hold_up_nothing_and_unread_notices_lose_nothing)
     assert_ok(shfi_region_register(target, &word, sizeof word, SHFI_ALLOW_ALL, &key));
     while (shfi_peer_send(peer, 0, "", 0) == 0)
         ;
-    while (asked < RDMA_NOTICES + 100) {
+    while (asked < RDMA_NOTIFICATIONS + 100) {
         if (shfi_peer_atomic(peer, &(struct shfi_atomic){key, 8, SHFI_ADD, 1, 0, &old},
                              SHFI_QUIET | SHFI_TELL_TARGET, asked) == 0)
             asked++;

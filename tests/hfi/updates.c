@@ -1,4 +1,6 @@
 /* GUPS updates between windows. The target never polls: its stand-in does all the work. */
+#include <poll.h>
+
 #include "support/windows.h"
 
 enum {
@@ -163,4 +165,65 @@ Test(updates, a_flush_fails_if_the_target_went_first)
     update(SHFI_ADD, &(struct shfi_word_update){key, 1}, 1);
     assert_ok(shfi_window_close(target));
     cr_assert_eq(shfi_window_flush(source), -EPIPE);
+}
+
+/* Leaves an add in an open run, as shfi_update() does. */
+static void hold_back_an_add(shfi_key word)
+{
+    window_enter(source);
+    cr_assert_eq(peer_open_run(peer), 0);
+    cr_assert(gups_write(&peer->gups, word | SHFI_ADD, 1));
+    window_leave(source);
+}
+
+Test(updates, no_operation_passes_an_update_that_was_held_back)
+{
+    shfi_key mapped;
+    uint64_t *word, seen;
+
+    assert_ok(shfi_region_alloc(target, 8192, SHFI_ALLOW_ALL, (void **)&word, &mapped));
+    progress_stop(&source->progress); /* which would publish the run by itself */
+    for (uint64_t adds = 1; adds <= 400; adds++) {
+        static uint64_t long_read[1024];
+
+        hold_back_an_add(mapped);
+        if (adds % 4 == 0)
+            assert_ok(shfi_peer_get(peer, mapped, &seen, sizeof seen, 0, 0));
+        else if (adds % 4 == 1)
+            assert_ok(shfi_peer_get(peer, mapped, long_read, sizeof long_read, 0, 0));
+        else if (adds % 4 == 2)
+            assert_ok(shfi_peer_atomic(
+                peer,
+                &(struct shfi_atomic){.op = SHFI_ADD, .word = mapped, .bytes = 8, .old = &seen}, 0,
+                0));
+        else
+            assert_ok(shfi_peer_fence(peer, 0));
+        expect(source, adds % 4 == 3 ? SHFI_EVENT_FENCED : SHFI_EVENT_DONE);
+        cr_assert_eq(adds % 4 == 3 ? *word : adds % 4 == 1 ? long_read[0] : seen, adds);
+    }
+}
+
+/* Polls the source for a while, and says whether that wrote to the target's socket. */
+static bool target_is_prodded_within(int ms)
+{
+    struct pollfd socket = {target->endpoint.events, POLLIN, 0};
+
+    for (const uint64_t end = now_ns() + ms * MILLISECOND; now_ns() < end && !poll(&socket, 1, 0);)
+        window_progress(source);
+    return socket.revents;
+}
+
+Test(updates, a_flush_wakes_a_target_that_is_not_polling_unless_every_rank_is_about_to)
+{
+    progress_stop(&target->progress);
+    update(SHFI_ADD, &(struct shfi_word_update){key, 1}, 1);
+    usleep(300000); /* past the timer of the handshake */
+    window_enter(target);
+    endpoint_service(&target->endpoint, 0);
+    window_leave(target);
+
+    window_flush_start(source, true);
+    cr_assert(!target_is_prodded_within(20));
+    window_flush_start(source, false);
+    cr_assert(target_is_prodded_within(WAIT_MS));
 }

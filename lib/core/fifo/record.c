@@ -45,7 +45,7 @@ bool record_add_piece(struct record_writer *writer, uint32_t tag, const uint8_t 
                       uint64_t offset, uint64_t total, size_t *length)
 {
     *length = RECORD_MAX_BYTES;
-    if (writer->stage && offset && total - offset >= *length &&
+    if (writer->scratch && offset && total - offset >= *length &&
         stream_piece(writer, tag, message + offset))
         return true;
     uint8_t *room = record_reserve_piece(writer, tag, offset, total, length);

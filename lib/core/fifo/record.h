@@ -24,7 +24,7 @@ struct record_writer {
     uint8_t *end;    /* the end of its room */
     uint8_t *packet; /* NULL, as are the two above, if no packet is open */
     size_t lead;
-    uint8_t *stage; /* where packets are built, in a burst that is streamed; or NULL */
+    uint8_t *scratch; /* where packets are built, in a burst that is streamed; or NULL */
     bool leads_in;
     struct producer *fifo;
     struct header header;
@@ -82,7 +82,7 @@ static __rte_always_inline void record_close_packet(struct record_writer *writer
     set_record_packet_bytes(packet + WIRE_END_base, bytes);
     header.word[0] |= flags;
     header.word[1] |= bits_base_pkt_len(lines_for(bytes));
-    if (unlikely(writer->stage))
+    if (unlikely(writer->scratch))
         producer_stream(writer->fifo, header, packet, bytes);
     else
         producer_append(writer->fifo, header, lines_for(bytes), bytes);
@@ -107,16 +107,16 @@ enum {
 };
 
 static inline void record_begin_long_bursts(struct record_writer *writer, size_t bytes,
-                                            uint8_t *stage)
+                                            uint8_t *scratch)
 {
     writer->leads_in = bytes >= RECORD_LEAST_LONG_BURST;
-    writer->stage = bytes >= RECORD_LEAST_STREAMED_BURST ? stage : NULL;
+    writer->scratch = bytes >= RECORD_LEAST_STREAMED_BURST ? scratch : NULL;
 }
 
 static inline void record_end_long_bursts(struct record_writer *writer)
 {
     writer->leads_in = false;
-    writer->stage = NULL;
+    writer->scratch = NULL;
 }
 
 static inline void record_lead_in(struct record_writer *writer)
@@ -139,8 +139,8 @@ static __rte_always_inline bool record_open_packet(struct record_writer *writer,
     if (leads_in)
         record_lead_in(writer);
     room -= leads_in;
-    writer->lead = unlikely(writer->stage) ? 0 : producer_lead(writer->fifo, PACKET_MAX_LINES);
-    writer->packet = unlikely(writer->stage) ? writer->stage : producer_next(writer->fifo);
+    writer->lead = unlikely(writer->scratch) ? 0 : producer_lead(writer->fifo, PACKET_MAX_LINES);
+    writer->packet = unlikely(writer->scratch) ? writer->scratch : producer_next(writer->fifo);
     writer->cursor = writer->packet + WIRE_END_base;
     writer->end = writer->packet + RTE_MIN(room, (uint32_t)PACKET_MAX_LINES) * LINE_BYTES;
     return true;
@@ -186,7 +186,7 @@ enum {
 static __rte_always_inline void record_fill(const struct record_writer *writer, uint8_t *room,
                                             const void *bytes, size_t length)
 {
-    if (length <= CACHE_LINE_BYTES || writer->stage ||
+    if (length <= CACHE_LINE_BYTES || writer->scratch ||
         (length >= RECORD_LEAST_PLAIN_COPY && writer->fifo->lines >= RECORD_COLD_RING_LINES))
         copy_bytes(room, bytes, length);
     else
@@ -204,7 +204,7 @@ static inline void record_end_repeats(uint8_t *first, unsigned repeats)
 static __rte_always_inline bool record_publish(struct record_writer *writer, uint64_t flags)
 {
     record_close_packet(writer, flags);
-    if (unlikely(writer->stage))
+    if (unlikely(writer->scratch))
         stream_fence();
     return producer_publish(writer->fifo);
 }

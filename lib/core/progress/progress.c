@@ -8,8 +8,8 @@
 #define SHORTEST_TICK MILLISECOND
 #define LONGEST_TICK (8 * MILLISECOND)
 
-/* After traffic. It is about what it costs to fall asleep and be woken. */
-#define SPIN_FOR (25 * MICROSECOND)
+/* After traffic. It outlasts the gap in a stream when its sender is interrupted. */
+#define SPIN_FOR (50 * MICROSECOND)
 
 /* While the thread is serving, and so is not asleep on them. */
 #define SOCKETS_EVERY (100 * MICROSECOND)

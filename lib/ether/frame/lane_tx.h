@@ -16,7 +16,7 @@ struct outlet {
     uint32_t spilled_until; /* the position of the last of those */
     struct distance distance;
     struct memory memory;
-    alignas(CACHE_LINE_BYTES) uint8_t stage[PACKET_MAX_BYTES];
+    alignas(CACHE_LINE_BYTES) uint8_t scratch[PACKET_MAX_BYTES];
 };
 
 /* The other side is yet to be rung. NULL if there is no memory. */
@@ -45,7 +45,7 @@ static inline void outlet_begin(struct outlet *outlet, struct record_writer *wri
                                 bool may_stream)
 {
     record_begin_long_bursts(writer, bytes,
-                             may_stream && outlet->distance.is_far ? outlet->stage : NULL);
+                             may_stream && outlet->distance.is_far ? outlet->scratch : NULL);
 }
 
 /* Call after adding frames. A long burst is published in parts, so that the two copies overlap. */
@@ -57,7 +57,7 @@ static __rte_always_inline void outlet_go_on(struct record_writer *writer)
     };
 
     if (likely(writer->fifo->head - writer->fifo->published <=
-               (writer->stage ? STREAMED_PART_LINES : PART_LINES)))
+               (writer->scratch ? STREAMED_PART_LINES : PART_LINES)))
         return;
     record_publish(writer, 0);
 }

@@ -64,7 +64,7 @@ static uint64_t describe(unsigned area, size_t offset, size_t length)
 bool loans_lend(struct loans *loans, struct outlet *outlet, const struct area *area,
                 struct rte_mbuf *frame, uint32_t hash)
 {
-    if (unlikely(outlet->writer.stage)) /* a descriptor is written where it can be rewritten */
+    if (unlikely(outlet->writer.scratch)) /* a descriptor is written where it can be rewritten */
     {
         record_publish(&outlet->writer, 0);
         record_end_long_bursts(&outlet->writer);

@@ -19,8 +19,8 @@ bool edge_begin(struct cau_edge *edge)
 {
     const struct cau_ledger *ledger = edge_ledger(edge);
 
-    if (edge_channel(edge)->state != CHANNEL_OPEN || ledger->farewells != ledger->far_farewells ||
-        edge->neighbour->farewells_owed >> edge->id & 1)
+    if (edge_channel(edge)->state != CHANNEL_OPEN || ledger->fins != ledger->far_fins ||
+        edge->neighbour->fins_owed >> edge->id & 1)
         return false;
     edge->sent = edge->received =
         (int32_t)(ledger->far_sent - ledger->sent) > 0 ? ledger->far_sent : ledger->sent;
@@ -99,7 +99,7 @@ bool edge_is_spent(const struct cau_edge *edge, struct cau_ending *why)
     const struct cau_ledger *ledger = edge_ledger(edge);
     const struct channel *channel = edge_channel(edge);
 
-    if ((int32_t)(ledger->far_farewells - ledger->farewells) > 0)
+    if ((int32_t)(ledger->far_fins - ledger->fins) > 0)
         *why = ledger->far_ending;
     else if (channel->state > CHANNEL_OPEN && consumer_is_empty(&channel->in[FIFO_REQUESTS]))
         *why = (struct cau_ending){address_number(channel->conn.to), channel->status};
@@ -112,35 +112,34 @@ void edge_end(struct cau_edge *edge, struct cau_ending why)
 {
     if (edge->has_begun)
         edge_ledger(edge)->sent = edge->sent;
-    edge_ledger(edge)->farewells++;
+    edge_ledger(edge)->fins++;
     edge_ledger(edge)->ending = why;
-    edge->neighbour->farewells_owed |= UINT64_C(1) << edge->id;
+    edge->neighbour->fins_owed |= UINT64_C(1) << edge->id;
 }
 
-void cau_send_farewells(struct cau_neighbour *neighbour)
+void cau_send_fins(struct cau_neighbour *neighbour)
 {
-    for (; neighbour->farewells_owed; neighbour->farewells_owed &= neighbour->farewells_owed - 1) {
-        const unsigned id = __builtin_ctzll(neighbour->farewells_owed);
+    for (; neighbour->fins_owed; neighbour->fins_owed &= neighbour->fins_owed - 1) {
+        const unsigned id = __builtin_ctzll(neighbour->fins_owed);
         const struct cau_ledger *ledger = &neighbour->ledgers[id];
-        const struct cau_packet farewell = {
+        const struct cau_packet fin = {
             .type = bits_base_header_type(PACKET_CAU_ACK),
             .status = bits_base_status(CAU_ENDED),
             .description = bits_cau_group_id(id),
-            .cookies = {htobe64(ledger->farewells),
+            .cookies = {htobe64(ledger->fins),
                         htobe64((uint64_t)ledger->ending.status << 32 | ledger->ending.address)}};
 
-        if (!append_packet(neighbour, &farewell, ledger->sent))
+        if (!append_packet(neighbour, &fin, ledger->sent))
             break;
     }
 }
 
-bool cau_awaits_farewells(const struct cau_neighbour *neighbour)
+bool cau_awaits_fins(const struct cau_neighbour *neighbour)
 {
     bool awaits = false;
 
     for (int id = 0; id < CHANNEL_TREES; id++)
-        awaits |=
-            (int32_t)(neighbour->ledgers[id].farewells - neighbour->ledgers[id].far_farewells) > 0;
+        awaits |= (int32_t)(neighbour->ledgers[id].fins - neighbour->ledgers[id].far_fins) > 0;
     return awaits;
 }
 
@@ -161,11 +160,11 @@ static int take_buffer(struct channel *channel, const struct header *base, const
     return entry / 2;
 }
 
-static void take_farewell(struct cau_ledger *ledger, const uint8_t *packet)
+static void take_fin(struct cau_ledger *ledger, const uint8_t *packet)
 {
     const uint64_t status = cau_cookie_right(packet) >> 32;
 
-    ledger->far_farewells = cau_cookie_left(packet);
+    ledger->far_fins = cau_cookie_left(packet);
     ledger->far_sent = cau_seq_num(packet);
     ledger->far_ending = (struct cau_ending){address_number(cau_cookie_right(packet)),
                                              conn_status_name(status) ? status : CONN_FAULTY};
@@ -184,7 +183,7 @@ int cau_take(struct cau_neighbour *neighbour, const struct header *header, const
     if (id >= CHANNEL_TREES || base_header_type(header) == PACKET_CAU_RETRANSMIT)
         return -1;
     if (base_status(header) & CAU_ENDED)
-        take_farewell(&neighbour->ledgers[id], copy);
+        take_fin(&neighbour->ledgers[id], copy);
     else
         memcpy((*channel->cau_entries_in)[id][cau_entry(copy)], copy, sizeof copy);
     return id;

@@ -33,8 +33,8 @@ struct cau_ending {
 
 /* What has passed over a channel for one id, through all the groups that have had it. */
 struct cau_ledger {
-    uint32_t farewells;
-    uint32_t far_farewells;
+    uint32_t fins;
+    uint32_t far_fins;
     uint32_t sent; /* packets, by the last farewell */
     uint32_t far_sent;
     struct cau_ending ending;
@@ -44,7 +44,7 @@ struct cau_ledger {
 /* The CAU's end of a channel. It starts as zeros, but for `wire`. */
 struct cau_neighbour {
     struct rdma_wire wire;
-    uint64_t farewells_owed; /* a bit for each id */
+    uint64_t fins_owed; /* a bit for each id */
     struct cau_ledger ledgers[CHANNEL_TREES];
 };
 
@@ -183,10 +183,10 @@ bool edge_is_spent(const struct cau_edge *edge, struct cau_ending *why);
 void edge_end(struct cau_edge *edge, struct cau_ending why);
 
 /* Sends those that are owed and have room. The channel is open, as for edge_send(). */
-void cau_send_farewells(struct cau_neighbour *neighbour);
+void cau_send_fins(struct cau_neighbour *neighbour);
 
 /* True if we have left some group that the neighbour has not. */
-bool cau_awaits_farewells(const struct cau_neighbour *neighbour);
+bool cau_awaits_fins(const struct cau_neighbour *neighbour);
 
 /* True for the packets that cau_take() is for. */
 static inline bool cau_takes(const struct header *header)

@@ -11,7 +11,7 @@ static const struct failure {
     {RDMA_BAD_BOUND, -ERANGE, "it goes past the end of its region"},
     {RDMA_BAD_RIGHT, -EPERM, "its region does not allow that"},
     {RDMA_BAD_REQUEST, -EINVAL, "its word is not aligned to its size"},
-    {RDMA_NO_NOTICE, -ENOMEM, "it took effect, but there was no memory to tell the program"},
+    {RDMA_NO_NOTIFICATION, -ENOMEM, "it took effect, but there was no memory to tell the program"},
 };
 
 unsigned rdma_status_for(enum region_status status)

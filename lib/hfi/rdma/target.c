@@ -5,8 +5,8 @@
 
 void rdma_target_free(struct rdma_target *target)
 {
-    free(target->notices);
-    target->notices = NULL;
+    free(target->notifications);
+    target->notifications = NULL;
 }
 
 /* Returns a status, and if that is good, sets *bytes. */
@@ -20,7 +20,7 @@ static inline unsigned admit(struct rdma_target *target, uint64_t address, uint6
     if (unlikely(status))
         return rdma_status_for(status);
     *bytes = region->base + (address - region->key);
-    if (right != SHFI_ALLOW_ATOMIC && !target->muted)
+    if (right != SHFI_ALLOW_ATOMIC && !target->sends_no_replies)
         share_offer(target->wire->channel, region);
     return RDMA_GOOD;
 }
@@ -35,15 +35,16 @@ static unsigned refuse_malformed(struct rdma_target *target)
 
 static bool widen_notices(struct rdma_target *target)
 {
-    const uint32_t room = target->notice_room ? 2 * target->notice_room : RDMA_NOTICES;
-    struct rdma_notice *notices = room ? calloc(room, sizeof *notices) : NULL;
+    const uint32_t room = target->notice_room ? 2 * target->notice_room : RDMA_NOTIFICATIONS;
+    struct rdma_notification *notifications = room ? calloc(room, sizeof *notifications) : NULL;
 
-    if (!notices)
+    if (!notifications)
         return false;
-    for (uint32_t i = target->notices_taken; target->notice_room && i != target->notices_made; i++)
-        notices[i % room] = target->notices[i % target->notice_room];
-    free(target->notices);
-    target->notices = notices;
+    for (uint32_t i = target->notifications_taken;
+         target->notice_room && i != target->notifications_made; i++)
+        notifications[i % room] = target->notifications[i % target->notice_room];
+    free(target->notifications);
+    target->notifications = notifications;
     target->notice_room = room;
     return true;
 }
@@ -51,16 +52,16 @@ static bool widen_notices(struct rdma_target *target)
 /* Unread notices push back, unless that would be for ever, or would hide that the peer has gone. */
 static bool has_room_for_notice(const struct rdma_target *target)
 {
-    return target->notices_made - target->notices_taken < RDMA_NOTICES || target->muted ||
-           *target->blocked_calls;
+    return target->notifications_made - target->notifications_taken < RDMA_NOTIFICATIONS ||
+           target->sends_no_replies || *target->blocked_calls;
 }
 
 static inline bool can_finish(struct rdma_target *target, const struct rdma_header *request,
                               size_t payload)
 {
-    return (!rdma_src_completion(request) || target->muted ||
+    return (!rdma_src_completion(request) || target->sends_no_replies ||
             rdma_has_room(target->wire, FIFO_REPLIES, payload)) &&
-           (likely(!rdma_dst_completion_notify(request)) || target->deaf ||
+           (likely(!rdma_dst_completion_notify(request)) || target->drops_notifications ||
             has_room_for_notice(target));
 }
 
@@ -77,22 +78,24 @@ static __rte_noinline unsigned add_notice(struct rdma_target *target,
                                           const struct rdma_header *request, uint64_t address,
                                           uint64_t length)
 {
-    if (target->notices_made - target->notices_taken == target->notice_room &&
+    if (target->notifications_made - target->notifications_taken == target->notice_room &&
         !widen_notices(target))
-        return RDMA_NO_NOTICE;
-    target->notices[target->notices_made++ % target->notice_room] =
-        (struct rdma_notice){address, length, rdma_cookie(request), rdma_read_indicator(request)};
+        return RDMA_NO_NOTIFICATION;
+    target->notifications[target->notifications_made++ % target->notice_room] =
+        (struct rdma_notification){address, length, rdma_cookie(request),
+                                   rdma_read_indicator(request)};
     return RDMA_GOOD;
 }
 
 static __rte_always_inline bool finish(struct rdma_target *target,
                                        const struct rdma_header *request, struct outcome outcome)
 {
-    if (unlikely(rdma_dst_completion_notify(request)) && !outcome.status && !target->deaf)
+    if (unlikely(rdma_dst_completion_notify(request)) && !outcome.status &&
+        !target->drops_notifications)
         outcome.status = add_notice(target, request, outcome.address, outcome.length);
     if (!rdma_src_completion(request)) {
         target->refused = target->refused ? target->refused : outcome.status;
-    } else if (!target->muted) {
+    } else if (!target->sends_no_replies) {
         struct rdma_header reply = rdma_header(target->wire, outcome.reply);
         size_t payload_bytes = outcome.status ? 0 : outcome.payload_bytes;
 
@@ -251,7 +254,7 @@ static bool serve_full_read(struct rdma_target *target, const struct rdma_header
 
         set_rdma_read_indicator(&stream.header, 1);
         set_rdma_epoch(&stream.header, rcxt->epoch);
-        if (!rcxt->status && !target->muted)
+        if (!rcxt->status && !target->sends_no_replies)
             sent = rdma_send_stream(target->wire, FIFO_REPLIES, stream,
                                     RTE_MIN(sent, (size_t)RDMA_TURN_BYTES));
         rcxt->done += sent;
@@ -291,11 +294,11 @@ bool rdma_serve_fence(struct rdma_target *target, const uint8_t *packet)
 {
     struct rdma_header reply = rdma_header(target->wire, PACKET_FULL_COMPLETION);
 
-    if (!target->muted && !rdma_has_room(target->wire, FIFO_REPLIES, 0))
+    if (!target->sends_no_replies && !rdma_has_room(target->wire, FIFO_REPLIES, 0))
         return false;
     set_rdma_status(&reply, target->refused);
     set_rdma_cookie(&reply, rdma_cookie(packet));
-    if (!target->muted)
+    if (!target->sends_no_replies)
         rdma_append(target->wire, FIFO_REPLIES, reply, NULL, 0);
     target->refused = RDMA_GOOD;
     return true;

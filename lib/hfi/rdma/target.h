@@ -4,11 +4,11 @@
 #include "hfi/rdma/packet.h"
 
 enum {
-    RDMA_NOTICES = 1024
+    RDMA_NOTIFICATIONS = 1024
 };
 
 /* For the target's program: an operation that asked to be noticed has been applied. */
-struct rdma_notice {
+struct rdma_notification {
     uint64_t address;
     uint64_t length;
     uint64_t cookie;
@@ -21,8 +21,8 @@ struct rdma_target {
     const struct regions *regions;
     struct shfi_counters *refusals;
     const unsigned *blocked_calls; /* of its program, which takes no notice meanwhile */
-    bool muted;                    /* nobody will read replies */
-    bool deaf;                     /* nor notices */
+    bool sends_no_replies;         /* nobody will read replies */
+    bool drops_notifications;      /* nor notices */
     unsigned refused; /* the status of the first request since the last fence that has no other way
                          to fail */
 
@@ -37,10 +37,10 @@ struct rdma_target {
     uint64_t piece_done;
     unsigned work; /* changes when a request that is not finished has moved on */
 
-    struct rdma_notice *notices;
+    struct rdma_notification *notifications;
     uint32_t notice_room; /* a power of two */
-    uint32_t notices_made;
-    uint32_t notices_taken;
+    uint32_t notifications_made;
+    uint32_t notifications_taken;
 };
 
 /* Any RDMA packet but a fence. False if it must be given again later. The caller publishes the
@@ -50,14 +50,14 @@ bool rdma_serve(struct rdma_target *target, const struct header *header, const u
 /* The same for a fence, once every earlier request has been applied. */
 bool rdma_serve_fence(struct rdma_target *target, const uint8_t *packet);
 
-static inline bool rdma_has_notice(const struct rdma_target *target)
+static inline bool rdma_has_notification(const struct rdma_target *target)
 {
-    return target->notices_taken != target->notices_made;
+    return target->notifications_taken != target->notifications_made;
 }
 
-static inline struct rdma_notice rdma_take_notice(struct rdma_target *target)
+static inline struct rdma_notification rdma_take_notification(struct rdma_target *target)
 {
-    return target->notices[target->notices_taken++ % target->notice_room];
+    return target->notifications[target->notifications_taken++ % target->notice_room];
 }
 
 void rdma_target_free(struct rdma_target *target);

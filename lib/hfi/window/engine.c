@@ -76,7 +76,7 @@ static void serve_requests(struct shfi_peer *peer, unsigned most)
     window->work += fifo->tail != start || peer->target.work + peer->cau_target.work != work;
     channel_publish(&peer->channel, FIFO_REPLIES);
     channel_release(&peer->channel, FIFO_REQUESTS);
-    if (unlikely(rdma_has_notice(&peer->target)))
+    if (unlikely(rdma_has_notification(&peer->target)))
         peer->owner_flags |= OWNER_REPORTS;
 }
 
@@ -192,10 +192,10 @@ static void do_pending(struct shfi_peer *peer)
         peer->engine_flags &= ~ENGINE_FENCE_UNSENT;
         peer->window->work++;
     }
-    if (peer->engine_flags & ENGINE_FAREWELLS && peer->state != PEER_CONNECTING) {
-        cau_send_farewells(&peer->cau);
-        peer->engine_flags &= ~(peer->cau.farewells_owed ? 0 : ENGINE_FAREWELLS);
-        peer->window->work += !peer->cau.farewells_owed;
+    if (peer->engine_flags & ENGINE_GROUP_FINS && peer->state != PEER_CONNECTING) {
+        cau_send_fins(&peer->cau);
+        peer->engine_flags &= ~(peer->cau.fins_owed ? 0 : ENGINE_GROUP_FINS);
+        peer->window->work += !peer->cau.fins_owed;
     }
     if (peer->engine_flags & ENGINE_POSTING)
         peer_advance_posts(peer);

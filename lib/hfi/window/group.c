@@ -50,7 +50,7 @@ static void end(struct shfi_group *group, struct cau_ending why)
     for (unsigned edge = 0; edge < group->unit.tree.plan.edge_count && group->peers[edge]; edge++) {
         edge_end(&group->unit.tree.edges[edge], why);
         if (!peer_has_ended(group->peers[edge]) && group->peers[edge]->use != PEER_CLOSED)
-            peer_add_pending(group->peers[edge], ENGINE_FAREWELLS, 0);
+            peer_add_pending(group->peers[edge], ENGINE_GROUP_FINS, 0);
     }
     group->window->work++;
 }
@@ -65,7 +65,7 @@ static bool renew(struct shfi_group *group, unsigned edge)
     const struct cau_ledger *ledger = edge_ledger(&group->unit.tree.edges[edge]);
 
     if (group->unit.tree.edges[edge].has_heard || old->channel.status != CONN_CLOSED ||
-        (int32_t)(ledger->far_farewells - ledger->farewells) > 0 ||
+        (int32_t)(ledger->far_fins - ledger->fins) > 0 ||
         group_hold(group, old->channel.conn.to, &group->peers[edge]))
         return false;
     group_let_go(group, old);

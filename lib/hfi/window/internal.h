@@ -24,12 +24,12 @@ struct shfi_window {
     atomic_bool ticked;        /* the progress thread has woken since the last partial poll */
     _Atomic uint64_t flush_at; /* when that thread is to send what calls have held back; or 0 */
     unsigned deferrals;
-    unsigned work;            /* changes whenever the engine or the hub has done any */
-    uint64_t busy_groups;     /* a bit for each that has a collective, or news of a neighbour */
-    uint64_t telling_groups;  /* a bit for each that has events for the program */
-    unsigned next_turn;       /* the hot channel at which the next poll for messages starts */
-    unsigned next_partial;    /* the same for partial polls */
-    struct shfi_peer *talker; /* the last peer that had a message for us */
+    unsigned work;           /* changes whenever the engine or the hub has done any */
+    uint64_t busy_groups;    /* a bit for each that has a collective, or news of a neighbour */
+    uint64_t telling_groups; /* a bit for each that has events for the program */
+    unsigned next_turn;      /* the hot channel at which the next poll for messages starts */
+    unsigned next_partial;   /* the same for partial polls */
+    struct shfi_peer *last_sender; /* the last peer that had a message for us */
     unsigned unfenced_peers;
     unsigned fencing_peers;
     bool flush_is_collective;
@@ -55,7 +55,7 @@ struct shfi_window {
     struct fabric_context fabric;
     struct endpoint endpoint;
     struct regions regions;
-    uint8_t stage[PACKET_MAX_BYTES]; /* where a packet for a distant core is built: see copy.h */
+    uint8_t scratch[PACKET_MAX_BYTES]; /* where a packet for a distant core is built: see copy.h */
 };
 
 /* progress.c */

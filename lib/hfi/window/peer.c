@@ -28,7 +28,7 @@ static struct shfi_peer *new_peer(struct shfi_window *window, uint64_t address)
     peer->cau.wire = peer->wire;
     peer->cau_target = peer->target;
     peer->cau_source.wire = peer->cau_target.wire = &peer->cau.wire;
-    peer->cau_target.deaf = true;
+    peer->cau_target.drops_notifications = true;
     STAILQ_INIT(&peer->posts);
     return peer;
 }
@@ -101,8 +101,8 @@ static void ended(void *owner, struct channel *channel)
         window->close_status = -conn_status_errno(channel->status);
     peer->state = PEER_ENDED;
     peer->engine_flags &=
-        ~(ENGINE_UNPUBLISHED | ENGINE_ISSUING | ENGINE_FENCE_UNSENT | ENGINE_FAREWELLS);
-    peer->target.muted = peer->cau_target.muted = true;
+        ~(ENGINE_UNPUBLISHED | ENGINE_ISSUING | ENGINE_FENCE_UNSENT | ENGINE_GROUP_FINS);
+    peer->target.sends_no_replies = peer->cau_target.sends_no_replies = true;
     gups_drop_run(&peer->gups);
     window->may_reap = true;
 }
@@ -205,17 +205,18 @@ void peer_disconnect(struct shfi_peer *peer)
 
     if (peer->engine_flags & ENGINE_UNPUBLISHED)
         peer_publish_requests(peer);
-    if (peer->engine_flags & ENGINE_FAREWELLS && peer->state == PEER_OPEN)
-        cau_send_farewells(&peer->cau);
+    if (peer->engine_flags & ENGINE_GROUP_FINS && peer->state == PEER_OPEN)
+        cau_send_fins(&peer->cau);
     if (peer->owner_flags & OWNER_BORROWED)
         peer_return_references(peer, UINT32_MAX);
     rdma_drop(&peer->source);
     rdma_fail(&peer->cau_source, -EPIPE);
-    peer->target.muted = peer->target.deaf = peer->cau_target.muted = true;
-    peer->target.notices_taken = peer->target.notices_made;
+    peer->target.sends_no_replies = peer->target.drops_notifications =
+        peer->cau_target.sends_no_replies = true;
+    peer->target.notifications_taken = peer->target.notifications_made;
     peer_clear_unfenced(peer);
     window->fencing_peers -= !!(peer->engine_flags & ENGINE_FENCING);
-    window->talker = NULL;
+    window->last_sender = NULL;
     window->may_reap = true;
     peer->use = PEER_CLOSED;
     peer->engine_flags = peer->owner_flags = 0;
@@ -225,7 +226,7 @@ void peer_disconnect(struct shfi_peer *peer)
 void peer_free(struct shfi_peer *peer)
 {
     count_messages(&peer->window->traffic, peer);
-    peer->window->talker = NULL;
+    peer->window->last_sender = NULL;
     STAILQ_CONCAT(&peer->window->spare_posts, &peer->posts);
     rdma_source_free(&peer->source);
     rdma_source_free(&peer->cau_source);
@@ -295,7 +296,7 @@ int shfi_peer_open(shfi_window *window, shfi_address address, shfi_peer **peer)
 /* Until both ends have left a group, the channel is what will tell the other that we have. */
 bool peer_is_clear_of_groups(const struct shfi_peer *peer)
 {
-    return peer_has_ended(peer) || !cau_awaits_farewells(&peer->cau);
+    return peer_has_ended(peer) || !cau_awaits_fins(&peer->cau);
 }
 
 static void begin_lingering(struct shfi_peer *peer)

@@ -53,7 +53,7 @@ enum : uint8_t {
     ENGINE_POSTING = 1 << 2,        /* posts are not wholly in the FIFO */
     ENGINE_FENCING = 1 << 3,        /* a fence has no reply yet */
     ENGINE_FENCE_UNSENT = 1 << 4,   /* and it is not even in the FIFO */
-    ENGINE_FAREWELLS = 1 << 5,      /* groups have ended, and the peer is still to be told */
+    ENGINE_GROUP_FINS = 1 << 5,     /* groups have ended, and the peer is still to be told */
     ENGINE_STALE_MAPPINGS = 1 << 6, /* regions that it has withdrawn are still mapped */
 };
 

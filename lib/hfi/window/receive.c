@@ -143,23 +143,23 @@ static void read_reports(struct shfi_peer *peer, struct events *events)
         add_event(events, peer, report.is_done ? SHFI_EVENT_DONE : SHFI_EVENT_SENT,
                   explained(peer, report.status), report.cookie);
     }
-    while (events->next < events->end && rdma_has_notice(&peer->target)) {
-        const struct rdma_notice notice = rdma_take_notice(&peer->target);
+    while (events->next < events->end && rdma_has_notification(&peer->target)) {
+        const struct rdma_notification notification = rdma_take_notification(&peer->target);
         const struct region *region;
-        const bool is_stale =
-            region_check(&peer->window->regions, notice.address, notice.length, 0, &region);
+        const bool is_stale = region_check(&peer->window->regions, notification.address,
+                                           notification.length, 0, &region);
 
         peer->is_known = true;
         *events->next++ = (struct shfi_event){
             .peer = peer,
-            .kind = notice.was_read ? SHFI_EVENT_READ : SHFI_EVENT_WRITTEN,
+            .kind = notification.was_read ? SHFI_EVENT_READ : SHFI_EVENT_WRITTEN,
             .status = is_stale ? fail(EFAULT, "the region has since been deregistered") : 0,
-            .data = is_stale ? NULL : region->base + (notice.address - region->key),
-            .length = notice.length,
-            .offset = notice.address,
-            .cookie = notice.cookie};
+            .data = is_stale ? NULL : region->base + (notification.address - region->key),
+            .length = notification.length,
+            .offset = notification.address,
+            .cookie = notification.cookie};
     }
-    if (!rdma_has_report(&peer->source) && !rdma_has_notice(&peer->target))
+    if (!rdma_has_report(&peer->source) && !rdma_has_notification(&peer->target))
         peer->owner_flags &= ~OWNER_REPORTS;
 }
 
@@ -291,7 +291,7 @@ int window_poll(struct shfi_window *window, struct shfi_event *into, int most, b
         channel_release(&peer->channel, FIFO_MESSAGES);
         read_messages(peer, &events, false);
         if (events.next != before)
-            window->talker = peer;
+            window->last_sender = peer;
         if (events.next == events.end) {
             window->next_turn = i + 1;
             break;
@@ -299,8 +299,8 @@ int window_poll(struct shfi_window *window, struct shfi_event *into, int most, b
     }
     int count = events.next - into;
 
-    if (!count && will_wait && window->talker && !window->crowded && window->work == work)
-        count = linger(window->talker, events);
+    if (!count && will_wait && window->last_sender && !window->crowded && window->work == work)
+        count = linger(window->last_sender, events);
     window_leave(window);
     return count;
 }

@@ -75,7 +75,7 @@ static inline void begin_copying(struct shfi_peer *peer, size_t bytes)
         return;
     publish(peer, false);
     record_begin_long_bursts(&peer->writer, bytes,
-                             peer->channel.distance.is_far ? peer->window->stage : NULL);
+                             peer->channel.distance.is_far ? peer->window->scratch : NULL);
 }
 
 static inline void end_copying(struct shfi_peer *peer, size_t bytes, bool immediate)
@@ -88,7 +88,7 @@ static inline void end_copying(struct shfi_peer *peer, size_t bytes, bool immedi
 static inline bool has_part(const struct record_writer *writer)
 {
     return writer->fifo->head - writer->fifo->published >=
-           (writer->stage ? STREAMED_PART_LINES : PART_LINES);
+           (writer->scratch ? STREAMED_PART_LINES : PART_LINES);
 }
 
 static __rte_noinline int send_plainly(struct shfi_peer *peer, uint32_t tag, const void *data,
@@ -247,7 +247,7 @@ static inline bool post_has_part(const struct shfi_peer *peer)
 {
     const struct producer *fifo = peer->writer.fifo;
 
-    if (!peer->channel.relayed && !peer->writer.stage)
+    if (!peer->channel.relayed && !peer->writer.scratch)
         return has_part(&peer->writer);
     const size_t most =
         (peer->channel.relayed ? HUB_TURN_LINES : fifo->lines / 2) - PACKET_MAX_LINES;

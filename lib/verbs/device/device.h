@@ -109,7 +109,7 @@ struct device {
     uint64_t absent_until[WINDOWS_PER_ISR];
     SLIST_HEAD(, neighbour) written;
     alignas(CACHE_LINE_BYTES) uint8_t packet[DEVICE_BUFFER_BYTES];
-    uint8_t stage[PACKET_MAX_BYTES];
+    uint8_t scratch[PACKET_MAX_BYTES];
 
     /* Between hosts. */
     int socket;               /* -1 until a path needs it */

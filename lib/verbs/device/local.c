@@ -168,7 +168,7 @@ bool local_send(struct device *device, unsigned window, const uint8_t *packet, s
          * seldom alone. */
         record_begin_long_bursts(&neighbour->writer, size > 1024 ? PART_BYTES : size,
                                  neighbour->channel.distance.is_far && SLIST_EMPTY(&device->written)
-                                     ? device->stage
+                                     ? device->scratch
                                      : NULL);
         neighbour->is_written = true;
         SLIST_INSERT_HEAD(&device->written, neighbour, entry);

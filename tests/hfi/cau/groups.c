@@ -198,7 +198,7 @@ Test(groups, unread_notices_hold_up_no_collective_and_hide_no_death)
     assert_ok(shfi_region_register(windows[1], &word, sizeof word, SHFI_ALLOW_ALL, &key));
     shfi_peer *peer = connect_to(windows[0], addresses[1]);
 
-    put_with_notices(peer, key, RDMA_NOTICES + 20);
+    put_with_notices(peer, key, RDMA_NOTIFICATIONS + 20);
     for (int i = 0; i < 2; i++)
         start(i, SHFI_ALLREDUCE, LONG_BYTES, &requests[i]);
     for (int i = 1; i >= 0; i--)
@@ -206,7 +206,7 @@ Test(groups, unread_notices_hold_up_no_collective_and_hide_no_death)
     put_with_notices(peer, key, 20);
     assert_ok(shfi_window_close(windows[0]));
     cr_assert_eq(shfi_group_barrier(groups[1]), -ECONNRESET);
-    for (int i = 0; i < RDMA_NOTICES + 20; i++)
+    for (int i = 0; i < RDMA_NOTIFICATIONS + 20; i++)
         cr_assert_eq(expect(windows[1], SHFI_EVENT_WRITTEN).cookie, (uint64_t)i);
 }
 
