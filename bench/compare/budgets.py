@@ -48,6 +48,10 @@ def _budgets(space: Workspace) -> list[Budget]:
         Budget(f"Idle hub, {1 + REMOTE_HOSTS} links up", CORE, 1,
                lambda: hub(1 + REMOTE_HOSTS).percent),
         Budget("Opening a process's first window", "ms", 10, partial(idle.opening_ms, space)),
+        Budget("Fetching add on a rank that has long been computing", "us", 50,
+               partial(idle.busy_target_us, space, 0, 500_000, 200)),
+        Budget("The first one, 1.5 ms after that rank last polled", "us", 50,
+               partial(idle.busy_target_us, space, 1000, 4000, 1500)),
     ]
 
 

@@ -6,7 +6,7 @@
  *
  *   open NUMBER   opens the window, and gives the milliseconds that it took
  *   lap ADDRESS   laps every FIFO to that window, which must be told to do the same
- *   call ADDRESS  sends that window one message, and hangs up
+ *   call ADDRESS  sends that window one message, and disconnects
  *   heard 0       gives the number of frames that this process's hub has received
  *   poll 0        sleeps in shfi_window_poll(), for good
  *   watch 0       sleeps on the window's descriptor, for good

@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 
 from . import cables, forwarding, hosts, usage
-from .process import Child, Command, Environment, Failure, started
+from .process import Child, Command, Environment, Failure, run, started
 from .testpmd import Bench
 from .traffic import Traffic
 from .workspace import CHECKOUT, Workspace, scratch_folder
@@ -45,15 +45,19 @@ class Window:
         return self.answer()
 
 
+def _compile_on_library(space: Workspace, name: str) -> Path:
+    library = space.built("lib/libshfi.so")
+    headers = CHECKOUT / "lib/include"
+    return space.compile(
+        name, f"{name}.c", ["cc", f"-I{headers}"], [library, f"-Wl,-rpath,{library.parent}"],
+        versions=[str(library.stat().st_mtime_ns)])
+
+
 class Fabric:
     """A private folder, and the programs that meet in it. They end when the stack does."""
 
     def __init__(self, space: Workspace, stack: contextlib.ExitStack) -> None:
-        library = space.built("lib/libshfi.so")
-        headers = CHECKOUT / "lib/include"
-        self._program = space.compile(
-            "driven_window", "driven_window.c", ["cc", f"-I{headers}"],
-            [library, f"-Wl,-rpath,{library.parent}"], versions=[str(library.stat().st_mtime_ns)])
+        self._program = _compile_on_library(space, "driven_window")
         self._stack = stack
         self.folder = Path(stack.enter_context(scratch_folder()))
 
@@ -121,6 +125,15 @@ def sleeping_percent(space: Workspace, order: str) -> float:
         _lap(pair)
         pair[0].tell(order)
         return usage.cpu_percent(pair[0].child)
+
+
+def busy_target_us(space: Workspace, polling_us: int, computing_us: int, gap_us: int) -> float:
+    """The median time of a fetching add on a rank that is computing: see busy_target.c."""
+    command: Command = [
+        "taskset", "-c", ",".join(map(str, space.cpus)), space.built("app/shfi"), "run", "-n", "2",
+        "--bind", _compile_on_library(space, "busy_target"),
+        *map(str, (polling_us, computing_us, gap_us))]
+    return float(run(command).split()[0])
 
 
 def cable_kib(space: Workspace) -> float:
