@@ -1,4 +1,4 @@
-/* The provider, when a peer is killed or stopped, and what it says of failures. */
+/* The libfabric provider when a peer is killed or stopped, and what it logs about failures. */
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -32,7 +32,7 @@ enum {
 static uint8_t local[BYTES], remote[1];
 
 /* In memory that is shared with the child. */
-struct host_addresses {
+struct child_export {
     char name[FI_NAME_MAX];
     uint64_t key;
     uint8_t memory[BYTES];
@@ -45,8 +45,8 @@ struct child {
     const uint8_t *memory;
 };
 
-/* Criterion's assertions are not for a child. */
-static void be_child(struct host_addresses *offer, int signal)
+/* The child's body. Criterion's assertions cannot be used in a forked process. */
+static void run_child(struct child_export *exported, int signal)
 {
     struct fid_fabric *fabric;
     struct fid_mr *region;
@@ -54,35 +54,37 @@ static void be_child(struct host_addresses *offer, int signal)
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) || fi_fabric(info->fabric_attr, &fabric, NULL) ||
         fi_domain(fabric, info, &b.domain, NULL) ||
         fi_av_open(b.domain, &(struct fi_av_attr){0}, &b.av, NULL) ||
-        fi_av_insert(b.av, offer->name, 1, NULL, 0, NULL) != 1 ||
+        fi_av_insert(b.av, exported->name, 1, NULL, 0, NULL) != 1 ||
         fi_endpoint(b.domain, info, &b.ep, NULL) || fi_ep_bind(b.ep, &b.av->fid, 0) ||
-        fi_enable(b.ep) || fi_getname(&b.ep->fid, offer->name, &(size_t){FI_NAME_MAX}) ||
-        fi_mr_reg(b.domain, offer->memory, BYTES, FI_REMOTE_READ | FI_REMOTE_WRITE, 0, 0, 0,
+        fi_enable(b.ep) || fi_getname(&b.ep->fid, exported->name, &(size_t){FI_NAME_MAX}) ||
+        fi_mr_reg(b.domain, exported->memory, BYTES, FI_REMOTE_READ | FI_REMOTE_WRITE, 0, 0, 0,
                   &region, NULL))
         _exit(1);
-    offer->key = fi_mr_key(region);
+    exported->key = fi_mr_key(region);
     while (signal == SIGKILL && fi_inject(b.ep, "last", 4, 0) == -FI_EAGAIN)
         usleep(1000);
     _exit(raise(signal) || pause());
 }
 
-/* A process that has offered memory, and then stopped; or sent "last" to side a, and been killed.
+/*
+ * Forks a process that registers memory and then raises `signal`, which is SIGSTOP or SIGKILL.
+ * Before SIGKILL, it sends the message "last" to side a.
  */
 static struct child start_child(int signal)
 {
-    struct host_addresses *offer =
-        mmap(NULL, sizeof *offer, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    struct child_export *exported =
+        mmap(NULL, sizeof *exported, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     int status;
 
-    cr_assert_neq(offer, MAP_FAILED);
-    assert_zero(fi_getname(&a.ep->fid, offer->name, &(size_t){FI_NAME_MAX}));
-    struct child child = {.pid = fork(), .memory = offer->memory};
+    cr_assert_neq(exported, MAP_FAILED);
+    assert_zero(fi_getname(&a.ep->fid, exported->name, &(size_t){FI_NAME_MAX}));
+    struct child child = {.pid = fork(), .memory = exported->memory};
 
     if (child.pid == 0)
-        be_child(offer, signal);
+        run_child(exported, signal);
     cr_assert(waitpid(child.pid, &status, WUNTRACED) > 0 && !WIFEXITED(status));
-    cr_assert_eq(fi_av_insert(a.av, offer->name, 1, &child.address, 0, NULL), 1);
-    child.key = offer->key;
+    cr_assert_eq(fi_av_insert(a.av, exported->name, 1, &child.address, 0, NULL), 1);
+    child.key = exported->key;
     return child;
 }
 

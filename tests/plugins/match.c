@@ -1,4 +1,4 @@
-/* The provider's matching, beside a plain scan. */
+/* The libfabric provider's tag matching, compared with a linear scan. */
 #include <criterion/criterion.h>
 
 #include "plugins/ofi/match.h"

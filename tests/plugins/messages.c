@@ -6,12 +6,12 @@
 RIG_SUITE(ofi_messages);
 
 enum {
-    MOST = 3000000,
+    MAX_BYTES = 3000000,
     LONG = 100000,
 };
 
-static const size_t lengths[] = {0, 1, 24, 25, 64, 65, 2008, 2009, 65536, 65537, MOST};
-static uint8_t out[MOST], in[MOST + 1];
+static const size_t lengths[] = {0, 1, 24, 25, 64, 65, 2008, 2009, 65536, 65537, MAX_BYTES};
+static uint8_t out[MAX_BYTES], in[MAX_BYTES + 1];
 static struct fi_context context;
 
 static void send_text(uint64_t tag, size_t length)
@@ -27,7 +27,7 @@ static void receive_with(uint64_t flags, uint64_t tag, size_t room)
         flags | FI_COMPLETION));
 }
 
-Test(ofi_messages, any_length_arrives_before_or_after_its_receive_and_is_cut_to_fit)
+Test(ofi_messages, any_length_arrives_expected_or_unexpected_and_is_truncated_to_fit)
 {
     for (uint64_t trial = 0; trial < 4 * count_of(lengths); trial++) {
         const size_t length = lengths[trial / 4], room = trial % 2 ? length : length / 2;
@@ -51,7 +51,7 @@ Test(ofi_messages, any_length_arrives_before_or_after_its_receive_and_is_cut_to_
     }
 }
 
-Test(ofi_messages, a_receive_takes_over_a_message_that_has_half_come)
+Test(ofi_messages, a_receive_takes_over_an_unexpected_message_that_has_partly_arrived)
 {
     send_text(1, 0);
     rig_expect(&a, out, 0);
@@ -60,11 +60,11 @@ Test(ofi_messages, a_receive_takes_over_a_message_that_has_half_come)
         fi_cq_read(b.cq, NULL, 0);
     for (int reads = 0; reads < 4; reads++) {
         rig_expect(&a, out, 0);
-        receive_with(0, 2 + reads, MOST);
+        receive_with(0, 2 + reads, MAX_BYTES);
         cr_assert(rig_expect(&b, &context, 0).len == 60000 &&
                   text_matches(in, 2 + reads, 0, 60000));
         rig_expect_nothing(&b);
-        for (int i = 0; i < 61; i++) /* so that a poll ends within the next */
+        for (int i = 0; i < 61; i++) /* so that a poll's batch ends inside the next message */
             assert_zero(fi_tinject(a.ep, "", 0, B, 0));
         send_text(3 + reads, 60000);
         for (int i = 0; i <= reads; i++)
@@ -86,9 +86,9 @@ Test(ofi_messages, a_peek_finds_claims_or_discards_a_message)
         rig_expect(&b, &context, 0);
         receive_with(FI_PEEK | FI_CLAIM, 5, 0);
         cr_assert_eq(rig_expect(&b, &context, 0).len, length - 1);
-        assert_zero(fi_trecv(b.ep, in, MOST, NULL, FI_ADDR_UNSPEC, 4, 1, in));
+        assert_zero(fi_trecv(b.ep, in, MAX_BYTES, NULL, FI_ADDR_UNSPEC, 4, 1, in));
         cr_assert_eq(rig_expect(&b, in, 0).len, length - 2);
-        receive_with(FI_CLAIM, 0, MOST);
+        receive_with(FI_CLAIM, 0, MAX_BYTES);
         cr_assert(rig_expect(&b, &context, 0).len == length - 1 &&
                   text_matches(in, 5, 0, length - 1));
         for (int i = 0; i < 3; i++)
@@ -142,7 +142,7 @@ Test(ofi_messages, a_send_completes_no_sooner_than_its_flags_say)
     assert_zero(fi_tsendmsg(a.ep, &message, FI_COMPLETION | FI_MATCH_COMPLETE));
     for (int i = 0; i < 3; i++) {
         rig_expect_nothing(&a);
-        receive_with(0, 9, MOST);
+        receive_with(0, 9, MAX_BYTES);
         cr_assert(rig_expect(&b, &context, 0).len == 10 && text_matches(in, 9, 0, 10));
     }
     rig_expect(&a, out, 0);
@@ -172,7 +172,7 @@ Test(ofi_messages, a_multi_receive_holds_messages_until_it_is_nearly_full)
     rig_expect_nothing(&b);
 }
 
-Test(ofi_messages, a_peer_that_goes_fails_what_needs_it_and_what_it_sent_is_kept)
+Test(ofi_messages, a_closed_peer_fails_pending_transfers_but_its_eager_messages_are_kept)
 {
     send_text(1, 100);
     rig_expect(&a, out, 0);
@@ -182,9 +182,9 @@ Test(ofi_messages, a_peer_that_goes_fails_what_needs_it_and_what_it_sent_is_kept
     rig_close_side(&a);
     cr_assert_neq(rig_next(&b).err, 0);
     rig_expect_nothing(&b);
-    receive_with(0, 2, MOST);
+    receive_with(0, 2, MAX_BYTES);
     rig_expect(&b, &context, FI_ESHUTDOWN);
-    receive_with(0, 1, MOST);
+    receive_with(0, 1, MAX_BYTES);
     cr_assert(rig_expect(&b, &context, 0).len == 100 && text_matches(in, 1, 0, 100));
     cr_assert_eq(fi_tsend(b.ep, out, 1, NULL, A, 0, out), -FI_ESHUTDOWN);
 }
@@ -244,7 +244,7 @@ Test(ofi_messages, threads_share_a_domain_and_a_queue_holds_far_more_than_its_si
     cr_assert_arr_eq(got, sent, sizeof sent);
 }
 
-Test(ofi_messages, it_claims_only_what_it_does)
+Test(ofi_messages, getinfo_grants_only_what_the_provider_supports)
 {
     static const uint64_t refused[] = {FI_SOURCE,     FI_TRIGGER, FI_FENCE, FI_RMA_EVENT,
                                        FI_COLLECTIVE, FI_HMEM,    FI_RMA /* without our keys */};

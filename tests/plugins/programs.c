@@ -19,9 +19,11 @@ static void set_up(void)
 
 TestSuite(mpi, .init = set_up, .fini = scratch_leave);
 
-/* With `hosts`, each has that many ranks. Each rank must have sent packets, or between hosts
- * frames. */
-static struct outcome run(int hosts, int ranks, const char *program)
+/*
+ * Runs an MPI program with `ranks` ranks on each host. It must succeed, and each rank must have
+ * sent packets, and frames too if there are several hosts.
+ */
+static struct outcome run_mpi(int hosts, int ranks, const char *program)
 {
     if (hosts > 1)
         need_namespaces();
@@ -48,18 +50,18 @@ static struct outcome run(int hosts, int ranks, const char *program)
 
 Test(mpi, an_mpi4py_program_gets_everything_right)
 {
-    struct outcome outcome = run(1, 3, EVERYTHING);
+    struct outcome outcome = run_mpi(1, 3, EVERYTHING);
 
     assert_lines(outcome, "passed", 3);
     assert_lines(outcome, "coll:shfi: the window sent", 3);
     assert_lines(outcome, "coll:shfi: the window sent 0", 0);
     assert_lines(outcome, "will not use the CAU: other communicators have all 64 groups", 1);
-    assert_lines(run(2, 2, EVERYTHING), "passed", 4);
+    assert_lines(run_mpi(2, 2, EVERYTHING), "passed", 4);
 }
 
 Test(mpi, every_predefined_reduction_is_right_and_those_that_fit_use_the_cau)
 {
-    struct outcome outcome = run(1, 3, "mpi-reductions");
+    struct outcome outcome = run_mpi(1, 3, "mpi-reductions");
     char *wanted = strstr(outcome.out, "expects "), line[100];
 
     cr_assert_not_null(wanted);
@@ -71,7 +73,7 @@ Test(mpi, every_predefined_reduction_is_right_and_those_that_fit_use_the_cau)
 
 Test(mpi, a_dynamic_window_works_on_one_host_and_is_refused_on_two)
 {
-    assert_lines(run(1, 2, "mpi-rank dynamic_window"), "passed", 2);
+    assert_lines(run_mpi(1, 2, "mpi-rank dynamic_window"), "passed", 2);
     need_namespaces();
     struct outcome outcome =
         sh("MPIRUN='shfi mpirun' hosts 2 bash -c 'launch 1 mpi-rank dynamic_window' 2>&1");
@@ -91,7 +93,7 @@ Test(mpi, more_buffers_than_regions_are_sent_without_a_warning)
 
 Test(mpi, short_messages_move_while_their_sender_or_their_receiver_computes)
 {
-    assert_lines(run(2, 2, "mpi-rank computing objects"), "passed", 4);
+    assert_lines(run_mpi(2, 2, "mpi-rank computing objects"), "passed", 4);
 }
 
 Test(mpi, other_hosts_get_our_variables_except_those_of_one_host_or_rank)
@@ -109,24 +111,25 @@ Test(mpi, it_says_when_its_components_do_not_fit_the_mpirun)
                  "will not use the CAU: this is Open MPI 9.9", 1);
 }
 
-/* Open MPI chooses that algorithm unasked from 128 ranks. */
+/* Open MPI chooses that algorithm by default from 128 ranks. */
 Test(mpi, collectives_work_where_an_allreduce_is_a_reduce_and_a_broadcast)
 {
-    assert_lines(run(1, 2,
-                     "--mca coll_tuned_use_dynamic_rules 1 --mca coll_tuned_allreduce_algorithm 2 "
-                     "mpi-rank splits"),
-                 "passed", 2);
+    assert_lines(
+        run_mpi(1, 2,
+                "--mca coll_tuned_use_dynamic_rules 1 --mca coll_tuned_allreduce_algorithm 2 "
+                "mpi-rank splits"),
+        "passed", 2);
 }
 
 Test(mpi, messages_move_while_a_rank_calls_only_collectives)
 {
-    assert_lines(run(1, 2, "mpi-rank last"), "passed", 2);
+    assert_lines(run_mpi(1, 2, "mpi-rank last"), "passed", 2);
 }
 
 Test(mpi, netpipe_finds_every_byte_intact)
 {
     for (int hosts = 1; hosts <= 2; hosts++) {
-        struct outcome outcome = run(hosts, 3 - hosts, "NPopenmpi -i -n 3 -u 3000000");
+        struct outcome outcome = run_mpi(hosts, 3 - hosts, "NPopenmpi -i -n 3 -u 3000000");
 
         cr_assert(strstr(outcome.out, "Integrity check passed") &&
                   !strstr(outcome.out, "check failed"));
@@ -138,7 +141,7 @@ Test(mpi, hpcc_passes_its_own_checks)
     assert_succeeds(sh(
         "sed -E 's/^[0-9]+( +Ns)/300\\1/' /usr/share/doc/hpcc/examples/_hpccinf.txt >hpccinf.txt"));
     for (int hosts = 1; hosts <= 2; hosts++) {
-        run(hosts, 4 / hosts, "hpcc");
+        run_mpi(hosts, 4 / hosts, "hpcc");
         assert_lines(sh("grep -E '^Success=|MPIRandomAccess_Errors=' hpccoutf.txt | tr -d '\\n'; "
                         "rm hpccoutf.txt"),
                      "Success=1MPIRandomAccess_Errors=0", 1);
@@ -183,27 +186,27 @@ Test(mpi, it_fails_rather_than_run_on_another_transport)
 
 Test(mpi, a_message_of_over_2_gib_needs_no_process_vm_readv)
 {
-    assert_lines(run(1, 2, "unshare --user --map-current-user --pid --fork mpi-rank late huge"),
+    assert_lines(run_mpi(1, 2, "unshare --user --map-current-user --pid --fork mpi-rank late huge"),
                  "passed", 2);
 }
 
 Test(mpi, unexpected_messages_hang_nothing_however_long_or_many)
 {
-    assert_lines(run(1, 2, "mpi-rank unexpected"), "passed", 2);
+    assert_lines(run_mpi(1, 2, "mpi-rank unexpected"), "passed", 2);
 }
 
 Test(mpi, a_rank_that_starts_late_gets_its_first_message)
 {
-    assert_lines(run(2, 1, "mpi-rank late"), "passed", 2);
+    assert_lines(run_mpi(2, 1, "mpi-rank late"), "passed", 2);
 }
 
 Test(mpi, a_slow_receiver_gets_all_that_was_sent_by_ranks_that_have_finalised)
 {
-    assert_lines(run(1, 3, "mpi-rank late hurried"), "passed", 3);
-    assert_lines(run(2, 1, "mpi-rank late hurried"), "passed", 2);
+    assert_lines(run_mpi(1, 3, "mpi-rank late hurried"), "passed", 3);
+    assert_lines(run_mpi(2, 1, "mpi-rank late hurried"), "passed", 2);
 }
 
 Test(mpi, a_full_local_ring_does_not_starve_the_network)
 {
-    assert_lines(run(2, 2, "mpi-rank late stalled"), "passed", 4);
+    assert_lines(run_mpi(2, 2, "mpi-rank late stalled"), "passed", 4);
 }

@@ -1,5 +1,7 @@
-/* Two sides of the provider in the test's own thread, each with a domain, loaded as libfabric does
- * it. */
+/*
+ * A fixture for the libfabric provider, which is loaded through libfabric. It has two sides, a and
+ * b, each with its own domain, and both are driven by the test's thread.
+ */
 #pragma once
 
 #include <rdma/fi_atomic.h>
@@ -21,29 +23,31 @@ struct side {
 extern struct side a, b;
 extern struct fi_info *info;
 
-/* In both address vectors. */
+/* The addresses of a.ep and b.ep, in both address vectors. */
 enum {
     A,
     B
 };
 
+/* Opens both sides, each with one endpoint. */
 void rig_open(void);
 
-/* Closes what is not NULL, and checks that every object can be. */
+/* Closes the sides that are still open, and checks that every object closes. */
 void rig_close(void);
 
 #define RIG_SUITE(name) TestSuite(name, .init = rig_open, .fini = rig_close)
 
-/* Another on that side, at the next address of both vectors. */
+/* Opens another endpoint on that side. It gets the next address in both address vectors. */
 struct fid_ep *rig_add_endpoint(struct side *side);
 
+/* Closes one side, unless it is closed already. */
 void rig_close_side(struct side *side);
 
-/* The side's next completion, good or bad. Both sides make progress meanwhile. */
+/* Waits for the side's next completion, which may be an error. Both sides make progress. */
 struct fi_cq_err_entry rig_next(const struct side *side);
 
-/* The same, which must have that context and error. */
+/* Like rig_next(), and asserts that the completion has that context and error. */
 struct fi_cq_err_entry rig_expect(const struct side *side, const void *context, int error);
 
-/* Lets both make progress for a while, in which that side must get no completion. */
+/* Lets both sides make progress for a while, and asserts that this one gets no completion. */
 void rig_expect_nothing(const struct side *side);

@@ -9,7 +9,7 @@ enum {
 
 static alignas(8) uint8_t remote[BYTES], local[BYTES];
 
-static struct fid_mr *offer(uint64_t access)
+static struct fid_mr *register_remote(uint64_t access)
 {
     struct fid_mr *region;
 
@@ -19,7 +19,7 @@ static struct fid_mr *offer(uint64_t access)
 
 Test(ofi_rma, writes_and_reads_complete_once_applied_and_are_counted)
 {
-    struct fid_mr *region = offer(FI_REMOTE_READ | FI_REMOTE_WRITE);
+    struct fid_mr *region = register_remote(FI_REMOTE_READ | FI_REMOTE_WRITE);
     struct fid_cntr *writes;
     char word[] = "word";
 
@@ -32,9 +32,10 @@ Test(ofi_rma, writes_and_reads_complete_once_applied_and_are_counted)
     assert_zero(fi_cntr_wait(writes, 2, 20000));
     cr_assert(remote[0] == 'w' && text_matches(remote + 1, 1, 1, BYTES - 1));
     cr_assert_eq(rig_expect(&a, local, 0).flags, FI_RMA | FI_WRITE);
-    const struct fi_cq_err_entry notice = rig_expect(&b, NULL, 0);
+    const struct fi_cq_err_entry remote_entry = rig_expect(&b, NULL, 0);
 
-    cr_assert(notice.data == 42 && notice.flags == (FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA));
+    cr_assert(remote_entry.data == 42 &&
+              remote_entry.flags == (FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA));
     assert_zero(fi_read(a.ep, local, 5000, NULL, B, 7, fi_mr_key(region), local));
     cr_assert(rig_expect(&a, local, 0).flags == (FI_RMA | FI_READ) &&
               text_matches(local, 1, 7, 5000));
@@ -46,7 +47,7 @@ Test(ofi_rma, writes_and_reads_complete_once_applied_and_are_counted)
 
 Test(ofi_rma, a_bad_key_bound_or_right_is_an_error_and_changes_nothing)
 {
-    struct fid_mr *region = offer(FI_REMOTE_READ);
+    struct fid_mr *region = register_remote(FI_REMOTE_READ);
     const uint64_t key = fi_mr_key(region);
 
     assert_zero(fi_write(a.ep, "x", 1, NULL, B, 0, key, NULL));
@@ -69,7 +70,7 @@ Test(ofi_rma, every_atomic_that_it_claims_works_at_every_width)
                  {FI_BAND, 14, 0, 10},         {FI_BXOR, 6, 0, 12},  {FI_ATOMIC_READ, 1, 0, 12},
                  {FI_CSWAP, 5, 11, 12},        {FI_CSWAP, 5, 12, 5}, {FI_CSWAP_NE, 0, 5, 5},
                  {FI_CSWAP_NE, 0, 6, 0}};
-    struct fid_mr *region = offer(FI_REMOTE_READ | FI_REMOTE_WRITE);
+    struct fid_mr *region = register_remote(FI_REMOTE_READ | FI_REMOTE_WRITE);
     const uint64_t key = fi_mr_key(region), *word = (const uint64_t *)remote;
     size_t count;
 
@@ -101,7 +102,7 @@ Test(ofi_rma, every_atomic_that_it_claims_works_at_every_width)
 
 Test(ofi_rma, a_peer_that_only_read_and_closed_is_known_to_have_closed)
 {
-    struct fid_mr *region = offer(FI_REMOTE_READ);
+    struct fid_mr *region = register_remote(FI_REMOTE_READ);
 
     assert_zero(fi_recv(b.ep, remote, 1, NULL, A, remote));
     assert_zero(fi_read(a.ep, local, 1, NULL, B, 0, fi_mr_key(region), local));

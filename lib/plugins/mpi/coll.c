@@ -2,8 +2,9 @@
  * An Open MPI 4 coll component: barrier, broadcast, reduce and allreduce on the CAU.
  *
  * The process has one window, and a communicator gets a group at its first collective. What the CAU
- * cannot do is handed on to the component that would otherwise have had it. Every rank of a
- * communicator comes to the same choice, since it rests only on what MPI says they share.
+ * cannot do falls back to the component that would otherwise have been chosen. Every rank of a
+ * communicator makes the same choice, since it depends only on arguments that MPI requires to be
+ * the same on every rank.
  */
 #include <ompi_config.h>
 
@@ -23,43 +24,47 @@ enum {
     CALLS_PER_PROGRESS = 16
 };
 
-static int priority = 80; /* above every component that Open MPI uses unasked */
+static int priority = 80; /* above every component that Open MPI uses by default */
 
-/* The window, and its ids. A thread that waits lets the others have it meanwhile. */
+/* Guards the window and the group ids. A thread that waits in a collective releases it at times. */
 static opal_mutex_t lock = OPAL_MUTEX_STATIC_INIT;
 static shfi_window *window;
 static uint64_t ids_in_use;
-static unsigned long long reductions; /* that the CAU has taken */
+static unsigned long long reductions; /* how many were done on the CAU */
 
-struct module {
+struct coll_module {
     mca_coll_base_module_t super;
-    mca_coll_base_comm_coll_t others;
-    bool has_tried;
-    shfi_group *group; /* NULL if there is none to be had */
-    uint64_t id_bit;
+    mca_coll_base_comm_coll_t fallbacks; /* the collectives of the next-best components */
+    bool has_tried;                      /* make_group() has been called */
+    shfi_group *group;                   /* NULL if the communicator could not get one */
+    uint64_t id_bit;                     /* the group's bit in ids_in_use */
 };
 
-#define OTHER(module, name) (module)->others.coll_##name
-#define HAND_ON(module, name, ...) OTHER(module, name)(__VA_ARGS__, OTHER(module, name##_module))
+#define FALLBACK(module, name) (module)->fallbacks.coll_##name
+#define CALL_FALLBACK(module, name, ...)                                                           \
+    FALLBACK(module, name)(__VA_ARGS__, FALLBACK(module, name##_module))
 
-/* Progress is made only now and then, since it may yield the CPU, as the window's own wait does. */
-static inline bool owes_progress(void)
+/*
+ * True when opal_progress() is due. It is called only now and then, since it may yield the CPU, as
+ * the window's own wait does.
+ */
+static inline bool progress_is_due(void)
 {
     static unsigned calls;
 
     return ++calls % CALLS_PER_PROGRESS == 0;
 }
 
-static void keep_mpi_going(void *context)
+static void progress_mpi(void *context)
 {
-    if (!owes_progress())
+    if (!progress_is_due())
         return;
     OPAL_THREAD_UNLOCK(&lock);
     opal_progress();
     OPAL_THREAD_LOCK(&lock);
 }
 
-static int failure(void)
+static int log_failure(void)
 {
     opal_output(0, "SoftHFI: %s", shfi_why());
     return OMPI_ERROR;
@@ -68,27 +73,29 @@ static int failure(void)
 /* Groups. */
 
 /*
- * Collective. Sets *all_can unless some rank gives an `obstacle`. The first such rank says what it
- * is, unless its process has already said why a communicator does without the CAU.
+ * A collective call. Sets *all_can unless some rank gives an `obstacle`. The lowest such rank
+ * prints its obstacle, though no process prints more than one.
  */
-static int agree(struct module *module, ompi_communicator_t *comm, const char *obstacle,
-                 bool *all_can)
+static int agree_on_cau(struct coll_module *module, ompi_communicator_t *comm, const char *obstacle,
+                        bool *all_can)
 {
-    static atomic_bool has_said;
+    static atomic_bool has_printed;
     int first = obstacle ? ompi_comm_rank(comm) : INT_MAX;
-    int error = HAND_ON(module, allreduce, MPI_IN_PLACE, &first, 1, MPI_INT, MPI_MIN, comm);
+    int error = CALL_FALLBACK(module, allreduce, MPI_IN_PLACE, &first, 1, MPI_INT, MPI_MIN, comm);
 
     *all_can = !error && !obstacle && first == INT_MAX;
-    if (obstacle && first == ompi_comm_rank(comm) && !atomic_exchange(&has_said, true))
+    if (obstacle && first == ompi_comm_rank(comm) && !atomic_exchange(&has_printed, true))
         opal_output(0, "SoftHFI: a communicator's collectives will not use the CAU: %s", obstacle);
     return error;
 }
 
 /*
- * Takes an id that every rank has free, or returns why it could not. Another thread may be choosing
- * for another communicator, so each starts looking at its own number, and the id is agreed after.
+ * Reserves a group id that is free on every rank. Returns NULL, or why it could not. Another thread
+ * may be choosing for another communicator, so the search starts at the communicator's context id,
+ * and the ranks confirm afterwards that all succeeded.
  */
-static const char *take_id(struct module *module, ompi_communicator_t *comm, uint64_t used_by_any)
+static const char *reserve_group_id(struct coll_module *module, ompi_communicator_t *comm,
+                                    uint64_t used_by_any)
 {
     const uint64_t later = ~used_by_any & UINT64_MAX << ompi_comm_get_cid(comm) % SHFI_GROUP_IDS;
     const uint64_t choices = later ? later : ~used_by_any;
@@ -103,7 +110,7 @@ static const char *take_id(struct module *module, ompi_communicator_t *comm, uin
                         : "other communicators have all 64 groups; MPI_Comm_free gives one back";
 }
 
-static void close_group(struct module *module, shfi_group *group)
+static void close_group(struct coll_module *module, shfi_group *group)
 {
     OPAL_THREAD_LOCK(&lock);
     shfi_group_close(window ? group : NULL);
@@ -112,9 +119,9 @@ static void close_group(struct module *module, shfi_group *group)
     OPAL_THREAD_UNLOCK(&lock);
 }
 
-/* Returns why it could not, or NULL. */
-static const char *open_group(const struct module *module, const shfi_address *members, int count,
-                              shfi_group **group)
+/* Opens the group with the reserved id. Returns NULL, or why it could not. */
+static const char *open_group(const struct coll_module *module, const shfi_address *members,
+                              int count, shfi_group **group)
 {
     OPAL_THREAD_LOCK(&lock);
     int error = shfi_group_open(window, __builtin_ctzll(module->id_bit), members, count, group);
@@ -123,8 +130,8 @@ static const char *open_group(const struct module *module, const shfi_address *m
     return error ? shfi_why() : NULL;
 }
 
-/* If any rank cannot have a group, none has one, and all hand their calls on. */
-static int make_group(struct module *module, ompi_communicator_t *comm)
+/* A collective call. If any rank cannot open the group, none keeps it, and all fall back. */
+static int make_group(struct coll_module *module, ompi_communicator_t *comm)
 {
     const shfi_address own = shfi_window_address(window);
     shfi_address *members = calloc(ompi_comm_size(comm), sizeof *members);
@@ -132,17 +139,20 @@ static int make_group(struct module *module, ompi_communicator_t *comm)
     uint64_t used = ids_in_use;
     bool all_can = false;
 
-    module->has_tried = true; /* first, since what is handed on may call our reduce or broadcast */
-    int error = HAND_ON(module, allreduce, MPI_IN_PLACE, &used, 1, MPI_UINT64_T, MPI_BOR, comm);
+    module->has_tried = true; /* set first: a fallback may call our reduce or broadcast */
+    int error =
+        CALL_FALLBACK(module, allreduce, MPI_IN_PLACE, &used, 1, MPI_UINT64_T, MPI_BOR, comm);
 
     if (!error)
-        error =
-            agree(module, comm, members ? take_id(module, comm, used) : "out of memory", &all_can);
+        error = agree_on_cau(module, comm,
+                             members ? reserve_group_id(module, comm, used) : "out of memory",
+                             &all_can);
     if (all_can)
-        error = HAND_ON(module, allgather, &own, 1, MPI_UINT64_T, members, 1, MPI_UINT64_T, comm);
+        error =
+            CALL_FALLBACK(module, allgather, &own, 1, MPI_UINT64_T, members, 1, MPI_UINT64_T, comm);
     if (!error && all_can)
-        error = agree(module, comm, open_group(module, members, ompi_comm_size(comm), &group),
-                      &all_can);
+        error = agree_on_cau(module, comm,
+                             open_group(module, members, ompi_comm_size(comm), &group), &all_can);
     if (!error && all_can)
         module->group = group;
     else
@@ -151,8 +161,12 @@ static int make_group(struct module *module, ompi_communicator_t *comm)
     return error;
 }
 
-/* True if the call is the CAU's, and then it holds the lock; or has failed, as *error says. */
-static inline bool begin(struct module *module, ompi_communicator_t *comm, int *error)
+/*
+ * Returns true, with the lock held, if the collective is to run on the CAU. Otherwise the caller
+ * falls back, unless *error is set.
+ */
+static inline bool begin_collective(struct coll_module *module, ompi_communicator_t *comm,
+                                    int *error)
 {
     *error = OPAL_LIKELY(module->has_tried) ? 0 : make_group(module, comm);
     if (module->group)
@@ -160,14 +174,17 @@ static inline bool begin(struct module *module, ompi_communicator_t *comm, int *
     return module->group;
 }
 
-/* A rank that always comes last never waits, but its sends and receives must move too. */
-static inline int end(int status)
+/*
+ * Unlocks, and returns Open MPI's status. It also calls opal_progress() now and then: a rank that
+ * always arrives last never waits, but its sends and receives must progress too.
+ */
+static inline int end_collective(int status)
 {
-    const bool progresses = owes_progress();
+    const bool progresses = progress_is_due();
 
     OPAL_THREAD_UNLOCK(&lock);
     if (OPAL_UNLIKELY(status))
-        return failure();
+        return log_failure();
     if (OPAL_UNLIKELY(progresses))
         opal_progress();
     return OMPI_SUCCESS;
@@ -175,26 +192,29 @@ static inline int end(int status)
 
 /* Collectives. */
 
-static int barrier(ompi_communicator_t *comm, mca_coll_base_module_t *super)
+static int cau_barrier(ompi_communicator_t *comm, mca_coll_base_module_t *super)
 {
-    struct module *module = (struct module *)super;
+    struct coll_module *module = (struct coll_module *)super;
     int error;
 
-    if (begin(module, comm, &error))
-        return end(shfi_group_barrier(module->group));
-    return error ? error : HAND_ON(module, barrier, comm);
+    if (begin_collective(module, comm, &error))
+        return end_collective(shfi_group_barrier(module->group));
+    return error ? error : CALL_FALLBACK(module, barrier, comm);
 }
 
-/* The ranks' types may differ in all but their bytes, so one with gaps is packed and not handed on.
+/*
+ * Broadcasts a datatype that has gaps, by packing it. Falling back is not possible, since other
+ * ranks may describe the same bytes with a contiguous type, and so use the CAU.
  */
-static int bcast_packed(struct module *module, void *data, int count, ompi_datatype_t *type,
+static int bcast_packed(struct coll_module *module, void *data, int count, ompi_datatype_t *type,
                         size_t bytes, int root)
 {
     const bool is_root = shfi_group_member(module->group) == root;
     void *packed = malloc(bytes);
     int error =
         packed && is_root ? ompi_datatype_sndrcv(data, count, type, packed, bytes, MPI_PACKED) : 0;
-    int status = end(shfi_group_bcast(module->group, error ? NULL : packed, bytes, root));
+    int status =
+        end_collective(shfi_group_bcast(module->group, error ? NULL : packed, bytes, root));
 
     if (!error && !status && !is_root)
         error = ompi_datatype_sndrcv(packed, bytes, MPI_PACKED, data, count, type);
@@ -202,18 +222,18 @@ static int bcast_packed(struct module *module, void *data, int count, ompi_datat
     return error ? error : status;
 }
 
-static int bcast(void *data, int count, ompi_datatype_t *type, int root, ompi_communicator_t *comm,
-                 mca_coll_base_module_t *super)
+static int cau_bcast(void *data, int count, ompi_datatype_t *type, int root,
+                     ompi_communicator_t *comm, mca_coll_base_module_t *super)
 {
-    struct module *module = (struct module *)super;
+    struct coll_module *module = (struct coll_module *)super;
     const size_t bytes = type->super.size * count;
     int error = 0;
 
-    if (!bytes || bytes > INT_MAX || !begin(module, comm, &error))
-        return error ? error : HAND_ON(module, bcast, data, count, type, root, comm);
+    if (!bytes || bytes > INT_MAX || !begin_collective(module, comm, &error))
+        return error ? error : CALL_FALLBACK(module, bcast, data, count, type, root, comm);
     return ompi_datatype_is_contiguous_memory_layout(type, count)
-               ? end(shfi_group_bcast(module->group, (char *)data + type->super.true_lb, bytes,
-                                      root))
+               ? end_collective(shfi_group_bcast(module->group, (char *)data + type->super.true_lb,
+                                                 bytes, root))
                : bcast_packed(module, data, count, type, bytes, root);
 }
 
@@ -223,8 +243,9 @@ struct arithmetic {
 };
 
 /*
- * An shfi_type, or -1. It goes by MPI's type, since the layer below has MPI_OFFSET as unsigned.
- * Types that are not named here, such as MPI_INT and MPI_INTEGER8, have the id of one that is.
+ * Returns the shfi_type for a datatype, or -1. It goes by MPI's type id, since OPAL treats
+ * MPI_OFFSET as unsigned. Types that are not named here, such as MPI_INT and MPI_INTEGER8, share
+ * the id of one that is.
  */
 static inline int element_type_of(const ompi_datatype_t *type)
 {
@@ -271,89 +292,93 @@ static inline struct arithmetic arithmetic_of(const ompi_datatype_t *type, const
 static inline int end_reduction(int status)
 {
     reductions++;
-    return end(status);
+    return end_collective(status);
 }
 
-static int reduce(const void *input, void *output, int count, ompi_datatype_t *type, ompi_op_t *op,
-                  int root, ompi_communicator_t *comm, mca_coll_base_module_t *super)
+static int cau_reduce(const void *input, void *output, int count, ompi_datatype_t *type,
+                      ompi_op_t *op, int root, ompi_communicator_t *comm,
+                      mca_coll_base_module_t *super)
 {
-    struct module *module = (struct module *)super;
+    struct coll_module *module = (struct coll_module *)super;
     const struct arithmetic how = arithmetic_of(type, op);
     int error = 0;
 
-    if (how.type >= 0 && begin(module, comm, &error))
+    if (how.type >= 0 && begin_collective(module, comm, &error))
         return end_reduction(shfi_group_reduce(module->group,
                                                input == MPI_IN_PLACE ? output : input, output,
                                                count, how.type, how.function, root));
-    return error ? error : HAND_ON(module, reduce, input, output, count, type, op, root, comm);
+    return error ? error
+                 : CALL_FALLBACK(module, reduce, input, output, count, type, op, root, comm);
 }
 
-static int allreduce(const void *input, void *output, int count, ompi_datatype_t *type,
-                     ompi_op_t *op, ompi_communicator_t *comm, mca_coll_base_module_t *super)
+static int cau_allreduce(const void *input, void *output, int count, ompi_datatype_t *type,
+                         ompi_op_t *op, ompi_communicator_t *comm, mca_coll_base_module_t *super)
 {
-    struct module *module = (struct module *)super;
+    struct coll_module *module = (struct coll_module *)super;
     const struct arithmetic how = arithmetic_of(type, op);
     int error = 0;
 
-    if (how.type >= 0 && begin(module, comm, &error))
+    if (how.type >= 0 && begin_collective(module, comm, &error))
         return end_reduction(shfi_group_allreduce(module->group,
                                                   input == MPI_IN_PLACE ? output : input, output,
                                                   count, how.type, how.function));
-    return error ? error : HAND_ON(module, allreduce, input, output, count, type, op, comm);
+    return error ? error : CALL_FALLBACK(module, allreduce, input, output, count, type, op, comm);
 }
 
-/* A module's life. */
+/* Creating and destroying a module. */
 
-#define EACH_OTHER(module)                                                                         \
-    {OTHER(module, barrier_module), OTHER(module, bcast_module), OTHER(module, reduce_module),     \
-     OTHER(module, allreduce_module), OTHER(module, allgather_module)}
+#define EACH_FALLBACK(module)                                                                      \
+    {FALLBACK(module, barrier_module), FALLBACK(module, bcast_module),                             \
+     FALLBACK(module, reduce_module), FALLBACK(module, allreduce_module),                          \
+     FALLBACK(module, allgather_module)}
 
-static int enable(mca_coll_base_module_t *super, ompi_communicator_t *comm)
+static int module_enable(mca_coll_base_module_t *super, ompi_communicator_t *comm)
 {
-    struct module *module = (struct module *)super;
+    struct coll_module *module = (struct coll_module *)super;
     bool has_all = true;
 
-    module->others = *comm->c_coll;
-    mca_coll_base_module_t *others[] = EACH_OTHER(module);
+    module->fallbacks = *comm->c_coll;
+    mca_coll_base_module_t *fallbacks[] = EACH_FALLBACK(module);
 
-    for (size_t i = 0; i < sizeof others / sizeof others[0]; i++) {
-        has_all &= others[i] != NULL;
-        if (others[i])
-            OBJ_RETAIN(others[i]);
+    for (size_t i = 0; i < sizeof fallbacks / sizeof fallbacks[0]; i++) {
+        has_all &= fallbacks[i] != NULL;
+        if (fallbacks[i])
+            OBJ_RETAIN(fallbacks[i]);
     }
     return has_all ? OMPI_SUCCESS : OMPI_ERR_NOT_FOUND;
 }
 
-static void construct(struct module *module)
+static void module_construct(struct coll_module *module)
 {
-    module->others = (mca_coll_base_comm_coll_t){0};
+    module->fallbacks = (mca_coll_base_comm_coll_t){0};
     module->has_tried = false;
     module->group = NULL;
     module->id_bit = 0;
-    module->super.coll_module_enable = enable;
-    module->super.coll_barrier = barrier;
-    module->super.coll_bcast = bcast;
-    module->super.coll_reduce = reduce;
-    module->super.coll_allreduce = allreduce;
+    module->super.coll_module_enable = module_enable;
+    module->super.coll_barrier = cau_barrier;
+    module->super.coll_bcast = cau_bcast;
+    module->super.coll_reduce = cau_reduce;
+    module->super.coll_allreduce = cau_allreduce;
 }
 
-static void destruct(struct module *module)
+static void module_destruct(struct coll_module *module)
 {
-    mca_coll_base_module_t *others[] = EACH_OTHER(module);
+    mca_coll_base_module_t *fallbacks[] = EACH_FALLBACK(module);
 
     close_group(module, module->group);
-    for (size_t i = 0; i < sizeof others / sizeof others[0]; i++) {
-        if (others[i])
-            OBJ_RELEASE(others[i]);
+    for (size_t i = 0; i < sizeof fallbacks / sizeof fallbacks[0]; i++) {
+        if (fallbacks[i])
+            OBJ_RELEASE(fallbacks[i]);
     }
 }
 
-typedef struct module shfi_coll_module_t;
-static OBJ_CLASS_INSTANCE(shfi_coll_module_t, mca_coll_base_module_t, construct, destruct);
+typedef struct coll_module shfi_coll_module_t;
+static OBJ_CLASS_INSTANCE(shfi_coll_module_t, mca_coll_base_module_t, module_construct,
+                          module_destruct);
 
 /* The component. */
 
-static mca_coll_base_module_t *query(ompi_communicator_t *comm, int *result)
+static mca_coll_base_module_t *component_query(ompi_communicator_t *comm, int *result)
 {
     *result = priority;
     return OMPI_COMM_IS_INTER(comm) || ompi_comm_size(comm) == 1
@@ -361,20 +386,20 @@ static mca_coll_base_module_t *query(ompi_communicator_t *comm, int *result)
                : (mca_coll_base_module_t *)OBJ_NEW(shfi_coll_module_t);
 }
 
-/* A rank that went on without the CAU would leave the others waiting for it. */
-static int start(bool has_progress_threads, bool has_mpi_threads)
+/* Opens the window, or aborts: a rank that went on without the CAU would hang the others. */
+static int component_init(bool has_progress_threads, bool has_mpi_threads)
 {
     const int ranks = shfi_join_fabric();
 
     if (ranks < 0 || shfi_window_open(&(struct shfi_window_options){.peers = ranks}, &window)) {
-        failure();
+        log_failure();
         ompi_rte_abort(EXIT_FAILURE, NULL);
     }
-    shfi_window_on_wait(window, keep_mpi_going, NULL);
+    shfi_window_on_wait(window, progress_mpi, NULL);
     return OMPI_SUCCESS;
 }
 
-static int stop(void)
+static int component_close(void)
 {
     struct shfi_counters counters;
 
@@ -393,10 +418,11 @@ static int stop(void)
 static int register_parameters(void);
 
 EXPORTED const mca_coll_base_component_2_0_0_t mca_coll_shfi_component = {
-    .collm_version = {MCA_COLL_BASE_VERSION_2_0_0, COMPONENT_IDENTITY, .mca_close_component = stop,
+    .collm_version = {MCA_COLL_BASE_VERSION_2_0_0, COMPONENT_IDENTITY,
+                      .mca_close_component = component_close,
                       .mca_register_component_params = register_parameters},
-    .collm_init_query = start,
-    .collm_comm_query = query,
+    .collm_init_query = component_init,
+    .collm_comm_query = component_query,
 };
 
 static int register_parameters(void)

@@ -10,7 +10,8 @@
     .mca_component_name = "shfi",                                                                  \
     MCA_BASE_MAKE_VERSION(component, OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION, OMPI_RELEASE_VERSION)
 
-static inline int component_needs_no_start(bool has_progress_threads, bool has_mpi_threads)
+/* The init function of a component that has nothing to initialise. */
+static inline int component_init_nothing(bool has_progress_threads, bool has_mpi_threads)
 {
     return OMPI_SUCCESS;
 }

@@ -41,7 +41,7 @@ static ompi_op_base_module_t *wrapping_sums(const ompi_op_t *sum)
 }
 
 /* Called for each predefined operation, after Open MPI has filled in its map of types. */
-static ompi_op_base_module_t *query(ompi_op_t *op, int *priority)
+static ompi_op_base_module_t *component_query(ompi_op_t *op, int *priority)
 {
     correct_signedness();
     *priority = HIGHEST_PRIORITY;
@@ -50,6 +50,6 @@ static ompi_op_base_module_t *query(ompi_op_t *op, int *priority)
 
 EXPORTED const ompi_op_base_component_1_0_0_t mca_op_shfi_component = {
     .opc_version = {OMPI_OP_BASE_VERSION_1_0_0, COMPONENT_IDENTITY},
-    .opc_init_query = component_needs_no_start,
-    .opc_op_query = query,
+    .opc_init_query = component_init_nothing,
+    .opc_op_query = component_query,
 };

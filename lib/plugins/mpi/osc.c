@@ -1,11 +1,11 @@
 /*
- * An Open MPI 4 osc component, which steers round two faults of osc/rdma.
+ * An Open MPI 4 osc component, which works around two bugs in osc/rdma.
  *
- * On a dynamic window that spans hosts, that deadlocks at the first access by waiting for a lock
- * that it holds. Such a window is refused, since osc/pt2pt hangs and crashes on it too.
+ * On a dynamic MPI window that spans hosts, osc/rdma deadlocks at the first access by waiting for a
+ * lock that it holds. Such a window is refused, since osc/pt2pt hangs and crashes on it too.
  *
- * On one host, its 64-bit compare-and-swap crashes if the target's memory is mapped in the caller.
- * Such a window is osc/rdma's, with that one call replaced.
+ * On one host, osc/rdma's 64-bit compare-and-swap crashes if the target's memory is mapped in the
+ * caller. There, osc/rdma still creates the window, and this component replaces that one call.
  */
 #include <ompi_config.h>
 
@@ -64,7 +64,7 @@ static int compare_and_swap(const void *value, const void *compare, void *old,
 
 /* The component. */
 
-/* NULL if the user has left it out. */
+/* Finds the osc/rdma component. NULL if the user has excluded it. */
 static const ompi_osc_base_component_t *osc_rdma(void)
 {
     mca_base_component_list_item_t *item;
@@ -78,8 +78,8 @@ static const ompi_osc_base_component_t *osc_rdma(void)
     return NULL;
 }
 
-static int query(ompi_win_t *win, void **base, size_t bytes, int unit, ompi_communicator_t *comm,
-                 opal_info_t *info, int flavor)
+static int component_query(ompi_win_t *win, void **base, size_t bytes, int unit,
+                           ompi_communicator_t *comm, opal_info_t *info, int flavor)
 {
     const ompi_osc_base_component_t *rdma = osc_rdma();
 
@@ -96,7 +96,7 @@ static int refuse_dynamic_window(ompi_communicator_t *comm)
         opal_output(0, "SoftHFI: under Open MPI 4 a dynamic window cannot span hosts: "
                        "use MPI_Win_create or MPI_Win_allocate, or Open MPI 5");
 
-    /* An error usually ends the job, so the others wait until that has been said. */
+    /* An error usually ends the job, so the other ranks wait until rank 0 has printed that. */
     const int error = comm->c_coll->coll_barrier(comm, comm->c_coll->coll_barrier_module);
 
     return error ? error : OMPI_ERR_NOT_SUPPORTED;
@@ -121,15 +121,15 @@ static int make_window(ompi_win_t *win, void **base, size_t bytes, int unit,
     return OMPI_SUCCESS;
 }
 
-static int stop(void)
+static int component_finalize(void)
 {
     return OMPI_SUCCESS;
 }
 
 EXPORTED const ompi_osc_base_component_t mca_osc_shfi_component = {
     .osc_version = {OMPI_OSC_BASE_VERSION_3_0_0, COMPONENT_IDENTITY},
-    .osc_init = component_needs_no_start,
-    .osc_query = query,
+    .osc_init = component_init_nothing,
+    .osc_query = component_query,
     .osc_select = make_window,
-    .osc_finalize = stop,
+    .osc_finalize = component_finalize,
 };

@@ -1,34 +1,34 @@
-/* Address vectors. Of either type, an fi_addr_t is an index. */
+/* Address vectors. An fi_addr_t is an index, in FI_AV_MAP as in FI_AV_TABLE. */
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "plugins/ofi/transfer.h"
 
-#define AV ((struct av *)fid)
+#define AV ((struct ofi_av *)fid)
 
-/* The index, or a negative error. */
-static ssize_t insert_one(struct av *av, struct ofi_address address)
+/* Inserts an address in the first free entry. Returns its index, or a negative error. */
+static ssize_t insert_one(struct ofi_av *av, struct ofi_address address)
 {
     if (address.endpoint >= OFI_ENDPOINTS)
         return -FI_EINVAL;
-    while (av->first_free < av->count && av->entries[av->first_free].link)
+    while (av->first_free < av->count && av->entries[av->first_free].conn)
         av->first_free++;
-    if (av->first_free == av->room) {
-        struct av_entry *entries = reallocarray(av->entries, 2 * av->room + 1, sizeof *entries);
+    if (av->first_free == av->capacity) {
+        struct av_entry *entries = reallocarray(av->entries, 2 * av->capacity + 1, sizeof *entries);
 
         if (!entries)
             return -FI_ENOMEM;
         av->entries = entries;
-        av->room = 2 * av->room + 1;
+        av->capacity = 2 * av->capacity + 1;
     }
     av->entries[av->first_free] =
-        (struct av_entry){link_to(av->domain, address.window), address.endpoint};
+        (struct av_entry){conn_get(av->domain, address.window), address.endpoint};
     av->count = RTE_MAX(av->count, av->first_free + 1);
-    return av->entries[av->first_free].link ? (ssize_t)av->first_free : -FI_ENOMEM;
+    return av->entries[av->first_free].conn ? (ssize_t)av->first_free : -FI_ENOMEM;
 }
 
-static int insert(struct fid_av *fid, const void *addresses, size_t count, fi_addr_t *indices,
-                  uint64_t flags, void *context)
+static int av_insert(struct fid_av *fid, const void *addresses, size_t count, fi_addr_t *indices,
+                     uint64_t flags, void *context)
 {
     int inserted = 0;
 
@@ -50,7 +50,7 @@ static int insert(struct fid_av *fid, const void *addresses, size_t count, fi_ad
     return domain_unlock(AV->domain, inserted);
 }
 
-static int remove_entries(struct fid_av *fid, fi_addr_t *indices, size_t count, uint64_t flags)
+static int av_remove(struct fid_av *fid, fi_addr_t *indices, size_t count, uint64_t flags)
 {
     int error = 0;
 
@@ -60,18 +60,18 @@ static int remove_entries(struct fid_av *fid, fi_addr_t *indices, size_t count, 
             error = -FI_EINVAL;
             continue;
         }
-        AV->entries[indices[i]].link = NULL;
+        AV->entries[indices[i]].conn = NULL;
         AV->first_free = RTE_MIN(AV->first_free, indices[i]);
     }
     return domain_unlock(AV->domain, error);
 }
 
-static int look_up(struct fid_av *fid, fi_addr_t index, void *address, size_t *bytes)
+static int av_lookup(struct fid_av *fid, fi_addr_t index, void *address, size_t *bytes)
 {
     domain_lock(AV->domain);
-    if (index >= AV->count || !AV->entries[index].link)
+    if (index >= AV->count || !AV->entries[index].conn)
         return domain_unlock(AV->domain, -FI_EINVAL);
-    const struct ofi_address found = {AV->entries[index].link->address,
+    const struct ofi_address found = {AV->entries[index].conn->address,
                                       AV->entries[index].endpoint};
 
     copy_bytes(address, &found, RTE_MIN(*bytes, sizeof found));
@@ -79,13 +79,13 @@ static int look_up(struct fid_av *fid, fi_addr_t index, void *address, size_t *b
     return domain_unlock(AV->domain, 0);
 }
 
-static const char *spell(struct fid_av *fid, const void *bytes, char *text, size_t *room)
+static const char *av_straddr(struct fid_av *fid, const void *bytes, char *text, size_t *capacity)
 {
     struct ofi_address address;
 
     memcpy(&address, bytes, sizeof address);
-    *room = 1 + snprintf(text, *room, "shfi://%016" PRIx64 ":%" PRIu64, address.window,
-                         address.endpoint);
+    *capacity = 1 + snprintf(text, *capacity, "shfi://%016" PRIx64 ":%" PRIu64, address.window,
+                             address.endpoint);
     return text;
 }
 
@@ -100,19 +100,19 @@ int av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **
             void *context)
 {
     static struct fi_ops fid_ops = ONLY_CLOSES(av_close);
-    static struct fi_ops_av ops = {sizeof ops,     insert,  UNSUPPORTED, UNSUPPORTED,
-                                   remove_entries, look_up, spell,       .av_set = UNSUPPORTED};
+    static struct fi_ops_av ops = {sizeof ops, av_insert, UNSUPPORTED, UNSUPPORTED,
+                                   av_remove,  av_lookup, av_straddr,  .av_set = UNSUPPORTED};
 
     if (attr->name || attr->flags & ~(FI_SYMMETRIC | FI_UNIVERSE))
         return -FI_ENOSYS;
-    struct av *av = domain_new_child((struct domain *)domain, sizeof *av,
-                                     (struct fid){FI_CLASS_AV, context, &fid_ops});
+    struct ofi_av *av = domain_new_child((struct ofi_domain *)domain, sizeof *av,
+                                         (struct fid){FI_CLASS_AV, context, &fid_ops});
 
     if (!av)
         return -FI_ENOMEM;
     attr->type = attr->type ? attr->type : FI_AV_TABLE;
     av->fid.ops = &ops;
-    av->domain = (struct domain *)domain;
+    av->domain = (struct ofi_domain *)domain;
     *result = &av->fid;
     return 0;
 }

@@ -4,7 +4,7 @@
 
 #include "plugins/ofi/objects.h"
 
-void *domain_new_child(struct domain *domain, size_t bytes, struct fid fid)
+void *domain_new_child(struct ofi_domain *domain, size_t bytes, struct fid fid)
 {
     struct fid *child = calloc(1, bytes);
 
@@ -15,7 +15,7 @@ void *domain_new_child(struct domain *domain, size_t bytes, struct fid fid)
     return child;
 }
 
-int domain_free_child(struct domain *domain, void *child, unsigned users)
+int domain_free_child(struct ofi_domain *domain, void *child, unsigned users)
 {
     if (users)
         return -FI_EBUSY;
@@ -26,7 +26,7 @@ int domain_free_child(struct domain *domain, void *child, unsigned users)
 
 static int domain_close(struct fid *fid)
 {
-    struct domain *domain = (struct domain *)fid;
+    struct ofi_domain *domain = (struct ofi_domain *)fid;
     struct shfi_counters counters;
 
     if (domain->children)
@@ -43,7 +43,7 @@ static int domain_close(struct fid *fid)
         free(domain->ops[number]);
     }
     free(domain->ops);
-    tdestroy(domain->links, free);
+    tdestroy(domain->conns, free);
     domain->fabric->children--;
     free(domain);
     return error ? ofi_failure(error) : 0;
@@ -76,7 +76,7 @@ int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_doma
     static struct fi_ops_domain ops = {sizeof ops,  av_open,      cq_open,     endpoint_open,
                                        UNSUPPORTED, counter_open, UNSUPPORTED, UNSUPPORTED,
                                        UNSUPPORTED, query_atomic, UNSUPPORTED, UNSUPPORTED};
-    struct domain *domain = calloc(1, sizeof *domain);
+    struct ofi_domain *domain = calloc(1, sizeof *domain);
 
     if (!domain)
         return -FI_ENOMEM;
@@ -87,12 +87,12 @@ int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_doma
         return ofi_failure(error);
     }
     domain->fid = (struct fid_domain){{FI_CLASS_DOMAIN, context, &fid_ops}, &ops, &region_ops};
-    domain->fabric = (struct fabric *)fabric;
+    domain->fabric = (struct ofi_fabric *)fabric;
     domain->fabric->children++;
     domain->is_threaded = !info->domain_attr || info->domain_attr->threading != FI_THREAD_DOMAIN;
     domain->serves_btl = serves_btl();
     pthread_mutex_init(&domain->lock, NULL);
-    STAILQ_INIT(&domain->spare);
+    STAILQ_INIT(&domain->free_ops);
     *result = &domain->fid;
     return 0;
 }

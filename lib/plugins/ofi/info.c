@@ -1,4 +1,4 @@
-/* What the provider can do, and whether that is what a program asks for. It starts nothing. */
+/* fi_getinfo(): the provider's attributes, and checks of a program's hints. It opens no window. */
 #include "plugins/ofi/objects.h"
 
 #define NAME "shfi"
@@ -14,14 +14,14 @@
      FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
 #define RECEIVING_FLAGS (FI_COMPLETION | FI_MULTI_RECV)
 
-/* Messages are in order, and so are one-sided operations, but not the one with the other. */
+/* Messages are ordered among themselves, as are one-sided operations, but not with each other. */
 #define ORDERS                                                                                     \
     (FI_ORDER_SAS | FI_ORDER_RAR | FI_ORDER_RAW | FI_ORDER_WAR | FI_ORDER_WAW | FI_ORDER_RMA_RAR | \
      FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAR | FI_ORDER_RMA_WAW | FI_ORDER_ATOMIC_RAR |                \
      FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW)
 
 enum {
-    QUEUE_SIZE = 1 << 20, /* only memory limits them */
+    QUEUE_SIZE = 1 << 20, /* only memory limits the queues */
     REGIONS = 4096,
 };
 
@@ -62,7 +62,10 @@ static const struct fi_domain_attr domain = {.threading = FI_THREAD_SAFE,
                                              .caps = REACH,
                                              .mr_cnt = REGIONS};
 
-/* Each of these names what it cannot give, or is NULL. */
+/*
+ * Each check returns NULL, or the text of the condition for which it refuses the hints. That text
+ * is logged, so users see the names in these conditions.
+ */
 
 #define REFUSE_IF(condition)                                                                       \
     if (condition)                                                                                 \
@@ -121,7 +124,7 @@ static const char *check_domain(const struct fi_domain_attr *hints, uint64_t cap
     return NULL;
 }
 
-static const char *check(const struct fi_info *hints, uint64_t caps)
+static const char *check_hints(const struct fi_info *hints, uint64_t caps)
 {
     const char *refusal = NULL;
 
@@ -136,7 +139,9 @@ static const char *check(const struct fi_info *hints, uint64_t caps)
     return !refusal && hints->domain_attr ? check_domain(hints->domain_attr, caps) : refusal;
 }
 
-/* The primary capabilities are only those that were asked for. With no direction, a kind has both.
+/*
+ * Grants only the primary capabilities that were asked for. If the hints name no direction, such as
+ * FI_SEND or FI_READ, every direction is granted.
  */
 static uint64_t choose_caps(const struct fi_info *hints)
 {
@@ -178,7 +183,9 @@ int ofi_getinfo(uint32_t version, const char *node, const char *service, uint64_
                 const struct fi_info *hints, struct fi_info **result)
 {
     const uint64_t caps = choose_caps(hints);
-    const char *refusal = node || service ? "node || service" : hints ? check(hints, caps) : NULL;
+    const char *refusal = node || service ? "node || service"
+                          : hints         ? check_hints(hints, caps)
+                                          : NULL;
 
     if (refusal) {
         FI_INFO(&shfi_provider, FI_LOG_CORE, "cannot serve a program whose %s\n", refusal);

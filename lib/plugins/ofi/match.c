@@ -5,7 +5,7 @@
 #include "core/base/machine.h"
 
 enum {
-    MOST_SCANNED = 8 /* a queue so short needs no tables */
+    MAX_SCANNED = 8 /* a queue so short needs no tables */
 };
 
 void match_init(struct match_queue *queue)
@@ -36,8 +36,8 @@ static struct match_list *bucket_for(const struct match_queue *queue, unsigned s
 void match_leave_tables(struct match_queue *queue, struct match_entry *entry)
 {
     for (unsigned shape = 0; shape < queue->shapes; shape++) {
-        if (queue->tables[shape].unseen == entry)
-            queue->tables[shape].unseen = TAILQ_NEXT(entry, in_order);
+        if (queue->tables[shape].unhashed == entry)
+            queue->tables[shape].unhashed = TAILQ_NEXT(entry, in_order);
         if (entry->tables >> shape & 1)
             TAILQ_REMOVE(bucket_for(queue, shape, &entry->key), entry, in_table[shape]);
     }
@@ -51,7 +51,7 @@ static void enter_table(struct match_queue *queue, unsigned shape, struct match_
     entry->tables |= 1U << shape;
 }
 
-/* The table for a receive's shape, which is made if need be; or -1. */
+/* Returns the index of the table for a receive's shape, creating it if need be; or -1. */
 static int shape_of(struct match_queue *queue, const struct match_key *receive)
 {
     const bool any_source = receive->source == ANY_SOURCE;
@@ -73,10 +73,10 @@ static int shape_of(struct match_queue *queue, const struct match_key *receive)
     return queue->shapes++;
 }
 
-/* False if it is better to scan. */
+/* Makes sure that tables will have enough buckets. False if the queue is short enough to scan. */
 static bool size_tables(struct match_queue *queue)
 {
-    if (queue->count <= MOST_SCANNED)
+    if (queue->count <= MAX_SCANNED)
         return false;
     if (queue->count > queue->buckets) {
         match_drop_tables(queue);
@@ -85,7 +85,10 @@ static bool size_tables(struct match_queue *queue)
     return true;
 }
 
-/* Each message is in every table. A receive with one shape too many scans them all. */
+/*
+ * Each message is hashed into every table, and the receive's shape picks the table to search. If
+ * there is no table left for that shape, the whole queue is scanned.
+ */
 struct match_entry *match_search_messages(struct match_queue *queue,
                                           const struct match_key *receive)
 {
@@ -95,8 +98,8 @@ struct match_entry *match_search_messages(struct match_queue *queue,
     if (shape >= 0) {
         struct match_table *table = &queue->tables[shape];
 
-        for (; table->unseen; table->unseen = TAILQ_NEXT(table->unseen, in_order))
-            enter_table(queue, shape, table->unseen);
+        for (; table->unhashed; table->unhashed = TAILQ_NEXT(table->unhashed, in_order))
+            enter_table(queue, shape, table->unhashed);
         entry = TAILQ_FIRST(bucket_for(queue, shape, receive));
     }
     while (entry && !keys_match(receive, &entry->key))
@@ -104,7 +107,9 @@ struct match_entry *match_search_messages(struct match_queue *queue,
     return entry;
 }
 
-/* Each receive is in one table. The first compares nothing, and takes those with a shape too many.
+/*
+ * Each receive is hashed into the table of its own shape, so every table is searched. Table 0
+ * ignores both tag and source, and also holds the receives whose shape has no table.
  */
 struct match_entry *match_search_receives(struct match_queue *queue,
                                           const struct match_key *message)
@@ -118,8 +123,8 @@ struct match_entry *match_search_receives(struct match_queue *queue,
         }
         return entry;
     }
-    for (; (entry = queue->tables[0].unseen);
-         queue->tables[0].unseen = TAILQ_NEXT(entry, in_order)) {
+    for (; (entry = queue->tables[0].unhashed);
+         queue->tables[0].unhashed = TAILQ_NEXT(entry, in_order)) {
         const int shape = shape_of(queue, &entry->key);
 
         enter_table(queue, shape < 0 ? 0 : shape, entry);

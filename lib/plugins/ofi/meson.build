@@ -4,7 +4,7 @@ if not libfabric.found()
 endif
 
 # libfabric says nothing when a provider fails to load, so nothing may be left undefined.
-shared_library('shfi-fi', 'av.c', 'domain.c', 'endpoint.c', 'info.c', 'link.c', 'match.c', 'messages.c',
+shared_library('shfi-fi', 'av.c', 'conn.c', 'domain.c', 'endpoint.c', 'info.c', 'match.c', 'messages.c',
                'op.c', 'provider.c', 'queues.c', 'receive.c', 'rma.c', 'send.c', '../../core/base/backoff.c',
                include_directories: lib_includes, link_with: libshfi, gnu_symbol_visibility: 'hidden',
                dependencies: [libfabric, dpdk[0].partial_dependency(compile_args: true, includes: true)],

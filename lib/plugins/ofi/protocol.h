@@ -1,11 +1,12 @@
 /*
- * What the provider sends, as a window's messages. Fields are in the host's byte order.
+ * The provider's wire protocol. Each item below is one message between two windows. Fields are in
+ * the host's byte order.
  *
- *   short        SHORT, with its bytes
- *   eager        EAGER, then EAGER_BODY
- *   rendezvous   OFFER; once a receive has matched, CLEAR comes back; then BODY
+ *   short        SHORT, which holds the header and the payload
+ *   eager        EAGER (the header), then EAGER_BODY
+ *   rendezvous   RTS; once a receive has matched, CTS comes back; then BODY
  *
- * Bodies leave in the order of their CLEARs, so they need no names.
+ * Bodies are sent in the order of their CTSs, so a body needs no header to identify it.
  */
 #pragma once
 
@@ -15,41 +16,44 @@ enum ofi_kind {
     OFI_SHORT,
     OFI_EAGER,
     OFI_EAGER_BODY,
-    OFI_OFFER,
-    OFI_CLEAR, /* with the length that is wanted */
+    OFI_RTS, /* request to send */
+    OFI_CTS, /* clear to send, with the length that the receiver wants */
     OFI_BODY,
-    OFI_RECEIPT, /* the whole message has been taken */
-    OFI_REFUSAL, /* its endpoint has closed */
-    OFI_WRITTEN, /* an RMA write with completion data has been applied */
+    OFI_ACK,        /* the whole message has arrived, and its sender asked to be told */
+    OFI_NACK,       /* the destination endpoint has closed */
+    OFI_WRITE_DATA, /* an RMA write with FI_REMOTE_CQ_DATA has been applied */
 };
 
-/* A window's tag is | from: 12 | to: 12 | flags: 4 | kind: 4 |, where the first two are endpoints.
+/*
+ * The 32-bit tag of a window's message, called `window_tag` to tell it from libfabric's tag, is
+ *
+ *   | source endpoint: 12 | destination endpoint: 12 | flags: 4 | kind: 4 |
  */
 enum {
     OFI_KIND_BITS = 0x0F,
     OFI_IS_TAGGED = 0x10,
     OFI_HAS_DATA = 0x20,
-    OFI_WANTS_RECEIPT = 0x40,
+    OFI_WANTS_ACK = 0x40,
     OFI_TO_SHIFT = 8,
     OFI_FROM_SHIFT = 20,
     OFI_ENDPOINTS = 4096,
 };
 
-/* A short message has only the first two. */
-struct ofi_heading {
+/* A short message carries only `tag` and `data`. */
+struct ofi_header {
     uint64_t tag;
-    uint64_t data;
+    uint64_t data; /* remote CQ data */
     uint64_t length;
-    uint64_t send; /* the sender's number for it */
+    uint64_t send_id; /* the number of the sender's op, which a CTS, ACK or NACK echoes */
 };
 
 enum {
-    OFI_SHORT_HEADING = offsetof(struct ofi_heading, length),
-    OFI_SHORT_MAX = SHFI_SHORT_MAX - OFI_SHORT_HEADING,
+    OFI_SHORT_HEADER = offsetof(struct ofi_header, length),
+    OFI_SHORT_MAX = SHFI_SHORT_MAX - OFI_SHORT_HEADER,
     OFI_EAGER_MAX = 64 << 10,
 };
 
-/* As fi_getname() gives it. */
+/* An endpoint's address, as fi_getname() gives it. */
 struct ofi_address {
     shfi_address window;
     uint64_t endpoint;

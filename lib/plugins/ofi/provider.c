@@ -14,7 +14,7 @@ int ofi_failure(int error)
 {
     static atomic_bool has_warned[UINT8_MAX + 1]; /* by errno */
 
-    if (error == -EPIPE) /* which is how every peer ends */
+    if (error == -EPIPE) /* the peer has closed, as every peer does in the end */
         return -FI_ESHUTDOWN;
     if (atomic_exchange(&has_warned[(uint8_t)-error], true))
         FI_INFO(&shfi_provider, FI_LOG_DOMAIN, "%s\n", shfi_why());
@@ -33,10 +33,10 @@ int ofi_failure(int error)
     }
 }
 
-const char *ofi_strerror(int error, char *text, size_t room)
+const char *ofi_strerror(int error, char *text, size_t capacity)
 {
-    if (text && room)
-        snprintf(text, room, "%s", fi_strerror(error));
+    if (text && capacity)
+        snprintf(text, capacity, "%s", fi_strerror(error));
     return fi_strerror(error);
 }
 
@@ -44,10 +44,10 @@ const char *ofi_strerror(int error, char *text, size_t room)
 
 struct ofi_eq {
     struct fid_eq fid;
-    struct fabric *fabric;
+    struct ofi_fabric *fabric;
 };
 
-static ssize_t eq_read(struct fid_eq *fid, uint32_t *event, void *entry, size_t room,
+static ssize_t eq_read(struct fid_eq *fid, uint32_t *event, void *entry, size_t capacity,
                        uint64_t flags)
 {
     return -FI_EAGAIN;
@@ -58,7 +58,7 @@ static ssize_t eq_read_error(struct fid_eq *fid, struct fi_eq_err_entry *entry, 
     return -FI_EAGAIN;
 }
 
-static ssize_t eq_wait(struct fid_eq *fid, uint32_t *event, void *entry, size_t room,
+static ssize_t eq_wait(struct fid_eq *fid, uint32_t *event, void *entry, size_t capacity,
                        int timeout_ms, uint64_t flags)
 {
     poll(NULL, 0, timeout_ms);
@@ -66,9 +66,9 @@ static ssize_t eq_wait(struct fid_eq *fid, uint32_t *event, void *entry, size_t 
 }
 
 static const char *eq_strerror(struct fid_eq *fid, int error, const void *data, char *text,
-                               size_t room)
+                               size_t capacity)
 {
-    return ofi_strerror(error, text, room);
+    return ofi_strerror(error, text, capacity);
 }
 
 static int eq_close(struct fid *fid)
@@ -91,7 +91,7 @@ static int eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fi
 
     if (!eq)
         return -FI_ENOMEM;
-    *eq = (struct ofi_eq){{{FI_CLASS_EQ, context, &fid_ops}, &ops}, (struct fabric *)fabric};
+    *eq = (struct ofi_eq){{{FI_CLASS_EQ, context, &fid_ops}, &ops}, (struct ofi_fabric *)fabric};
     eq->fabric->children++;
     *result = &eq->fid;
     return 0;
@@ -101,7 +101,7 @@ static int eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fi
 
 static int fabric_close(struct fid *fid)
 {
-    if (((struct fabric *)fid)->children)
+    if (((struct ofi_fabric *)fid)->children)
         return -FI_EBUSY;
     free(fid);
     return 0;
@@ -112,7 +112,7 @@ static int fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **result, 
     static struct fi_ops fid_ops = ONLY_CLOSES(fabric_close);
     static struct fi_ops_fabric ops = {sizeof ops,  domain_open, UNSUPPORTED, eq_open,
                                        UNSUPPORTED, UNSUPPORTED, UNSUPPORTED};
-    struct fabric *fabric = calloc(1, sizeof *fabric);
+    struct ofi_fabric *fabric = calloc(1, sizeof *fabric);
 
     if (!fabric)
         return -FI_ENOMEM;
@@ -127,7 +127,10 @@ struct fi_provider shfi_provider = {
 
 struct fi_provider *fi_prov_ini(void);
 
-/* libfabric passes over a provider that is older than the version which a program asks for. */
+/*
+ * libfabric skips a provider that is older than the version which a program asks for, so this
+ * claims libfabric's own version.
+ */
 __attribute__((visibility("default"))) struct fi_provider *fi_prov_ini(void)
 {
     shfi_provider.fi_version = fi_version();

@@ -1,17 +1,19 @@
-/* Memory regions, RMA and atomics. Each is the window's own, and completes once it has been
- * applied. */
+/*
+ * Memory regions, RMA and atomics. Each maps directly to the window's own regions, puts, gets and
+ * atomics. An operation completes once it has been applied at the target.
+ */
 #include <errno.h>
 
 #include "plugins/ofi/transfer.h"
 
 #define ENDPOINT ((struct ofi_endpoint *)ep)
-#define MOST_OFFSET (UINT64_C(1) << 40) /* past it, an offset would change the key */
+#define MAX_OFFSET (UINT64_C(1) << 40) /* a larger offset would carry into the key */
 
 /* Regions. */
 
 struct ofi_region {
     struct fid_mr fid;
-    struct domain *domain;
+    struct ofi_domain *domain;
 };
 
 static int region_close(struct fid *fid)
@@ -30,7 +32,7 @@ static int region_open(struct fid *fid, const void *base, size_t bytes, uint64_t
                        void *context)
 {
     static struct fi_ops ops = ONLY_CLOSES(region_close);
-    struct domain *domain = (struct domain *)fid;
+    struct ofi_domain *domain = (struct ofi_domain *)fid;
     unsigned rights = (access & FI_REMOTE_READ ? SHFI_ALLOW_READ : 0) |
                       (access & FI_REMOTE_WRITE ? SHFI_ALLOW_WRITE : 0);
 
@@ -79,7 +81,7 @@ static int region_open_attr(struct fid *fid, const struct fi_mr_attr *attr, uint
 
 struct fi_ops_mr region_ops = {sizeof region_ops, region_open, region_open_iov, region_open_attr};
 
-/* Any one-sided operation. */
+/* The path that all one-sided operations share. */
 
 struct ofi_access {
     uint64_t kind; /* FI_RMA or FI_ATOMIC, and FI_READ or FI_WRITE */
@@ -94,96 +96,97 @@ struct ofi_access {
     struct shfi_atomic atomic;
 };
 
-static int issue(struct op *op, const struct ofi_access *access)
+static int post_access(struct ofi_op *op, const struct ofi_access *access)
 {
-    shfi_peer *peer = op->link->peer;
+    shfi_peer *peer = op->conn->peer;
     const shfi_key remote = access->key + access->offset;
     struct shfi_atomic atomic = access->atomic;
 
     op->buffer = access->buffer;
-    op->room = access->length;
+    op->capacity = access->length;
     if (access->kind & FI_ATOMIC) {
         atomic.word = remote;
-        atomic.old = op->buffer ? &op->heading.data : NULL;
+        atomic.old = op->buffer ? &op->header.data : NULL;
         return shfi_peer_atomic(peer, &atomic, 0, op_cookie(op));
     }
     if (access->kind & FI_READ)
-        return shfi_peer_get(peer, remote, op->buffer, op->room, 0, op_cookie(op));
-    op->heading = (struct ofi_heading){.data = access->data, .length = access->length};
-    if (access->flags & (FI_INJECT | SENDS_AT_ONCE)) {
-        if (!op_allocate(op, access->length))
+        return shfi_peer_get(peer, remote, op->buffer, op->capacity, 0, op_cookie(op));
+    op->header = (struct ofi_header){.data = access->data, .length = access->length};
+    if (access->flags & (FI_INJECT | INJECT_CALL)) {
+        if (!op_alloc_buffer(op, access->length))
             return -ENOMEM;
         copy_bytes(op->buffer, access->buffer, access->length);
     }
-    return shfi_peer_put(peer, remote, op->buffer, op->room, 0, op_cookie(op));
+    return shfi_peer_put(peer, remote, op->buffer, op->capacity, 0, op_cookie(op));
 }
 
-static ssize_t start(struct ofi_endpoint *endpoint, const struct ofi_access *access)
+static ssize_t start_access(struct ofi_endpoint *endpoint, const struct ofi_access *access)
 {
-    struct domain *domain = endpoint->domain;
+    struct ofi_domain *domain = endpoint->domain;
 
-    if (access->offset >= MOST_OFFSET || access->flags & FI_FENCE ||
-        (access->flags & (FI_INJECT | SENDS_AT_ONCE) && access->length > OFI_SHORT_MAX))
+    if (access->offset >= MAX_OFFSET || access->flags & FI_FENCE ||
+        (access->flags & (FI_INJECT | INJECT_CALL) && access->length > OFI_SHORT_MAX))
         return -FI_EINVAL;
     domain_lock(domain);
     const struct av_entry *to = av_entry_of(endpoint, access->to);
-    int error = to ? link_ready(domain, to->link) : -FI_EINVAL;
+    int error = to ? conn_ready(domain, to->conn) : -FI_EINVAL;
 
     if (error)
         return domain_unlock(domain, error);
-    struct op *op =
+    struct ofi_op *op =
         op_new(domain, endpoint, access->kind,
-               access->flags & SENDS_AT_ONCE ? 0 : access->flags | endpoint->sending.always,
+               access->flags & INJECT_CALL ? 0 : access->flags | endpoint->tx.forced_flags,
                access->context);
 
     if (!op)
         return domain_unlock(domain, -FI_ENOMEM);
-    op->link = to->link;
-    op->label = access->flags & FI_REMOTE_CQ_DATA && access->kind == (FI_RMA | FI_WRITE)
-                    ? OFI_WRITTEN | to->endpoint << OFI_TO_SHIFT
-                    : 0;
-    op->state = OP_LEAVING;
-    error = issue(op, access);
+    op->conn = to->conn;
+    op->window_tag = access->flags & FI_REMOTE_CQ_DATA && access->kind == (FI_RMA | FI_WRITE)
+                         ? OFI_WRITE_DATA | to->endpoint << OFI_TO_SHIFT
+                         : 0;
+    op->state = OP_SENDING;
+    error = post_access(op, access);
     if (error)
         op_free(domain, op);
     return domain_unlock(domain, !error || error == -EAGAIN ? error : ofi_failure(error));
 }
 
-/* This host is little-endian, so a word's low bytes are its first. */
-void rma_is_done(struct domain *domain, struct op *op, int status)
+/* An atomic's old value comes as 64 bits. The host is little-endian, so a narrower one is first. */
+void rma_handle_done(struct ofi_domain *domain, struct ofi_op *op, int status)
 {
-    struct ofi_link *link = op->link;
-    const struct ofi_heading heading = op->heading;
-    const uint32_t label = status ? 0 : op->label;
+    struct ofi_conn *conn = op->conn;
+    const struct ofi_header header = op->header;
+    const uint32_t window_tag = status ? 0 : op->window_tag;
 
     if (!status && op->result.flags == (FI_ATOMIC | FI_READ))
-        memcpy(op->buffer, &heading.data, op->room);
+        memcpy(op->buffer, &header.data, op->capacity);
     op_complete(domain, op, status ? ofi_failure(status) : 0);
-    if (label)
-        link_tell(domain, link, label, heading);
+    if (window_tag)
+        conn_send_control(domain, conn, window_tag, header);
 }
 
 /* RMA. */
 
-static ssize_t transfer(struct fid_ep *ep, uint64_t direction, const struct fi_msg_rma *msg,
-                        uint64_t flags)
+static ssize_t start_rma_msg(struct fid_ep *ep, uint64_t direction, const struct fi_msg_rma *msg,
+                             uint64_t flags)
 {
     if (msg->iov_count != 1 || msg->rma_iov_count != 1 || msg->rma_iov->len < msg->msg_iov->iov_len)
         return -FI_EINVAL;
-    return start(ENDPOINT, &(struct ofi_access){FI_RMA | direction, msg->addr, msg->rma_iov->addr,
-                                                msg->rma_iov->key, msg->msg_iov->iov_base,
-                                                msg->msg_iov->iov_len, flags, msg->context,
-                                                .data = msg->data});
+    return start_access(ENDPOINT,
+                        &(struct ofi_access){FI_RMA | direction, msg->addr, msg->rma_iov->addr,
+                                             msg->rma_iov->key, msg->msg_iov->iov_base,
+                                             msg->msg_iov->iov_len, flags, msg->context,
+                                             .data = msg->data});
 }
 
 #define RMA(direction, ...)                                                                        \
-    start(ENDPOINT, &(struct ofi_access){FI_RMA | (direction), to, offset, key, (void *)buffer,    \
-                                         length, __VA_ARGS__})
+    start_access(ENDPOINT, &(struct ofi_access){FI_RMA | (direction), to, offset, key,             \
+                                                (void *)buffer, length, __VA_ARGS__})
 
 static ssize_t read_one(struct fid_ep *ep, void *buffer, size_t length, void *desc, fi_addr_t to,
                         uint64_t offset, uint64_t key, void *context)
 {
-    return RMA(FI_READ, ENDPOINT->sending.flags & ~FI_INJECT, .context = context);
+    return RMA(FI_READ, ENDPOINT->tx.flags & ~FI_INJECT, .context = context);
 }
 
 static ssize_t read_iov(struct fid_ep *ep, const struct iovec *iov, void **desc, size_t count,
@@ -195,13 +198,13 @@ static ssize_t read_iov(struct fid_ep *ep, const struct iovec *iov, void **desc,
 
 static ssize_t read_msg(struct fid_ep *ep, const struct fi_msg_rma *msg, uint64_t flags)
 {
-    return transfer(ep, FI_READ, msg, flags);
+    return start_rma_msg(ep, FI_READ, msg, flags);
 }
 
 static ssize_t write_one(struct fid_ep *ep, const void *buffer, size_t length, void *desc,
                          fi_addr_t to, uint64_t offset, uint64_t key, void *context)
 {
-    return RMA(FI_WRITE, ENDPOINT->sending.flags, .context = context);
+    return RMA(FI_WRITE, ENDPOINT->tx.flags, .context = context);
 }
 
 static ssize_t write_iov(struct fid_ep *ep, const struct iovec *iov, void **desc, size_t count,
@@ -213,34 +216,34 @@ static ssize_t write_iov(struct fid_ep *ep, const struct iovec *iov, void **desc
 
 static ssize_t write_msg(struct fid_ep *ep, const struct fi_msg_rma *msg, uint64_t flags)
 {
-    return transfer(ep, FI_WRITE, msg, flags);
+    return start_rma_msg(ep, FI_WRITE, msg, flags);
 }
 
-static ssize_t inject(struct fid_ep *ep, const void *buffer, size_t length, fi_addr_t to,
-                      uint64_t offset, uint64_t key)
+static ssize_t inject_write(struct fid_ep *ep, const void *buffer, size_t length, fi_addr_t to,
+                            uint64_t offset, uint64_t key)
 {
-    return RMA(FI_WRITE, .flags = SENDS_AT_ONCE);
+    return RMA(FI_WRITE, .flags = INJECT_CALL);
 }
 
 static ssize_t write_data(struct fid_ep *ep, const void *buffer, size_t length, void *desc,
                           uint64_t data, fi_addr_t to, uint64_t offset, uint64_t key, void *context)
 {
-    return RMA(FI_WRITE, ENDPOINT->sending.flags | FI_REMOTE_CQ_DATA, context, .data = data);
+    return RMA(FI_WRITE, ENDPOINT->tx.flags | FI_REMOTE_CQ_DATA, context, .data = data);
 }
 
 static ssize_t inject_data(struct fid_ep *ep, const void *buffer, size_t length, uint64_t data,
                            fi_addr_t to, uint64_t offset, uint64_t key)
 {
-    return RMA(FI_WRITE, SENDS_AT_ONCE | FI_REMOTE_CQ_DATA, .data = data);
+    return RMA(FI_WRITE, INJECT_CALL | FI_REMOTE_CQ_DATA, .data = data);
 }
 
-struct fi_ops_rma rma_ops = {sizeof rma_ops, read_one,  read_iov, read_msg,   write_one,
-                             write_iov,      write_msg, inject,   write_data, inject_data};
+struct fi_ops_rma rma_ops = {sizeof rma_ops, read_one,  read_iov,     read_msg,   write_one,
+                             write_iov,      write_msg, inject_write, write_data, inject_data};
 
 /* Atomics, on one integer at a time. `form` is 0, FI_FETCH_ATOMIC or FI_COMPARE_ATOMIC. */
 
-/* An shfi_op, or -1. */
-static int translate(enum fi_datatype type, enum fi_op op, uint64_t form)
+/* Returns the shfi_op for an atomic, or -1 if it is not supported. */
+static int translate_atomic(enum fi_datatype type, enum fi_op op, uint64_t form)
 {
     if ((unsigned)type > FI_UINT64)
         return -1;
@@ -270,42 +273,43 @@ static size_t type_bytes(enum fi_datatype type)
 int query_atomic(struct fid_domain *domain, enum fi_datatype type, enum fi_op op,
                  struct fi_atomic_attr *attr, uint64_t flags)
 {
-    if (flags & FI_TAGGED || translate(type, op, flags & (FI_FETCH_ATOMIC | FI_COMPARE_ATOMIC)) < 0)
+    if (flags & FI_TAGGED ||
+        translate_atomic(type, op, flags & (FI_FETCH_ATOMIC | FI_COMPARE_ATOMIC)) < 0)
         return -FI_EOPNOTSUPP;
     *attr = (struct fi_atomic_attr){1, type_bytes(type)};
     return 0;
 }
 
-static int check(enum fi_datatype type, enum fi_op op, uint64_t form, size_t *count)
+static int check_atomic(enum fi_datatype type, enum fi_op op, uint64_t form, size_t *count)
 {
     *count = 1;
-    return translate(type, op, form) < 0 ? -FI_EOPNOTSUPP : 0;
+    return translate_atomic(type, op, form) < 0 ? -FI_EOPNOTSUPP : 0;
 }
 
 static int check_plain(struct fid_ep *ep, enum fi_datatype type, enum fi_op op, size_t *count)
 {
-    return check(type, op, 0, count);
+    return check_atomic(type, op, 0, count);
 }
 
 static int check_fetch(struct fid_ep *ep, enum fi_datatype type, enum fi_op op, size_t *count)
 {
-    return check(type, op, FI_FETCH_ATOMIC, count);
+    return check_atomic(type, op, FI_FETCH_ATOMIC, count);
 }
 
 static int check_compare(struct fid_ep *ep, enum fi_datatype type, enum fi_op op, size_t *count)
 {
-    return check(type, op, FI_COMPARE_ATOMIC, count);
+    return check_atomic(type, op, FI_COMPARE_ATOMIC, count);
 }
 
-/* Every form comes to this one, with NULL for what it does not have. */
+/* Every form of atomic ends up here, with NULL for the arguments that it does not have. */
 static ssize_t compare_msg(struct fid_ep *ep, const struct fi_msg_atomic *msg,
                            const struct fi_ioc *compare, void **compare_desc, size_t compares,
                            struct fi_ioc *old, void **old_desc, size_t olds, uint64_t flags)
 {
-    const int op = translate(msg->datatype, msg->op,
-                             compare ? FI_COMPARE_ATOMIC
-                             : old   ? FI_FETCH_ATOMIC
-                                     : 0);
+    const int op = translate_atomic(msg->datatype, msg->op,
+                                    compare ? FI_COMPARE_ATOMIC
+                                    : old   ? FI_FETCH_ATOMIC
+                                            : 0);
     const bool only_reads = msg->op == FI_ATOMIC_READ;
 
     if (op < 0)
@@ -328,7 +332,7 @@ static ssize_t compare_msg(struct fid_ep *ep, const struct fi_msg_atomic *msg,
         memcpy(&access.atomic.value, msg->msg_iov->addr, bytes);
     if (compare)
         memcpy(&access.atomic.compare, compare->addr, bytes);
-    return start(ENDPOINT, &access);
+    return start_access(ENDPOINT, &access);
 }
 
 static ssize_t fetch_msg(struct fid_ep *ep, const struct fi_msg_atomic *msg, struct fi_ioc *old,
@@ -358,7 +362,7 @@ static ssize_t compare_iov(struct fid_ep *ep, const struct fi_ioc *ioc, void **d
                               : iocs ? ioc->count
                                      : 0,
                               context),
-                       compare, NULL, compares, old, NULL, olds, ENDPOINT->sending.flags);
+                       compare, NULL, compares, old, NULL, olds, ENDPOINT->tx.flags);
 }
 
 static ssize_t fetch_iov(struct fid_ep *ep, const struct fi_ioc *ioc, void **desc, size_t iocs,
@@ -397,7 +401,7 @@ static ssize_t apply_one(struct fid_ep *ep, const void *value, size_t count, voi
 
 static ssize_t inject_atomic(struct fid_ep *ep, const void *value, size_t count, TARGET)
 {
-    return apply_msg(ep, ATOMIC(IOC(value), 1, count, NULL), SENDS_AT_ONCE);
+    return apply_msg(ep, ATOMIC(IOC(value), 1, count, NULL), INJECT_CALL);
 }
 
 struct fi_ops_atomic atomic_ops = {sizeof atomic_ops, apply_one,    apply_iov,   apply_msg,

@@ -3,91 +3,96 @@
 
 #include "plugins/ofi/transfer.h"
 
-static inline void gather(uint8_t *to, const struct ofi_call *call)
+static inline void gather_iov(uint8_t *to, const struct ofi_msg_args *args)
 {
-    for (size_t i = 0; i < call->iov_count; to += call->iov[i++].iov_len)
-        copy_bytes(to, call->iov[i].iov_base, call->iov[i].iov_len);
+    for (size_t i = 0; i < args->iov_count; to += args->iov[i++].iov_len)
+        copy_bytes(to, args->iov[i].iov_base, args->iov[i].iov_len);
 }
 
-/* 0, -EAGAIN or the window's error. */
-static inline int send_short(shfi_peer *peer, uint32_t label, const struct ofi_call *call,
+/* Sends the header and the payload as one message. Returns 0, -EAGAIN or the window's error. */
+static inline int send_short(shfi_peer *peer, uint32_t window_tag, const struct ofi_msg_args *args,
                              size_t length)
 {
     alignas(CACHE_LINE_BYTES) uint8_t message[SHFI_SHORT_MAX];
 
-    ((loose_uint64 *)message)[0] = call->tag;
-    ((loose_uint64 *)message)[1] = call->data;
-    gather(message + OFI_SHORT_HEADING, call);
-    return shfi_peer_send(peer, label | OFI_SHORT, message, OFI_SHORT_HEADING + length);
-}
-
-/* A heading that is queued has a body or an answer to follow, and so outlives its post. */
-static int send_heading(struct op *op, enum ofi_kind kind)
-{
-    shfi_peer *peer = op->link->peer;
-
-    return shfi_peer_post(peer, op->label | kind, &op->heading, sizeof op->heading, NO_OP_COOKIE);
+    ((loose_uint64 *)message)[0] = args->tag;
+    ((loose_uint64 *)message)[1] = args->data;
+    gather_iov(message + OFI_SHORT_HEADER, args);
+    return shfi_peer_send(peer, window_tag | OFI_SHORT, message, OFI_SHORT_HEADER + length);
 }
 
 /*
- * Posts a message that is long, wants a receipt or found no room. The operation has its link and
- * label. If this fails, nothing has been sent or else the link has failed.
+ * Posts an EAGER or an RTS. It needs no completion of its own: the op, which holds the header,
+ * lives on until the body has left or the receiver has replied.
  */
-static __rte_noinline int send_later(struct domain *domain, struct op *op,
-                                     const struct ofi_call *call, size_t length)
+static int post_header(struct ofi_op *op, enum ofi_kind kind)
 {
-    const bool offers = length > OFI_EAGER_MAX || call->flags & FI_MATCH_COMPLETE;
+    shfi_peer *peer = op->conn->peer;
 
-    op->heading = (struct ofi_heading){call->tag, call->data, length, op->number};
-    op->buffer = call->iov_count ? call->iov->iov_base : NULL;
-    if (call->flags & FI_INJECT || call->iov_count > 1) {
-        if (!op_allocate(op, length))
+    return shfi_peer_post(peer, op->window_tag | kind, &op->header, sizeof op->header,
+                          NO_OP_COOKIE);
+}
+
+/*
+ * Sends eagerly or by rendezvous a message that is long, needs an ACK or found the FIFO full. The
+ * op's `conn` and `window_tag` must be set. If this fails, either nothing has been sent or the
+ * connection has failed.
+ */
+static __rte_noinline int send_eager_or_rts(struct ofi_domain *domain, struct ofi_op *op,
+                                            const struct ofi_msg_args *args, size_t length)
+{
+    const bool is_rendezvous = length > OFI_EAGER_MAX || args->flags & FI_MATCH_COMPLETE;
+
+    op->header = (struct ofi_header){args->tag, args->data, length, op->number};
+    op->buffer = args->iov_count ? args->iov->iov_base : NULL;
+    if (args->flags & FI_INJECT || args->iov_count > 1) {
+        if (!op_alloc_buffer(op, length))
             return -FI_ENOMEM;
-        gather(op->buffer, call);
+        gather_iov(op->buffer, args);
     }
-    int error = send_heading(op, offers ? OFI_OFFER : OFI_EAGER);
+    int error = post_header(op, is_rendezvous ? OFI_RTS : OFI_EAGER);
 
     if (error)
         return ofi_failure(error);
-    if (!offers && !link_post(domain, op->link, OFI_EAGER_BODY, op->buffer, length, op))
+    if (!is_rendezvous && !conn_post(domain, op->conn, OFI_EAGER_BODY, op->buffer, length, op))
         return -FI_ENOMEM;
-    op->state = offers ? OP_AWAITS_CLEAR : OP_LEAVING;
+    op->state = is_rendezvous ? OP_AWAITS_CTS : OP_SENDING;
     return 0;
 }
 
 static inline ssize_t send_to(struct ofi_endpoint *endpoint, const struct av_entry *to,
-                              const struct ofi_call *call, size_t length)
+                              const struct ofi_msg_args *args, size_t length)
 {
-    struct domain *domain = endpoint->domain;
-    const uint32_t label = endpoint->number << OFI_FROM_SHIFT | to->endpoint << OFI_TO_SHIFT |
-                           (call->kind == FI_TAGGED ? OFI_IS_TAGGED : 0) |
-                           (call->flags & FI_REMOTE_CQ_DATA ? OFI_HAS_DATA : 0) |
-                           (call->flags & WANTS_RECEIPT ? OFI_WANTS_RECEIPT : 0);
-    struct op *op = NULL;
+    struct ofi_domain *domain = endpoint->domain;
+    const uint32_t window_tag = endpoint->number << OFI_FROM_SHIFT | to->endpoint << OFI_TO_SHIFT |
+                                (args->kind == FI_TAGGED ? OFI_IS_TAGGED : 0) |
+                                (args->flags & FI_REMOTE_CQ_DATA ? OFI_HAS_DATA : 0) |
+                                (args->flags & ACKED_COMPLETIONS ? OFI_WANTS_ACK : 0);
+    struct ofi_op *op = NULL;
 
-    if (!(call->flags & SENDS_AT_ONCE) &&
-        unlikely(!(op = op_new(domain, endpoint, FI_SEND | call->kind,
-                               call->flags | endpoint->sending.always, call->context))))
+    if (!(args->flags & INJECT_CALL) &&
+        unlikely(!(op = op_new(domain, endpoint, FI_SEND | args->kind,
+                               args->flags | endpoint->tx.forced_flags, args->context))))
         return -FI_ENOMEM;
-    int error = length <= OFI_SHORT_MAX && !(label & OFI_WANTS_RECEIPT)
-                    ? send_short(to->link->peer, label, call, length)
+    int error = length <= OFI_SHORT_MAX && !(window_tag & OFI_WANTS_ACK)
+                    ? send_short(to->conn->peer, window_tag, args, length)
                     : -EAGAIN;
 
     if (likely(!error) && op) {
-        domain->owes_poll |= to->link->is_remote;
+        domain->needs_poll |= to->conn->is_remote;
         op_complete(domain, op, 0);
         return 0;
     }
     if (likely(!error)) {
-        if (to->link->is_remote)
-            shfi_peer_commit(to->link->peer);
+        if (to->conn->is_remote)
+            shfi_peer_commit(to->conn->peer);
         endpoint_count(endpoint, FI_SEND, 0);
         return 0;
     }
     if (error == -EAGAIN && op) {
-        op->link = to->link;
-        op->label = label;
-        error = send_later(domain, op, call, length);
+        op->conn = to->conn;
+        op->window_tag = window_tag;
+        error = send_eager_or_rts(domain, op, args, length);
     } else if (error != -EAGAIN) {
         error = ofi_failure(error);
     }
@@ -96,59 +101,59 @@ static inline ssize_t send_to(struct ofi_endpoint *endpoint, const struct av_ent
     return error;
 }
 
-ssize_t send_start(struct ofi_endpoint *endpoint, const struct ofi_call *call)
+ssize_t send_start(struct ofi_endpoint *endpoint, const struct ofi_msg_args *args)
 {
-    struct domain *domain = endpoint->domain;
+    struct ofi_domain *domain = endpoint->domain;
     size_t length = 0;
 
-    if (unlikely(call->iov_count > OFI_SEND_IOVS))
+    if (unlikely(args->iov_count > OFI_SEND_IOVS))
         return -FI_EINVAL;
-    for (size_t i = 0; i < call->iov_count; i++)
-        length += call->iov[i].iov_len;
-    if (unlikely(call->flags & (FI_INJECT | SENDS_AT_ONCE) && length > OFI_SHORT_MAX))
+    for (size_t i = 0; i < args->iov_count; i++)
+        length += args->iov[i].iov_len;
+    if (unlikely(args->flags & (FI_INJECT | INJECT_CALL) && length > OFI_SHORT_MAX))
         return -FI_EMSGSIZE;
     domain_lock(domain);
-    const struct av_entry *to = av_entry_of(endpoint, call->address);
+    const struct av_entry *to = av_entry_of(endpoint, args->address);
 
     if (unlikely(!to))
         return domain_unlock(domain, -FI_EINVAL);
-    ssize_t error = link_ready(domain, to->link);
+    ssize_t error = conn_ready(domain, to->conn);
 
     if (likely(!error))
-        error = send_to(endpoint, to, call, length);
+        error = send_to(endpoint, to, args, length);
     if (unlikely(error && error != -FI_EAGAIN))
         domain_report_to_btl(domain, error);
     return domain_unlock(domain, error);
 }
 
-void send_has_left(struct domain *domain, struct op *op)
+void send_handle_sent(struct ofi_domain *domain, struct ofi_op *op)
 {
-    if (op->label & OFI_WANTS_RECEIPT)
-        op->state = OP_AWAITS_RECEIPT;
+    if (op->window_tag & OFI_WANTS_ACK)
+        op->state = OP_AWAITS_ACK;
     else
         op_complete(domain, op, op->error);
 }
 
-/* A receipt may be read before the event that says that its message has left. */
-bool send_take_answer(struct domain *domain, struct ofi_link *link, enum ofi_kind kind,
-                      const struct ofi_heading *heading)
+/* An ACK may be read before the SHFI_EVENT_SENT of the message that it acknowledges. */
+bool send_handle_reply(struct ofi_domain *domain, struct ofi_conn *conn, enum ofi_kind kind,
+                       const struct ofi_header *header)
 {
-    struct op *op = heading->send < domain->op_count ? domain->ops[heading->send] : NULL;
-    const int error = kind == OFI_REFUSAL ? -FI_ECONNREFUSED : 0;
+    struct ofi_op *op = header->send_id < domain->op_count ? domain->ops[header->send_id] : NULL;
+    const int error = kind == OFI_NACK ? -FI_ECONNREFUSED : 0;
 
-    if (!op || op->link != link)
+    if (!op || op->conn != conn)
         return false;
-    if (kind == OFI_CLEAR) {
-        if (op->state != OP_AWAITS_CLEAR || heading->length > op->heading.length)
+    if (kind == OFI_CTS) {
+        if (op->state != OP_AWAITS_CTS || header->length > op->header.length)
             return false;
-        op->state = OP_LEAVING;
-        link_post(domain, link, OFI_BODY, op->buffer, heading->length, op);
+        op->state = OP_SENDING;
+        conn_post(domain, conn, OFI_BODY, op->buffer, header->length, op);
         return true;
     }
-    if (op->state == OP_LEAVING && op->label & OFI_WANTS_RECEIPT) {
-        op->label &= ~OFI_WANTS_RECEIPT;
+    if (op->state == OP_SENDING && op->window_tag & OFI_WANTS_ACK) {
+        op->window_tag &= ~OFI_WANTS_ACK;
         op->error = error;
-    } else if (op->state == OP_AWAITS_RECEIPT || (op->state == OP_AWAITS_CLEAR && error)) {
+    } else if (op->state == OP_AWAITS_ACK || (op->state == OP_AWAITS_CTS && error)) {
         op_complete(domain, op, error);
     } else {
         return false;

@@ -1,74 +1,85 @@
-/* Operations and the links that carry them. The caller holds the domain's lock. */
+/*
+ * The data path: operations, and the connections that carry them. send_start() and receive_start()
+ * take the domain's lock. For everything else here, the caller holds it.
+ */
 #pragma once
 
 #include "plugins/ofi/objects.h"
 
 /* op.c */
 
-struct op *op_make(struct domain *domain);
+/* The slow path of op_new(): allocates and numbers another op. NULL if there is no memory. */
+struct ofi_op *op_grow_pool(struct ofi_domain *domain);
 
-/* NULL if there is no memory. `flags` are the call's, and `kind` is for its completion. */
-static inline struct op *op_new(struct domain *domain, struct ofi_endpoint *endpoint, uint64_t kind,
-                                uint64_t flags, void *context)
+/*
+ * Takes an op from the free list. `kind` becomes its completion's flags, and `flags` are those that
+ * the program passed. Returns NULL if there is no memory.
+ */
+static inline struct ofi_op *op_new(struct ofi_domain *domain, struct ofi_endpoint *endpoint,
+                                    uint64_t kind, uint64_t flags, void *context)
 {
-    struct op *op = STAILQ_FIRST(&domain->spare);
+    struct ofi_op *op = STAILQ_FIRST(&domain->free_ops);
 
     if (likely(op))
-        STAILQ_REMOVE_HEAD(&domain->spare, next);
-    else if (!(op = op_make(domain)))
+        STAILQ_REMOVE_HEAD(&domain->free_ops, next);
+    else if (!(op = op_grow_pool(domain)))
         return NULL;
     op->result = (struct fi_cq_tagged_entry){.op_context = context, .flags = kind};
     op->error = 0;
-    op->label = 0;
-    op->reports = flags & FI_COMPLETION;
-    op->is_kept = op->is_queued = op->discards = false;
+    op->window_tag = 0;
+    op->wants_completion = flags & FI_COMPLETION;
+    op->is_unexpected = op->is_queued = op->discards = false;
     op->endpoint = endpoint;
-    op->link = NULL;
-    op->whole = NULL;
+    op->conn = NULL;
+    op->multi_recv = NULL;
     return op;
 }
 
-static inline void op_free(struct domain *domain, struct op *op)
+/* Returns an op to the free list. */
+static inline void op_free(struct ofi_domain *domain, struct ofi_op *op)
 {
     if (unlikely(op->copy)) {
         free(op->copy);
         op->copy = NULL;
     }
     op->state = OP_FREE;
-    STAILQ_INSERT_HEAD(&domain->spare, op, next);
+    STAILQ_INSERT_HEAD(&domain->free_ops, op, next);
 }
 
-/* Gives it a `buffer` of its own, or is false. */
-static inline bool op_allocate(struct op *op, size_t bytes)
+/* Gives the op a bounce buffer. False if there is no memory. */
+static inline bool op_alloc_buffer(struct ofi_op *op, size_t bytes)
 {
-    op->room = bytes;
+    op->capacity = bytes;
     op->buffer = bytes <= sizeof op->small ? op->small : (op->copy = malloc(bytes));
     return op->buffer;
 }
 
+/* Counts a completion on the counter, if any, that is bound for that kind of operation. */
 static inline void endpoint_count(const struct ofi_endpoint *endpoint, uint64_t kind, int error)
 {
-    struct counter *counter = endpoint->counters[kind & FI_SEND   ? COUNTS_SENDS
-                                                 : kind & FI_RECV ? COUNTS_RECEIVES
-                                                 : kind & FI_READ ? COUNTS_READS
-                                                                  : COUNTS_WRITES];
+    struct ofi_counter *counter = endpoint->counters[kind & FI_SEND   ? COUNTS_SENDS
+                                                     : kind & FI_RECV ? COUNTS_RECEIVES
+                                                     : kind & FI_READ ? COUNTS_READS
+                                                                      : COUNTS_WRITES];
 
     if (unlikely(counter) && !(kind & FI_REMOTE_WRITE))
         ++*(error ? &counter->errors : &counter->successes);
 }
 
-/* Queues its completion, or frees it. `error` is 0 or one of libfabric's, negative. */
-static inline void op_complete(struct domain *domain, struct op *op, int error)
+/*
+ * Completes an op: counts it, and queues it in its endpoint's CQ, or frees it if no entry is
+ * wanted. `error` is 0 or a negative libfabric error.
+ */
+static inline void op_complete(struct ofi_domain *domain, struct ofi_op *op, int error)
 {
     struct ofi_endpoint *endpoint = op->endpoint;
     struct ofi_cq *cq = NULL;
 
     if (likely(endpoint)) {
         endpoint_count(endpoint, op->result.flags, error);
-        cq = op->result.flags & (FI_RECV | FI_REMOTE_WRITE) ? endpoint->receiving.cq
-                                                            : endpoint->sending.cq;
+        cq = op->result.flags & (FI_RECV | FI_REMOTE_WRITE) ? endpoint->rx.cq : endpoint->tx.cq;
     }
-    if (!cq || (!op->reports && !error)) {
+    if (!cq || (!op->wants_completion && !error)) {
         op_free(domain, op);
         return;
     }
@@ -77,52 +88,57 @@ static inline void op_complete(struct domain *domain, struct op *op, int error)
     STAILQ_INSERT_TAIL(&cq->completions, op, next);
 }
 
-static inline uint64_t op_cookie(const struct op *op)
+/* The cookie by which the window's events name an op. */
+static inline uint64_t op_cookie(const struct ofi_op *op)
 {
     return op->number;
 }
 
 /*
- * btl/ofi notices only errors in a completion queue. It retries a refused send for ever, and its
- * receives name no peer. So under it, this queues an error that belongs to no operation.
+ * Open MPI's btl/ofi notices only errors in a completion queue. It retries a refused send for ever,
+ * and its receives name no peer. So if the domain serves btl/ofi, this gives each endpoint an error
+ * completion that belongs to no operation.
  */
-void domain_report_to_btl(struct domain *domain, int error) __attribute__((cold));
+void domain_report_to_btl(struct ofi_domain *domain, int error) __attribute__((cold));
 
-/* link.c */
+/* conn.c */
 
 #define NO_OP_COOKIE UINT64_MAX
 
-/* NULL if there is no memory. */
-struct ofi_link *link_to(struct domain *domain, shfi_address address);
-int link_connect(struct domain *domain, struct ofi_link *link);
+/* Finds or creates the connection to a window, without opening it. NULL if there is no memory. */
+struct ofi_conn *conn_get(struct ofi_domain *domain, shfi_address address);
 
-/* Fails all that is under way on it, and all that follows. */
-void link_fail(struct domain *domain, struct ofi_link *link, int error);
+/* The slow path of conn_ready(): opens the peer, or returns the connection's error. */
+int conn_connect(struct ofi_domain *domain, struct ofi_conn *conn);
 
-/* The link has a peer if this gives 0. */
-static inline int link_ready(struct domain *domain, struct ofi_link *link)
+/* Closes the connection. Operations in progress on it fail with `error`, and so do later ones. */
+void conn_fail(struct ofi_domain *domain, struct ofi_conn *conn, int error);
+
+/* Opens the connection if need be. If this returns 0, conn->peer is valid. */
+static inline int conn_ready(struct ofi_domain *domain, struct ofi_conn *conn)
 {
-    return likely(link->peer) ? 0 : link_connect(domain, link);
+    return likely(conn->peer) ? 0 : conn_connect(domain, conn);
 }
 
 /*
- * Posts bytes that the peer will wait for. False if there is no memory, and then the link has
- * failed. If the peer has gone, its last event will fail the link, after all that it had sent.
+ * Posts a message that the peer will wait for, so it must not be lost silently. If there is no
+ * memory, this fails the connection and returns false. If the peer has gone, SHFI_EVENT_GONE will
+ * fail the connection later, once everything that the peer sent has been received.
  */
-bool link_post(struct domain *domain, struct ofi_link *link, uint32_t label, const void *data,
-               size_t length, const struct op *op);
+bool conn_post(struct ofi_domain *domain, struct ofi_conn *conn, uint32_t window_tag,
+               const void *data, size_t length, const struct ofi_op *op);
 
-/* Sends a heading by itself, now or later. If it cannot, the link fails. */
-void link_tell(struct domain *domain, struct ofi_link *link, uint32_t label,
-               struct ofi_heading heading);
+/* Sends a message that is only a header, or queues it. If it cannot, the connection fails. */
+void conn_send_control(struct ofi_domain *domain, struct ofi_conn *conn, uint32_t window_tag,
+                       struct ofi_header header);
 
-/* Polls the window, for up to timeout_ms. True if anything happened. */
-bool domain_progress(struct domain *domain, int timeout_ms);
+/* Polls the window for up to timeout_ms, and handles its events. True if there were any. */
+bool domain_progress(struct ofi_domain *domain, int timeout_ms);
 
 /* send.c */
 
-/* A send, a receive or a one-sided operation, as the program gave it. */
-struct ofi_call {
+/* The arguments of any form of fi_send() or fi_recv(), tagged or not. */
+struct ofi_msg_args {
     const struct iovec *iov;
     size_t iov_count;
     fi_addr_t address;
@@ -134,30 +150,44 @@ struct ofi_call {
     uint64_t data;
 };
 
-#define WANTS_RECEIPT (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
+/* The completion levels for which a send needs an ACK from its receiver. */
+#define ACKED_COMPLETIONS (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
 
-/* A flag of ours, for fi_inject() and its like: there will be no completion and no more progress.
+/*
+ * The provider's own flag for fi_inject() and its variants. They generate no completion, and the
+ * program may never call for progress afterwards.
  */
-#define SENDS_AT_ONCE (UINT64_C(1) << 60)
+#define INJECT_CALL (UINT64_C(1) << 60)
 
-ssize_t send_start(struct ofi_endpoint *endpoint, const struct ofi_call *call);
+/* Starts any send. Returns 0 or a negative libfabric error. */
+ssize_t send_start(struct ofi_endpoint *endpoint, const struct ofi_msg_args *args);
 
-/* These take a window's events. False if the peer has broken the protocol. */
-bool send_take_answer(struct domain *domain, struct ofi_link *link, enum ofi_kind kind,
-                      const struct ofi_heading *heading);
-void send_has_left(struct domain *domain, struct op *op);
+/* Handles a CTS, an ACK or a NACK. False if the peer has broken the protocol. */
+bool send_handle_reply(struct ofi_domain *domain, struct ofi_conn *conn, enum ofi_kind kind,
+                       const struct ofi_header *header);
+
+/* Handles SHFI_EVENT_SENT: completes the op, unless it must still wait for its ACK. */
+void send_handle_sent(struct ofi_domain *domain, struct ofi_op *op);
 
 /* receive.c */
 
-ssize_t receive_start(struct ofi_endpoint *endpoint, const struct ofi_call *call);
-bool receive_take(struct domain *domain, struct ofi_link *link, const struct shfi_event *event);
+/* Posts any receive. Returns 0 or a negative libfabric error. */
+ssize_t receive_start(struct ofi_endpoint *endpoint, const struct ofi_msg_args *args);
 
-/* For a receive or a kept message in any state. */
-void receive_fail(struct domain *domain, struct op *op, int error);
+/*
+ * Handles an arriving message, or a piece of one, other than a CTS, an ACK or a NACK. False if the
+ * peer has broken the protocol, or there is no memory.
+ */
+bool receive_handle_message(struct ofi_domain *domain, struct ofi_conn *conn,
+                            const struct shfi_event *event);
 
-/* For a kept message whose endpoint is closing. */
-void receive_drop_kept(struct domain *domain, struct op *op);
+/* Fails a receive, or drops an unexpected message, whatever its state. */
+void receive_fail(struct ofi_domain *domain, struct ofi_op *op, int error);
+
+/* Drops an unexpected message whose endpoint is closing. An RTS is answered with a NACK. */
+void receive_drop_unexpected(struct ofi_domain *domain, struct ofi_op *op);
 
 /* rma.c */
 
-void rma_is_done(struct domain *domain, struct op *op, int status);
+/* Handles SHFI_EVENT_DONE: completes an RMA or atomic operation. */
+void rma_handle_done(struct ofi_domain *domain, struct ofi_op *op, int status);

@@ -1,4 +1,6 @@
-/* Debian's ompi/op/op.h includes this header, which it does not ship. Only Fortran's calls use it.
+/*
+ * A substitute for a header that ompi/op/op.h includes but Debian does not ship. Only Fortran's
+ * calls use it.
  */
 #pragma once
 
