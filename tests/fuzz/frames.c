@@ -41,9 +41,9 @@ static void forge(struct world *world, unsigned to, const uint8_t *frame, size_t
 
 /* Windows that take any call, drop what they are sent, and send what the tape says. */
 
-static void attach(struct mirror *mirror)
+static void attach_proxy(struct proxy_channel *proxy)
 {
-    struct channel *channel = &mirror->channel;
+    struct channel *channel = &proxy->channel;
     const int file =
         memory_create_sparse(&channel->memory, "fuzz", channel_footprint(&channel->conn),
                              lanes_footprint(&channel->conn));
@@ -54,21 +54,21 @@ static void attach(struct mirror *mirror)
     channel->state = CHANNEL_OPEN;
 }
 
-static void call_window(void *owner, struct mirror *mirror)
+static void connect_to_window(void *owner, struct proxy_channel *proxy)
 {
-    attach(mirror);
-    relay_opened(mirror);
+    attach_proxy(proxy);
+    relay_opened(proxy);
 }
 
-static void answer_window(void *owner, struct mirror *mirror, enum conn_status status)
+static void reply_to_window(void *owner, struct proxy_channel *proxy, enum conn_status status)
 {
     if (!status)
-        attach(mirror);
+        attach_proxy(proxy);
 }
 
-static void release_window(void *owner, struct mirror *mirror, enum conn_status status)
+static void release_window(void *owner, struct proxy_channel *proxy, enum conn_status status)
 {
-    channel_unmap(&mirror->channel);
+    channel_unmap(&proxy->channel);
 }
 
 static void ignore_event(void *owner, struct hub_event event)
@@ -76,9 +76,9 @@ static void ignore_event(void *owner, struct hub_event event)
 }
 
 /* The window's end of a FIFO is where the hub's has got to. */
-static void act_as_window(struct mirror *mirror)
+static void act_as_window(struct proxy_channel *proxy)
 {
-    struct channel *channel = &mirror->channel;
+    struct channel *channel = &proxy->channel;
     const enum fifo_role role = tape_below(choices, CHANNEL_FIFOS);
     const struct consumer *in = &channel->in[role];
     struct producer out = fifo_producer((void *)in->ring, in->lines, in->consumed);
@@ -93,27 +93,27 @@ static void act_as_window(struct mirror *mirror)
     if (tape_below(choices, 64) == 1) {
         channel->state = CHANNEL_ENDED;
         channel->status = CONN_CLOSED;
-        relay_ended(mirror);
+        relay_ended(proxy);
     }
 }
 
-static void take_turn(struct host *host)
+static void on_tick(struct sim_host *host)
 {
     struct relay *relay = host->relay;
 
-    for (unsigned id = 0, left = relay->mirror_count; left; id++) {
-        struct mirror *mirror = relay->by_id[id];
+    for (unsigned id = 0, left = relay->proxy_count; left; id++) {
+        struct proxy_channel *proxy = relay->by_id[id];
 
-        if (!mirror)
+        if (!proxy)
             continue;
         left--;
-        if (mirror->state == MIRROR_OPEN && mirror->channel.state == CHANNEL_OPEN)
-            act_as_window(mirror);
-        relay_pump(mirror);
+        if (proxy->state == PROXY_OPEN && proxy->channel.state == CHANNEL_OPEN)
+            act_as_window(proxy);
+        relay_pump(proxy);
     }
 }
 
-static void place_call(struct world *world)
+static void request_connection(struct world *world)
 {
     const unsigned from = tape_below(choices, HOSTS), to = (from + 1) % HOSTS;
     const uint64_t incarnation = UINT64_C(1) << ADDRESS_NUMBER_BITS;
@@ -122,10 +122,10 @@ static void place_call(struct world *world)
                                             1,
                                             {7, 7, 7},
                                             tape_below(choices, 2)};
-    struct mirror *mirror;
+    struct proxy_channel *proxy;
 
     world->hosts[from].relay->now = world->now;
-    relay_call(world->hosts[from].relay, &request, &mirror);
+    relay_connect(world->hosts[from].relay, &request, &proxy);
 }
 
 /* They overtake the frames that they were made from. */
@@ -135,14 +135,15 @@ static void deliver_forgeries(struct world *world)
         const struct forgery forgery = forgeries[--forgery_count];
 
         relay_input(world->hosts[forgery.to].relay, forgery.frame, forgery.size,
-                    (struct path){1 + tape_below(choices, HOSTS), 0});
+                    (struct next_hop){1 + tape_below(choices, HOSTS), 0});
         free(forgery.frame);
     }
 }
 
 void fuzz_frames(struct tape *tape)
 {
-    static const struct relay_ops ops = {call_window, answer_window, release_window, ignore_event};
+    static const struct relay_ops ops = {connect_to_window, reply_to_window, release_window,
+                                         ignore_event};
     struct world *world = world_new((struct world_rules){.hosts = HOSTS,
                                                          .mtu = MTU,
                                                          .route = tape_below(tape, 4),
@@ -152,18 +153,18 @@ void fuzz_frames(struct tape *tape)
 
     choices = tape;
     world->tap = forge;
-    world->take_turn = take_turn;
+    world->on_tick = on_tick;
     for (unsigned host = 0; host < HOSTS; host++)
         world->hosts[host].relay->ops = &ops;
-    place_call(world);
+    request_connection(world);
     for (int step = 0; tape->left && step < MOST_STEPS; step++) {
         const size_t choice = tape_below(tape, 32);
 
         if (choice == 1)
-            place_call(world);
+            request_connection(world);
         if (choice == 2)
             world->now += tape_length(tape, WORLD_DEAD_AFTER / WORLD_TICK) * WORLD_TICK;
-        world_settle(world, WORLD_TICK);
+        world_run_for(world, WORLD_TICK);
         deliver_forgeries(world);
     }
     world->tap = NULL;

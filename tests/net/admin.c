@@ -109,7 +109,7 @@ Test(commands, a_port_closes_and_opens_again)
     cr_assert_null(strstr(sh("shfi stat").out, "Problems"));
 }
 
-Test(commands, a_queue_is_its_owners_alone_and_goes_with_it)
+Test(commands, only_its_owner_can_use_a_queue_and_it_is_freed_when_the_owner_disconnects)
 {
     struct mailbox other;
 
@@ -160,12 +160,12 @@ Test(commands, a_client_that_never_reads_holds_up_nobody)
 {
     const struct command_message message = {.opcode = HUB_QUERY_ADAPTER};
     const struct command_data nothing = {0};
-    struct mailbox deaf;
+    struct mailbox non_reader;
 
     start_hub();
-    assert_ok(mailbox_open(&deaf, &folder, FOLDER_HUB));
+    assert_ok(mailbox_open(&non_reader, &folder, FOLDER_HUB));
     for (int refusals = 0; refusals < 100;) {
-        refusals += command_message_send(deaf.socket, message, &nothing) == -EAGAIN;
+        refusals += command_message_send(non_reader.socket, message, &nothing) == -EAGAIN;
         assert_ok(run_command(&mailbox, HUB_NOP, 0, 0));
     }
 }
@@ -202,25 +202,25 @@ Test(commands, no_bytes_from_a_client_harm_the_hub)
     }
 }
 
-#define AS_STRANGER "setpriv --reuid 4242 --regid 4242 "
+#define AS_OTHER_USER "setpriv --reuid 4242 --regid 4242 "
 
 Test(commands, as_root_the_folder_decides_who_is_admitted_and_the_rest_are_counted)
 {
     need_root("run programs as another user");
-    if (sh(AS_STRANGER "--clear-groups shfi --version").status)
+    if (sh(AS_OTHER_USER "--clear-groups shfi --version").status)
         cr_skip_test("cannot run shfi as another user");
     start_hub();
     assert_succeeds(sh("chgrp 4243 . && chmod 775 . && chmod 644 fabric.ini"));
-    assert_contains(sh(AS_STRANGER "--clear-groups shfi stat").out, "admits only users who may");
+    assert_contains(sh(AS_OTHER_USER "--clear-groups shfi stat").out, "admits only users who may");
     cr_assert_eq(query_hub().refused_users, 1);
     /* The build may be in a folder that the stranger cannot enter. */
     assert_succeeds(sh("install \"$(command -v rank)\" \"$BUILD/lib/libshfi.so.0\" ."));
-    assert_contains(sh(AS_STRANGER "--clear-groups env LD_LIBRARY_PATH=. SHFI_CONFIG=fabric.ini "
-                                   "SHFI_HOST=a ./rank")
+    assert_contains(sh(AS_OTHER_USER "--clear-groups env LD_LIBRARY_PATH=. SHFI_CONFIG=fabric.ini "
+                                     "SHFI_HOST=a ./rank")
                         .err,
                     "cannot write to the fabric's folder");
     for (uint64_t end = now_ns() + WAIT_MS * MILLISECOND; query_hub().refused_users < 2;)
         cr_assert_lt(now_ns(), end);
-    assert_contains(sh(AS_STRANGER "--groups 4243 shfi stat").out, "daemon");
-    assert_contains(sh(AS_STRANGER "--groups 4243 shfi capture x").err, "only root, or the user");
+    assert_contains(sh(AS_OTHER_USER "--groups 4243 shfi stat").out, "daemon");
+    assert_contains(sh(AS_OTHER_USER "--groups 4243 shfi capture x").err, "only root, or the user");
 }

@@ -28,7 +28,7 @@ Test(fabrics, mpirun_needs_no_file_and_no_capability)
     assert_every_benchmark(on_hosts(4, "", EVERY_BENCHMARK("")), "\"link\": \"udp\"");
 }
 
-Test(fabrics, a_launched_job_keeps_its_promises_on_a_lossy_network)
+Test(fabrics, a_launched_job_is_correct_on_a_lossy_network)
 {
     assert_lines(on_hosts(3, "LOSS=2 MTU=9000",
                           "launch 2 rank all-to-all rumours updates computing collectives"),
@@ -109,7 +109,7 @@ Test(fabrics, a_killed_hub_or_a_cut_is_an_error_and_a_restarted_hub_rejoins)
     assert_lines(outcome, "passed", 2);
 }
 
-Test(fabrics, a_rank_that_computes_for_longer_than_the_time_out_is_not_dead)
+Test(fabrics, a_rank_that_computes_for_longer_than_the_timeout_is_not_dead)
 {
     assert_lines(on_hosts(2, "NAP=3 FABRIC='timeout = 1'",
                           "shfi run -n 2 bash -c 'on $SHFI_RANK rank naps collectives'"),
@@ -136,7 +136,7 @@ Test(fabrics, cutting_one_of_two_striped_ports_loses_nothing)
                  "passed", 2);
 }
 
-Test(fabrics, a_path_with_a_smaller_mtu_is_named_as_that)
+Test(fabrics, a_path_with_a_smaller_mtu_is_reported_as_an_mtu_error)
 {
     struct outcome outcome = on_hosts(2, "MTU=9000 FABRIC='timeout = 1'",
                                       "nft 'add table bridge small; add chain bridge small wire { "
@@ -148,7 +148,7 @@ Test(fabrics, a_path_with_a_smaller_mtu_is_named_as_that)
     assert_contains(outcome.err, "lower the fabric's MTU");
 }
 
-Test(fabrics, a_small_mtu_on_a_hosts_own_cable_is_named_too)
+Test(fabrics, a_small_mtu_on_a_hosts_own_cable_is_reported_as_an_mtu_error)
 {
     struct outcome outcome =
         on_hosts(2, "MTU=9000 FABRIC='timeout = 1'",

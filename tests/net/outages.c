@@ -33,7 +33,7 @@ Test(outages, a_launched_job_outlasts_a_stopped_rank_and_a_cut_of_more_than_4_se
                  "passed", 3);
 }
 
-Test(outages, a_job_that_is_suspended_whole_outlasts_any_time_out)
+Test(outages, a_job_whose_ranks_are_all_suspended_outlasts_any_timeout)
 {
     assert_lines(on_hosts(2, "SHFI_TIMEOUT=1",
                           LAUNCH_TALKERS
@@ -43,7 +43,7 @@ Test(outages, a_job_that_is_suspended_whole_outlasts_any_time_out)
 }
 
 /* Only rank 0 has the variable, and it is rank 1 that has to give up. */
-Test(outages, one_ranks_time_out_holds_on_every_host)
+Test(outages, one_ranks_timeout_holds_on_every_host)
 {
     struct outcome outcome =
         on_hosts(2, KEEP_GOING,
@@ -73,7 +73,7 @@ Test(outages, a_killed_rank_is_an_error_at_once_when_its_port_is_closed)
 }
 
 /* The message is accepted while the far hub is stopped, and that hub is then killed. */
-Test(outages, a_close_fails_if_the_far_hub_was_killed_before_it_had_everything)
+Test(outages, a_close_fails_if_the_remote_hub_was_killed_before_it_had_everything)
 {
     struct outcome outcome = on_hosts(
         2, "ADDRESSES=1 FABRIC='transport = udp\\ntimeout = 1000'",
@@ -102,7 +102,7 @@ Test(outages, a_firewall_is_named_when_the_job_is_joined)
     assert_contains(outcome.err, "let UDP through the firewall");
 }
 
-Test(outages, a_small_mtu_is_named_long_before_a_launched_jobs_time_out)
+Test(outages, a_small_mtu_is_reported_long_before_a_launched_jobs_timeout)
 {
     struct outcome outcome = on_hosts(
         2, KEEP_GOING,
@@ -153,7 +153,7 @@ static void lose_the_embedded_hubs(const char *settings, const char *ending)
     free(script);
 }
 
-Test(outages, another_process_takes_over_an_embedded_hub_whose_own_has_ended)
+Test(outages, another_process_takes_over_an_embedded_hub_when_its_process_ends)
 {
     lose_the_embedded_hubs("", "touch stop");
     lose_the_embedded_hubs("", "kill -9 $(cat holder0 holder1)");

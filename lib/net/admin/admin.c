@@ -18,23 +18,24 @@ void admin_report(struct admin_server *admin, struct hub_report *report)
     report->bad_commands = admin->server.bad_commands;
 }
 
-const struct hub_config *admin_far_host(const struct admin_server *admin, struct command *command)
+const struct hub_config *admin_remote_host(const struct admin_server *admin,
+                                           struct command *command)
 {
     const struct config *config = admin->hub->config;
     char name[2 * HOST_NAME_BYTES];
     uint64_t isr;
 
     snprintf(name, sizeof name, "%.*s", (int)command->in.bytes, (const char *)command->in.box);
-    const struct hub_config *station = config_host(config, name);
+    const struct hub_config *hub_config = config_host(config, name);
 
-    if (!station && parse_whole(name, 0, UINT32_MAX / WINDOWS_PER_ISR, &isr))
-        station = config_find_hub(config, hub_id(isr, 0));
-    if (!station)
+    if (!hub_config && parse_whole(name, 0, UINT32_MAX / WINDOWS_PER_ISR, &isr))
+        hub_config = config_find_hub(config, hub_id(isr, 0));
+    if (!hub_config)
         command_refuse(command, COMMAND_BAD_PARAMETER, "the hub's fabric has no host '%s'", name);
-    else if (hub_isr(station->id) == config_isr(config))
+    else if (hub_isr(hub_config->id) == config_isr(config))
         command_refuse(command, COMMAND_BAD_PARAMETER, "'%s' is this host: name another", name);
     else
-        return station;
+        return hub_config;
     return NULL;
 }
 
@@ -97,17 +98,17 @@ static enum command_status sense_link(struct shard *shard, uint32_t id, struct c
 {
     if (shard->stopped)
         return command_refuse(command, COMMAND_BAD_STATE, "the hub has stopped");
-    struct neighbour *neighbour = relay_neighbour(&shard->relay, id);
+    struct remote_hub *remote = relay_remote_hub(&shard->relay, id);
     struct link_report report;
 
-    if (!neighbour)
+    if (!remote)
         return command_refuse(command, COMMAND_INTERNAL_ERROR, "the hub is out of memory");
-    const struct link *link = &neighbour->link;
+    const struct link *link = &remote->link;
 
     if (!command->deadline) {
         command->memo = link->counters.pongs;
         shard_read_clock(shard);
-        relay_hail(neighbour);
+        relay_connect_or_ping(remote);
         shard_run(shard);
     }
     if (link->state == LINK_UP && link->counters.pongs != command->memo) {
@@ -120,19 +121,19 @@ static enum command_status sense_link(struct shard *shard, uint32_t id, struct c
         command->again_at = now_ns() + MILLISECOND; /* a pong is not an event */
         return COMMAND_LATER;
     }
-    inspect_link(neighbour, &report);
+    inspect_link(remote, &report);
     command_append(command, &report, sizeof report);
     return COMMAND_GOOD;
 }
 
 static enum command_status sense_host(struct command_table *table, struct command *command)
 {
-    const struct hub_config *station = admin_far_host(table->context, command);
+    const struct hub_config *hub_config = admin_remote_host(table->context, command);
     struct hub *hub = hub_of(table);
 
-    if (!station)
+    if (!hub_config)
         return COMMAND_BAD_PARAMETER;
-    unsigned isr = hub_isr(station->id);
+    unsigned isr = hub_isr(hub_config->id);
     struct shard *shard = &hub->shards[isr % hub->shard_count];
 
     shard_lock(shard);

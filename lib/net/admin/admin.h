@@ -14,8 +14,8 @@ struct admin_server {
     struct hub *hub;
     struct command_table table;
     struct server server;
-    LIST_HEAD(, queue) queues; /* changes only while the hub is frozen */
-    bool detached;             /* and so does this */
+    LIST_HEAD(, admin_queue) queues; /* changes only while the hub is frozen */
+    bool detached;                   /* and so does this */
     atomic_uint queue_count;
     LIST_ENTRY(admin_server) entry; /* telemetry's */
 };
@@ -29,7 +29,8 @@ void admin_close(struct admin_server *admin);
 void admin_report(struct admin_server *admin, struct hub_report *report);
 
 /* The other host that the in box names, by name or ISR. Otherwise NULL, and the cause is left. */
-const struct hub_config *admin_far_host(const struct admin_server *admin, struct command *command);
+const struct hub_config *admin_remote_host(const struct admin_server *admin,
+                                           struct command *command);
 
 /* queues.c */
 

@@ -3,7 +3,7 @@
 #include <arpa/inet.h>
 #include <unistd.h>
 
-#define SAY(member, ...) snprintf(member, sizeof(member), __VA_ARGS__)
+#define SET_TEXT(member, ...) snprintf(member, sizeof(member), __VA_ARGS__)
 
 struct host_name {
     char text[REPORT_NAME_BYTES];
@@ -12,13 +12,13 @@ struct host_name {
 /* A frame with the wrong key can claim any id. */
 static struct host_name host_name(const struct config *config, uint32_t id)
 {
-    const struct hub_config *station = config_find_hub(config, id);
+    const struct hub_config *hub_config = config_find_hub(config, id);
     struct host_name name;
 
-    if (station)
-        SAY(name.text, "%s", station->name);
+    if (hub_config)
+        SET_TEXT(name.text, "%s", hub_config->name);
     else
-        SAY(name.text, "ISR %u", hub_isr(id));
+        SET_TEXT(name.text, "ISR %u", hub_isr(id));
     return name;
 }
 
@@ -67,12 +67,12 @@ void inspect_hub(struct hub *hub, struct hub_report *report)
                                   .lcores = hub->shard_count,
                                   .ports = hub->ports.count,
                                   .mtu = config->ports.mtu};
-    SAY(report->host, "%s", host_name(config, config->id).text);
-    SAY(report->role, "%s",
-        hub->role == HUB_DAEMON ? "daemon"
-        : config->launched      ? "rank"
-                                : "embedded");
-    SAY(report->transport, "%s", config->ports.udp_port ? "udp" : "raw");
+    SET_TEXT(report->host, "%s", host_name(config, config->id).text);
+    SET_TEXT(report->role, "%s",
+             hub->role == HUB_DAEMON ? "daemon"
+             : config->launched      ? "rank"
+                                     : "embedded");
+    SET_TEXT(report->transport, "%s", config->ports.udp_port ? "udp" : "raw");
     hub_count(hub, &report->counters);
     for (struct shard *shard = hub->shards; shard < hub->shards + hub->shard_count; shard++) {
         shard_lock(shard);
@@ -95,8 +95,8 @@ bool inspect_port(struct hub *hub, uint64_t index, struct port_report *report)
     hub_freeze(hub);
     *report = (struct port_report){
         .port = index, .sent = port->sent, .received = port->received, .dropped = port->dropped};
-    SAY(report->state, "%s", port_state(port));
-    SAY(report->device, "%s", port->plan.device);
+    SET_TEXT(report->state, "%s", port_state(port));
+    SET_TEXT(report->device, "%s", port->plan.device);
     if (hub->ports.udp_port)
         inet_ntop(AF_INET, &port->plan.address, report->address, sizeof report->address);
     else
@@ -105,56 +105,57 @@ bool inspect_port(struct hub *hub, uint64_t index, struct port_report *report)
     return true;
 }
 
-static void describe_way(const struct neighbour *neighbour, struct link_report *report)
+static void describe_path(const struct remote_hub *remote, struct link_report *report)
 {
-    const struct link *link = &neighbour->link;
-    const struct way *way = &link->ways[link->way];
+    const struct link *link = &remote->link;
+    const struct path *path = &link->paths[link->active_path];
     bool striping = link->route == ROUTE_DIRECT_STRIPED;
     const char *lead = "port ";
 
     if (link->state != LINK_UP)
         return;
-    if (way->via != HUB_NONE) {
-        SAY(report->way, "via %s", host_name(neighbour->relay->config, way->via).text);
+    if (path->via != HUB_NONE) {
+        SET_TEXT(report->way, "via %s", host_name(remote->relay->config, path->via).text);
         return;
     }
-    for (const struct way *one = link->ways; one < link->ways + LINK_DIRECT_WAYS; one++) {
+    for (const struct path *one = link->paths; one < link->paths + LINK_DIRECT_PATHS; one++) {
         size_t used = strlen(report->way);
 
-        if (one == way || (striping && way_works(one))) {
-            snprintf(report->way + used, sizeof report->way - used, "%s%u", lead, one->path.port);
+        if (one == path || (striping && path_works(one))) {
+            snprintf(report->way + used, sizeof report->way - used, "%s%u", lead,
+                     one->next_hop.port);
             lead = "+";
         }
     }
 }
 
-void inspect_link(const struct neighbour *neighbour, struct link_report *report)
+void inspect_link(const struct remote_hub *remote, struct link_report *report)
 {
     static const char *const states[] = {[LINK_DOWN] = "down",
-                                         [LINK_CALLING] = "calling",
+                                         [LINK_CONNECTING] = "calling",
                                          [LINK_PROVING] = "proving",
                                          [LINK_UP] = "up"};
     static const char *const routes[] = {[ROUTE_DIRECT] = "direct",
                                          [ROUTE_INDIRECT] = "via",
                                          [ROUTE_DIRECT_STRIPED] = "striped",
                                          [ROUTE_INDIRECT_STRIPED] = "auto"};
-    const struct link *link = &neighbour->link;
-    const struct mirror *mirror;
+    const struct link *link = &remote->link;
+    const struct proxy_channel *proxy;
 
     *report = (struct link_report){.id = link->id,
-                                   .round_trip_ns = link->tx.pace.round_trip,
+                                   .round_trip_ns = link->tx.congestion.srtt,
                                    .ping_ns = link->counters.ping_ns,
-                                   .window = link->tx.pace.window,
+                                   .window = link->tx.congestion.cwnd,
                                    .in_flight = link->tx.in_flight,
                                    .sent = link->counters.sent,
                                    .received = link->counters.received,
                                    .resent = link->counters.resent};
-    SAY(report->host, "%s", host_name(neighbour->relay->config, link->id).text);
-    SAY(report->state, "%s", states[link->state]);
-    SAY(report->route, "%s", routes[link->route]);
-    SAY(report->last_loss, "%s", loss_name(neighbour->last_loss));
-    describe_way(neighbour, report);
-    LIST_FOREACH (mirror, &neighbour->mirrors, entry)
+    SET_TEXT(report->host, "%s", host_name(remote->relay->config, link->id).text);
+    SET_TEXT(report->state, "%s", states[link->state]);
+    SET_TEXT(report->route, "%s", routes[link->route]);
+    SET_TEXT(report->last_loss, "%s", loss_name(remote->last_loss));
+    describe_path(remote, report);
+    LIST_FOREACH (proxy, &remote->proxies, entry)
         report->channels++;
 }
 
@@ -163,15 +164,15 @@ bool inspect_next_link(struct hub *hub, uint64_t *cursor, struct link_report *re
     uint64_t least = UINT64_MAX;
 
     for (unsigned i = 0; i < hub->shard_count; i++) {
-        const struct neighbour *neighbour, *best = NULL;
+        const struct remote_hub *remote, *best = NULL;
 
         shard_lock(&hub->shards[i]);
-        SLIST_FOREACH (neighbour, &hub->shards[i].relay.neighbours, entry) {
-            uint64_t place = link_cursor(neighbour->link.id) + i;
+        SLIST_FOREACH (remote, &hub->shards[i].relay.remotes, entry) {
+            uint64_t position = link_cursor(remote->link.id) + i;
 
-            if (place >= *cursor && place < least) {
-                least = place;
-                best = neighbour;
+            if (position >= *cursor && position < least) {
+                least = position;
+                best = remote;
             }
         }
         if (best)
@@ -195,18 +196,18 @@ void inspect_event(const struct config *config, const struct hub_event *event,
     const char *why = event->status ? conn_status_name(event->status) : NULL;
 
     *report = (struct event_report){.time_ns = wall_clock_ns()};
-    SAY(report->event, "%s", names[event->kind]);
-    SAY(report->host, "%s", host_name(config, event->hub).text);
+    SET_TEXT(report->event, "%s", names[event->kind]);
+    SET_TEXT(report->host, "%s", host_name(config, event->hub).text);
     if (event->kind == EVENT_LINK_UP && event->via != HUB_NONE)
-        SAY(report->detail, "via %s", host_name(config, event->via).text);
+        SET_TEXT(report->detail, "via %s", host_name(config, event->via).text);
     else if (event->kind == EVENT_LINK_UP)
-        SAY(report->detail, "direct");
+        SET_TEXT(report->detail, "direct");
     else if (event->kind == EVENT_LINK_DOWN)
-        SAY(report->detail, "%s", loss_name(event->status));
+        SET_TEXT(report->detail, "%s", loss_name(event->status));
     else if (event->kind == EVENT_WRONG_KEY)
-        SAY(report->detail, "its handshake was made with another key");
+        SET_TEXT(report->detail, "its handshake was made with another key");
     else
-        SAY(report->detail, "windows %u:%u and %u:%u%s%s", address_isr(event->near_window),
-            address_window(event->near_window), address_isr(event->far_window),
-            address_window(event->far_window), why ? ": one " : "", why ? why : "");
+        SET_TEXT(report->detail, "windows %u:%u and %u:%u%s%s", address_isr(event->near_window),
+                 address_window(event->near_window), address_isr(event->far_window),
+                 address_window(event->far_window), why ? ": one " : "", why ? why : "");
 }

@@ -24,7 +24,7 @@ static inline uint64_t link_cursor(uint32_t id)
 }
 
 /* Needs the lock of the neighbour's shard. */
-void inspect_link(const struct neighbour *neighbour, struct link_report *report);
+void inspect_link(const struct remote_hub *remote, struct link_report *report);
 
 void inspect_event(const struct config *config, const struct hub_event *event,
                    struct event_report *report);

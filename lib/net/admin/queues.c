@@ -16,19 +16,20 @@ enum {
     ANY_ISR = -1,
 };
 
-struct queue {
+struct admin_queue {
     struct resource resource;
     struct rte_ring *words;
     _Atomic uint64_t dropped;
     atomic_bool awaited;
     atomic_uint events; /* a mask */
     int isr;            /* whose frames are captured */
-    LIST_ENTRY(queue) entry;
+    LIST_ENTRY(admin_queue) entry;
 };
 
 /* The hub's side. */
 
-static void put(struct admin_server *admin, struct queue *queue, const void *record, size_t bytes)
+static void enqueue_record(struct admin_server *admin, struct admin_queue *queue,
+                           const void *record, size_t bytes)
 {
     if (!rte_ring_mp_enqueue_bulk_elem(queue->words, record, WORD_BYTES, bytes / WORD_BYTES, NULL))
         queue->dropped++;
@@ -37,7 +38,7 @@ static void put(struct admin_server *admin, struct queue *queue, const void *rec
         server_wake(&admin->server);
 }
 
-static void take_event(void *context, const struct hub_event *event)
+static void enqueue_event(void *context, const struct hub_event *event)
 {
     static const unsigned classes[] = {[EVENT_LINK_UP] = EVENTS_LINK,
                                        [EVENT_LINK_DOWN] = EVENTS_LINK,
@@ -46,17 +47,18 @@ static void take_event(void *context, const struct hub_event *event)
                                        [EVENT_WRONG_KEY] = EVENTS_ERROR};
     struct admin_server *admin = context;
     struct event_report report;
-    struct queue *queue;
+    struct admin_queue *queue;
 
     inspect_event(admin->hub->config, event, &report);
     LIST_FOREACH (queue, &admin->queues, entry) {
         if (queue->events & classes[event->kind])
-            put(admin, queue, &report, sizeof report);
+            enqueue_record(admin, queue, &report, sizeof report);
     }
 }
 
 /* True for a link's frame that is from that host, for it, or on its way through it. */
-static bool concerns(const struct ports *ports, const uint8_t *frame, size_t length, unsigned isr)
+static bool frame_involves_host(const struct ports *ports, const uint8_t *frame, size_t length,
+                                unsigned isr)
 {
     size_t at = RTE_ETHER_HDR_LEN;
     size_t inner = ports->udp_port ? UDP_OVERHEAD_BYTES : 0;
@@ -68,14 +70,14 @@ static bool concerns(const struct ports *ports, const uint8_t *frame, size_t len
         return false;
     const uint8_t *link = frame + at + inner;
 
-    if (inner && !link_frame_is_sound(link, length - at - inner))
+    if (inner && !link_frame_is_valid(link, length - at - inner))
         return false; /* other IP traffic */
     return link_src_isr(link) == isr || link_dst_isr(link) == isr ||
            ((link_ticket(link) || link_forwarded(link)) && link_via_isr(link) == isr);
 }
 
-static void take_frame(void *context, unsigned port, bool outgoing, const void *frame,
-                       size_t length)
+static void capture_frame(void *context, unsigned port, bool outgoing, const void *frame,
+                          size_t length)
 {
     struct admin_server *admin = context;
     size_t kept = RTE_MIN(length, (size_t)CAPTURE_MOST_BYTES);
@@ -84,15 +86,16 @@ static void take_frame(void *context, unsigned port, bool outgoing, const void *
         struct captured_frame head;
         uint8_t bytes[CAPTURE_MOST_BYTES];
     } record;
-    struct queue *queue;
+    struct admin_queue *queue;
 
     record.head = (struct captured_frame){wall_clock_ns(), length, kept, port, outgoing};
     memcpy(record.bytes, frame, kept);
     memset(record.bytes + kept, 0, padded - kept);
     LIST_FOREACH (queue, &admin->queues, entry) {
         if (queue->resource.kind == RESOURCE_CAPTURE &&
-            (queue->isr == ANY_ISR || concerns(&admin->hub->ports, frame, length, queue->isr)))
-            put(admin, queue, &record, sizeof record.head + padded);
+            (queue->isr == ANY_ISR ||
+             frame_involves_host(&admin->hub->ports, frame, length, queue->isr)))
+            enqueue_record(admin, queue, &record, sizeof record.head + padded);
     }
 }
 
@@ -102,7 +105,7 @@ static void take_frame(void *context, unsigned port, bool outgoing, const void *
 static void set_hooks(struct admin_server *admin)
 {
     struct hub *hub = admin->hub;
-    const struct queue *queue;
+    const struct admin_queue *queue;
 
     hub->watcher = NULL;
     hub->ports.tap = NULL;
@@ -111,9 +114,9 @@ static void set_hooks(struct admin_server *admin)
         return;
     LIST_FOREACH (queue, &admin->queues, entry) {
         if (queue->resource.kind == RESOURCE_CAPTURE)
-            hub->ports.tap = take_frame;
+            hub->ports.tap = capture_frame;
         else
-            hub->watcher = take_event;
+            hub->watcher = enqueue_event;
     }
 }
 
@@ -125,10 +128,10 @@ void queues_detach(struct admin_server *admin)
     hub_thaw(admin->hub);
 }
 
-static void release(void *context, struct resource *resource)
+static void release_queue(void *context, struct resource *resource)
 {
     struct admin_server *admin = context;
-    struct queue *queue = (struct queue *)resource;
+    struct admin_queue *queue = (struct admin_queue *)resource;
 
     hub_freeze(admin->hub);
     LIST_REMOVE(queue, entry);
@@ -149,7 +152,7 @@ static enum command_status open_queue(struct command_table *table, struct comman
     if (resource_count(table, kind) >= most)
         return command_refuse(command, COMMAND_OVER_LIMIT, "the hub has %u such queues already",
                               most);
-    struct queue *queue = calloc(1, sizeof *queue);
+    struct admin_queue *queue = calloc(1, sizeof *queue);
     struct rte_ring *ring =
         aligned_alloc(RTE_CACHE_LINE_SIZE, rte_ring_get_memsize_elem(WORD_BYTES, words));
 
@@ -158,10 +161,10 @@ static enum command_status open_queue(struct command_table *table, struct comman
         free(ring);
         return command_refuse(command, COMMAND_INTERNAL_ERROR, "the hub is out of memory");
     }
-    *queue = (struct queue){.resource = {.kind = kind, .release = release},
-                            .words = ring,
-                            .events = events,
-                            .isr = isr};
+    *queue = (struct admin_queue){.resource = {.kind = kind, .release = release_queue},
+                                  .words = ring,
+                                  .events = events,
+                                  .isr = isr};
     admin->queue_count++;
     hub_freeze(admin->hub);
     LIST_INSERT_HEAD(&admin->queues, queue, entry);
@@ -179,7 +182,7 @@ enum command_status queue_open_events(struct command_table *table, struct comman
 
 enum command_status queue_map_events(struct command_table *table, struct command *command)
 {
-    struct queue *queue = (struct queue *)command->resource;
+    struct admin_queue *queue = (struct admin_queue *)command->resource;
 
     if (command->in.value > EVENTS_ALL || command->op_modifier > 1)
         return COMMAND_BAD_PARAMETER;
@@ -193,17 +196,17 @@ enum command_status queue_map_events(struct command_table *table, struct command
 
 enum command_status queue_open_capture(struct command_table *table, struct command *command)
 {
-    const struct hub_config *station = NULL;
+    const struct hub_config *hub_config = NULL;
 
-    if (command->in.bytes && !(station = admin_far_host(table->context, command)))
+    if (command->in.bytes && !(hub_config = admin_remote_host(table->context, command)))
         return COMMAND_BAD_PARAMETER;
     return open_queue(table, command, RESOURCE_CAPTURE, 0,
-                      station ? (int)hub_isr(station->id) : ANY_ISR);
+                      hub_config ? (int)hub_isr(hub_config->id) : ANY_ISR);
 }
 
 enum command_status queue_read(struct command_table *table, struct command *command)
 {
-    struct queue *queue = (struct queue *)command->resource;
+    struct admin_queue *queue = (struct admin_queue *)command->resource;
     /* Events come whole. A frame may be longer than a box. */
     size_t unit =
         queue->resource.kind == RESOURCE_EVENTS ? sizeof(struct event_report) : WORD_BYTES;
@@ -223,7 +226,7 @@ enum command_status queue_read(struct command_table *table, struct command *comm
 
 enum command_status queue_close(struct command_table *table, struct command *command)
 {
-    command->out.value = ((struct queue *)command->resource)->dropped;
+    command->out.value = ((struct admin_queue *)command->resource)->dropped;
     resource_free(table, command->resource);
     return COMMAND_GOOD;
 }

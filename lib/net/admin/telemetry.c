@@ -14,7 +14,8 @@
 static pthread_mutex_t admins_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, admin_server) admins;
 
-static int tell(struct rte_tel_data *data, const struct report_field *field, const void *report)
+static int add_report_fields(struct rte_tel_data *data, const struct report_field *field,
+                             const void *report)
 {
     rte_tel_data_start_dict(data);
     for (; field->name; field++) {
@@ -26,12 +27,12 @@ static int tell(struct rte_tel_data *data, const struct report_field *field, con
     return 0;
 }
 
-static int tell_hub(struct admin_server *admin, uint64_t unused, struct rte_tel_data *data)
+static int describe_hub(struct admin_server *admin, uint64_t unused, struct rte_tel_data *data)
 {
     struct hub_report report;
 
     admin_report(admin, &report);
-    return tell(data, hub_report_fields, &report);
+    return add_report_fields(data, hub_report_fields, &report);
 }
 
 static int list_ports(struct admin_server *admin, uint64_t unused, struct rte_tel_data *data)
@@ -42,12 +43,13 @@ static int list_ports(struct admin_server *admin, uint64_t unused, struct rte_te
     return 0;
 }
 
-static int tell_port(struct admin_server *admin, uint64_t index, struct rte_tel_data *data)
+static int describe_port(struct admin_server *admin, uint64_t index, struct rte_tel_data *data)
 {
     struct port_report report;
 
-    return inspect_port(admin->hub, index, &report) ? tell(data, port_report_fields, &report)
-                                                    : -EINVAL;
+    return inspect_port(admin->hub, index, &report)
+               ? add_report_fields(data, port_report_fields, &report)
+               : -EINVAL;
 }
 
 static int list_links(struct admin_server *admin, uint64_t first, struct rte_tel_data *data)
@@ -62,29 +64,29 @@ static int list_links(struct admin_server *admin, uint64_t first, struct rte_tel
     return 0;
 }
 
-static int tell_link(struct admin_server *admin, uint64_t id, struct rte_tel_data *data)
+static int describe_link(struct admin_server *admin, uint64_t id, struct rte_tel_data *data)
 {
     uint64_t cursor = link_cursor(id);
     struct link_report report;
 
     if (!inspect_next_link(admin->hub, &cursor, &report) || report.id != id)
         return -EINVAL;
-    return tell(data, link_report_fields, &report);
+    return add_report_fields(data, link_report_fields, &report);
 }
 
-static const struct topic {
+static const struct telemetry_command {
     const char *name;
-    int (*answer)(struct admin_server *admin, uint64_t number, struct rte_tel_data *data);
+    int (*handler)(struct admin_server *admin, uint64_t number, struct rte_tel_data *data);
     const char *help;
-} topics[] = {
-    {"/shfi/hub", tell_hub, "Returns the hub's counters. Takes no parameters"},
+} commands[] = {
+    {"/shfi/hub", describe_hub, "Returns the hub's counters. Takes no parameters"},
     {"/shfi/ports", list_ports, "Returns the hub's ports. Takes no parameters"},
-    {"/shfi/port", tell_port, "Returns a port's state and counters. Parameters: int port"},
+    {"/shfi/port", describe_port, "Returns a port's state and counters. Parameters: int port"},
     {"/shfi/links", list_links, "Returns the links' ids. Parameters: int least id (optional)"},
-    {"/shfi/link", tell_link, "Returns a link's state and counters. Parameters: int id"},
+    {"/shfi/link", describe_link, "Returns a link's state and counters. Parameters: int id"},
 };
 
-static int answer(const char *name, const char *parameter, struct rte_tel_data *data)
+static int dispatch_command(const char *name, const char *parameter, struct rte_tel_data *data)
 {
     uint64_t number = 0;
     int error = -EINVAL;
@@ -92,25 +94,25 @@ static int answer(const char *name, const char *parameter, struct rte_tel_data *
     if (parameter && !parse_whole(parameter, 0, UINT32_MAX, &number))
         return error;
     pthread_mutex_lock(&admins_lock);
-    for (size_t i = 0; i < RTE_DIM(topics) && !LIST_EMPTY(&admins); i++) {
-        if (strcmp(name, topics[i].name) == 0)
-            error = topics[i].answer(LIST_FIRST(&admins), number, data);
+    for (size_t i = 0; i < RTE_DIM(commands) && !LIST_EMPTY(&admins); i++) {
+        if (strcmp(name, commands[i].name) == 0)
+            error = commands[i].handler(LIST_FIRST(&admins), number, data);
     }
     pthread_mutex_unlock(&admins_lock);
     return error;
 }
 
-static void register_topics(void)
+static void register_commands(void)
 {
-    for (size_t i = 0; i < RTE_DIM(topics); i++)
-        rte_telemetry_register_cmd(topics[i].name, answer, topics[i].help);
+    for (size_t i = 0; i < RTE_DIM(commands); i++)
+        rte_telemetry_register_cmd(commands[i].name, dispatch_command, commands[i].help);
 }
 
 void telemetry_add(struct admin_server *admin)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-    pthread_once(&once, register_topics);
+    pthread_once(&once, register_commands);
     pthread_mutex_lock(&admins_lock);
     LIST_INSERT_HEAD(&admins, admin, entry);
     pthread_mutex_unlock(&admins_lock);

@@ -100,7 +100,7 @@ struct hub_config *config_add_hub(struct config *config)
     return memset(&config->hubs[config->hub_count++], 0, sizeof *config->hubs);
 }
 
-static int by_id(const void *one, const void *other)
+static int compare_ids(const void *one, const void *other)
 {
     return (*(const uint32_t *)one > *(const uint32_t *)other) -
            (*(const uint32_t *)one < *(const uint32_t *)other);
@@ -108,12 +108,12 @@ static int by_id(const void *one, const void *other)
 
 void config_sort(struct config *config)
 {
-    qsort(config->hubs, config->hub_count, sizeof *config->hubs, by_id);
+    qsort(config->hubs, config->hub_count, sizeof *config->hubs, compare_ids);
 }
 
 const struct hub_config *config_find_hub(const struct config *config, uint32_t id)
 {
-    return bsearch(&id, config->hubs, config->hub_count, sizeof *config->hubs, by_id);
+    return bsearch(&id, config->hubs, config->hub_count, sizeof *config->hubs, compare_ids);
 }
 
 const struct hub_config *config_host(const struct config *config, const char *name)

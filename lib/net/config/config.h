@@ -9,7 +9,7 @@
 
 enum {
     HOST_NAME_BYTES = 44, /* what inih leaves of a section's name */
-    HUB_ADDRESSES = LINK_DIRECT_WAYS,
+    HUB_ADDRESSES = LINK_DIRECT_PATHS,
 };
 
 /* A hub. A host has one for each of its lcores, or under a launcher for each of its ranks. */

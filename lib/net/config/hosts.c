@@ -7,85 +7,85 @@
 #include "net/config/parser.h"
 #include "net/port/eal.h"
 
-bool end_host(struct reading *reading)
+bool end_host(struct config_parser *parser)
 {
-    struct host *host = &reading->host;
-    const struct hub_config *first = &host->station;
+    struct host_section *host = &parser->host;
+    const struct hub_config *first = &host->hub_config;
 
     if (!host->line)
         return true;
     if (!host->has_isr)
-        return ini_mistake(&reading->ini, host->line, "host %s needs a line such as 'isr = 1'",
+        return ini_mistake(&parser->ini, host->line, "host %s needs a line such as 'isr = 1'",
                            first->name);
     if (first->address_count && host->ports && first->address_count != host->ports)
-        return ini_mistake(&reading->ini, host->line, "host %s needs one address for each port",
+        return ini_mistake(&parser->ini, host->line, "host %s needs one address for each port",
                            first->name);
-    if (first->address_count && !host->ports && !reading->socket_line)
-        reading->socket_line = host->line;
-    if (!first->address_count && !reading->raw_line)
-        reading->raw_line = host->line;
+    if (first->address_count && !host->ports && !parser->socket_line)
+        parser->socket_line = host->line;
+    if (!first->address_count && !parser->raw_line)
+        parser->raw_line = host->line;
     if (host->is_ours)
-        reading->config->id = first->id;
+        parser->config->id = first->id;
     for (unsigned hub = 0; hub < first->hubs; hub++) {
-        struct hub_config *station = config_add_hub(reading->config);
+        struct hub_config *hub_config = config_add_hub(parser->config);
 
-        if (!station)
-            return ini_mistake(HERE(reading), "out of memory");
-        *station = *first;
-        station->id += hub;
+        if (!hub_config)
+            return ini_mistake(HERE(parser), "out of memory");
+        *hub_config = *first;
+        hub_config->id += hub;
     }
     return true;
 }
 
 /* "alpha" names the machine alpha.example.org too. */
-static bool begin_host(struct reading *reading, const char *name)
+static bool begin_host(struct config_parser *parser, const char *name)
 {
-    struct host *host = &reading->host;
+    struct host_section *host = &parser->host;
     size_t length = strlen(name);
 
-    if (!end_host(reading))
+    if (!end_host(parser))
         return false;
     if (length >= HOST_NAME_BYTES)
-        return ini_mistake(&reading->ini, reading->ini.section_line,
+        return ini_mistake(&parser->ini, parser->ini.section_line,
                            "a host's name can have at most %d bytes: leave out its domain",
                            HOST_NAME_BYTES - 1);
-    if (!claim_once(reading, &reading->names, reading->ini.section_line, "the host", name))
+    if (!claim_once(parser, &parser->names, parser->ini.section_line, "the host", name))
         return false;
-    *host = (struct host){.line = reading->ini.section_line, .station.hubs = 1};
-    snprintf(host->station.name, sizeof host->station.name, "%s", name);
-    host->is_ours = strncasecmp(name, reading->wanted, length) == 0 &&
-                    (!reading->wanted[length] || reading->wanted[length] == '.');
-    if (host->is_ours && reading->own_line)
-        return ini_mistake(&reading->ini, host->line,
+    *host = (struct host_section){.line = parser->ini.section_line, .hub_config.hubs = 1};
+    snprintf(host->hub_config.name, sizeof host->hub_config.name, "%s", name);
+    host->is_ours = strncasecmp(name, parser->own_name, length) == 0 &&
+                    (!parser->own_name[length] || parser->own_name[length] == '.');
+    if (host->is_ours && parser->own_line)
+        return ini_mistake(&parser->ini, host->line,
                            "this and the section on line %d both match %s: rename one",
-                           reading->own_line, reading->wanted);
-    reading->own_line = host->is_ours ? host->line : reading->own_line;
+                           parser->own_line, parser->own_name);
+    parser->own_line = host->is_ours ? host->line : parser->own_line;
     return true;
 }
 
-static bool take_isr(struct reading *reading, const char *key, const char *value)
+static bool parse_isr(struct config_parser *parser, const char *key, const char *value)
 {
     uint64_t isr = 0;
 
-    if (!whole(reading, key, value, 0, ISR_BROADCAST - 1, &isr))
+    if (!parse_whole_setting(parser, key, value, 0, ISR_BROADCAST - 1, &isr))
         return false;
-    if (reading->host.has_isr)
-        return ini_mistake(HERE(reading), "this host has an isr already: remove one");
-    if (reading->taken[isr])
-        return ini_mistake(HERE(reading), "another host has isr %s: give each its own", value);
-    reading->host.has_isr = reading->taken[isr] = true;
-    reading->host.station.id = hub_id(isr, 0);
+    if (parser->host.has_isr)
+        return ini_mistake(HERE(parser), "this host has an isr already: remove one");
+    if (parser->isr_taken[isr])
+        return ini_mistake(HERE(parser), "another host has isr %s: give each its own", value);
+    parser->host.has_isr = parser->isr_taken[isr] = true;
+    parser->host.hub_config.id = hub_id(isr, 0);
     return true;
 }
 
-static bool add_port(struct reading *reading, const char *value)
+static bool add_port(struct config_parser *parser, const char *value)
 {
-    struct ports_plan *plan = &reading->config->ports;
-    const char *text = is(value, "socket") ? SOCKET_DEVICE : value;
+    struct ports_plan *plan = &parser->config->ports;
+    const char *text = is_word(value, "socket") ? SOCKET_DEVICE : value;
     char *device = plan->port[plan->count].device = calloc(1, strlen(text) + 1);
 
     if (!device)
-        return ini_mistake(HERE(reading), "out of memory");
+        return ini_mistake(HERE(parser), "out of memory");
     plan->count++;
     for (; *text; text++) { /* DPDK takes no spaces after the commas */
         if (!isspace((unsigned char)*text))
@@ -109,28 +109,28 @@ static bool spell_pci(const char *value, char *device, size_t size)
     return true;
 }
 
-static bool take_port(struct reading *reading, const char *key, const char *value)
+static bool parse_port(struct config_parser *parser, const char *key, const char *value)
 {
-    bool is_pci = !is(value, "socket") && !device_is_virtual(value);
+    bool is_pci = !is_word(value, "socket") && !device_is_virtual(value);
     char pci[INI_LINE_BYTES + PCI_PRI_STR_SIZE];
 
     if (is_pci && !spell_pci(value, pci, sizeof pci))
         return bad_value(
-            reading, key, value,
+            parser, key, value,
             "socket, a PCI address, or a DPDK device such as net_af_packet,iface=eth0");
-    if (reading->host.ports++ == PORTS_MAX)
-        return ini_mistake(HERE(reading), "a host can have at most %d ports", PORTS_MAX);
-    if (is(value, "socket") && !reading->udp_line)
-        reading->udp_line = reading->ini.line;
-    if (is(value, "socket") && !reading->socket_line)
-        reading->socket_line = reading->ini.line;
-    return !reading->host.is_ours || add_port(reading, is_pci ? pci : value);
+    if (parser->host.ports++ == PORTS_MAX)
+        return ini_mistake(HERE(parser), "a host can have at most %d ports", PORTS_MAX);
+    if (is_word(value, "socket") && !parser->udp_line)
+        parser->udp_line = parser->ini.line;
+    if (is_word(value, "socket") && !parser->socket_line)
+        parser->socket_line = parser->ini.line;
+    return !parser->host.is_ours || add_port(parser, is_pci ? pci : value);
 }
 
-static bool take_address(struct reading *reading, const char *key, const char *value)
+static bool parse_address(struct config_parser *parser, const char *key, const char *value)
 {
-    struct hub_config *station = &reading->host.station;
-    bool is_gateway = is(key, "gateway");
+    struct hub_config *hub_config = &parser->host.hub_config;
+    bool is_gateway = is_word(key, "gateway");
     const char *slash = strchr(value, '/');
     char text[INET_ADDRSTRLEN + 1];
     uint64_t prefix = 0;
@@ -139,20 +139,20 @@ static bool take_address(struct reading *reading, const char *key, const char *v
     snprintf(text, sizeof text, "%.*s", (int)strcspn(value, "/"), value);
     if (inet_pton(AF_INET, text, &address) != 1 ||
         (slash && (is_gateway || !parse_whole(slash + 1, 0, 32, &prefix))))
-        return bad_value(reading, key, value,
+        return bad_value(parser, key, value,
                          is_gateway ? "an IPv4 address" : "an IPv4 address such as 10.0.0.1/24");
-    if ((is_gateway ? reading->gateway_count : station->address_count) == HUB_ADDRESSES)
-        return ini_mistake(HERE(reading), "a host can have at most %d of these", HUB_ADDRESSES);
-    reading->udp_line = reading->udp_line ? reading->udp_line : reading->ini.line;
-    if (reading->host.is_ours && is_gateway) {
-        reading->gateways[reading->gateway_count++] = (struct gateway){reading->ini.line, address};
-    } else if (reading->host.is_ours) {
-        reading->config->ports.port[station->address_count].address = address;
-        reading->config->ports.port[station->address_count].mask =
+    if ((is_gateway ? parser->gateway_count : hub_config->address_count) == HUB_ADDRESSES)
+        return ini_mistake(HERE(parser), "a host can have at most %d of these", HUB_ADDRESSES);
+    parser->udp_line = parser->udp_line ? parser->udp_line : parser->ini.line;
+    if (parser->host.is_ours && is_gateway) {
+        parser->gateways[parser->gateway_count++] = (struct gateway){parser->ini.line, address};
+    } else if (parser->host.is_ours) {
+        parser->config->ports.port[hub_config->address_count].address = address;
+        parser->config->ports.port[hub_config->address_count].mask =
             htonl(UINT64_MAX << (32 - prefix));
     }
     if (!is_gateway)
-        station->addresses[station->address_count++] = address;
+        hub_config->addresses[hub_config->address_count++] = address;
     return true;
 }
 
@@ -175,77 +175,77 @@ static bool add_cpus(char *range, int *cpus, unsigned *count)
     return true;
 }
 
-static bool take_lcores(struct reading *reading, const char *key, const char *value)
+static bool parse_lcores(struct config_parser *parser, const char *key, const char *value)
 {
     char list[INI_LINE_BYTES];
     int cpus[PORT_USERS_MAX];
     unsigned count = 0;
 
-    if (reading->host.has_lcores)
-        return ini_mistake(HERE(reading), "this host has lcores already: list them on one line");
+    if (parser->host.has_lcores)
+        return ini_mistake(HERE(parser), "this host has lcores already: list them on one line");
     snprintf(list, sizeof list, "%s", value);
     for (char *rest, *word = strtok_r(list, ", \t", &rest); word || !count;
          word = strtok_r(NULL, ", \t", &rest)) {
         if (!word || !add_cpus(word, cpus, &count))
-            return bad_value(reading, key, value, "up to 16 different CPUs, such as 2, 3 or 2-5");
+            return bad_value(parser, key, value, "up to 16 different CPUs, such as 2, 3 or 2-5");
     }
-    reading->host.has_lcores = true;
-    reading->host.station.hubs = count;
-    if (reading->host.is_ours) {
-        memcpy(reading->config->cpus, cpus, count * sizeof *cpus);
-        reading->config->ports.users = count;
+    parser->host.has_lcores = true;
+    parser->host.hub_config.hubs = count;
+    if (parser->host.is_ours) {
+        memcpy(parser->config->cpus, cpus, count * sizeof *cpus);
+        parser->config->ports.users = count;
     }
     return true;
 }
 
-bool take_host(struct reading *reading, const char *name, const char *key, const char *value)
+bool parse_host(struct config_parser *parser, const char *name, const char *key, const char *value)
 {
-    if (reading->host.line != reading->ini.section_line && !begin_host(reading, name))
+    if (parser->host.line != parser->ini.section_line && !begin_host(parser, name))
         return false;
-    if (is(key, "isr"))
-        return take_isr(reading, key, value);
-    if (is(key, "port"))
-        return take_port(reading, key, value);
-    if (is(key, "address") || is(key, "gateway"))
-        return take_address(reading, key, value);
-    if (is(key, "lcores"))
-        return take_lcores(reading, key, value);
-    return bad_key(reading, key, "isr, port, address, gateway and lcores");
+    if (is_word(key, "isr"))
+        return parse_isr(parser, key, value);
+    if (is_word(key, "port"))
+        return parse_port(parser, key, value);
+    if (is_word(key, "address") || is_word(key, "gateway"))
+        return parse_address(parser, key, value);
+    if (is_word(key, "lcores"))
+        return parse_lcores(parser, key, value);
+    return bad_key(parser, key, "isr, port, address, gateway and lcores");
 }
 
-bool settle_ports(struct reading *reading)
+bool resolve_ports(struct config_parser *parser)
 {
-    struct config *config = reading->config;
+    struct config *config = parser->config;
     struct ports_plan *plan = &config->ports;
     unsigned addresses = config_find_hub(config, config->id)->address_count;
 
-    if (!reading->udp && reading->udp_line)
-        return ini_mistake(&reading->ini, reading->udp_line,
+    if (!parser->udp && parser->udp_line)
+        return ini_mistake(&parser->ini, parser->udp_line,
                            "this needs 'transport = udp' under [fabric]");
-    if (reading->udp && reading->raw_line)
-        return ini_mistake(&reading->ini, reading->raw_line,
+    if (parser->udp && parser->raw_line)
+        return ini_mistake(&parser->ini, parser->raw_line,
                            "over UDP, this host needs a line such as 'address = 10.0.0.1/24'");
-    if (plan->vlan && reading->socket_line)
+    if (plan->vlan && parser->socket_line)
         return ini_mistake(
-            &reading->ini, reading->socket_line,
+            &parser->ini, parser->socket_line,
             "a socket cannot tag frames: name a DPDK port, or remove 'vlan' and give "
             "the address of a VLAN interface");
-    while (plan->count < addresses && add_port(reading, "socket"))
+    while (plan->count < addresses && add_port(parser, "socket"))
         ;
     if (!plan->count)
-        return ini_mistake(&reading->ini, reading->own_line,
+        return ini_mistake(&parser->ini, parser->own_line,
                            "this host needs a line such as 'port = net_af_packet,iface=eth0'");
-    plan->udp_port = reading->udp ? reading->udp_port : 0;
-    for (unsigned i = 0; i < reading->gateway_count; i++) {
+    plan->udp_port = parser->udp ? parser->udp_port : 0;
+    for (unsigned i = 0; i < parser->gateway_count; i++) {
         struct port_plan *port = plan->port;
 
         while (port < plan->port + plan->count &&
-               (!port->mask || (port->address ^ reading->gateways[i].address) & port->mask))
+               (!port->mask || (port->address ^ parser->gateways[i].address) & port->mask))
             port++;
         if (port == plan->port + plan->count)
-            return ini_mistake(&reading->ini, reading->gateways[i].line,
+            return ini_mistake(&parser->ini, parser->gateways[i].line,
                                "a gateway must be in the subnet of an address such as 10.0.0.1/24");
-        port->gateway = reading->gateways[i].address;
+        port->gateway = parser->gateways[i].address;
     }
     return true;
 }

@@ -11,93 +11,94 @@
 #include "core/channel/timeout.h"
 #include "net/config/parser.h"
 
-static int by_name(const void *one, const void *other)
+static int compare_names(const void *one, const void *other)
 {
     return strcasecmp(one, other);
 }
 
-bool claim_once(struct reading *reading, void **tree, int line, const char *kind, const char *word)
+bool claim_once(struct config_parser *parser, void **tree, int line, const char *kind,
+                const char *word)
 {
     char *copy = strdup(word);
-    char **kept = copy ? tsearch(copy, tree, by_name) : NULL;
+    char **kept = copy ? tsearch(copy, tree, compare_names) : NULL;
 
     if (kept && *kept == copy)
         return true;
     free(copy);
     if (!kept)
-        return ini_mistake(HERE(reading), "out of memory");
-    return ini_mistake(&reading->ini, line, "%s '%s' is given twice: remove one", kind, word);
+        return ini_mistake(HERE(parser), "out of memory");
+    return ini_mistake(&parser->ini, line, "%s '%s' is given twice: remove one", kind, word);
 }
 
-static bool take(struct ini *ini, const char *section, const char *key, const char *value)
+static bool parse_line(struct ini *ini, const char *section, const char *key, const char *value)
 {
-    struct reading *reading = (struct reading *)ini;
+    struct config_parser *parser = (struct config_parser *)ini;
     char kind[INI_LINE_BYTES] = "";
     char name[INI_LINE_BYTES];
     char more;
     int words = sscanf(section, "%199s %199s %c", kind, name, &more);
 
-    if (words == 2 && is(kind, "host"))
-        return take_host(reading, name, key, value);
-    if (words == 1 && is(kind, "routes"))
-        return take_rule(reading, key, value);
-    if (words == 1 && (is(kind, "fabric") || is(kind, "faults")))
-        return claim_once(reading, &reading->settings, ini->line, "the setting", key) &&
-               (is(kind, "fabric") ? take_fabric : take_fault)(reading, key, value);
+    if (words == 2 && is_word(kind, "host"))
+        return parse_host(parser, name, key, value);
+    if (words == 1 && is_word(kind, "routes"))
+        return parse_rule(parser, key, value);
+    if (words == 1 && (is_word(kind, "fabric") || is_word(kind, "faults")))
+        return claim_once(parser, &parser->settings, ini->line, "the setting", key) &&
+               (is_word(kind, "fabric") ? parse_fabric : parse_fault)(parser, key, value);
     return ini_mistake(
         ini, ini->line,
         "'%s' is under [%s], but the sections are [fabric], [host NAME], [routes] and [faults]",
         key, section);
 }
 
-static int settle(struct reading *reading)
+static int resolve_config(struct config_parser *parser)
 {
-    struct config *config = reading->config;
+    struct config *config = parser->config;
 
-    if (!end_host(reading))
-        return reading->ini.error;
-    if (!reading->own_line)
+    if (!end_host(parser))
+        return parser->ini.error;
+    if (!parser->own_line)
         return fail(
             EINVAL,
             "%s has no section [host %s]: add one, or set SHFI_HOST to this host's name there",
-            reading->ini.path, reading->wanted);
+            parser->ini.path, parser->own_name);
     config_sort(config);
-    for (struct hub_config *station = config->hubs; station < config->hubs + config->hub_count;
-         station++) {
-        station->route = reading->route;
-        station->udp_port = reading->udp_port;
+    for (struct hub_config *hub_config = config->hubs;
+         hub_config < config->hubs + config->hub_count; hub_config++) {
+        hub_config->route = parser->route;
+        hub_config->udp_port = parser->udp_port;
     }
-    settle_ports(reading);
-    for (unsigned i = 0; i < reading->rule_count; i++)
-        settle_rule(reading, &reading->rules[i]);
+    resolve_ports(parser);
+    for (unsigned i = 0; i < parser->rule_count; i++)
+        resolve_rule(parser, &parser->rules[i]);
     if (!config->key_path)
         ini_mistake(
-            &reading->ini, 1,
+            &parser->ini, 1,
             "[fabric] needs 'key = FILE', a secret of 16 bytes or more that every host has");
-    return reading->ini.error;
+    return parser->ini.error;
 }
 
 int config_read(const char *path, const char *host, struct config **result)
 {
     char machine[HOST_NAME_MAX + 1] = "";
-    struct reading *reading = calloc(1, sizeof *reading);
+    struct config_parser *parser = calloc(1, sizeof *parser);
     struct config *config = config_new();
-    int error = reading && config ? 0 : fail_no_memory();
+    int error = parser && config ? 0 : fail_no_memory();
 
-    if (reading && config) {
+    if (parser && config) {
         gethostname(machine, sizeof machine - 1);
         host = setting_text_unless(SETTING_HOST, host);
-        reading->config = config;
-        reading->wanted = host ? host : machine;
-        reading->udp_port = LINK_UDP_PORT;
-        reading->route = ROUTE_INDIRECT_STRIPED;
+        parser->config = config;
+        parser->own_name = host ? host : machine;
+        parser->udp_port = LINK_UDP_PORT;
+        parser->route = ROUTE_INDIRECT_STRIPED;
         error = timeout_from_environment(&config->dead_after); /* the file's own wins */
-        error = error ? error : ini_read(&reading->ini, path, take);
-        error = error ? error : settle(reading);
-        tdestroy(reading->names, free);
-        tdestroy(reading->settings, free);
+        error = error ? error : ini_read(&parser->ini, path, parse_line);
+        error = error ? error : resolve_config(parser);
+        tdestroy(parser->names, free);
+        tdestroy(parser->settings, free);
     }
-    free(reading);
+    free(parser);
     if (error)
         config_free(config);
     *result = error ? NULL : config;

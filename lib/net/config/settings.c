@@ -8,109 +8,113 @@
 
 static bool parse_route(const char *text, enum route *route)
 {
-    *route = is(text, "direct")    ? ROUTE_DIRECT
-             : is(text, "striped") ? ROUTE_DIRECT_STRIPED
-                                   : ROUTE_INDIRECT_STRIPED;
-    return *route != ROUTE_INDIRECT_STRIPED || is(text, "auto");
+    *route = is_word(text, "direct")    ? ROUTE_DIRECT
+             : is_word(text, "striped") ? ROUTE_DIRECT_STRIPED
+                                        : ROUTE_INDIRECT_STRIPED;
+    return *route != ROUTE_INDIRECT_STRIPED || is_word(text, "auto");
 }
 
-static bool take_key(struct reading *reading, const char *value)
+static bool parse_key(struct config_parser *parser, const char *value)
 {
     char file[PATH_MAX];
-    char **path = &reading->config->key_path;
+    char **path = &parser->config->key_path;
 
     if (!*value || *value == '~')
-        return bad_value(reading, "key", value, "a file's path, from / or from this file's folder");
-    snprintf(file, sizeof file, "%s", reading->ini.path);
+        return bad_value(parser, "key", value, "a file's path, from / or from this file's folder");
+    snprintf(file, sizeof file, "%s", parser->ini.path);
     if (asprintf(path, "%s%s%s", *value == '/' ? "" : dirname(file), *value == '/' ? "" : "/",
                  value) >= 0)
         return true;
     *path = NULL;
-    return ini_mistake(HERE(reading), "out of memory");
+    return ini_mistake(HERE(parser), "out of memory");
 }
 
-bool take_fabric(struct reading *reading, const char *key, const char *value)
+bool parse_fabric(struct config_parser *parser, const char *key, const char *value)
 {
-    struct config *config = reading->config;
+    struct config *config = parser->config;
     uint64_t number = 0;
 
-    if (is(key, "key"))
-        return take_key(reading, value);
-    if (is(key, "route"))
-        return parse_route(value, &reading->route) ||
-               bad_value(reading, key, value, "auto, direct or striped");
-    if (is(key, "transport"))
-        return (reading->udp = is(value, "udp")) || is(value, "raw") ||
-               bad_value(reading, key, value, "raw or udp");
-    if (is(key, "mtu") && whole(reading, key, value, SMALLEST_MTU, LINK_MAX_MTU, &number))
+    if (is_word(key, "key"))
+        return parse_key(parser, value);
+    if (is_word(key, "route"))
+        return parse_route(value, &parser->route) ||
+               bad_value(parser, key, value, "auto, direct or striped");
+    if (is_word(key, "transport"))
+        return (parser->udp = is_word(value, "udp")) || is_word(value, "raw") ||
+               bad_value(parser, key, value, "raw or udp");
+    if (is_word(key, "mtu") &&
+        parse_whole_setting(parser, key, value, SMALLEST_MTU, LINK_MAX_MTU, &number))
         config->ports.mtu = number;
-    else if (is(key, "vlan") && whole(reading, key, value, 1, RTE_ETHER_MAX_VLAN_ID - 1, &number))
+    else if (is_word(key, "vlan") &&
+             parse_whole_setting(parser, key, value, 1, RTE_ETHER_MAX_VLAN_ID - 1, &number))
         config->ports.vlan = number;
-    else if (is(key, "udp_port") && whole(reading, key, value, 1, UINT16_MAX, &number))
-        reading->udp_port = number;
-    else if (is(key, "timeout"))
+    else if (is_word(key, "udp_port") &&
+             parse_whole_setting(parser, key, value, 1, UINT16_MAX, &number))
+        parser->udp_port = number;
+    else if (is_word(key, "timeout"))
         return parse_timeout(value, &config->dead_after) ||
-               bad_value(reading, key, value, setting_specs[SETTING_TIMEOUT].values);
+               bad_value(parser, key, value, setting_specs[SETTING_TIMEOUT].values);
     else
-        return bad_key(reading, key, "key, transport, mtu, vlan, udp_port, route and timeout");
+        return bad_key(parser, key, "key, transport, mtu, vlan, udp_port, route and timeout");
     return true;
 }
 
-bool take_fault(struct reading *reading, const char *key, const char *value)
+bool parse_fault(struct config_parser *parser, const char *key, const char *value)
 {
-    struct fault_rates *rates = &reading->config->faults;
-    double *rate = is(key, "drop")        ? &rates->drop
-                   : is(key, "duplicate") ? &rates->duplicate
-                   : is(key, "reorder")   ? &rates->reorder
-                   : is(key, "corrupt")   ? &rates->corrupt
-                                          : NULL;
+    struct fault_rates *rates = &parser->config->faults;
+    double *rate = is_word(key, "drop")        ? &rates->drop
+                   : is_word(key, "duplicate") ? &rates->duplicate
+                   : is_word(key, "reorder")   ? &rates->reorder
+                   : is_word(key, "corrupt")   ? &rates->corrupt
+                                               : NULL;
 
     if (rate)
         return parse_real(value, 0, 1, rate) ||
-               bad_value(reading, key, value, "a share from 0 to 1, such as 0.05");
-    if (!is(key, "seed"))
-        return bad_key(reading, key, "drop, duplicate, reorder, corrupt and seed");
-    return whole(reading, key, value, 0, UINT32_MAX, &reading->config->fault_seed);
+               bad_value(parser, key, value, "a share from 0 to 1, such as 0.05");
+    if (!is_word(key, "seed"))
+        return bad_key(parser, key, "drop, duplicate, reorder, corrupt and seed");
+    return parse_whole_setting(parser, key, value, 0, UINT32_MAX, &parser->config->fault_seed);
 }
 
-bool take_rule(struct reading *reading, const char *key, const char *value)
+bool parse_rule(struct config_parser *parser, const char *key, const char *value)
 {
-    struct rule *rule = &reading->rules[reading->rule_count];
+    struct route_rule *rule = &parser->rules[parser->rule_count];
     char word[8];
     char more;
 
-    if (reading->rule_count == MOST_ROUTES)
-        return ini_mistake(HERE(reading), "there can be at most %d routes", MOST_ROUTES);
-    reading->rule_count++;
-    rule->line = reading->ini.line;
+    if (parser->rule_count == MOST_ROUTES)
+        return ini_mistake(HERE(parser), "there can be at most %d routes", MOST_ROUTES);
+    parser->rule_count++;
+    rule->line = parser->ini.line;
     if (sscanf(key, "%43s %43s %c", rule->names[0], rule->names[1], &more) != 2)
-        return ini_mistake(HERE(reading),
+        return ini_mistake(HERE(parser),
                            "a route is for two hosts, as in 'alpha beta = via gamma'");
     int first = strcasecmp(rule->names[0], rule->names[1]) > 0;
     char pair[sizeof rule->names];
 
     snprintf(pair, sizeof pair, "%s %s", rule->names[first], rule->names[!first]);
-    if (!claim_once(reading, &reading->settings, rule->line, "the route", pair))
+    if (!claim_once(parser, &parser->settings, rule->line, "the route", pair))
         return false;
     rule->route = ROUTE_INDIRECT;
-    return (sscanf(value, "%7s %43s %c", word, rule->names[2], &more) == 2 && is(word, "via")) ||
+    return (sscanf(value, "%7s %43s %c", word, rule->names[2], &more) == 2 &&
+            is_word(word, "via")) ||
            parse_route(value, &rule->route) ||
-           bad_value(reading, "the route", value, "auto, direct, striped or 'via HOST'");
+           bad_value(parser, "the route", value, "auto, direct, striped or 'via HOST'");
 }
 
-bool settle_rule(struct reading *reading, const struct rule *rule)
+bool resolve_rule(struct config_parser *parser, const struct route_rule *rule)
 {
-    struct config *config = reading->config;
+    struct config *config = parser->config;
     const struct hub_config *hosts[3] = {0};
 
     for (int i = 0; i < (rule->route == ROUTE_INDIRECT ? 3 : 2); i++) {
         if (!(hosts[i] = config_host(config, rule->names[i])))
-            return ini_mistake(&reading->ini, rule->line,
+            return ini_mistake(&parser->ini, rule->line,
                                "there is no section [host %s]: add one, or correct the name",
                                rule->names[i]);
     }
     if (hosts[0] == hosts[1] || hosts[0] == hosts[2] || hosts[1] == hosts[2])
-        return ini_mistake(&reading->ini, rule->line, "a route's hosts must all differ");
+        return ini_mistake(&parser->ini, rule->line, "a route's hosts must all differ");
     const struct hub_config *far = hosts[0]->id == config->id   ? hosts[1]
                                    : hosts[1]->id == config->id ? hosts[0]
                                                                 : NULL;

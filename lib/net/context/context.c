@@ -33,8 +33,8 @@ static void unlock_in_child(void)
     pthread_atfork(nullptr, nullptr, unlock_in_child);
 }
 
-static bool serves(const struct embedded_hub *embedded_hub, const struct folder *folder,
-                   bool launched)
+static bool serves_folder(const struct embedded_hub *embedded_hub, const struct folder *folder,
+                          bool launched)
 {
     const struct folder *own = hub_folder(embedded_hub->hub);
 
@@ -43,7 +43,7 @@ static bool serves(const struct embedded_hub *embedded_hub, const struct folder 
            (launched || own->isr == folder->isr) && folder_is_same_fabric(own, folder);
 }
 
-static void join(struct fabric_context *fabric, struct embedded_hub *embedded_hub)
+static void join_hub(struct fabric_context *fabric, struct embedded_hub *embedded_hub)
 {
     embedded_hub->contexts++;
     fabric->embedded_hub = embedded_hub;
@@ -52,13 +52,13 @@ static void join(struct fabric_context *fabric, struct embedded_hub *embedded_hu
     fabric->folder.isr = hub_folder(embedded_hub->hub)->isr;
 }
 
-static bool join_any(struct fabric_context *fabric, bool launched)
+static bool join_matching_hub(struct fabric_context *fabric, bool launched)
 {
     struct embedded_hub *embedded_hub;
 
     LIST_FOREACH (embedded_hub, &embedded_hubs, entry) {
-        if (serves(embedded_hub, &fabric->folder, launched)) {
-            join(fabric, embedded_hub);
+        if (serves_folder(embedded_hub, &fabric->folder, launched)) {
+            join_hub(fabric, embedded_hub);
             break;
         }
     }
@@ -117,12 +117,12 @@ static int start_embedded_hub(struct fabric_context *fabric, struct config *conf
         return error;
     }
     LIST_INSERT_HEAD(&embedded_hubs, embedded_hub, entry);
-    join(fabric, embedded_hub);
+    join_hub(fabric, embedded_hub);
     return 0;
 }
 
-static int open_with(struct fabric_context *fabric, struct fabric_names names,
-                     struct config *config, enum hub_role role, bool may_share)
+static int open_context(struct fabric_context *fabric, struct fabric_names names,
+                        struct config *config, enum hub_role role, bool may_share)
 {
     char host[HOST_NAME_BYTES] = "";
 
@@ -131,7 +131,7 @@ static int open_with(struct fabric_context *fabric, struct fabric_names names,
         folder_open(&fabric->folder, names.dir, names.fabric, config ? config_isr(config) : 0);
 
     pthread_mutex_lock(&embedded_hubs_lock);
-    if (error || (may_share && join_any(fabric, !config)) || !config) {
+    if (error || (may_share && join_matching_hub(fabric, !config)) || !config) {
         config_free(config);
     } else {
         memcpy(host, config_find_hub(config, config->id)->name, sizeof host);
@@ -158,16 +158,16 @@ int fabric_context_open(struct fabric_context *fabric, struct fabric_names names
         fabric_config_path(names) ? config_read(fabric_config_path(names), names.host, &config) : 0;
 
     *fabric = (struct fabric_context){.folder.descriptor = -1};
-    return error ? error : open_with(fabric, names, config, HUB_EMBEDDED, true);
+    return error ? error : open_context(fabric, names, config, HUB_EMBEDDED, true);
 }
 
 int fabric_context_open_hub(struct fabric_context *fabric, struct fabric_names names,
                             struct config *config, enum hub_role role)
 {
-    return open_with(fabric, names, config, role, false);
+    return open_context(fabric, names, config, role, false);
 }
 
-static int list_others(const struct config *config, uint16_t **isrs)
+static int list_other_isrs(const struct config *config, uint16_t **isrs)
 {
     int count = 0;
 
@@ -188,13 +188,13 @@ int fabric_context_list_hosts(const struct fabric_context *fabric, struct fabric
 
     *isrs = NULL;
     if (fabric->hub)
-        return list_others(hub_get_config(fabric->hub), isrs);
+        return list_other_isrs(hub_get_config(fabric->hub), isrs);
     if (!fabric->slots.count)
         return 0;
     int result = config_read(fabric_config_path(names), names.host, &config);
 
     if (!result)
-        result = list_others(config, isrs);
+        result = list_other_isrs(config, isrs);
     config_free(config);
     return result;
 }

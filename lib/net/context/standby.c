@@ -76,7 +76,7 @@ static bool try_to_take_over(struct standby *standby)
     return !error;
 }
 
-static bool answers(int socket)
+static bool is_listening(int socket)
 {
     const bool is_there = socket >= 0 || socket == -EAGAIN;
 
@@ -87,12 +87,12 @@ static bool answers(int socket)
 /* An embedded hub opens its standby socket before its control socket, and closes it after. */
 static bool daemon_runs(const struct folder *folder)
 {
-    return answers(folder_connect_control(folder, FOLDER_HUB)) &&
-           !answers(folder_connect_standby(folder)) &&
-           answers(folder_connect_control(folder, FOLDER_HUB));
+    return is_listening(folder_connect_control(folder, FOLDER_HUB)) &&
+           !is_listening(folder_connect_standby(folder)) &&
+           is_listening(folder_connect_control(folder, FOLDER_HUB));
 }
 
-static struct worker_sleep take_turn(void *object, bool readable)
+static struct worker_sleep watch_hub(void *object, bool readable)
 {
     struct standby *standby = object;
 
@@ -110,7 +110,7 @@ static struct worker_sleep take_turn(void *object, bool readable)
     return (struct worker_sleep){now_ns() + standby->pause_ms * MILLISECOND, -1};
 }
 
-static void destroy(struct standby *standby)
+static void destroy_standby(struct standby *standby)
 {
     worker_stop(&standby->thread);
     close_private(&standby->socket);
@@ -130,8 +130,8 @@ static bool make_absolute(const char *path, char absolute[PATH_MAX])
     return true;
 }
 
-static int create(const struct folder *folder, const char *config_path, const char *host,
-                  struct standby **result)
+static int create_standby(const struct folder *folder, const char *config_path, const char *host,
+                          struct standby **result)
 {
     struct standby *standby = calloc(1, sizeof *standby);
 
@@ -145,9 +145,9 @@ static int create(const struct folder *folder, const char *config_path, const ch
                     make_absolute(folder->path, standby->folder_path)))
         error = fail_errno("cannot find the working directory");
     if (!error)
-        error = worker_start(&standby->thread, "shfi-standby", take_turn, standby, false);
+        error = worker_start(&standby->thread, "shfi-standby", watch_hub, standby, false);
     if (error) {
-        destroy(standby);
+        destroy_standby(standby);
         return error;
     }
     LIST_INSERT_HEAD(&standbys, standby, entry);
@@ -168,7 +168,7 @@ int standby_join(const struct folder *folder, const char *config_path, const cha
         if (standby->folder.isr == folder->isr && folder_is_same_fabric(&standby->folder, folder))
             break;
     }
-    const int error = standby ? 0 : create(folder, config_path, host, &standby);
+    const int error = standby ? 0 : create_standby(folder, config_path, host, &standby);
 
     if (standby)
         standby->users++;
@@ -188,5 +188,5 @@ void standby_leave(struct standby *standby)
         LIST_REMOVE(standby, entry);
     pthread_mutex_unlock(&standbys_lock);
     if (was_last)
-        destroy(standby);
+        destroy_standby(standby);
 }

@@ -3,38 +3,41 @@
 
 /* An honest hub cannot make us owe more than an answer and a hang-up for each of its mirrors. */
 enum {
-    MOST_NOTICES = 4 * RELAY_MIRRORS
+    MOST_CONTROL_PARCELS = 4 * RELAY_MAX_PROXIES
 };
 
 /* Notices. */
 
-static struct notice *new_notice(struct neighbour *neighbour)
+static struct control_parcel *new_control_parcel(struct remote_hub *remote)
 {
-    if (neighbour->notice_count == neighbour->notice_room) {
-        unsigned room = 2 * neighbour->notice_room + 8;
-        struct notice *grown =
-            room < 2 * MOST_NOTICES ? reallocarray(neighbour->notices, room, sizeof *grown) : NULL;
+    if (remote->control_count == remote->control_capacity) {
+        unsigned room = 2 * remote->control_capacity + 8;
+        struct control_parcel *grown =
+            room < 2 * MOST_CONTROL_PARCELS
+                ? reallocarray(remote->control_queue, room, sizeof *grown)
+                : NULL;
 
         if (!grown)
             return NULL;
-        neighbour->notices = grown;
-        neighbour->notice_room = room;
+        remote->control_queue = grown;
+        remote->control_capacity = room;
     }
-    return &neighbour->notices[neighbour->notice_count++];
+    return &remote->control_queue[remote->control_count++];
 }
 
-static void notify(struct neighbour *neighbour, enum parcel_kind kind, unsigned far_id, unsigned id,
-                   const struct connect_request *request, enum conn_status status)
+static void queue_control_parcel(struct remote_hub *remote, enum parcel_kind kind,
+                                 unsigned remote_id, unsigned id,
+                                 const struct connect_request *request, enum conn_status status)
 {
-    struct notice *notice = new_notice(neighbour);
+    struct control_parcel *control = new_control_parcel(remote);
 
-    touch(neighbour);
-    if (!notice) {
-        neighbour->overwhelmed = true;
+    schedule_flush(remote);
+    if (!control) {
+        remote->control_overflowed = true;
         return;
     }
-    *notice = (struct notice){{parcel_header(kind, far_id, WIRE_END_call)}};
-    void *body = &notice->bytes[1];
+    *control = (struct control_parcel){{parcel_header(kind, remote_id, WIRE_END_call)}};
+    void *body = &control->bytes[1];
 
     /* A mirror's channel runs from the far window to ours; the notice speaks for ours. */
     set_call_from(body, request->to);
@@ -48,139 +51,142 @@ static void notify(struct neighbour *neighbour, enum parcel_kind kind, unsigned 
     set_call_has_lanes(body, request->has_lanes != 0);
 }
 
-static void notify_for(struct mirror *mirror, enum parcel_kind kind, enum conn_status status)
+static void queue_control_for(struct proxy_channel *proxy, enum parcel_kind kind,
+                              enum conn_status status)
 {
-    notify(mirror->neighbour, kind, mirror->far_id, mirror->id, &mirror->channel.conn, status);
+    queue_control_parcel(proxy->remote, kind, proxy->remote_id, proxy->id, &proxy->channel.conn,
+                         status);
 }
 
-void calls_send_notices(struct neighbour *neighbour)
+void relay_send_control_parcels(struct remote_hub *remote)
 {
     unsigned sent = 0;
     size_t room;
 
-    for (uint8_t *at;
-         sent < neighbour->notice_count &&
-         (at = link_room(&neighbour->link, sizeof(struct notice), &room, neighbour->relay->now));) {
-        memcpy(at, &neighbour->notices[sent++], sizeof(struct notice));
-        link_wrote(&neighbour->link, sizeof(struct notice));
+    for (uint8_t *at; sent < remote->control_count &&
+                      (at = link_reserve(&remote->link, sizeof(struct control_parcel), &room,
+                                         remote->relay->now));) {
+        memcpy(at, &remote->control_queue[sent++], sizeof(struct control_parcel));
+        link_commit(&remote->link, sizeof(struct control_parcel));
     }
-    neighbour->notice_count -= sent;
-    memmove(neighbour->notices, neighbour->notices + sent,
-            neighbour->notice_count * sizeof(struct notice));
+    remote->control_count -= sent;
+    memmove(remote->control_queue, remote->control_queue + sent,
+            remote->control_count * sizeof(struct control_parcel));
 }
 
 /* Mirrors. An id is free again only when both hubs have hung up, so no parcel finds a stranger. */
 
-static struct mirror *new_mirror(struct neighbour *neighbour, const struct connect_request *request,
-                                 enum mirror_state state)
+static struct proxy_channel *
+new_proxy(struct remote_hub *remote, const struct connect_request *request, enum proxy_state state)
 {
-    struct relay *relay = neighbour->relay;
-    struct mirror *mirror = relay->mirror_count < RELAY_MIRRORS ? calloc(1, sizeof *mirror) : NULL;
+    struct relay *relay = remote->relay;
+    struct proxy_channel *proxy =
+        relay->proxy_count < RELAY_MAX_PROXIES ? calloc(1, sizeof *proxy) : NULL;
 
-    if (!mirror || (request->has_lanes && !lanes_init(mirror))) {
-        free(mirror);
+    if (!proxy || (request->has_lanes && !lanes_init(proxy))) {
+        free(proxy);
         return NULL;
     }
-    channel_init(&mirror->channel, request);
-    mirror->neighbour = neighbour;
-    mirror->state = state;
-    while (relay->by_id[mirror->id])
-        mirror->id++;
-    relay->by_id[mirror->id] = mirror;
-    relay->mirror_count++;
-    LIST_INSERT_HEAD(&neighbour->mirrors, mirror, entry);
-    neighbour->link.needed = true;
-    return mirror;
+    channel_init(&proxy->channel, request);
+    proxy->remote = remote;
+    proxy->state = state;
+    while (relay->by_id[proxy->id])
+        proxy->id++;
+    relay->by_id[proxy->id] = proxy;
+    relay->proxy_count++;
+    LIST_INSERT_HEAD(&remote->proxies, proxy, entry);
+    remote->link.needed = true;
+    return proxy;
 }
 
-static void report(const struct mirror *mirror, enum hub_event_kind kind, enum conn_status status)
+static void report_proxy_event(const struct proxy_channel *proxy, enum hub_event_kind kind,
+                               enum conn_status status)
 {
-    const struct relay *relay = mirror->neighbour->relay;
-    const struct connect_request *request = &mirror->channel.conn;
+    const struct relay *relay = proxy->remote->relay;
+    const struct connect_request *request = &proxy->channel.conn;
 
-    relay->ops->report(relay->owner, (struct hub_event){kind, status, mirror->neighbour->link.id,
+    relay->ops->report(relay->owner, (struct hub_event){kind, status, proxy->remote->link.id,
                                                         HUB_NONE, request->to, request->from});
 }
 
-static void free_mirror(struct mirror *mirror, enum conn_status status)
+static void free_proxy(struct proxy_channel *proxy, enum conn_status status)
 {
-    struct relay *relay = mirror->neighbour->relay;
+    struct relay *relay = proxy->remote->relay;
 
-    if (mirror->state == MIRROR_CALLING_FAR)
-        relay->ops->answer(relay->owner, mirror, status);
-    if (mirror->state >= MIRROR_OPEN)
-        report(mirror, EVENT_PEER_ENDED, status);
-    relay->ops->release(relay->owner, mirror, status);
-    relay->by_id[mirror->id] = NULL;
-    relay->mirror_count--;
-    LIST_REMOVE(mirror, entry);
-    mirror->neighbour->link.needed = !LIST_EMPTY(&mirror->neighbour->mirrors);
-    if (mirror->lanes)
-        lanes_free(mirror);
-    free(mirror);
+    if (proxy->state == PROXY_CONNECTING_REMOTE)
+        relay->ops->reply(relay->owner, proxy, status);
+    if (proxy->state >= PROXY_OPEN)
+        report_proxy_event(proxy, EVENT_PEER_ENDED, status);
+    relay->ops->release(relay->owner, proxy, status);
+    relay->by_id[proxy->id] = NULL;
+    relay->proxy_count--;
+    LIST_REMOVE(proxy, entry);
+    proxy->remote->link.needed = !LIST_EMPTY(&proxy->remote->proxies);
+    if (proxy->lanes)
+        lanes_free(proxy);
+    free(proxy);
 }
 
-static void hang_up(struct mirror *mirror, enum conn_status status)
+static void disconnect_proxy(struct proxy_channel *proxy, enum conn_status status)
 {
-    notify_for(mirror, PARCEL_HANG_UP, status);
-    mirror->state = MIRROR_HUNG_UP;
+    queue_control_for(proxy, PARCEL_HANG_UP, status);
+    proxy->state = PROXY_DISCONNECTING;
 }
 
-enum conn_status relay_call(struct relay *relay, const struct connect_request *request,
-                            struct mirror **mirror)
+enum conn_status relay_connect(struct relay *relay, const struct connect_request *request,
+                               struct proxy_channel **proxy)
 {
-    struct neighbour *neighbour =
-        relay_neighbour(relay, config_hub_for(relay->config, request->to));
-    struct connect_request mirrored = *request;
+    struct remote_hub *remote = relay_remote_hub(relay, config_hub_for(relay->config, request->to));
+    struct connect_request reversed = *request;
 
-    if (!neighbour || address_isr(request->from) != config_isr(relay->config))
+    if (!remote || address_isr(request->from) != config_isr(relay->config))
         return CONN_NO_ROUTE;
-    mirrored.from = request->to;
-    mirrored.to = request->from;
-    *mirror = new_mirror(neighbour, &mirrored, MIRROR_CALLING_FAR);
-    if (!*mirror)
+    reversed.from = request->to;
+    reversed.to = request->from;
+    *proxy = new_proxy(remote, &reversed, PROXY_CONNECTING_REMOTE);
+    if (!*proxy)
         return CONN_NO_ROOM;
-    (*mirror)->called_at = relay->now;
-    if (neighbour->link.state == LINK_DOWN)
-        relay_hail(neighbour);
-    notify_for(*mirror, PARCEL_CALL, CONN_OK);
+    (*proxy)->requested_at = relay->now;
+    if (remote->link.state == LINK_DOWN)
+        relay_connect_or_ping(remote);
+    queue_control_for(*proxy, PARCEL_CALL, CONN_OK);
     return CONN_OK;
 }
 
-void relay_opened(struct mirror *mirror)
+void relay_opened(struct proxy_channel *proxy)
 {
-    if (mirror->state == MIRROR_CALLING_NEAR)
-        notify_for(mirror, PARCEL_ANSWER, CONN_OK);
-    mirror->state = MIRROR_OPEN;
-    report(mirror, EVENT_PEER_OPENED, CONN_OK);
+    if (proxy->state == PROXY_CONNECTING_LOCAL)
+        queue_control_for(proxy, PARCEL_ANSWER, CONN_OK);
+    proxy->state = PROXY_OPEN;
+    report_proxy_event(proxy, EVENT_PEER_OPENED, CONN_OK);
 }
 
-void relay_ended(struct mirror *mirror)
+void relay_ended(struct proxy_channel *proxy)
 {
-    mirror->has_backlog = true; /* relay_pump() hangs up, once the FIFOs are empty */
-    if (mirror->state != MIRROR_CALLING_NEAR)
+    proxy->has_backlog = true; /* relay_pump() hangs up, once the FIFOs are empty */
+    if (proxy->state != PROXY_CONNECTING_LOCAL)
         return;
-    notify_for(mirror, PARCEL_ANSWER, mirror->channel.status);
-    free_mirror(mirror, mirror->channel.status);
+    queue_control_for(proxy, PARCEL_ANSWER, proxy->channel.status);
+    free_proxy(proxy, proxy->channel.status);
 }
 
-bool relay_pump(struct mirror *mirror)
+bool relay_pump(struct proxy_channel *proxy)
 {
-    struct neighbour *neighbour = mirror->neighbour;
+    struct remote_hub *remote = proxy->remote;
 
     /* Packets must not overtake the answer that opens their mirror. */
-    if (unlikely(mirror->state != MIRROR_OPEN || neighbour->notice_count)) {
-        mirror->has_backlog = true;
+    if (unlikely(proxy->state != PROXY_OPEN || remote->control_count)) {
+        proxy->has_backlog = true;
         return false;
     }
-    unsigned pumped = mirror_pump(mirror, neighbour->relay->now);
+    unsigned pumped = proxy_pump(proxy, remote->relay->now);
 
-    mirror->has_backlog = pumped & PUMPED_NOT_ALL;
+    proxy->has_backlog = pumped & PUMPED_NOT_ALL;
     if (pumped)
-        touch(neighbour);
-    neighbour->relay->traffic += pumped & PUMPED_SOME;
-    if (unlikely(mirror->channel.state == CHANNEL_ENDED) && !(pumped & PUMPED_NOT_ALL))
-        hang_up(mirror, mirror->channel.status);
+        schedule_flush(remote);
+    remote->relay->traffic += pumped & PUMPED_SOME;
+    if (unlikely(proxy->channel.state == CHANNEL_ENDED) && !(pumped & PUMPED_NOT_ALL))
+        disconnect_proxy(proxy, proxy->channel.status);
     return pumped & PUMPED_SOME;
 }
 
@@ -191,96 +197,97 @@ static enum conn_status status_in(const uint8_t *body)
     return conn_status_name(call_verdict(body)) ? call_verdict(body) : CONN_FAULTY;
 }
 
-static void take_call(struct neighbour *neighbour, const uint8_t *body)
+static void receive_connect_request(struct remote_hub *remote, const uint8_t *body)
 {
-    struct relay *relay = neighbour->relay;
+    struct relay *relay = remote->relay;
     struct connect_request request = {
         call_from(body),
         call_to(body),
         call_job_id(body),
         {call_log2_messages(body), call_log2_requests(body), call_log2_replies(body)},
         call_has_lanes(body)};
-    bool sound = connect_request_is_valid(&request) &&
-                 address_isr(request.from) == hub_isr(neighbour->link.id) &&
-                 address_isr(request.to) == config_isr(relay->config);
-    struct mirror *mirror = sound ? new_mirror(neighbour, &request, MIRROR_CALLING_NEAR) : NULL;
+    bool is_valid = connect_request_is_valid(&request) &&
+                    address_isr(request.from) == hub_isr(remote->link.id) &&
+                    address_isr(request.to) == config_isr(relay->config);
+    struct proxy_channel *proxy =
+        is_valid ? new_proxy(remote, &request, PROXY_CONNECTING_LOCAL) : NULL;
 
-    if (!mirror) {
-        notify(neighbour, PARCEL_ANSWER, call_mirror(body), 0, &request,
-               sound ? CONN_NO_ROOM : CONN_MISMATCH);
+    if (!proxy) {
+        queue_control_parcel(remote, PARCEL_ANSWER, call_mirror(body), 0, &request,
+                             is_valid ? CONN_NO_ROOM : CONN_MISMATCH);
         return;
     }
-    mirror->far_id = call_mirror(body);
-    relay->ops->connect(relay->owner, mirror);
+    proxy->remote_id = call_mirror(body);
+    relay->ops->connect(relay->owner, proxy);
 }
 
-static void take_answer(struct mirror *mirror, const uint8_t *body)
+static void receive_connect_reply(struct proxy_channel *proxy, const uint8_t *body)
 {
-    struct relay *relay = mirror->neighbour->relay;
+    struct relay *relay = proxy->remote->relay;
 
-    mirror->far_id = call_mirror(body);
-    mirror->channel.conn.from = call_from(body);
+    proxy->remote_id = call_mirror(body);
+    proxy->channel.conn.from = call_from(body);
     if (status_in(body)) {
-        free_mirror(mirror, status_in(body));
-    } else if (mirror->channel.state == CHANNEL_ENDED) {
-        hang_up(mirror, CONN_CLOSED);
+        free_proxy(proxy, status_in(body));
+    } else if (proxy->channel.state == CHANNEL_ENDED) {
+        disconnect_proxy(proxy, CONN_CLOSED);
     } else {
-        mirror->state = MIRROR_OPEN;
-        relay->ops->answer(relay->owner, mirror, CONN_OK);
+        proxy->state = PROXY_OPEN;
+        relay->ops->reply(relay->owner, proxy, CONN_OK);
     }
 }
 
-static void take_hang_up(struct mirror *mirror, enum conn_status status)
+static void receive_disconnect(struct proxy_channel *proxy, enum conn_status status)
 {
-    if (mirror->state == MIRROR_OPEN)
-        hang_up(mirror, status);
-    free_mirror(mirror, status);
+    if (proxy->state == PROXY_OPEN)
+        disconnect_proxy(proxy, status);
+    free_proxy(proxy, status);
 }
 
-static struct mirror *addressee(struct neighbour *neighbour, uint64_t parcel)
+static struct proxy_channel *proxy_for_parcel(struct remote_hub *remote, uint64_t parcel)
 {
     unsigned id = parcel_mirror(&parcel);
-    struct mirror *mirror = id < RELAY_MIRRORS ? neighbour->relay->by_id[id] : NULL;
+    struct proxy_channel *proxy = id < RELAY_MAX_PROXIES ? remote->relay->by_id[id] : NULL;
 
-    return mirror && mirror->neighbour == neighbour ? mirror : NULL;
+    return proxy && proxy->remote == remote ? proxy : NULL;
 }
 
-static bool take_notice(struct neighbour *neighbour, uint64_t parcel, const uint8_t *body)
+static bool receive_control_parcel(struct remote_hub *remote, uint64_t parcel, const uint8_t *body)
 {
-    struct mirror *mirror = addressee(neighbour, parcel);
+    struct proxy_channel *proxy = proxy_for_parcel(remote, parcel);
     unsigned kind = parcel_kind(&parcel);
 
     if (parcel_length(&parcel) != WIRE_END_call)
         return false;
     if (kind == PARCEL_CALL)
-        take_call(neighbour, body);
-    else if (kind == PARCEL_ANSWER && mirror && mirror->state == MIRROR_CALLING_FAR)
-        take_answer(mirror, body);
-    else if (kind == PARCEL_HANG_UP && mirror && mirror->state >= MIRROR_OPEN)
-        take_hang_up(mirror, status_in(body) ? status_in(body) : CONN_FAULTY);
+        receive_connect_request(remote, body);
+    else if (kind == PARCEL_ANSWER && proxy && proxy->state == PROXY_CONNECTING_REMOTE)
+        receive_connect_reply(proxy, body);
+    else if (kind == PARCEL_HANG_UP && proxy && proxy->state >= PROXY_OPEN)
+        receive_disconnect(proxy, status_in(body) ? status_in(body) : CONN_FAULTY);
     else
         return false;
     return true;
 }
 
 /* A fault may be the far window's, which its hub passes on, so it ends only that mirror. */
-static bool take_data(struct mirror *mirror, uint64_t parcel, const uint8_t *body)
+static bool receive_data_parcel(struct proxy_channel *proxy, uint64_t parcel, const uint8_t *body)
 {
-    if (likely(mirror->state == MIRROR_OPEN) && likely(mirror_take(mirror, parcel, body)))
+    if (likely(proxy->state == PROXY_OPEN) && likely(proxy_receive(proxy, parcel, body)))
         return true;
-    if (mirror->state == MIRROR_HUNG_UP)
+    if (proxy->state == PROXY_DISCONNECTING)
         return true;
-    if (mirror->state == MIRROR_OPEN)
-        hang_up(mirror, CONN_FAULTY);
+    if (proxy->state == PROXY_OPEN)
+        disconnect_proxy(proxy, CONN_FAULTY);
     return false;
 }
 
-void calls_deliver(struct link *link, const uint8_t *payload, size_t length)
+void relay_receive_parcels(struct link *link, const uint8_t *payload, size_t length)
 {
-    struct neighbour *neighbour = (struct neighbour *)link;
+    struct remote_hub *remote = (struct remote_hub *)link;
     const uint8_t *end = payload + length;
-    struct mirror *unpublished = NULL;
-    bool sound = true;
+    struct proxy_channel *unpublished = NULL;
+    bool is_valid = true;
 
     while (end - payload >= WIRE_END_parcel) {
         uint64_t parcel = wire_word(payload, 0);
@@ -289,49 +296,50 @@ void calls_deliver(struct link *link, const uint8_t *payload, size_t length)
         if (parcel_length(&parcel) > (size_t)(end - body))
             break;
         payload = body + parcel_length(&parcel);
-        struct mirror *mirror =
-            parcel_kind(&parcel) <= PARCEL_CREDIT ? addressee(neighbour, parcel) : NULL;
+        struct proxy_channel *proxy =
+            parcel_kind(&parcel) <= PARCEL_CREDIT ? proxy_for_parcel(remote, parcel) : NULL;
 
-        if (unpublished && mirror != unpublished)
-            mirror_publish(unpublished);
-        unpublished = mirror;
-        sound &= mirror ? take_data(mirror, parcel, body) : take_notice(neighbour, parcel, body);
+        if (unpublished && proxy != unpublished)
+            proxy_publish(unpublished);
+        unpublished = proxy;
+        is_valid &= proxy ? receive_data_parcel(proxy, parcel, body)
+                          : receive_control_parcel(remote, parcel, body);
     }
     if (unpublished)
-        mirror_publish(unpublished);
-    neighbour->relay->traffic++;
-    link->host->counters->frames_damaged += !sound || payload != end;
+        proxy_publish(unpublished);
+    remote->relay->traffic++;
+    link->host->counters->frames_damaged += !is_valid || payload != end;
 }
 
 /*
  * A call gets a whole time-out of its own. It may have been made on a session whose far hub had
  * been replaced already, or just before the link gave up on an earlier call.
  */
-static bool is_worth_calling_again(const struct mirror *mirror)
+static bool should_retry_connect(const struct proxy_channel *proxy)
 {
-    const struct relay *relay = mirror->neighbour->relay;
+    const struct relay *relay = proxy->remote->relay;
 
-    return mirror->state == MIRROR_CALLING_FAR && mirror->channel.state != CHANNEL_ENDED &&
-           relay->now < mirror->called_at + relay->host.dead_after;
+    return proxy->state == PROXY_CONNECTING_REMOTE && proxy->channel.state != CHANNEL_ENDED &&
+           relay->now < proxy->requested_at + relay->host.dead_after;
 }
 
-void calls_lose(struct neighbour *neighbour, enum conn_status status, bool may_return)
+void relay_end_proxies(struct remote_hub *remote, enum conn_status status, bool may_retry)
 {
-    uint64_t oldest_call = NEVER;
+    uint64_t oldest_request = NEVER;
 
-    neighbour->notice_count = 0;
-    neighbour->overwhelmed = false;
-    for (struct mirror *mirror = LIST_FIRST(&neighbour->mirrors), *next; mirror; mirror = next) {
-        next = LIST_NEXT(mirror, entry);
-        if (may_return && is_worth_calling_again(mirror)) {
-            oldest_call = RTE_MIN(oldest_call, mirror->called_at);
-            notify_for(mirror, PARCEL_CALL, CONN_OK);
+    remote->control_count = 0;
+    remote->control_overflowed = false;
+    for (struct proxy_channel *proxy = LIST_FIRST(&remote->proxies), *next; proxy; proxy = next) {
+        next = LIST_NEXT(proxy, entry);
+        if (may_retry && should_retry_connect(proxy)) {
+            oldest_request = RTE_MIN(oldest_request, proxy->requested_at);
+            queue_control_for(proxy, PARCEL_CALL, CONN_OK);
         } else {
-            free_mirror(mirror, mirror->state == MIRROR_CALLING_FAR && status == CONN_DIED
-                                    ? CONN_UNREACHABLE
-                                    : status);
+            free_proxy(proxy, proxy->state == PROXY_CONNECTING_REMOTE && status == CONN_DIED
+                                  ? CONN_UNREACHABLE
+                                  : status);
         }
     }
-    if (oldest_call != NEVER)
-        link_call_since(&neighbour->link, oldest_call, neighbour->relay->now);
+    if (oldest_request != NEVER)
+        link_connect_since(&remote->link, oldest_request, remote->relay->now);
 }

@@ -18,7 +18,7 @@ enum {
 #define FOR_EACH_SHARD(hub)                                                                        \
     for (struct shard *shard = (hub)->shards; shard < (hub)->shards + (hub)->shard_count; shard++)
 
-static bool try_lock(struct shard *shard)
+static bool try_lock_shard(struct shard *shard)
 {
     return likely(!atomic_load_explicit(&shard->lock_waiters, memory_order_relaxed)) &&
            pthread_mutex_trylock(&shard->lock) == 0;
@@ -30,7 +30,7 @@ bool hub_poll(struct hub *hub)
 
     FOR_EACH_SHARD (hub) {
         progress_count_poll(&shard->polls);
-        if (try_lock(shard)) {
+        if (try_lock_shard(shard)) {
             moved |= shard_run(shard);
             shard_unlock(shard);
         }
@@ -45,7 +45,7 @@ bool hub_push(struct hub *hub, bool *has_backlog)
     *has_backlog = false;
     FOR_EACH_SHARD (hub) {
         progress_count_poll(&shard->polls);
-        if (!try_lock(shard))
+        if (!try_lock_shard(shard))
             shard_lock(shard);
         moved |= shard_run(shard);
         *has_backlog |= shard->has_backlog;
@@ -56,12 +56,12 @@ bool hub_push(struct hub *hub, bool *has_backlog)
 
 bool hub_listen(struct hub *hub)
 {
-    if (hub->shard_count > 1 || !try_lock(hub->shards))
+    if (hub->shard_count > 1 || !try_lock_shard(hub->shards))
         return false;
-    bool heard = shard_listen(hub->shards);
+    bool received = shard_poll_ports(hub->shards);
 
     shard_unlock(hub->shards);
-    return heard;
+    return received;
 }
 
 void hub_hand_over(struct hub *hub)
@@ -77,13 +77,13 @@ enum conn_status hub_reach(struct hub *hub, uint32_t id, uint64_t timeout)
 
     shard_lock(shard);
     shard_read_clock(shard);
-    struct neighbour *neighbour = relay_neighbour(&shard->relay, id);
+    struct remote_hub *remote = relay_remote_hub(&shard->relay, id);
     const uint64_t deadline = shard->relay.now + timeout;
 
-    if (neighbour) {
-        const struct link *link = &neighbour->link;
+    if (remote) {
+        const struct link *link = &remote->link;
 
-        relay_hail(neighbour);
+        relay_connect_or_ping(remote);
         while (shard_run(shard),
                link->state != LINK_UP && link->state != LINK_DOWN && shard->relay.now < deadline) {
             shard_unlock(shard);
@@ -91,7 +91,7 @@ enum conn_status hub_reach(struct hub *hub, uint32_t id, uint64_t timeout)
             shard_lock(shard);
         }
         status = link->state == LINK_UP        ? CONN_OK
-                 : link->state == LINK_DOWN    ? neighbour->last_loss
+                 : link->state == LINK_DOWN    ? remote->last_loss
                  : link->state == LINK_PROVING ? CONN_SMALL_MTU
                                                : CONN_UNREACHABLE;
     }
@@ -154,7 +154,7 @@ static bool run_towards_idle(struct hub *hub, bool *moved)
  * Otherwise the limit counts only time in which frames move, since other processes that use the hub
  * may never stop sending.
  */
-static void drain(struct hub *hub)
+static void drain_hub(struct hub *hub)
 {
     struct backoff backoff = {0};
     uint8_t crowded = 0;
@@ -176,7 +176,7 @@ static void drain(struct hub *hub)
 
 void hub_stop(struct hub *hub)
 {
-    drain(hub);
+    drain_hub(hub);
     FOR_EACH_SHARD (hub) {
         shard_lock(shard);
         if (!shard->stopped) {
@@ -214,7 +214,7 @@ static void stop_at_cleanup(void *hub)
     hub_stop(hub);
 }
 
-static void destroy(struct hub *hub)
+static void destroy_hub(struct hub *hub)
 {
     FOR_EACH_SHARD (hub)
         progress_stop(&shard->progress);
@@ -229,7 +229,7 @@ static void destroy(struct hub *hub)
     free(hub);
 }
 
-static int start(struct hub *hub, const struct folder *folder)
+static int start_hub(struct hub *hub, const struct folder *folder)
 {
     struct config *config = hub->config;
     int error = folder_open(&hub->folder, folder->path, folder->fabric, folder->isr);
@@ -265,10 +265,10 @@ int hub_open(const struct folder *folder, struct config *config, enum hub_role r
     hub->config = config;
     hub->role = role;
     eal_hold();
-    int error = start(hub, folder);
+    int error = start_hub(hub, folder);
 
     if (error)
-        destroy(hub);
+        destroy_hub(hub);
     else
         ports_stop_at_cleanup(&hub->ports, stop_at_cleanup, hub);
     eal_release();
@@ -283,5 +283,5 @@ void hub_close(struct hub *hub)
 {
     exit_hook_remove(&hub->exit_hook);
     hub_stop(hub);
-    destroy(hub);
+    destroy_hub(hub);
 }

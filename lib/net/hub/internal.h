@@ -4,21 +4,21 @@
 #include "net/hub/relay.h"
 
 /* Has the link flushed soon. */
-static inline void touch(struct neighbour *neighbour)
+static inline void schedule_flush(struct remote_hub *remote)
 {
-    if (neighbour->touched)
+    if (remote->needs_flush)
         return;
-    neighbour->touched = true;
-    SLIST_INSERT_HEAD(&neighbour->relay->touched, neighbour, touched_entry);
+    remote->needs_flush = true;
+    SLIST_INSERT_HEAD(&remote->relay->to_flush, remote, flush_entry);
 }
 
 /* calls.c */
 
-void calls_deliver(struct link *link, const uint8_t *payload, size_t length);
-void calls_send_notices(struct neighbour *neighbour);
+void relay_receive_parcels(struct link *link, const uint8_t *payload, size_t length);
+void relay_send_control_parcels(struct remote_hub *remote);
 
-/* The session has ended, and its mirrors end with it. With `may_return`, recent calls are kept. */
-void calls_lose(struct neighbour *neighbour, enum conn_status status, bool may_return);
+/* The session has ended, and its mirrors end with it. With `may_retry`, recent calls are kept. */
+void relay_end_proxies(struct remote_hub *remote, enum conn_status status, bool may_retry);
 
 /* mirror.c */
 
@@ -28,33 +28,33 @@ enum pumped {
     PUMPED_NOT_ALL = 2,
 };
 
-static inline uint64_t parcel_header(enum parcel_kind kind, unsigned mirror, size_t length)
+static inline uint64_t parcel_header(enum parcel_kind kind, unsigned proxy, size_t length)
 {
-    return bits_parcel_kind(kind) | bits_parcel_mirror(mirror) | bits_parcel_length(length);
+    return bits_parcel_kind(kind) | bits_parcel_mirror(proxy) | bits_parcel_length(length);
 }
 
 /* Returns bits of enum pumped. */
-unsigned mirror_pump(struct mirror *mirror, uint64_t now);
+unsigned proxy_pump(struct proxy_channel *proxy, uint64_t now);
 
 /* Takes a packet or credit parcel. False if the far end broke the protocol. */
-bool mirror_take(struct mirror *mirror, uint64_t parcel, const uint8_t *body);
+bool proxy_receive(struct proxy_channel *proxy, uint64_t parcel, const uint8_t *body);
 
 /* Publishes the packets that were taken. */
-void mirror_publish(struct mirror *mirror);
+void proxy_publish(struct proxy_channel *proxy);
 
 /* The same for one FIFO, whose `index` in parcels is its role, or CHANNEL_FIFOS + its lane. */
-unsigned pump_packets(struct mirror *mirror, unsigned index, struct consumer *fifo,
-                      struct crossing *crossing, uint64_t now);
-unsigned pump_credit(struct mirror *mirror, unsigned index, const struct producer *fifo,
+unsigned pump_packets(struct proxy_channel *proxy, unsigned index, struct consumer *fifo,
+                      struct partial_packet *partial, uint64_t now);
+unsigned pump_credit(struct proxy_channel *proxy, unsigned index, const struct producer *fifo,
                      uint32_t *credited, uint64_t now);
-bool take_piece(struct producer *fifo, struct crossing *crossing, uint64_t parcel,
-                const uint8_t *body);
-bool take_credit(struct consumer *fifo, uint64_t parcel, const uint8_t *body);
+bool receive_piece(struct producer *fifo, struct partial_packet *partial, uint64_t parcel,
+                   const uint8_t *body);
+bool receive_credit(struct consumer *fifo, uint64_t parcel, const uint8_t *body);
 
 /* lanes.c: the same again, for a mirror whose channel has lanes. */
 
-bool lanes_init(struct mirror *mirror);
-void lanes_free(struct mirror *mirror);
-unsigned lanes_pump(struct mirror *mirror, uint64_t now);
-bool lanes_take(struct mirror *mirror, uint64_t parcel, const uint8_t *body);
-void lanes_publish(struct mirror *mirror);
+bool lanes_init(struct proxy_channel *proxy);
+void lanes_free(struct proxy_channel *proxy);
+unsigned lanes_pump(struct proxy_channel *proxy, uint64_t now);
+bool lanes_receive(struct proxy_channel *proxy, uint64_t parcel, const uint8_t *body);
+void lanes_publish(struct proxy_channel *proxy);

@@ -2,142 +2,143 @@
 #include "core/channel/lane.h"
 #include "net/hub/internal.h"
 
-struct mirrored_lane {
+struct proxy_lane {
     unsigned number;
-    struct crossing crossing;
+    struct partial_packet partial;
     struct consumer in;
     struct producer out;
     uint32_t credited;
     struct memory memory;
-    STAILQ_ENTRY(mirrored_lane) entry;
+    STAILQ_ENTRY(proxy_lane) entry;
 };
 
-struct one_way {
-    STAILQ_HEAD(, mirrored_lane) open;
-    struct mirrored_lane *by_number[LANES];
+struct lane_set {
+    STAILQ_HEAD(, proxy_lane) open;
+    struct proxy_lane *by_number[LANES];
 };
 
-struct mirror_lanes {
+struct proxy_lanes {
     struct lane_news news;
-    struct mirrored_lane *unpublished;
-    struct one_way leaving;
-    struct one_way arriving;
+    struct proxy_lane *unpublished;
+    struct lane_set tx;
+    struct lane_set rx;
 };
 
-bool lanes_init(struct mirror *mirror)
+bool lanes_init(struct proxy_channel *proxy)
 {
-    struct mirror_lanes *lanes = mirror->lanes = calloc(1, sizeof *lanes);
+    struct proxy_lanes *lanes = proxy->lanes = calloc(1, sizeof *lanes);
 
     if (lanes) {
-        STAILQ_INIT(&lanes->leaving.open);
-        STAILQ_INIT(&lanes->arriving.open);
+        STAILQ_INIT(&lanes->tx.open);
+        STAILQ_INIT(&lanes->rx.open);
     }
     return lanes;
 }
 
-static void close_all(struct one_way *way)
+static void close_lane_set(struct lane_set *set)
 {
-    for (struct mirrored_lane *lane = STAILQ_FIRST(&way->open), *next; lane; lane = next) {
+    for (struct proxy_lane *lane = STAILQ_FIRST(&set->open), *next; lane; lane = next) {
         next = STAILQ_NEXT(lane, entry);
         memory_unmap(&lane->memory);
         free(lane);
     }
 }
 
-void lanes_free(struct mirror *mirror)
+void lanes_free(struct proxy_channel *proxy)
 {
-    close_all(&mirror->lanes->leaving);
-    close_all(&mirror->lanes->arriving);
-    free(mirror->lanes);
+    close_lane_set(&proxy->lanes->tx);
+    close_lane_set(&proxy->lanes->rx);
+    free(proxy->lanes);
 }
 
-static struct mirrored_lane *open_lane(struct mirror *mirror, struct one_way *way, unsigned number)
+static struct proxy_lane *open_lane(struct proxy_channel *proxy, struct lane_set *set,
+                                    unsigned number)
 {
-    struct mirrored_lane *lane = calloc(1, sizeof *lane);
+    struct proxy_lane *lane = calloc(1, sizeof *lane);
 
-    if (!lane || (way == &mirror->lanes->leaving
-                      ? lane_consume(&mirror->channel, number, &lane->memory, &lane->in)
-                      : lane_produce(&mirror->channel, number, &lane->memory, &lane->out))) {
+    if (!lane || (set == &proxy->lanes->tx
+                      ? lane_consume(&proxy->channel, number, &lane->memory, &lane->in)
+                      : lane_produce(&proxy->channel, number, &lane->memory, &lane->out))) {
         free(lane);
         return NULL;
     }
     lane->number = number;
-    STAILQ_INSERT_TAIL(&way->open, lane, entry);
-    return way->by_number[number] = lane;
+    STAILQ_INSERT_TAIL(&set->open, lane, entry);
+    return set->by_number[number] = lane;
 }
 
 /* A lane that cannot be mapped now waits, and so pushes back. */
-static unsigned hear_news(struct mirror *mirror)
+static unsigned open_new_tx_lanes(struct proxy_channel *proxy)
 {
-    struct mirror_lanes *lanes = mirror->lanes;
+    struct proxy_lanes *lanes = proxy->lanes;
 
-    for (int number; (number = lane_next_new(&mirror->channel, &lanes->news)) >= 0;) {
-        if (!open_lane(mirror, &lanes->leaving, number))
+    for (int number; (number = lane_next_new(&proxy->channel, &lanes->news)) >= 0;) {
+        if (!open_lane(proxy, &lanes->tx, number))
             return PUMPED_NOT_ALL;
         lane_note(&lanes->news, number);
     }
     return PUMPED_NOTHING;
 }
 
-unsigned lanes_pump(struct mirror *mirror, uint64_t now)
+unsigned lanes_pump(struct proxy_channel *proxy, uint64_t now)
 {
-    struct mirror_lanes *lanes = mirror->lanes;
+    struct proxy_lanes *lanes = proxy->lanes;
     unsigned pumped =
-        unlikely(lane_has_news(&mirror->channel, &lanes->news)) ? hear_news(mirror) : 0;
-    struct mirrored_lane *lane;
+        unlikely(lane_has_news(&proxy->channel, &lanes->news)) ? open_new_tx_lanes(proxy) : 0;
+    struct proxy_lane *lane;
 
-    STAILQ_FOREACH (lane, &lanes->arriving.open, entry)
+    STAILQ_FOREACH (lane, &lanes->rx.open, entry)
         pumped |=
-            pump_credit(mirror, CHANNEL_FIFOS + lane->number, &lane->out, &lane->credited, now);
+            pump_credit(proxy, CHANNEL_FIFOS + lane->number, &lane->out, &lane->credited, now);
 
     /* Those that have had a turn go to the back, so that a full link starves none. */
-    for (struct mirrored_lane *last = NULL; (lane = STAILQ_FIRST(&lanes->leaving.open)) != last;) {
+    for (struct proxy_lane *last = NULL; (lane = STAILQ_FIRST(&lanes->tx.open)) != last;) {
         unsigned moved =
-            pump_packets(mirror, CHANNEL_FIFOS + lane->number, &lane->in, &lane->crossing, now);
+            pump_packets(proxy, CHANNEL_FIFOS + lane->number, &lane->in, &lane->partial, now);
 
         pumped |= moved;
         if (moved == PUMPED_NOT_ALL)
             break;
-        STAILQ_REMOVE_HEAD(&lanes->leaving.open, entry);
-        STAILQ_INSERT_TAIL(&lanes->leaving.open, lane, entry);
+        STAILQ_REMOVE_HEAD(&lanes->tx.open, entry);
+        STAILQ_INSERT_TAIL(&lanes->tx.open, lane, entry);
         last = last ? last : lane;
     }
     return pumped;
 }
 
-void lanes_publish(struct mirror *mirror)
+void lanes_publish(struct proxy_channel *proxy)
 {
-    struct mirrored_lane *lane = mirror->lanes->unpublished;
+    struct proxy_lane *lane = proxy->lanes->unpublished;
 
-    if (lane && producer_publish(&lane->out) && lane_must_ring(&mirror->channel, lane->number))
-        channel_ring(&mirror->channel);
-    mirror->lanes->unpublished = NULL;
+    if (lane && producer_publish(&lane->out) && lane_must_ring(&proxy->channel, lane->number))
+        channel_ring(&proxy->channel);
+    proxy->lanes->unpublished = NULL;
 }
 
-static struct mirrored_lane *arriving_lane(struct mirror *mirror, unsigned number)
+static struct proxy_lane *rx_lane(struct proxy_channel *proxy, unsigned number)
 {
-    struct mirror_lanes *lanes = mirror->lanes;
-    struct mirrored_lane *lane = lanes->arriving.by_number[number];
+    struct proxy_lanes *lanes = proxy->lanes;
+    struct proxy_lane *lane = lanes->rx.by_number[number];
 
-    if (unlikely(!lane) && (lane = open_lane(mirror, &lanes->arriving, number)))
-        channel_ring(&mirror->channel);
+    if (unlikely(!lane) && (lane = open_lane(proxy, &lanes->rx, number)))
+        channel_ring(&proxy->channel);
     if (lane != lanes->unpublished)
-        lanes_publish(mirror);
+        lanes_publish(proxy);
     return lanes->unpublished = lane;
 }
 
-bool lanes_take(struct mirror *mirror, uint64_t parcel, const uint8_t *body)
+bool lanes_receive(struct proxy_channel *proxy, uint64_t parcel, const uint8_t *body)
 {
     unsigned number = parcel_fifo(&parcel) - CHANNEL_FIFOS;
 
     if (number >= LANES)
         return false;
     if (parcel_kind(&parcel) == PARCEL_CREDIT) {
-        struct mirrored_lane *lane = mirror->lanes->leaving.by_number[number];
+        struct proxy_lane *lane = proxy->lanes->tx.by_number[number];
 
-        return lane && take_credit(&lane->in, parcel, body);
+        return lane && receive_credit(&lane->in, parcel, body);
     }
-    struct mirrored_lane *lane = arriving_lane(mirror, number);
+    struct proxy_lane *lane = rx_lane(proxy, number);
 
-    return lane && take_piece(&lane->out, &lane->crossing, parcel, body);
+    return lane && receive_piece(&lane->out, &lane->partial, parcel, body);
 }

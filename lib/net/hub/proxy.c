@@ -6,53 +6,53 @@ enum {
     SMALLEST_PIECE = 64, /* a first piece must hold the header, and a shorter one is all overhead */
 };
 
-unsigned pump_credit(struct mirror *mirror, unsigned index, const struct producer *fifo,
+unsigned pump_credit(struct proxy_channel *proxy, unsigned index, const struct producer *fifo,
                      uint32_t *credited, uint64_t now)
 {
-    struct link *link = &mirror->neighbour->link;
+    struct link *link = &proxy->remote->link;
     uint32_t position = producer_consumed(fifo);
 
     if (position == *credited)
         return PUMPED_NOTHING;
-    uint64_t parcel[] = {parcel_header(PARCEL_CREDIT, mirror->far_id, WIRE_END_credit) |
+    uint64_t parcel[] = {parcel_header(PARCEL_CREDIT, proxy->remote_id, WIRE_END_credit) |
                              bits_parcel_fifo(index),
                          bits_credit_position(position)};
     size_t room;
-    uint8_t *at = link_room(link, sizeof parcel, &room, now);
+    uint8_t *at = link_reserve(link, sizeof parcel, &room, now);
 
     if (!at)
         return PUMPED_NOT_ALL;
     memcpy(at, parcel, sizeof parcel);
-    link_wrote(link, sizeof parcel);
+    link_commit(link, sizeof parcel);
     *credited = position;
     return PUMPED_SOME;
 }
 
 /* Sends what is left of the packet. False if the link filled first. */
-static bool send_packet(struct mirror *mirror, unsigned index, struct crossing *crossing,
+static bool send_packet(struct proxy_channel *proxy, unsigned index, struct partial_packet *partial,
                         const uint8_t *packet, uint64_t now)
 {
-    struct link *link = &mirror->neighbour->link;
+    struct link *link = &proxy->remote->link;
 
-    while (crossing->done < crossing->bytes) {
-        size_t left = crossing->bytes - crossing->done;
+    while (partial->done < partial->bytes) {
+        size_t left = partial->bytes - partial->done;
         size_t room;
         uint8_t *at =
-            link_room(link, WIRE_END_parcel + RTE_MIN(left, (size_t)SMALLEST_PIECE), &room, now);
+            link_reserve(link, WIRE_END_parcel + RTE_MIN(left, (size_t)SMALLEST_PIECE), &room, now);
 
         if (!at)
             return false;
         size_t length = RTE_MIN(left, room - WIRE_END_parcel);
-        uint64_t parcel = parcel_header(PARCEL_PACKET, mirror->far_id, length) |
-                          bits_parcel_fifo(index) | bits_parcel_offset(crossing->done) |
+        uint64_t parcel = parcel_header(PARCEL_PACKET, proxy->remote_id, length) |
+                          bits_parcel_fifo(index) | bits_parcel_offset(partial->done) |
                           bits_parcel_more(length < left);
 
         memcpy(at, &parcel, sizeof parcel);
-        copy_bytes(at + WIRE_END_parcel, packet + crossing->done, length);
-        if (!crossing->done) /* the header that we checked, whatever the FIFO holds by now */
-            memcpy(at + WIRE_END_parcel, &crossing->header, sizeof crossing->header);
-        link_wrote(link, WIRE_END_parcel + length);
-        crossing->done += length;
+        copy_bytes(at + WIRE_END_parcel, packet + partial->done, length);
+        if (!partial->done) /* the header that we checked, whatever the FIFO holds by now */
+            memcpy(at + WIRE_END_parcel, &partial->header, sizeof partial->header);
+        link_commit(link, WIRE_END_parcel + length);
+        partial->done += length;
     }
     return true;
 }
@@ -63,42 +63,42 @@ static struct header without_fifo_fields(struct header header)
     return header;
 }
 
-unsigned pump_packets(struct mirror *mirror, unsigned index, struct consumer *fifo,
-                      struct crossing *crossing, uint64_t now)
+unsigned pump_packets(struct proxy_channel *proxy, unsigned index, struct consumer *fifo,
+                      struct partial_packet *partial, uint64_t now)
 {
     uint32_t start = fifo->tail;
     struct header header;
     const uint8_t *packet;
 
     while ((packet = consumer_peek(fifo, &header)) && fifo->tail - start < HUB_TURN_LINES) {
-        if (!crossing->done) {
+        if (!partial->done) {
             consumer_prefetch(fifo, &header);
-            crossing->header = without_fifo_fields(header);
-            crossing->bytes = packet_bytes(&header, packet);
+            partial->header = without_fifo_fields(header);
+            partial->bytes = packet_bytes(&header, packet);
         }
-        if (!send_packet(mirror, index, crossing, packet, now))
+        if (!send_packet(proxy, index, partial, packet, now))
             break;
-        crossing->done = 0;
-        consumer_advance(fifo, packet_lines(&crossing->header));
+        partial->done = 0;
+        consumer_advance(fifo, packet_lines(&partial->header));
     }
     return (fifo->tail != start ? PUMPED_SOME : 0) | (packet ? PUMPED_NOT_ALL : 0);
 }
 
-unsigned mirror_pump(struct mirror *mirror, uint64_t now)
+unsigned proxy_pump(struct proxy_channel *proxy, uint64_t now)
 {
-    struct channel *channel = &mirror->channel;
+    struct channel *channel = &proxy->channel;
     unsigned pumped = PUMPED_NOTHING;
 
     for (int role = 0; role < CHANNEL_FIFOS; role++)
-        pumped |= pump_credit(mirror, role, &channel->out[role], &mirror->credited[role], now);
+        pumped |= pump_credit(proxy, role, &channel->out[role], &proxy->credited[role], now);
     for (int role = CHANNEL_FIFOS - 1; role >= 0; role--) {
         if (!consumer_is_empty(&channel->in[role]))
-            pumped |= pump_packets(mirror, role, &channel->in[role], &mirror->leaving[role], now);
+            pumped |= pump_packets(proxy, role, &channel->in[role], &proxy->tx[role], now);
     }
-    return mirror->lanes ? pumped | lanes_pump(mirror, now) : pumped;
+    return proxy->lanes ? pumped | lanes_pump(proxy, now) : pumped;
 }
 
-bool take_credit(struct consumer *fifo, uint64_t parcel, const uint8_t *body)
+bool receive_credit(struct consumer *fifo, uint64_t parcel, const uint8_t *body)
 {
     if (parcel_length(&parcel) != WIRE_END_credit)
         return false;
@@ -111,53 +111,53 @@ bool take_credit(struct consumer *fifo, uint64_t parcel, const uint8_t *body)
 }
 
 /* Pieces go straight to their place in the FIFO, and the header goes in with the last. */
-bool take_piece(struct producer *fifo, struct crossing *crossing, uint64_t parcel,
-                const uint8_t *body)
+bool receive_piece(struct producer *fifo, struct partial_packet *partial, uint64_t parcel,
+                   const uint8_t *body)
 {
     size_t length = parcel_length(&parcel);
 
-    if (parcel_offset(&parcel) != crossing->done)
+    if (parcel_offset(&parcel) != partial->done)
         return false;
-    if (!crossing->done) {
-        if (length < sizeof crossing->header)
+    if (!partial->done) {
+        if (length < sizeof partial->header)
             return false;
-        memcpy(&crossing->header, body, sizeof crossing->header);
-        crossing->done = sizeof crossing->header;
-        body += sizeof crossing->header;
-        length -= sizeof crossing->header;
+        memcpy(&partial->header, body, sizeof partial->header);
+        partial->done = sizeof partial->header;
+        body += sizeof partial->header;
+        length -= sizeof partial->header;
     }
-    uint32_t lines = packet_lines(&crossing->header);
+    uint32_t lines = packet_lines(&partial->header);
 
-    if (crossing->done + length > lines * LINE_BYTES || producer_room(fifo, lines) < lines)
+    if (partial->done + length > lines * LINE_BYTES || producer_room(fifo, lines) < lines)
         return false;
-    copy_bytes(producer_next(fifo) + crossing->done, body, length);
-    crossing->done += length;
+    copy_bytes(producer_next(fifo) + partial->done, body, length);
+    partial->done += length;
     if (!parcel_more(&parcel)) {
-        producer_append(fifo, without_fifo_fields(crossing->header), lines, crossing->done);
-        crossing->done = 0;
+        producer_append(fifo, without_fifo_fields(partial->header), lines, partial->done);
+        partial->done = 0;
     }
     return true;
 }
 
-bool mirror_take(struct mirror *mirror, uint64_t parcel, const uint8_t *body)
+bool proxy_receive(struct proxy_channel *proxy, uint64_t parcel, const uint8_t *body)
 {
-    struct channel *channel = &mirror->channel;
+    struct channel *channel = &proxy->channel;
     unsigned role = parcel_fifo(&parcel);
 
     if (role >= CHANNEL_FIFOS)
-        return mirror->lanes && lanes_take(mirror, parcel, body);
+        return proxy->lanes && lanes_receive(proxy, parcel, body);
     if (parcel_kind(&parcel) == PARCEL_PACKET)
-        return take_piece(&channel->out[role], &mirror->arriving[role], parcel, body);
-    if (!take_credit(&channel->in[role], parcel, body))
+        return receive_piece(&channel->out[role], &proxy->rx[role], parcel, body);
+    if (!receive_credit(&channel->in[role], parcel, body))
         return false;
     channel_notify(channel, WAKE_SPACE);
     return true;
 }
 
-void mirror_publish(struct mirror *mirror)
+void proxy_publish(struct proxy_channel *proxy)
 {
     for (int role = 0; role < CHANNEL_FIFOS; role++)
-        channel_publish(&mirror->channel, role);
-    if (mirror->lanes)
-        lanes_publish(mirror);
+        channel_publish(&proxy->channel, role);
+    if (proxy->lanes)
+        lanes_publish(proxy);
 }

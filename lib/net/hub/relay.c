@@ -1,12 +1,12 @@
 /* A relay's neighbours: finding them, handing them their frames, and running their timers. */
 #include "net/hub/internal.h"
 
-static void report(const struct neighbour *neighbour, enum hub_event_kind kind,
-                   enum conn_status status)
+static void report_link_event(const struct remote_hub *remote, enum hub_event_kind kind,
+                              enum conn_status status)
 {
-    const struct link *link = &neighbour->link;
-    const struct relay *relay = neighbour->relay;
-    uint32_t via = link->state == LINK_UP ? link->ways[link->way].via : HUB_NONE;
+    const struct link *link = &remote->link;
+    const struct relay *relay = remote->relay;
+    uint32_t via = link->state == LINK_UP ? link->paths[link->active_path].via : HUB_NONE;
 
     relay->ops->report(
         relay->owner,
@@ -18,89 +18,88 @@ static unsigned bucket_of(uint32_t id)
     return (hub_isr(id) + id % WINDOWS_PER_ISR * 67) % RELAY_BUCKETS;
 }
 
-static struct neighbour *find(const struct relay *relay, uint32_t id)
+static struct remote_hub *find_remote_hub(const struct relay *relay, uint32_t id)
 {
-    struct neighbour *neighbour;
+    struct remote_hub *remote;
 
-    SLIST_FOREACH (neighbour, &relay->buckets[bucket_of(id)], bucket_entry) {
-        if (neighbour->link.id == id)
+    SLIST_FOREACH (remote, &relay->buckets[bucket_of(id)], bucket_entry) {
+        if (remote->link.id == id)
             break;
     }
-    return neighbour;
+    return remote;
 }
 
-struct neighbour *relay_neighbour(struct relay *relay, uint32_t id)
+struct remote_hub *relay_remote_hub(struct relay *relay, uint32_t id)
 {
-    struct neighbour *neighbour = find(relay, id);
-    const struct hub_config *station = neighbour ? NULL : config_find_hub(relay->config, id);
+    struct remote_hub *remote = find_remote_hub(relay, id);
+    const struct hub_config *hub_config = remote ? NULL : config_find_hub(relay->config, id);
 
-    if (!station || hub_isr(id) == config_isr(relay->config) ||
-        !(neighbour = calloc(1, sizeof *neighbour)))
-        return neighbour;
-    link_init(&neighbour->link, &relay->host, id, station->route, station->via);
-    neighbour->relay = relay;
-    neighbour->has_ended = station->has_ended;
-    SLIST_INSERT_HEAD(&relay->neighbours, neighbour, entry);
-    SLIST_INSERT_HEAD(&relay->buckets[bucket_of(id)], neighbour, bucket_entry);
-    return neighbour;
+    if (!hub_config || hub_isr(id) == config_isr(relay->config) ||
+        !(remote = calloc(1, sizeof *remote)))
+        return remote;
+    link_init(&remote->link, &relay->host, id, hub_config->route, hub_config->via);
+    remote->relay = relay;
+    remote->has_ended = hub_config->has_ended;
+    SLIST_INSERT_HEAD(&relay->remotes, remote, entry);
+    SLIST_INSERT_HEAD(&relay->buckets[bucket_of(id)], remote, bucket_entry);
+    return remote;
 }
 
-void relay_hail(struct neighbour *neighbour)
+void relay_connect_or_ping(struct remote_hub *remote)
 {
-    link_call(&neighbour->link, neighbour->relay->now);
-    touch(neighbour);
+    link_connect(&remote->link, remote->relay->now);
+    schedule_flush(remote);
 }
 
 /* What the links ask. */
 
-static void ready(struct link *link)
+static void on_link_ready(struct link *link)
 {
-    report((struct neighbour *)link, EVENT_LINK_UP, CONN_OK);
+    report_link_event((struct remote_hub *)link, EVENT_LINK_UP, CONN_OK);
 }
 
-static void end_session(struct neighbour *neighbour, enum conn_status status, bool may_return)
+static void end_session(struct remote_hub *remote, enum conn_status status, bool may_retry)
 {
-    neighbour->last_loss = status;
-    report(neighbour, EVENT_LINK_DOWN, status);
-    calls_lose(neighbour, status, may_return);
+    remote->last_loss = status;
+    report_link_event(remote, EVENT_LINK_DOWN, status);
+    relay_end_proxies(remote, status, may_retry);
 }
 
 /* A launched job's hub is never started again, so there no call is worth repeating. */
-static void lost(struct link *link, enum conn_status status)
+static void on_link_lost(struct link *link, enum conn_status status)
 {
-    struct neighbour *neighbour = (struct neighbour *)link;
+    struct remote_hub *remote = (struct remote_hub *)link;
 
-    end_session(neighbour, status,
+    end_session(remote, status,
                 (status == CONN_UNREACHABLE || status == CONN_DIED) &&
-                    !neighbour->relay->config->launched);
+                    !remote->relay->config->launched);
 }
 
-void relay_give_up(struct neighbour *neighbour, enum conn_status status)
+void relay_give_up(struct remote_hub *remote, enum conn_status status)
 {
-    link_close(&neighbour->link);
-    end_session(neighbour, status, false);
+    link_close(&remote->link);
+    end_session(remote, status, false);
 }
 
-static struct link *link_to(struct link *asking, uint32_t id)
+static struct link *link_to(struct link *requester, uint32_t id)
 {
-    struct neighbour *neighbour = relay_neighbour(((struct neighbour *)asking)->relay, id);
+    struct remote_hub *remote = relay_remote_hub(((struct remote_hub *)requester)->relay, id);
 
-    if (neighbour && neighbour->link.state == LINK_DOWN)
-        relay_hail(neighbour);
-    return neighbour ? &neighbour->link : NULL;
+    if (remote && remote->link.state == LINK_DOWN)
+        relay_connect_or_ping(remote);
+    return remote ? &remote->link : NULL;
 }
 
 /* Takes the other hosts in turn, from a place that spreads different pairs over different ones. */
 static uint32_t choose_via(struct link *link)
 {
-    struct neighbour *neighbour = (struct neighbour *)link;
-    const struct config *config = neighbour->relay->config;
+    struct remote_hub *remote = (struct remote_hub *)link;
+    const struct config *config = remote->relay->config;
     unsigned far_isr = hub_isr(link->id);
 
     for (size_t left = config->hub_count; left; left--) {
         uint32_t id =
-            config
-                ->hubs[(far_isr + config_isr(config) + neighbour->vias_tried++) % config->hub_count]
+            config->hubs[(far_isr + config_isr(config) + remote->vias_tried++) % config->hub_count]
                 .id;
 
         if (hub_isr(id) != far_isr && hub_isr(id) != config_isr(config))
@@ -111,106 +110,107 @@ static uint32_t choose_via(struct link *link)
 
 /* Frames. Only a handshake that proves the key can make a neighbour. */
 
-static __rte_noinline struct neighbour *admit(struct relay *relay, const uint8_t *frame,
-                                              uint32_t from)
+static __rte_noinline struct remote_hub *authenticate_sender(struct relay *relay,
+                                                             const uint8_t *frame, uint32_t from)
 {
-    if (link_knows_key(&relay->host, frame))
-        return relay_neighbour(relay, from);
+    if (link_handshake_is_authentic(&relay->host, frame))
+        return relay_remote_hub(relay, from);
     relay->host.counters->wrong_keys++;
     relay->ops->report(relay->owner,
                        (struct hub_event){.kind = EVENT_WRONG_KEY, .hub = from, .via = HUB_NONE});
     return NULL;
 }
 
-void relay_input(struct relay *relay, const uint8_t *frame, size_t length, struct path heard)
+void relay_input(struct relay *relay, const uint8_t *frame, size_t length, struct next_hop source)
 {
-    if (unlikely(!link_frame_is_sound(frame, length))) {
+    if (unlikely(!link_frame_is_valid(frame, length))) {
         relay->host.counters->frames_damaged++;
         return;
     }
     uint32_t from = hub_id(link_src_isr(frame), link_src_hub(frame));
     bool is_handshake = link_kind(frame) <= LINK_WELCOME && !link_ticket(frame);
-    struct neighbour *neighbour = NULL;
+    struct remote_hub *remote = NULL;
 
     if (likely(link_next_hub(frame) == relay->host.id))
-        neighbour = unlikely(is_handshake) ? admit(relay, frame, from) : find(relay, from);
-    if (unlikely(!neighbour)) {
+        remote = unlikely(is_handshake) ? authenticate_sender(relay, frame, from)
+                                        : find_remote_hub(relay, from);
+    if (unlikely(!remote)) {
         relay->host.counters->frames_stray += !is_handshake; /* hellos are broadcast */
     } else if (unlikely(link_ticket(frame))) {
-        link_forward(&neighbour->link, frame);
+        link_forward(&remote->link, frame);
     } else {
-        link_input(&neighbour->link, frame, heard, relay->now);
-        touch(neighbour);
+        link_input(&remote->link, frame, source, relay->now);
+        schedule_flush(remote);
     }
 }
 
 /* A fabric file's hub that is being called may just not have started yet. A launched job's has. */
 void relay_bounced(struct relay *relay, const uint8_t *frame)
 {
-    struct neighbour *neighbour = find(relay, hub_id(link_dst_isr(frame), link_dst_hub(frame)));
+    struct remote_hub *remote =
+        find_remote_hub(relay, hub_id(link_dst_isr(frame), link_dst_hub(frame)));
 
-    if (!neighbour || (neighbour->link.state == LINK_CALLING && !relay->config->launched))
+    if (!remote || (remote->link.state == LINK_CONNECTING && !relay->config->launched))
         return;
-    link_bounced(&neighbour->link, frame, relay->now);
-    touch(neighbour);
+    link_bounced(&remote->link, frame, relay->now);
+    schedule_flush(remote);
 }
 
 /* Timers. */
 
-static void flush_neighbour(struct neighbour *neighbour)
+static void flush_remote_hub(struct remote_hub *remote)
 {
-    struct relay *relay = neighbour->relay;
+    struct relay *relay = remote->relay;
 
-    if (unlikely(neighbour->overwhelmed))
-        relay_give_up(neighbour, CONN_NO_ROOM);
-    if (neighbour->has_ended && unlikely(*neighbour->has_ended) &&
-        neighbour->link.state != LINK_DOWN)
-        relay_give_up(neighbour, CONN_DIED);
-    if (unlikely(neighbour->notice_count))
-        calls_send_notices(neighbour);
-    neighbour->due = link_flush(&neighbour->link, relay->now);
-    relay->due = RTE_MIN(relay->due, neighbour->due);
+    if (unlikely(remote->control_overflowed))
+        relay_give_up(remote, CONN_NO_ROOM);
+    if (remote->has_ended && unlikely(*remote->has_ended) && remote->link.state != LINK_DOWN)
+        relay_give_up(remote, CONN_DIED);
+    if (unlikely(remote->control_count))
+        relay_send_control_parcels(remote);
+    remote->due = link_flush(&remote->link, relay->now);
+    relay->due = RTE_MIN(relay->due, remote->due);
 }
 
 void relay_flush(struct relay *relay)
 {
-    struct neighbour *neighbour;
+    struct remote_hub *remote;
 
     if (relay->now >= relay->due) {
         relay->due = NEVER;
-        SLIST_FOREACH (neighbour, &relay->neighbours, entry) {
-            if (relay->now >= neighbour->due)
-                touch(neighbour);
+        SLIST_FOREACH (remote, &relay->remotes, entry) {
+            if (relay->now >= remote->due)
+                schedule_flush(remote);
             else
-                relay->due = RTE_MIN(relay->due, neighbour->due);
+                relay->due = RTE_MIN(relay->due, remote->due);
         }
     }
-    while ((neighbour = SLIST_FIRST(&relay->touched))) {
-        SLIST_REMOVE_HEAD(&relay->touched, touched_entry);
-        neighbour->touched = false;
-        flush_neighbour(neighbour);
+    while ((remote = SLIST_FIRST(&relay->to_flush))) {
+        SLIST_REMOVE_HEAD(&relay->to_flush, flush_entry);
+        remote->needs_flush = false;
+        flush_remote_hub(remote);
     }
 }
 
 /* The relay itself. */
 
-static bool has_more_to_send(const struct neighbour *neighbour)
+static bool has_more_to_send(const struct remote_hub *remote)
 {
-    const struct mirror *mirror;
+    const struct proxy_channel *proxy;
 
-    LIST_FOREACH (mirror, &neighbour->mirrors, entry) {
-        if (mirror->state == MIRROR_OPEN && mirror->has_backlog)
+    LIST_FOREACH (proxy, &remote->proxies, entry) {
+        if (proxy->state == PROXY_OPEN && proxy->has_backlog)
             return true;
     }
-    return neighbour->notice_count || !link_is_idle(&neighbour->link);
+    return remote->control_count || !link_is_idle(&remote->link);
 }
 
 bool relay_is_idle(const struct relay *relay)
 {
-    const struct neighbour *neighbour;
+    const struct remote_hub *remote;
 
-    SLIST_FOREACH (neighbour, &relay->neighbours, entry) {
-        if (neighbour->link.state == LINK_UP && has_more_to_send(neighbour))
+    SLIST_FOREACH (remote, &relay->remotes, entry) {
+        if (remote->link.state == LINK_UP && has_more_to_send(remote))
             return false;
     }
     return true;
@@ -218,7 +218,8 @@ bool relay_is_idle(const struct relay *relay)
 
 void relay_init(struct relay *relay, const struct config *config)
 {
-    static const struct link_ops ops = {calls_deliver, ready, lost, link_to, choose_via};
+    static const struct link_ops ops = {relay_receive_parcels, on_link_ready, on_link_lost, link_to,
+                                        choose_via};
 
     relay->config = config;
     relay->host.ops = &ops;
@@ -228,22 +229,22 @@ void relay_init(struct relay *relay, const struct config *config)
 
 void relay_close(struct relay *relay)
 {
-    struct neighbour *neighbour;
+    struct remote_hub *remote;
 
     /* Those that go through others say goodbye first, while they still can. */
-    SLIST_FOREACH (neighbour, &relay->neighbours, entry) {
-        if (neighbour->link.way == LINK_INDIRECT_WAY)
-            link_close(&neighbour->link);
+    SLIST_FOREACH (remote, &relay->remotes, entry) {
+        if (remote->link.active_path == LINK_INDIRECT_PATH)
+            link_close(&remote->link);
     }
-    SLIST_FOREACH (neighbour, &relay->neighbours, entry) {
-        link_close(&neighbour->link);
-        calls_lose(neighbour, CONN_NO_HUB, false);
+    SLIST_FOREACH (remote, &relay->remotes, entry) {
+        link_close(&remote->link);
+        relay_end_proxies(remote, CONN_NO_HUB, false);
     }
-    while ((neighbour = SLIST_FIRST(&relay->neighbours))) {
-        SLIST_REMOVE_HEAD(&relay->neighbours, entry);
-        SLIST_INIT(&relay->buckets[bucket_of(neighbour->link.id)]);
-        free(neighbour->notices);
-        free(neighbour);
+    while ((remote = SLIST_FIRST(&relay->remotes))) {
+        SLIST_REMOVE_HEAD(&relay->remotes, entry);
+        SLIST_INIT(&relay->buckets[bucket_of(remote->link.id)]);
+        free(remote->control_queue);
+        free(remote);
     }
-    SLIST_INIT(&relay->touched);
+    SLIST_INIT(&relay->to_flush);
 }

@@ -12,61 +12,61 @@
 #include "net/config/config.h"
 
 enum {
-    RELAY_MIRRORS = 4096,
+    RELAY_MAX_PROXIES = 4096,
     RELAY_BUCKETS = 4096,
 };
 
-enum mirror_state {
-    MIRROR_CALLING_FAR,  /* our window called, and the far hub has not answered */
-    MIRROR_CALLING_NEAR, /* the far hub called, and our window has not answered */
-    MIRROR_OPEN,
-    MIRROR_HUNG_UP, /* we wait for the far hub to hang up too */
+enum proxy_state {
+    PROXY_CONNECTING_REMOTE, /* our window called, and the far hub has not answered */
+    PROXY_CONNECTING_LOCAL,  /* the far hub called, and our window has not answered */
+    PROXY_OPEN,
+    PROXY_DISCONNECTING, /* we wait for the far hub to hang up too */
 };
 
 /* A packet that is crossing in pieces. */
-struct crossing {
+struct partial_packet {
     struct header header;
     uint32_t bytes;
     uint32_t done;
 };
 
-struct mirror {
+struct proxy_channel {
     struct channel channel; /* first, so that a hub's channel is its mirror */
-    struct neighbour *neighbour;
-    enum mirror_state state;
+    struct remote_hub *remote;
+    enum proxy_state state;
     uint16_t id;
-    uint16_t far_id;
+    uint16_t remote_id;
     bool has_backlog; /* relay_pump() has more to do, even if the window sends nothing */
-    uint64_t called_at;
+    uint64_t requested_at;
     uint32_t credited[CHANNEL_FIFOS];
-    struct crossing leaving[CHANNEL_FIFOS];
-    struct crossing arriving[CHANNEL_FIFOS];
-    struct mirror_lanes *lanes; /* NULL if the channel has none */
-    LIST_ENTRY(mirror) entry;
+    struct partial_packet tx[CHANNEL_FIFOS];
+    struct partial_packet rx[CHANNEL_FIFOS];
+    struct proxy_lanes *lanes; /* NULL if the channel has none */
+    LIST_ENTRY(proxy_channel) entry;
 };
 
 /* A call, answer or hang-up that waits for room on the link. */
-struct notice {
+struct control_parcel {
     uint64_t bytes[(WIRE_END_parcel + WIRE_END_call) / sizeof(uint64_t)];
 };
 
 /* Another hub. */
-struct neighbour {
+struct remote_hub {
     struct link link; /* first, so that a link is its neighbour */
     struct relay *relay;
     const atomic_bool *has_ended; /* its station's */
-    struct notice *notices;
-    unsigned notice_count;
-    unsigned notice_room;
-    bool touched;     /* in the relay's list of those to flush */
-    bool overwhelmed; /* a notice could not be kept, so the session cannot go on */
+    struct control_parcel *control_queue;
+    unsigned control_count;
+    unsigned control_capacity;
+    bool needs_flush;        /* in the relay's list of those to flush */
+    bool control_overflowed; /* a notice could not be kept, so the session cannot go on */
     uint64_t due;
     unsigned vias_tried;
     enum conn_status last_loss;
-    LIST_HEAD(, mirror) mirrors;
-    SLIST_ENTRY(neighbour) entry;
-    SLIST_ENTRY(neighbour) bucket_entry;
-    SLIST_ENTRY(neighbour) touched_entry;
+    LIST_HEAD(, proxy_channel) proxies;
+    SLIST_ENTRY(remote_hub) entry;
+    SLIST_ENTRY(remote_hub) bucket_entry;
+    SLIST_ENTRY(remote_hub) flush_entry;
 };
 
 struct hub_event {
@@ -88,11 +88,11 @@ struct hub_event {
 struct relay_ops {
 
     /* Calls the mirror's window. Leads to relay_opened() or relay_ended(), perhaps at once. */
-    void (*connect)(void *owner, struct mirror *mirror);
+    void (*connect)(void *owner, struct proxy_channel *proxy);
     /* Answers the window that called. If it is accepted, the channel must be attached. */
-    void (*answer)(void *owner, struct mirror *mirror, enum conn_status status);
+    void (*reply)(void *owner, struct proxy_channel *proxy, enum conn_status status);
     /* The mirror is about to be freed. */
-    void (*release)(void *owner, struct mirror *mirror, enum conn_status status);
+    void (*release)(void *owner, struct proxy_channel *proxy, enum conn_status status);
     void (*report)(void *owner, struct hub_event event);
 };
 
@@ -104,11 +104,11 @@ struct relay {
     uint64_t now;     /* the owner keeps it current */
     uint64_t due;     /* the earliest of the links' timers */
     uint64_t traffic; /* changes when windows' packets move */
-    unsigned mirror_count;
-    SLIST_HEAD(, neighbour) neighbours;
-    SLIST_HEAD(, neighbour) touched;
-    SLIST_HEAD(, neighbour) buckets[RELAY_BUCKETS];
-    struct mirror *by_id[RELAY_MIRRORS];
+    unsigned proxy_count;
+    SLIST_HEAD(, remote_hub) remotes;
+    SLIST_HEAD(, remote_hub) to_flush;
+    SLIST_HEAD(, remote_hub) buckets[RELAY_BUCKETS];
+    struct proxy_channel *by_id[RELAY_MAX_PROXIES];
 };
 
 /* The relay starts as zeros, but for `host`, `ops` and `owner`. */
@@ -116,25 +116,25 @@ void relay_init(struct relay *relay, const struct config *config);
 void relay_close(struct relay *relay);
 
 /* Our neighbour with that id, made if need be; NULL if there is no such hub. */
-struct neighbour *relay_neighbour(struct relay *relay, uint32_t id);
+struct remote_hub *relay_remote_hub(struct relay *relay, uint32_t id);
 
 /* Has the link called, or pinged if it is up. */
-void relay_hail(struct neighbour *neighbour);
+void relay_connect_or_ping(struct remote_hub *remote);
 
 /* Ends the link at once, since the far hub is known to be gone. */
-void relay_give_up(struct neighbour *neighbour, enum conn_status status);
+void relay_give_up(struct remote_hub *remote, enum conn_status status);
 
 /* From this host's windows. */
-enum conn_status relay_call(struct relay *relay, const struct connect_request *request,
-                            struct mirror **mirror);
-void relay_opened(struct mirror *mirror);
-void relay_ended(struct mirror *mirror);
+enum conn_status relay_connect(struct relay *relay, const struct connect_request *request,
+                               struct proxy_channel **proxy);
+void relay_opened(struct proxy_channel *proxy);
+void relay_ended(struct proxy_channel *proxy);
 
 /* Moves packets and credits from the mirror to its link. True if there were any. */
-bool relay_pump(struct mirror *mirror);
+bool relay_pump(struct proxy_channel *proxy);
 
 /* From the wire: any bytes that came with our EtherType or UDP port. */
-void relay_input(struct relay *relay, const uint8_t *frame, size_t length, struct path heard);
+void relay_input(struct relay *relay, const uint8_t *frame, size_t length, struct next_hop source);
 
 /* From the wire: the start of a frame that found its UDP port closed, as link_bounced() takes it.
  */

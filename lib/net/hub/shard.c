@@ -19,36 +19,37 @@
 #define LONGEST_STEP (25 * MILLISECOND)
 
 enum {
-    LISTEN_LOOKS = 48
+    PORT_POLLS = 48
 };
 
 /* The relay and the ports. */
 
-static uint8_t *wire_take(void *shard)
+static uint8_t *wire_alloc_buffer(void *shard)
 {
     return ports_take(((struct shard *)shard)->ports->ports);
 }
 
-static void wire_send(void *shard, struct path path, uint8_t *frame, size_t length)
+static void wire_send(void *shard, struct next_hop next_hop, uint8_t *frame, size_t length)
 {
-    ports_send(((struct shard *)shard)->ports, path, frame, length);
+    ports_send(((struct shard *)shard)->ports, next_hop, frame, length);
 }
 
-static void wire_drop(void *shard, uint8_t *frame)
+static void wire_free_buffer(void *shard, uint8_t *frame)
 {
     ports_drop(frame);
 }
 
 /* Over UDP, our first port speaks to its first address, and so on. */
-static struct path wire_path_to(void *shard, uint32_t id, struct path heard)
+static struct next_hop wire_next_hop_to(void *shard, uint32_t id, struct next_hop source)
 {
     const struct config *config = ((struct shard *)shard)->hub->config;
-    const struct hub_config *station = config->ports.udp_port ? config_find_hub(config, id) : NULL;
+    const struct hub_config *hub_config =
+        config->ports.udp_port ? config_find_hub(config, id) : NULL;
 
-    if (station)
-        heard.place =
-            udp_place(station->addresses[heard.port % station->address_count], station->udp_port);
-    return heard;
+    if (hub_config)
+        source.address = udp_place(hub_config->addresses[source.port % hub_config->address_count],
+                                   hub_config->udp_port);
+    return source;
 }
 
 static uint64_t wire_random(void *shard)
@@ -56,19 +57,19 @@ static uint64_t wire_random(void *shard)
     return random_word();
 }
 
-static void to_relay(void *relay, const uint8_t *frame, size_t length, struct path heard)
+static void to_relay(void *relay, const uint8_t *frame, size_t length, struct next_hop source)
 {
-    relay_input(relay, frame, length, heard);
+    relay_input(relay, frame, length, source);
 }
 
-static void from_port(void *argument, const uint8_t *frame, size_t length, struct path heard)
+static void from_port(void *argument, const uint8_t *frame, size_t length, struct next_hop source)
 {
     struct shard *shard = argument;
 
     if (unlikely(shard->faulty))
-        faults_pass(&shard->faults, frame, length, heard, shard->relay.now);
+        faults_pass(&shard->faults, frame, length, source, shard->relay.now);
     else
-        relay_input(&shard->relay, frame, length, heard);
+        relay_input(&shard->relay, frame, length, source);
 }
 
 /* The relay and the endpoint. */
@@ -85,10 +86,10 @@ static enum conn_status answer_discovery(const struct folder *folder,
     return CONN_REFERRED;
 }
 
-static void call_window(void *shard, struct mirror *mirror)
+static void connect_to_window(void *shard, struct proxy_channel *proxy)
 {
     struct endpoint *endpoint = &((struct shard *)shard)->endpoint;
-    struct channel *channel = &mirror->channel;
+    struct channel *channel = &proxy->channel;
 
     if (channel->conn.job == JOB_ID_DISCOVERY)
         channel->status = answer_discovery(endpoint->folder, &channel->conn);
@@ -96,20 +97,20 @@ static void call_window(void *shard, struct mirror *mirror)
         channel->status = CONN_NO_ROOM;
     else
         return;
-    relay_ended(mirror);
+    relay_ended(proxy);
 }
 
-static void answer_window(void *shard, struct mirror *mirror, enum conn_status status)
+static void reply_to_window(void *shard, struct proxy_channel *proxy, enum conn_status status)
 {
-    endpoint_reply(&((struct shard *)shard)->endpoint, &mirror->channel, status);
+    endpoint_reply(&((struct shard *)shard)->endpoint, &proxy->channel, status);
 }
 
-static void release_window(void *shard, struct mirror *mirror, enum conn_status status)
+static void release_window(void *shard, struct proxy_channel *proxy, enum conn_status status)
 {
-    endpoint_drop(&((struct shard *)shard)->endpoint, &mirror->channel, status);
+    endpoint_drop(&((struct shard *)shard)->endpoint, &proxy->channel, status);
 }
 
-static void report(void *shard, struct hub_event event)
+static void report_to_watcher(void *shard, struct hub_event event)
 {
     const struct hub *hub = ((struct shard *)shard)->hub;
 
@@ -117,19 +118,19 @@ static void report(void *shard, struct hub_event event)
         hub->watcher(hub->watcher_context, &event);
 }
 
-static enum conn_status connect_requested(void *owner, const struct connect_request *request,
-                                          struct channel **channel)
+static enum conn_status on_connect_requested(void *owner, const struct connect_request *request,
+                                             struct channel **channel)
 {
     struct shard *shard = owner;
-    struct mirror *mirror = NULL;
+    struct proxy_channel *proxy = NULL;
     enum conn_status status =
-        shard->stopped ? CONN_NO_HUB : relay_call(&shard->relay, request, &mirror);
+        shard->stopped ? CONN_NO_HUB : relay_connect(&shard->relay, request, &proxy);
 
-    *channel = (struct channel *)mirror;
+    *channel = (struct channel *)proxy;
     return status;
 }
 
-static void opened(void *owner, struct channel *channel)
+static void on_channel_opened(void *owner, struct channel *channel)
 {
     struct shard *shard = owner;
     struct ucred peer;
@@ -137,30 +138,30 @@ static void opened(void *owner, struct channel *channel)
     if (getsockopt(channel->socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) ||
         peer.pid != getpid())
         shard->progress.short_ticks = true; /* its packets come without a hub_push() */
-    relay_opened((struct mirror *)channel);
+    relay_opened((struct proxy_channel *)channel);
 }
 
-static void ended(void *owner, struct channel *channel)
+static void on_channel_ended(void *owner, struct channel *channel)
 {
-    relay_ended((struct mirror *)channel);
+    relay_ended((struct proxy_channel *)channel);
 }
 
 /* Running. */
 
 static bool has_backlog(const struct channel *channel)
 {
-    return ((const struct mirror *)channel)->has_backlog;
+    return ((const struct proxy_channel *)channel)->has_backlog;
 }
 
-static void tend_ports(struct shard *shard)
+static void maintain_ports(struct shard *shard)
 {
-    shard->tend_ports_at = ports_tend(shard->ports);
+    shard->maintain_ports_at = ports_tend(shard->ports);
     for (struct bounce bounce; ports_next_bounce(shard->ports, &bounce);)
         relay_bounced(&shard->relay, bounce.bytes);
 }
 
 /* Sends first, since the caller has often just written something that is waited for. */
-static bool move(struct shard *shard)
+static bool move_traffic(struct shard *shard)
 {
     struct poller *poller = &shard->endpoint.poller;
     bool moved = false;
@@ -170,7 +171,7 @@ static bool move(struct shard *shard)
     for (unsigned i = 0, at = poller_polls(poller); i < poller->hot_count; i++) {
         struct channel *channel = poller->hot[(at + i) % poller->hot_count];
 
-        moved |= relay_pump((struct mirror *)channel);
+        moved |= relay_pump((struct proxy_channel *)channel);
         shard->has_backlog |= has_backlog(channel);
     }
     relay_flush(&shard->relay);
@@ -198,23 +199,23 @@ bool shard_run(struct shard *shard)
         shard->progress.sleeps_until = 0;
         poller_wake(&shard->endpoint.poller);
     }
-    if (unlikely(shard->ports->now >= shard->tend_ports_at))
-        tend_ports(shard);
-    return move(shard);
+    if (unlikely(shard->ports->now >= shard->maintain_ports_at))
+        maintain_ports(shard);
+    return move_traffic(shard);
 }
 
-bool shard_listen(struct shard *shard)
+bool shard_poll_ports(struct shard *shard)
 {
     const struct ports *ports = shard->ports->ports;
     unsigned cost =
-        ports->port[0].is_socket ? LISTEN_LOOKS / 8 : ports->count; /* a system call is slow */
-    bool heard = false;
+        ports->port[0].is_socket ? PORT_POLLS / 8 : ports->count; /* a system call is slow */
+    bool received = false;
 
-    for (unsigned looks = 0; !heard && !shard->stopped && looks < LISTEN_LOOKS; looks += cost) {
+    for (unsigned polls = 0; !received && !shard->stopped && polls < PORT_POLLS; polls += cost) {
         rte_pause();
-        heard = ports_receive(shard->ports, from_port, shard);
+        received = ports_receive(shard->ports, from_port, shard);
     }
-    return heard;
+    return received;
 }
 
 void shard_lock(struct shard *shard)
@@ -293,9 +294,9 @@ static const struct progress_ops progress_ops = {.lock = lock_for_thread,
 
 int shard_open(struct shard *shard, struct hub *hub, int slot)
 {
-    static const struct endpoint_ops ops = {.connect_requested = connect_requested,
-                                            .opened = opened,
-                                            .ended = ended,
+    static const struct endpoint_ops ops = {.connect_requested = on_connect_requested,
+                                            .opened = on_channel_opened,
+                                            .ended = on_channel_ended,
                                             .has_pending = has_backlog};
 
     pthread_mutex_init(&shard->lock, NULL);
@@ -310,9 +311,10 @@ int shard_open(struct shard *shard, struct hub *hub, int slot)
 
 int shard_start(struct shard *shard)
 {
-    static const struct link_wire wire = {wire_take, wire_send, wire_drop, wire_path_to,
-                                          wire_random};
-    static const struct relay_ops ops = {call_window, answer_window, release_window, report};
+    static const struct link_wire wire = {wire_alloc_buffer, wire_send, wire_free_buffer,
+                                          wire_next_hop_to, wire_random};
+    static const struct relay_ops ops = {connect_to_window, reply_to_window, release_window,
+                                         report_to_watcher};
     struct hub *hub = shard->hub;
     const struct config *config = hub->config;
     unsigned number = shard - hub->shards;

@@ -13,7 +13,7 @@ struct shard {
     atomic_bool stopped;
     bool has_backlog; /* the last run left packets in some FIFO */
     bool faulty;
-    uint64_t tend_ports_at;
+    uint64_t maintain_ports_at;
     struct running_clock clock; /* the relay's */
     struct hub *hub;
     struct port_user *ports;
@@ -53,4 +53,4 @@ void shard_unlock(struct shard *shard);
 /* These need the lock. */
 void shard_read_clock(struct shard *shard);
 bool shard_run(struct shard *shard);
-bool shard_listen(struct shard *shard);
+bool shard_poll_ports(struct shard *shard);

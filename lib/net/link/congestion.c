@@ -3,54 +3,54 @@
 #include <rte_common.h>
 
 enum {
-    LEAST_WINDOW = 4,
-    FIRST_WINDOW = 32,
+    MIN_CWND = 4,
+    INITIAL_CWND = 32,
     QUEUED_WHEN_CONGESTED = 64, /* frames */
-    WHOLE = 65536,
-    LOSS_WHEN_CONGESTED = WHOLE * 3 / 100,
+    LOSS_RATE_ONE = 65536,
+    LOSS_WHEN_CONGESTED = LOSS_RATE_ONE * 3 / 100,
     LOSS_MEMORY = 256, /* frames */
 };
 
-struct pace pace_new(void)
+struct congestion congestion_new(void)
 {
-    return (struct pace){.window = FIRST_WINDOW, .doubling = true, .least_round_trip = UINT64_MAX};
+    return (struct congestion){.cwnd = INITIAL_CWND, .slow_start = true, .min_rtt = UINT64_MAX};
 }
 
-void pace_measured(struct pace *pace, uint64_t round_trip)
+void congestion_on_rtt_sample(struct congestion *congestion, uint64_t rtt)
 {
-    pace->round_trip =
-        pace->round_trip ? pace->round_trip - pace->round_trip / 8 + round_trip / 8 : round_trip;
-    pace->least_round_trip = RTE_MIN(pace->least_round_trip, round_trip);
+    congestion->srtt = congestion->srtt ? congestion->srtt - congestion->srtt / 8 + rtt / 8 : rtt;
+    congestion->min_rtt = RTE_MIN(congestion->min_rtt, rtt);
 }
 
-void pace_arrived(struct pace *pace, unsigned in_flight)
+void congestion_on_ack(struct congestion *congestion, unsigned in_flight)
 {
-    pace->loss -= pace->loss / LOSS_MEMORY;
+    congestion->loss_rate -= congestion->loss_rate / LOSS_MEMORY;
 
     /* A window that is not being used has not been shown to be safe. */
-    if (pace->window == LINK_WINDOW_FRAMES || 4 * in_flight < pace->window)
+    if (congestion->cwnd == LINK_WINDOW_FRAMES || 4 * in_flight < congestion->cwnd)
         return;
-    if (pace->doubling || ++pace->credit >= pace->window) {
-        pace->window++;
-        pace->credit = 0;
+    if (congestion->slow_start || ++congestion->acked >= congestion->cwnd) {
+        congestion->cwnd++;
+        congestion->acked = 0;
     }
 }
 
-static bool is_congested(const struct pace *pace)
+static bool is_congested(const struct congestion *congestion)
 {
-    uint64_t queueing = pace->round_trip - RTE_MIN(pace->least_round_trip, pace->round_trip);
+    uint64_t queueing_delay = congestion->srtt - RTE_MIN(congestion->min_rtt, congestion->srtt);
 
-    return pace->loss > LOSS_WHEN_CONGESTED ||
-           pace->window * queueing > QUEUED_WHEN_CONGESTED * pace->round_trip;
+    return congestion->loss_rate > LOSS_WHEN_CONGESTED ||
+           congestion->cwnd * queueing_delay > QUEUED_WHEN_CONGESTED * congestion->srtt;
 }
 
-void pace_lost(struct pace *pace, uint64_t sent_at, uint64_t now)
+void congestion_on_loss(struct congestion *congestion, uint64_t sent_at, uint64_t now)
 {
-    pace->loss += (WHOLE - pace->loss) / LOSS_MEMORY;
-    if (sent_at <= pace->shrunk_at || !is_congested(pace)) /* once for each round trip */
+    congestion->loss_rate += (LOSS_RATE_ONE - congestion->loss_rate) / LOSS_MEMORY;
+    if (sent_at <= congestion->reduced_at ||
+        !is_congested(congestion)) /* once for each round trip */
         return;
-    pace->window = RTE_MAX(pace->window * 5 / 8, (unsigned)LEAST_WINDOW);
-    pace->doubling = false;
-    pace->credit = 0;
-    pace->shrunk_at = now;
+    congestion->cwnd = RTE_MAX(congestion->cwnd * 5 / 8, (unsigned)MIN_CWND);
+    congestion->slow_start = false;
+    congestion->acked = 0;
+    congestion->reduced_at = now;
 }

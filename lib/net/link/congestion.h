@@ -14,19 +14,19 @@ enum {
     LINK_WINDOW_FRAMES = 256
 };
 
-struct pace {
-    unsigned window;
-    unsigned credit; /* frames that have arrived since it last grew */
-    bool doubling;   /* as it does until the first congestion */
-    unsigned loss;   /* the recent share of frames lost, of 65536 */
-    uint64_t round_trip;
-    uint64_t least_round_trip;
-    uint64_t shrunk_at;
+struct congestion {
+    unsigned cwnd;
+    unsigned acked;     /* frames that have arrived since it last grew */
+    bool slow_start;    /* as it does until the first congestion */
+    unsigned loss_rate; /* the recent share of frames lost, of 65536 */
+    uint64_t srtt;
+    uint64_t min_rtt;
+    uint64_t reduced_at;
 };
 
-struct pace pace_new(void);
-void pace_measured(struct pace *pace, uint64_t round_trip);
+struct congestion congestion_new(void);
+void congestion_on_rtt_sample(struct congestion *congestion, uint64_t rtt);
 
 /* `in_flight` counts this frame too. */
-void pace_arrived(struct pace *pace, unsigned in_flight);
-void pace_lost(struct pace *pace, uint64_t sent_at, uint64_t now);
+void congestion_on_ack(struct congestion *congestion, unsigned in_flight);
+void congestion_on_loss(struct congestion *congestion, uint64_t sent_at, uint64_t now);

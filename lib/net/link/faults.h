@@ -11,7 +11,7 @@ struct fault_rates {
     double corrupt;
 };
 
-typedef void frame_sink(void *sink, const uint8_t *frame, size_t length, struct path path);
+typedef void frame_sink(void *sink, const uint8_t *frame, size_t length, struct next_hop source);
 
 struct faults {
     struct fault_rates rates;
@@ -22,7 +22,7 @@ struct faults {
 
     /* The frame that is being overtaken. */
     size_t held_length;
-    struct path held_path;
+    struct next_hop held_source;
     uint64_t held_until;
     unsigned overtakers;
     uint8_t held[LINK_MAX_MTU];
@@ -35,7 +35,7 @@ static inline bool faults_any(const struct fault_rates *rates)
 
 void faults_init(struct faults *faults, struct fault_rates rates, uint64_t seed,
                  frame_sink *deliver, void *sink);
-void faults_pass(struct faults *faults, const uint8_t *frame, size_t length, struct path path,
+void faults_pass(struct faults *faults, const uint8_t *frame, size_t length, struct next_hop source,
                  uint64_t now);
 
 /* Lets go of a held frame that has waited long enough for others to pass it. */

@@ -21,25 +21,26 @@ enum {
     LINK_MIN_MTU = 256,
     LINK_MAX_MTU = LARGEST_MTU,
     LINK_KEY_BYTES = 32,
-    LINK_DIRECT_WAYS = MOST_HOST_ADDRESSES,
-    LINK_INDIRECT_WAY = LINK_DIRECT_WAYS,
+    LINK_DIRECT_PATHS = MOST_HOST_ADDRESSES,
+    LINK_INDIRECT_PATH = LINK_DIRECT_PATHS,
 };
 
 #define HUB_NONE UINT32_MAX
 
 /* A port, and the wire's own note of a place that is reached through it. */
-struct path {
-    uint64_t place;
+struct next_hop {
+    uint64_t address;
     unsigned port;
 };
 
 /* What carries frames. A buffer holds one MTU. */
 struct link_wire {
-    uint8_t *(*take)(void *wire);
-    void (*send)(void *wire, struct path path, uint8_t *frame, size_t length); /* shares it */
-    void (*drop)(void *wire, uint8_t *frame);
+    uint8_t *(*alloc_buffer)(void *wire);
+    void (*send)(void *wire, struct next_hop next_hop, uint8_t *frame,
+                 size_t length); /* shares it */
+    void (*free_buffer)(void *wire, uint8_t *frame);
     /* Where to send to a hub, given where it was heard from; that place is 0 if it was not. */
-    struct path (*path_to)(void *wire, uint32_t hub, struct path heard);
+    struct next_hop (*next_hop_to)(void *wire, uint32_t hub, struct next_hop source);
     uint64_t (*random)(void *wire);
 };
 
@@ -72,18 +73,18 @@ struct link_host {
 
 enum link_state {
     LINK_DOWN,
-    LINK_CALLING,
+    LINK_CONNECTING,
     LINK_PROVING, /* has a session, but no frame of full length has been answered yet */
     LINK_UP,
 };
 
 /* Straight out of a port, or through another hub. */
-struct way {
+struct path {
     bool known;
     bool proven;
     unsigned misses; /* pings since the last answer to one of full length */
     uint32_t via;
-    struct path path;
+    struct next_hop next_hop;
     uint64_t ping_at;
 };
 
@@ -95,16 +96,16 @@ struct link_sender {
     uint32_t stamp;
     uint32_t echoed;
     unsigned in_flight;
-    unsigned probes; /* since the last progress */
-    uint64_t probe_at;
+    unsigned timeouts; /* since the last progress */
+    uint64_t retransmit_at;
     uint64_t progress_at;
-    struct pace pace;
+    struct congestion congestion;
     struct sent_frame {
         uint8_t *frame; /* NULL once it is known to have arrived */
         uint64_t sent_at;
         uint32_t stamp;
         uint16_t length;
-        bool resent;
+        bool retransmitted;
     } sent[LINK_WINDOW_FRAMES];
 };
 
@@ -112,9 +113,9 @@ struct link_receiver {
     uint32_t expected;
     uint32_t echo;
     unsigned unacknowledged;
-    unsigned early_count;
+    unsigned out_of_order_count;
     uint64_t ack_at;
-    uint8_t *early[LINK_WINDOW_FRAMES]; /* copies of frames that came before their turn */
+    uint8_t *out_of_order[LINK_WINDOW_FRAMES]; /* copies of frames that came before their turn */
 };
 
 struct link_counters {
@@ -133,9 +134,9 @@ struct link {
     bool needed; /* windows depend on it, so it is worth another hub's trouble */
 
     uint64_t session; /* frames to us must bear this, and ours bear the next */
-    uint64_t far_session;
+    uint64_t remote_session;
     uint64_t nonce;
-    uint64_t far_nonce;
+    uint64_t remote_nonce;
     uint64_t next_nonce;
     uint64_t began_at; /* calling, or the session */
     uint64_t hello_at;
@@ -144,11 +145,11 @@ struct link {
     bool has_bounced;           /* a frame has found its port closed since `proved_at` */
     uint64_t short_pongs_since; /* with no full one or long silence between; or 0 */
 
-    unsigned way; /* in use */
+    unsigned active_path; /* in use */
     unsigned stripe_left;
-    uint64_t ways_due;
+    uint64_t paths_due;
     uint64_t new_via_at;
-    struct way ways[LINK_DIRECT_WAYS + 1];
+    struct path paths[LINK_DIRECT_PATHS + 1];
 
     struct link_counters counters;
     struct link_sender tx;
@@ -176,26 +177,27 @@ static inline uint32_t link_next_hub(const uint8_t *frame)
  * True if the frame is whole, undamaged and of this version. The CRC-32C of its header and payload
  * follows them, big-endian, and padding may follow that.
  */
-bool link_frame_is_sound(const uint8_t *frame, size_t length);
+bool link_frame_is_valid(const uint8_t *frame, size_t length);
 
 /* True for a hello or a welcome that was made with our key. */
-bool link_knows_key(const struct link_host *host, const uint8_t *frame);
+bool link_handshake_is_authentic(const struct link_host *host, const uint8_t *frame);
 
 /* `via` is for ROUTE_INDIRECT. */
 void link_init(struct link *link, struct link_host *host, uint32_t id, enum route route,
                uint32_t via);
 
 /* Starts the handshake if the link is down, and otherwise pings at once. */
-void link_call(struct link *link, uint64_t now);
+void link_connect(struct link *link, uint64_t now);
 
 /* Starts the handshake on a link that is down, and gives up a time-out after `since`. */
-void link_call_since(struct link *link, uint64_t since, uint64_t now);
+void link_connect_since(struct link *link, uint64_t since, uint64_t now);
 
 /* Says goodbye and frees all frames. It calls nothing back. */
 void link_close(struct link *link);
 
-/* Takes a sound frame from the far hub, whose handshake has passed link_knows_key(). */
-void link_input(struct link *link, const uint8_t *frame, struct path heard, uint64_t now);
+/* Takes a sound frame from the far hub, whose handshake has passed link_handshake_is_authentic().
+ */
+void link_input(struct link *link, const uint8_t *frame, struct next_hop source, uint64_t now);
 
 /*
  * Takes the header, and the next 8 bytes, of a frame that found the far hub's port closed. If it is
@@ -214,11 +216,11 @@ static inline bool link_is_idle(const struct link *link)
     return !link->tx.open && link->tx.oldest == link->tx.next;
 }
 
-bool way_works(const struct way *way);
+bool path_works(const struct path *path);
 bool link_open_frame(struct link *link, uint64_t now);
 
-/* Room for at least `least` bytes in one frame, or NULL. link_wrote() says how many were used. */
-static inline uint8_t *link_room(struct link *link, size_t least, size_t *room, uint64_t now)
+/* Room for at least `least` bytes in one frame, or NULL. link_commit() says how many were used. */
+static inline uint8_t *link_reserve(struct link *link, size_t least, size_t *room, uint64_t now)
 {
     size_t most = link->host->mtu - LINK_OVERHEAD_BYTES;
 
@@ -228,7 +230,7 @@ static inline uint8_t *link_room(struct link *link, size_t least, size_t *room, 
     return link->tx.open + WIRE_END_link + link->tx.used;
 }
 
-static inline void link_wrote(struct link *link, size_t bytes)
+static inline void link_commit(struct link *link, size_t bytes)
 {
     link->tx.used += bytes;
 }

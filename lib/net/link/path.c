@@ -6,229 +6,234 @@
 
 enum {
     MISSES_WHEN_BROKEN = 3,
-    PAUSES_PER_HEARTBEAT = 4,
-    PAUSES_PER_VIA = 8, /* that a go-between gets in which to work */
+    INTERVALS_PER_HEARTBEAT = 4,
+    INTERVALS_PER_VIA = 8, /* that a go-between gets in which to work */
     STRIPE_FRAMES = 16,
 };
 
-bool way_works(const struct way *way)
+bool path_works(const struct path *path)
 {
-    return way->proven && way->misses <= MISSES_WHEN_BROKEN;
+    return path->proven && path->misses <= MISSES_WHEN_BROKEN;
 }
 
-/* The one on the lowest port, or LINK_INDIRECT_WAY. */
-static unsigned best_direct_way(const struct link *link)
+/* The one on the lowest port, or LINK_INDIRECT_PATH. */
+static unsigned best_direct_path(const struct link *link)
 {
-    unsigned best = LINK_INDIRECT_WAY;
+    unsigned best = LINK_INDIRECT_PATH;
 
-    for (unsigned i = 0; i < LINK_DIRECT_WAYS; i++) {
-        if (way_works(&link->ways[i]) &&
-            (best == LINK_INDIRECT_WAY || link->ways[i].path.port < link->ways[best].path.port))
+    for (unsigned i = 0; i < LINK_DIRECT_PATHS; i++) {
+        if (path_works(&link->paths[i]) &&
+            (best == LINK_INDIRECT_PATH ||
+             link->paths[i].next_hop.port < link->paths[best].next_hop.port))
             best = i;
     }
     return best;
 }
 
-bool ways_any_works(const struct link *link)
+bool paths_any_works(const struct link *link)
 {
-    return way_works(&link->ways[best_direct_way(link)]);
+    return path_works(&link->paths[best_direct_path(link)]);
 }
 
-static void choose_way(struct link *link)
+static void choose_path(struct link *link)
 {
-    bool via_chosen = link->route == ROUTE_INDIRECT && way_works(&link->ways[LINK_INDIRECT_WAY]);
-    bool striping = link->route == ROUTE_DIRECT_STRIPED && link->way != LINK_INDIRECT_WAY &&
-                    way_works(&link->ways[link->way]);
-    unsigned best = via_chosen ? LINK_INDIRECT_WAY : best_direct_way(link);
+    bool via_chosen = link->route == ROUTE_INDIRECT && path_works(&link->paths[LINK_INDIRECT_PATH]);
+    bool striping = link->route == ROUTE_DIRECT_STRIPED &&
+                    link->active_path != LINK_INDIRECT_PATH &&
+                    path_works(&link->paths[link->active_path]);
+    unsigned best = via_chosen ? LINK_INDIRECT_PATH : best_direct_path(link);
 
-    if (striping || best == link->way || !way_works(&link->ways[best]))
+    if (striping || best == link->active_path || !path_works(&link->paths[best]))
         return;
-    link->way = best;
-    link->tx.probe_at = 0; /* what was sent the old way may be lost */
-    link->tx.pace.least_round_trip = NEVER;
+    link->active_path = best;
+    link->tx.retransmit_at = 0; /* what was sent the old way may be lost */
+    link->tx.congestion.min_rtt = NEVER;
     if (link->state == LINK_UP)
         link->host->ops->ready(link);
 }
 
-const struct way *ways_next(struct link *link)
+const struct path *paths_next(struct link *link)
 {
     if (link->route == ROUTE_DIRECT_STRIPED && link->stripe_left-- == 0) {
         link->stripe_left = STRIPE_FRAMES - 1;
-        for (unsigned i = 1; i < LINK_DIRECT_WAYS; i++) {
-            if (way_works(&link->ways[(link->way + i) % LINK_DIRECT_WAYS])) {
-                link->way = (link->way + i) % LINK_DIRECT_WAYS;
+        for (unsigned i = 1; i < LINK_DIRECT_PATHS; i++) {
+            if (path_works(&link->paths[(link->active_path + i) % LINK_DIRECT_PATHS])) {
+                link->active_path = (link->active_path + i) % LINK_DIRECT_PATHS;
                 break;
             }
         }
     }
-    return &link->ways[link->way];
+    return &link->paths[link->active_path];
 }
 
 /* Finding ways. */
 
-static struct way direct_way(struct link *link, struct path heard)
+static struct path direct_path(struct link *link, struct next_hop source)
 {
     struct link_host *host = link->host;
 
-    return (struct way){.known = true,
-                        .via = HUB_NONE,
-                        .path = host->wire_ops->path_to(host->wire, link->id, heard)};
+    return (struct path){.known = true,
+                         .via = HUB_NONE,
+                         .next_hop = host->wire_ops->next_hop_to(host->wire, link->id, source)};
 }
 
-struct way way_back(struct link *link, const uint8_t *frame, struct path heard)
+struct path path_for_reply(struct link *link, const uint8_t *frame, struct next_hop source)
 {
     if (link_forwarded(frame))
-        return (struct way){.known = true, .via = hub_id(link_via_isr(frame), link_via_hub(frame))};
-    return direct_way(link, heard);
+        return (struct path){.known = true,
+                             .via = hub_id(link_via_isr(frame), link_via_hub(frame))};
+    return direct_path(link, source);
 }
 
 /* The way that uses this port, or else a free one, or NULL. */
-static struct way *way_on_port(struct link *link, unsigned port)
+static struct path *path_on_port(struct link *link, unsigned port)
 {
-    for (struct way *way = link->ways; way < link->ways + LINK_DIRECT_WAYS; way++) {
-        if (!way->known || way->path.port == port)
-            return way;
+    for (struct path *path = link->paths; path < link->paths + LINK_DIRECT_PATHS; path++) {
+        if (!path->known || path->next_hop.port == port)
+            return path;
     }
     return NULL;
 }
 
-void ways_learn(struct link *link, const struct way *heard, uint64_t now)
+void paths_learn(struct link *link, const struct path *seen, uint64_t now)
 {
-    struct way *way = heard->via == HUB_NONE ? way_on_port(link, heard->path.port)
-                                             : &link->ways[LINK_INDIRECT_WAY];
+    struct path *path = seen->via == HUB_NONE ? path_on_port(link, seen->next_hop.port)
+                                              : &link->paths[LINK_INDIRECT_PATH];
 
-    if (!way || (heard->via != HUB_NONE && link->route == ROUTE_INDIRECT && heard->via != way->via))
+    if (!path || (seen->via != HUB_NONE && link->route == ROUTE_INDIRECT && seen->via != path->via))
         return;
-    if (way->known && (way->misses <= MISSES_WHEN_BROKEN ||
-                       (way->via == heard->via && way->path.place == heard->path.place)))
+    if (path->known &&
+        (path->misses <= MISSES_WHEN_BROKEN ||
+         (path->via == seen->via && path->next_hop.address == seen->next_hop.address)))
         return;
-    *way = *heard;
-    link->ways_due = now;
-    if (!link->ways[link->way].known)
-        link->way = way - link->ways;
+    *path = *seen;
+    link->paths_due = now;
+    if (!link->paths[link->active_path].known)
+        link->active_path = path - link->paths;
 }
 
-void ways_forget(struct link *link)
+void paths_forget(struct link *link)
 {
-    uint32_t via = link->ways[LINK_INDIRECT_WAY].via;
+    uint32_t via = link->paths[LINK_INDIRECT_PATH].via;
 
-    memset(link->ways, 0, sizeof link->ways);
-    link->ways[LINK_INDIRECT_WAY].via = link->route == ROUTE_INDIRECT ? via : HUB_NONE;
-    link->way = 0;
+    memset(link->paths, 0, sizeof link->paths);
+    link->paths[LINK_INDIRECT_PATH].via = link->route == ROUTE_INDIRECT ? via : HUB_NONE;
+    link->active_path = 0;
 }
 
 /* Gives the indirect way a go-between, if it needs one. True if it is worth trying. */
 static bool look_for_via(struct link *link, uint64_t now)
 {
-    struct way *way = &link->ways[LINK_INDIRECT_WAY];
+    struct path *path = &link->paths[LINK_INDIRECT_PATH];
 
     if (link->route == ROUTE_INDIRECT)
         return true;
     if (link->route != ROUTE_INDIRECT_STRIPED || !link->needed ||
-        best_direct_way(link) != LINK_INDIRECT_WAY ||
-        now - link->began_at < PAUSES_PER_HEARTBEAT * longest_pause(link))
+        best_direct_path(link) != LINK_INDIRECT_PATH ||
+        now - link->began_at < INTERVALS_PER_HEARTBEAT * max_retry_interval(link))
         return false;
-    if (!way_works(way) && now >= link->new_via_at) {
+    if (!path_works(path) && now >= link->new_via_at) {
         uint32_t via = link->host->ops->choose_via(link);
 
-        *way = (struct way){.known = via != HUB_NONE && link->state >= LINK_PROVING, .via = via};
-        link->new_via_at = now + PAUSES_PER_VIA * longest_pause(link);
+        *path = (struct path){.known = via != HUB_NONE && link->state >= LINK_PROVING, .via = via};
+        link->new_via_at = now + INTERVALS_PER_VIA * max_retry_interval(link);
     }
-    return way->via != HUB_NONE;
+    return path->via != HUB_NONE;
 }
 
-unsigned ways_to_explore(struct link *link, struct way *ways, uint64_t now)
+unsigned paths_to_explore(struct link *link, struct path *paths, uint64_t now)
 {
     unsigned count = 0;
 
     for (unsigned port = 0; port < link->host->ports; port++) {
-        const struct way *way = way_on_port(link, port);
+        const struct path *path = path_on_port(link, port);
 
-        if (way && !way_works(way))
-            ways[count++] = direct_way(link, (struct path){.port = port});
+        if (path && !path_works(path))
+            paths[count++] = direct_path(link, (struct next_hop){.port = port});
     }
-    if (!way_works(&link->ways[LINK_INDIRECT_WAY]) && look_for_via(link, now))
-        ways[count++] = link->ways[LINK_INDIRECT_WAY];
+    if (!path_works(&link->paths[LINK_INDIRECT_PATH]) && look_for_via(link, now))
+        paths[count++] = link->paths[LINK_INDIRECT_PATH];
     return count;
 }
 
 /* Testing them. */
 
-static void ping(struct link *link, unsigned index, bool full, uint64_t now)
+static void send_ping(struct link *link, unsigned index, bool full, uint64_t now)
 {
-    struct heading heading = {
-        .kind = LINK_PING, .way = &link->ways[index], .session = link->far_session};
+    struct frame_params params = {
+        .kind = LINK_PING, .path = &link->paths[index], .session = link->remote_session};
     uint64_t body[] = {bits_ping_sent_at(now), bits_ping_way(index) | bits_ping_full(full)};
 
-    frame_transmit_once(link, heading, body, sizeof body,
+    frame_transmit_once(link, params, body, sizeof body,
                         full ? link->host->mtu - LINK_OVERHEAD_BYTES : 0);
 }
 
-void ways_take_ping(struct link *link, const uint8_t *frame, const struct way *back)
+void paths_receive_ping(struct link *link, const uint8_t *frame, const struct path *reply_path)
 {
-    struct heading heading = {.kind = LINK_PONG, .way = back, .session = link->far_session};
+    struct frame_params params = {
+        .kind = LINK_PONG, .path = reply_path, .session = link->remote_session};
 
-    frame_transmit_once(link, heading, frame + WIRE_END_link, WIRE_END_ping, 0);
+    frame_transmit_once(link, params, frame + WIRE_END_link, WIRE_END_ping, 0);
 }
 
-void ways_take_pong(struct link *link, const uint8_t *frame, uint64_t now)
+void paths_receive_pong(struct link *link, const uint8_t *frame, uint64_t now)
 {
     const uint8_t *body = frame + WIRE_END_link;
 
-    if (ping_way(body) > LINK_INDIRECT_WAY || !link->ways[ping_way(body)].known)
+    if (ping_way(body) > LINK_INDIRECT_PATH || !link->paths[ping_way(body)].known)
         return;
-    struct way *way = &link->ways[ping_way(body)];
+    struct path *path = &link->paths[ping_way(body)];
 
     if (!ping_full(body)) {
-        if (!link->short_pongs_since || now - link->short_pong_at > timer_span(link) / 2)
+        if (!link->short_pongs_since || now - link->short_pong_at > timer_base(link) / 2)
             link->short_pongs_since = now;
         link->short_pong_at = now;
         return;
     }
-    way->proven = true;
-    way->misses = 0;
-    way->ping_at = now + PAUSES_PER_HEARTBEAT * longest_pause(link);
+    path->proven = true;
+    path->misses = 0;
+    path->ping_at = now + INTERVALS_PER_HEARTBEAT * max_retry_interval(link);
     link->proved_at = now;
     link->short_pongs_since = 0;
     link->has_bounced = false;
     link->counters.pongs++;
     link->counters.ping_ns = now - ping_sent_at(body);
-    choose_way(link);
+    choose_path(link);
 }
 
-void ways_doubt(struct link *link, uint64_t now)
+void paths_ping_soon(struct link *link, uint64_t now)
 {
-    for (unsigned i = 0; i <= LINK_INDIRECT_WAY; i++)
-        link->ways[i].ping_at = now;
-    link->ways_due = now;
+    for (unsigned i = 0; i <= LINK_INDIRECT_PATH; i++)
+        link->paths[i].ping_at = now;
+    link->paths_due = now;
 }
 
-void ways_flush(struct link *link, uint64_t now)
+void paths_flush(struct link *link, uint64_t now)
 {
     /* Quicker at first, since windows are waiting for the link to come up. */
-    uint64_t pause =
-        RTE_MIN(longest_pause(link),
+    uint64_t interval =
+        RTE_MIN(max_retry_interval(link),
                 link->state == LINK_UP ? NEVER : MILLISECOND + (now - link->began_at) / 2);
 
-    if (!look_for_via(link, now) && link->way != LINK_INDIRECT_WAY &&
-        !way_works(&link->ways[LINK_INDIRECT_WAY]))
-        link->ways[LINK_INDIRECT_WAY].known = false;
-    link->ways_due = NEVER;
-    for (unsigned i = 0; i <= LINK_INDIRECT_WAY; i++) {
-        struct way *way = &link->ways[i];
+    if (!look_for_via(link, now) && link->active_path != LINK_INDIRECT_PATH &&
+        !path_works(&link->paths[LINK_INDIRECT_PATH]))
+        link->paths[LINK_INDIRECT_PATH].known = false;
+    link->paths_due = NEVER;
+    for (unsigned i = 0; i <= LINK_INDIRECT_PATH; i++) {
+        struct path *path = &link->paths[i];
 
-        if (way->known && now >= way->ping_at) {
+        if (path->known && now >= path->ping_at) {
             /* A short ping tells a small MTU from a cut. It goes first, or a socket would send
              * both as one segmented datagram. */
-            if (way->misses++ >= MISSES_WHEN_BROKEN)
-                ping(link, i, false, now);
-            ping(link, i, true, now);
-            if (way->misses == MISSES_WHEN_BROKEN + 1) /* the far hub may have restarted */
+            if (path->misses++ >= MISSES_WHEN_BROKEN)
+                send_ping(link, i, false, now);
+            send_ping(link, i, true, now);
+            if (path->misses == MISSES_WHEN_BROKEN + 1) /* the far hub may have restarted */
                 link->hello_at = now;
-            way->ping_at = now + pause;
+            path->ping_at = now + interval;
         }
-        if (way->known)
-            link->ways_due = RTE_MIN(link->ways_due, way->ping_at);
+        if (path->known)
+            link->paths_due = RTE_MIN(link->paths_due, path->ping_at);
     }
-    choose_way(link);
+    choose_path(link);
 }

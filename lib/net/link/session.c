@@ -9,7 +9,7 @@
 
 enum {
     MOST_PORTS = 64,
-    PAUSES_PER_EXPLORATION = 16,
+    INTERVALS_PER_EXPLORATION = 16,
 };
 
 struct digest {
@@ -17,14 +17,15 @@ struct digest {
     uint64_t right;
 };
 
-enum purpose {
+enum digest_purpose {
     FOR_HELLO = LINK_HELLO,
     FOR_WELCOME = LINK_WELCOME,
     FOR_SESSION,
 };
 
-static struct digest digest(const struct link_host *host, enum purpose purpose, uint32_t from,
-                            uint32_t to, uint64_t from_nonce, uint64_t to_nonce)
+static struct digest keyed_digest(const struct link_host *host, enum digest_purpose purpose,
+                                  uint32_t from, uint32_t to, uint64_t from_nonce,
+                                  uint64_t to_nonce)
 {
     uint64_t text[] = {htobe64(purpose), htobe64((uint64_t)from << 32 | to), htobe64(from_nonce),
                        htobe64(to_nonce)};
@@ -35,28 +36,28 @@ static struct digest digest(const struct link_host *host, enum purpose purpose, 
     return result;
 }
 
-bool link_knows_key(const struct link_host *host, const uint8_t *frame)
+bool link_handshake_is_authentic(const struct link_host *host, const uint8_t *frame)
 {
     const uint8_t *body = frame + WIRE_END_link;
 
     if (link_kind(frame) > LINK_WELCOME || link_length(frame) != WIRE_END_handshake)
         return false;
     struct digest proof =
-        digest(host, link_kind(frame), hub_id(link_src_isr(frame), link_src_hub(frame)), host->id,
-               handshake_nonce(body), link_session(frame));
+        keyed_digest(host, link_kind(frame), hub_id(link_src_isr(frame), link_src_hub(frame)),
+                     host->id, handshake_nonce(body), link_session(frame));
 
     return crypto_verify_16((uint8_t *)&proof, body + sizeof(uint64_t)) == 0;
 }
 
-static void greet(struct link *link, enum link_kind kind, const struct way *way, uint64_t ours,
-                  uint64_t theirs)
+static void send_handshake(struct link *link, enum link_kind kind, const struct path *path,
+                           uint64_t ours, uint64_t theirs)
 {
     struct digest proof =
-        digest(link->host, (enum purpose)kind, link->host->id, link->id, ours, theirs);
+        keyed_digest(link->host, (enum digest_purpose)kind, link->host->id, link->id, ours, theirs);
     uint64_t body[] = {bits_handshake_nonce(ours), proof.left, proof.right};
 
-    frame_transmit_once(link, (struct heading){.kind = kind, .way = way, .session = theirs}, body,
-                        sizeof body, 0);
+    frame_transmit_once(link, (struct frame_params){.kind = kind, .path = path, .session = theirs},
+                        body, sizeof body, 0);
 }
 
 /* Beginning and ending. */
@@ -66,20 +67,20 @@ void link_init(struct link *link, struct link_host *host, uint32_t id, enum rout
 {
     *link = (struct link){
         .host = host, .id = id, .route = route, .next_nonce = host->wire_ops->random(host->wire)};
-    link->ways[LINK_INDIRECT_WAY].via = via;
-    ways_forget(link);
+    link->paths[LINK_INDIRECT_PATH].via = via;
+    paths_forget(link);
 }
 
 static void forget_session(struct link *link)
 {
     stream_end(link);
-    ways_forget(link);
+    paths_forget(link);
     link->state = LINK_DOWN;
     link->short_pongs_since = 0;
     link->has_bounced = false;
 }
 
-static void lose(struct link *link, enum conn_status status)
+static void fail_session(struct link *link, enum conn_status status)
 {
     forget_session(link);
     link->host->ops->lost(link, status);
@@ -87,9 +88,9 @@ static void lose(struct link *link, enum conn_status status)
 
 /* The far hub has started again. If it missed any frames, windows must hear that the link failed.
  */
-static void lose_to_restart(struct link *link)
+static void fail_on_restart(struct link *link)
 {
-    lose(link, link_is_idle(link) ? CONN_DIED : CONN_UNREACHABLE);
+    fail_session(link, link_is_idle(link) ? CONN_DIED : CONN_UNREACHABLE);
 }
 
 /*
@@ -100,104 +101,106 @@ static bool only_short_frames_pass(const struct link *link, uint64_t now)
 {
     return (link->state == LINK_PROVING && now > link->proved_at + link->host->dead_after / 2) ||
            (link->short_pongs_since &&
-            link->short_pong_at > link->proved_at + timer_span(link) / 2 &&
-            link->short_pong_at > link->short_pongs_since + timer_span(link) / 4);
+            link->short_pong_at > link->proved_at + timer_base(link) / 2 &&
+            link->short_pong_at > link->short_pongs_since + timer_base(link) / 4);
 }
 
 void link_close(struct link *link)
 {
-    struct heading goodbye = {
-        .kind = LINK_GOODBYE, .way = &link->ways[link->way], .session = link->far_session};
+    struct frame_params goodbye = {.kind = LINK_GOODBYE,
+                                   .path = &link->paths[link->active_path],
+                                   .session = link->remote_session};
 
     /* Nobody acknowledges a goodbye. If all are lost, the far end waits for its time-out. */
-    for (int i = 0; link->state >= LINK_PROVING && goodbye.way->known && i < 3; i++)
+    for (int i = 0; link->state >= LINK_PROVING && goodbye.path->known && i < 3; i++)
         frame_transmit_once(link, goodbye, NULL, 0, 0);
     forget_session(link);
 }
 
-void link_call_since(struct link *link, uint64_t since, uint64_t now)
+void link_connect_since(struct link *link, uint64_t since, uint64_t now)
 {
-    link->state = LINK_CALLING;
+    link->state = LINK_CONNECTING;
     link->began_at = link->hello_at = now;
     link->proved_at = since;
 }
 
-void link_call(struct link *link, uint64_t now)
+void link_connect(struct link *link, uint64_t now)
 {
     if (link->state == LINK_UP)
-        ways_doubt(link, now);
+        paths_ping_soon(link, now);
     if (link->state == LINK_DOWN)
-        link_call_since(link, now, now);
+        link_connect_since(link, now, now);
 }
 
-static void begin_session(struct link *link, uint64_t far_nonce, uint64_t now)
+static void begin_session(struct link *link, uint64_t remote_nonce, uint64_t now)
 {
     struct link_host *host = link->host;
 
     if (link->state >= LINK_PROVING)
-        lose_to_restart(link);
+        fail_on_restart(link);
     link->state = LINK_PROVING;
     link->nonce = link->next_nonce;
-    link->far_nonce = far_nonce;
+    link->remote_nonce = remote_nonce;
     link->next_nonce = host->wire_ops->random(host->wire);
-    link->session =
-        be64toh(digest(host, FOR_SESSION, link->id, host->id, far_nonce, link->nonce).left);
-    link->far_session =
-        be64toh(digest(host, FOR_SESSION, host->id, link->id, link->nonce, far_nonce).left);
+    link->session = be64toh(
+        keyed_digest(host, FOR_SESSION, link->id, host->id, remote_nonce, link->nonce).left);
+    link->remote_session = be64toh(
+        keyed_digest(host, FOR_SESSION, host->id, link->id, link->nonce, remote_nonce).left);
     link->began_at = link->hello_at = link->proved_at = now;
     stream_begin(link);
 }
 
 /* Input. */
 
-static void take_handshake(struct link *link, const uint8_t *frame, const struct way *back,
-                           uint64_t now)
+static void receive_handshake(struct link *link, const uint8_t *frame,
+                              const struct path *reply_path, uint64_t now)
 {
     uint64_t theirs = handshake_nonce(frame + WIRE_END_link);
-    bool current = link->state >= LINK_PROVING && theirs == link->far_nonce;
+    bool current = link->state >= LINK_PROVING && theirs == link->remote_nonce;
 
     if (link_kind(frame) == LINK_HELLO) {
-        greet(link, LINK_WELCOME, back, current ? link->nonce : link->next_nonce, theirs);
+        send_handshake(link, LINK_WELCOME, reply_path, current ? link->nonce : link->next_nonce,
+                       theirs);
         return;
     }
     if (link_session(frame) == link->next_nonce) {
         begin_session(link, theirs, now);
     } else if (link->state == LINK_UP && !current && link_session(frame) == link->nonce &&
-               !ways_any_works(link)) {
-        lose_to_restart(link); /* it answers our hello as a stranger would */
+               !paths_any_works(link)) {
+        fail_on_restart(link); /* it answers our hello as a stranger would */
         return;
     } else if (!current || link_session(frame) != link->nonce) {
         link->host->counters->old_handshakes++;
         return;
     }
-    ways_learn(link, back, now);
+    paths_learn(link, reply_path, now);
 }
 
-static __rte_noinline void take_signal(struct link *link, const uint8_t *frame, struct path heard,
-                                       uint64_t now)
+static __rte_noinline void receive_control_frame(struct link *link, const uint8_t *frame,
+                                                 struct next_hop source, uint64_t now)
 {
-    struct way back = way_back(link, frame, heard);
+    struct path reply_path = path_for_reply(link, frame, source);
 
     if (link_kind(frame) <= LINK_WELCOME) {
-        take_handshake(link, frame, &back, now);
+        receive_handshake(link, frame, &reply_path, now);
     } else if (link_kind(frame) == LINK_GOODBYE) {
         stream_input(link, frame, now);
-        lose(link, only_short_frames_pass(link, now) ? CONN_SMALL_MTU : CONN_DIED);
+        fail_session(link, only_short_frames_pass(link, now) ? CONN_SMALL_MTU : CONN_DIED);
     } else if (link_length(frame) < WIRE_END_ping) {
         link->host->counters->frames_damaged++;
     } else if (link_kind(frame) == LINK_PING) {
-        ways_learn(link, &back, now);
-        ways_take_ping(link, frame, &back);
+        paths_learn(link, &reply_path, now);
+        paths_receive_ping(link, frame, &reply_path);
     } else {
-        ways_take_pong(link, frame, now);
-        if (link->state == LINK_PROVING && way_works(&link->ways[link->way])) {
+        paths_receive_pong(link, frame, now);
+        if (link->state == LINK_PROVING && path_works(&link->paths[link->active_path])) {
             link->state = LINK_UP;
             link->host->ops->ready(link);
         }
     }
 }
 
-void link_input(struct link *link, const uint8_t *frame, struct path heard, uint64_t now)
+void link_input(struct link *link, const uint8_t *frame, struct next_hop source, uint64_t now)
 {
     unsigned kind = link_kind(frame);
 
@@ -210,42 +213,44 @@ void link_input(struct link *link, const uint8_t *frame, struct path heard, uint
     if (likely(kind == LINK_DATA || kind == LINK_ACK))
         stream_input(link, frame, now);
     else
-        take_signal(link, frame, heard, now);
+        receive_control_frame(link, frame, source, now);
 }
 
 /* Only someone who has seen our frames can quote their session number or nonce. */
 void link_bounced(struct link *link, const uint8_t *frame, uint64_t now)
 {
-    const bool is_ours = link->state == LINK_CALLING
-                             ? link_kind(frame) == LINK_HELLO &&
-                                   handshake_nonce(frame + WIRE_END_link) == link->next_nonce
-                             : link->state != LINK_DOWN && link_session(frame) == link->far_session;
+    const bool is_ours =
+        link->state == LINK_CONNECTING
+            ? link_kind(frame) == LINK_HELLO &&
+                  handshake_nonce(frame + WIRE_END_link) == link->next_nonce
+            : link->state != LINK_DOWN && link_session(frame) == link->remote_session;
 
     if (!is_ours || link_ticket(frame) || link->has_bounced)
         return;
     link->has_bounced = true;
-    ways_doubt(link, now);
+    paths_ping_soon(link, now);
 }
 
 /* Timers. */
 
 /* Hellos go on after the link is up, to find the far hub on other ports or at a new address. */
-static void say_hello(struct link *link, uint64_t now)
+static void send_hellos(struct link *link, uint64_t now)
 {
-    struct way ways[MOST_PORTS + 1];
-    unsigned count = link->state == LINK_PROVING ? 0 : ways_to_explore(link, ways, now);
-    bool settled =
-        link->state == LINK_UP && now - link->began_at > timer_span(link) && ways_any_works(link);
+    struct path paths[MOST_PORTS + 1];
+    unsigned count = link->state == LINK_PROVING ? 0 : paths_to_explore(link, paths, now);
+    bool is_stable =
+        link->state == LINK_UP && now - link->began_at > timer_base(link) && paths_any_works(link);
 
     for (unsigned i = 0; i < count; i++)
-        greet(link, LINK_HELLO, &ways[i],
-              link->state == LINK_CALLING ? link->next_nonce : link->nonce, 0);
-    for (unsigned i = 0; link->state == LINK_PROVING && i <= LINK_INDIRECT_WAY; i++) {
-        if (link->ways[i].known) /* the far hub may not have begun the session yet */
-            greet(link, LINK_WELCOME, &link->ways[i], link->nonce, link->far_nonce);
+        send_handshake(link, LINK_HELLO, &paths[i],
+                       link->state == LINK_CONNECTING ? link->next_nonce : link->nonce, 0);
+    for (unsigned i = 0; link->state == LINK_PROVING && i <= LINK_INDIRECT_PATH; i++) {
+        if (link->paths[i].known) /* the far hub may not have begun the session yet */
+            send_handshake(link, LINK_WELCOME, &link->paths[i], link->nonce, link->remote_nonce);
     }
-    link->hello_at = now + RTE_MIN(MILLISECOND + (now - link->began_at) / 2,
-                                   longest_pause(link) * (settled ? PAUSES_PER_EXPLORATION : 1));
+    link->hello_at =
+        now + RTE_MIN(MILLISECOND + (now - link->began_at) / 2,
+                      max_retry_interval(link) * (is_stable ? INTERVALS_PER_EXPLORATION : 1));
 }
 
 /*
@@ -257,7 +262,7 @@ static uint64_t dead_at(const struct link *link)
     const struct link_sender *tx = &link->tx;
 
     if (unlikely(link->short_pongs_since) &&
-        link->short_pong_at > link->short_pongs_since + timer_span(link))
+        link->short_pong_at > link->short_pongs_since + timer_base(link))
         return 0;
     return (tx->oldest != tx->next ? RTE_MIN(link->proved_at, tx->progress_at) : link->proved_at) +
            link->host->dead_after;
@@ -265,8 +270,8 @@ static uint64_t dead_at(const struct link *link)
 
 uint64_t link_flush(struct link *link, uint64_t now)
 {
-    if (unlikely(link->has_bounced) && !ways_any_works(link))
-        lose(link, CONN_UNREACHABLE);
+    if (unlikely(link->has_bounced) && !paths_any_works(link))
+        fail_session(link, CONN_UNREACHABLE);
     if (unlikely(link->state != LINK_DOWN && now >= dead_at(link))) {
         enum conn_status status =
             only_short_frames_pass(link, now) ? CONN_SMALL_MTU : CONN_UNREACHABLE;
@@ -277,13 +282,13 @@ uint64_t link_flush(struct link *link, uint64_t now)
     if (link->state == LINK_DOWN)
         return NEVER;
     if (unlikely(now >= link->hello_at))
-        say_hello(link, now);
-    if (link->state == LINK_CALLING)
+        send_hellos(link, now);
+    if (link->state == LINK_CONNECTING)
         return RTE_MIN(link->hello_at, dead_at(link));
-    if (unlikely(now >= link->ways_due))
-        ways_flush(link, now);
+    if (unlikely(now >= link->paths_due))
+        paths_flush(link, now);
     uint64_t due = stream_flush(link, now);
-    uint64_t rare = RTE_MIN(link->hello_at, link->ways_due);
+    uint64_t rare = RTE_MIN(link->hello_at, link->paths_due);
 
     due = RTE_MIN(due, dead_at(link));
     return RTE_MIN(due, rare);

@@ -6,12 +6,12 @@
 #include "net/link/internal.h"
 
 #define ACK_DELAY (50 * MICROSECOND) /* in the hope of a data frame to carry it */
-#define SHORTEST_PROBE (3 * ACK_DELAY)
+#define MIN_RETRANSMIT_TIMEOUT (3 * ACK_DELAY)
 
 enum {
     ACK_EVERY_FRAMES = 16,
-    REORDERING_FRAMES = 3, /* on one way, a frame may be overtaken by fewer and not be lost */
-    PROBES_BEFORE_DOUBT = 4,
+    DUP_THRESHOLD = 3, /* on one way, a frame may be overtaken by fewer and not be lost */
+    TIMEOUTS_BEFORE_PING = 4,
 };
 
 static bool is_after(uint32_t one, uint32_t other)
@@ -21,40 +21,40 @@ static bool is_after(uint32_t one, uint32_t other)
 
 /* Receiving. */
 
-static void note_acknowledged(struct link_receiver *rx)
+static void clear_pending_ack(struct link_receiver *rx)
 {
     rx->unacknowledged = 0;
     rx->ack_at = NEVER;
 }
 
-static void acknowledge(struct link *link)
+static void send_ack(struct link *link)
 {
-    struct heading heading = {
-        .kind = LINK_ACK, .way = &link->ways[link->way], .session = link->far_session};
-    uint8_t held[LINK_WINDOW_FRAMES / 8] = {0};
+    struct frame_params params = {
+        .kind = LINK_ACK, .path = &link->paths[link->active_path], .session = link->remote_session};
+    uint8_t sack[LINK_WINDOW_FRAMES / 8] = {0};
 
-    for (unsigned i = 0, found = 0; found < link->rx.early_count; i++) {
-        bool have = link->rx.early[(link->rx.expected + i) % LINK_WINDOW_FRAMES];
+    for (unsigned i = 0, found = 0; found < link->rx.out_of_order_count; i++) {
+        bool have = link->rx.out_of_order[(link->rx.expected + i) % LINK_WINDOW_FRAMES];
 
-        held[i / 8] |= have << i % 8;
+        sack[i / 8] |= have << i % 8;
         found += have;
     }
-    frame_transmit_once(link, heading, held, link->rx.early_count ? sizeof held : 0, 0);
-    note_acknowledged(&link->rx);
+    frame_transmit_once(link, params, sack, link->rx.out_of_order_count ? sizeof sack : 0, 0);
+    clear_pending_ack(&link->rx);
 }
 
-static void keep_early(struct link_receiver *rx, const uint8_t *frame)
+static void keep_out_of_order(struct link_receiver *rx, const uint8_t *frame)
 {
-    uint8_t **place = &rx->early[link_sequence(frame) % LINK_WINDOW_FRAMES];
+    uint8_t **entry = &rx->out_of_order[link_sequence(frame) % LINK_WINDOW_FRAMES];
     size_t bytes = WIRE_END_link + link_length(frame);
 
-    if (!*place && (*place = malloc(bytes))) {
-        memcpy(*place, frame, bytes);
-        rx->early_count++;
+    if (!*entry && (*entry = malloc(bytes))) {
+        memcpy(*entry, frame, bytes);
+        rx->out_of_order_count++;
     }
 }
 
-static void deliver(struct link *link, const uint8_t *frame)
+static void deliver_frame(struct link *link, const uint8_t *frame)
 {
     link->rx.expected++;
     link->host->ops->deliver(link, frame + WIRE_END_link, link_length(frame));
@@ -64,22 +64,22 @@ static void receive_data(struct link *link, const uint8_t *frame, uint64_t now)
 {
     struct link_receiver *rx = &link->rx;
     uint32_t ahead = link_sequence(frame) - rx->expected;
-    bool urgent =
-        ahead || rx->early_count || link_prompt(frame) || ++rx->unacknowledged >= ACK_EVERY_FRAMES;
+    bool urgent = ahead || rx->out_of_order_count || link_prompt(frame) ||
+                  ++rx->unacknowledged >= ACK_EVERY_FRAMES;
 
     if (is_after(link_stamp(frame), rx->echo))
         rx->echo = link_stamp(frame);
     rx->ack_at = urgent ? now : RTE_MIN(rx->ack_at, now + ACK_DELAY);
     if (ahead) {
         if (ahead < LINK_WINDOW_FRAMES)
-            keep_early(rx, frame);
+            keep_out_of_order(rx, frame);
         return;
     }
-    deliver(link, frame);
-    for (uint8_t *next; (next = rx->early[rx->expected % LINK_WINDOW_FRAMES]);) {
-        rx->early[rx->expected % LINK_WINDOW_FRAMES] = NULL;
-        rx->early_count--;
-        deliver(link, next);
+    deliver_frame(link, frame);
+    for (uint8_t *next; (next = rx->out_of_order[rx->expected % LINK_WINDOW_FRAMES]);) {
+        rx->out_of_order[rx->expected % LINK_WINDOW_FRAMES] = NULL;
+        rx->out_of_order_count--;
+        deliver_frame(link, next);
         free(next);
     }
 }
@@ -91,27 +91,29 @@ static struct sent_frame *sent_frame(struct link *link, uint32_t sequence)
     return &link->tx.sent[sequence % LINK_WINDOW_FRAMES];
 }
 
-static uint64_t probe_timeout(const struct link *link)
+static uint64_t retransmit_timeout(const struct link *link)
 {
     const struct link_sender *tx = &link->tx;
 
-    return RTE_MIN((2 * tx->pace.round_trip + SHORTEST_PROBE) << RTE_MIN(tx->probes, 16U),
-                   RTE_MAX(longest_pause(link), 2 * tx->pace.round_trip));
+    return RTE_MIN((2 * tx->congestion.srtt + MIN_RETRANSMIT_TIMEOUT) << RTE_MIN(tx->timeouts, 16U),
+                   RTE_MAX(max_retry_interval(link), 2 * tx->congestion.srtt));
 }
 
 static void send_data(struct link *link, uint32_t sequence, size_t length, uint64_t now)
 {
     struct link_sender *tx = &link->tx;
     struct sent_frame *sent = sent_frame(link, sequence);
-    bool prompt = tx->in_flight >= tx->pace.window && tx->pace.window < 2 * ACK_EVERY_FRAMES;
+    bool ack_now =
+        tx->in_flight >= tx->congestion.cwnd && tx->congestion.cwnd < 2 * ACK_EVERY_FRAMES;
 
     sent->stamp = ++tx->stamp;
     sent->sent_at = now;
     frame_transmit(
-        link, (struct heading){LINK_DATA, ways_next(link), link->far_session, sequence, prompt},
+        link,
+        (struct frame_params){LINK_DATA, paths_next(link), link->remote_session, sequence, ack_now},
         sent->frame, length);
-    if (!link->rx.early_count) /* only an ack frame can describe gaps */
-        note_acknowledged(&link->rx);
+    if (!link->rx.out_of_order_count) /* only an ack frame can describe gaps */
+        clear_pending_ack(&link->rx);
 }
 
 static void send_open_frame(struct link *link, uint64_t now)
@@ -120,7 +122,7 @@ static void send_open_frame(struct link *link, uint64_t now)
 
     if (tx->oldest == tx->next) {
         tx->progress_at = now;
-        tx->probe_at = now + probe_timeout(link);
+        tx->retransmit_at = now + retransmit_timeout(link);
     }
     *sent_frame(link, tx->next) = (struct sent_frame){.frame = tx->open, .length = tx->used};
     tx->in_flight++;
@@ -135,40 +137,42 @@ bool link_open_frame(struct link *link, uint64_t now)
 
     if (tx->open)
         send_open_frame(link, now);
-    if (link->state != LINK_UP || tx->in_flight >= tx->pace.window ||
+    if (link->state != LINK_UP || tx->in_flight >= tx->congestion.cwnd ||
         tx->next - tx->oldest == LINK_WINDOW_FRAMES || !host->spare_buffers)
         return false;
-    tx->open = host->wire_ops->take(host->wire);
+    tx->open = host->wire_ops->alloc_buffer(host->wire);
     tx->used = 0;
     host->spare_buffers -= tx->open != NULL;
     return tx->open;
 }
 
 /* In a new buffer, since the port may still be reading the old one. */
-static void resend(struct link *link, uint32_t sequence, uint64_t now)
+static void retransmit(struct link *link, uint32_t sequence, uint64_t now)
 {
     struct link_host *host = link->host;
     struct sent_frame *sent = sent_frame(link, sequence);
     size_t length = sent->length;
-    uint8_t *copy = host->wire_ops->take(host->wire);
+    uint8_t *copy = host->wire_ops->alloc_buffer(host->wire);
 
     if (!copy)
         return;
     memcpy(copy + WIRE_END_link, sent->frame + WIRE_END_link, length);
-    host->wire_ops->drop(host->wire, sent->frame);
+    host->wire_ops->free_buffer(host->wire, sent->frame);
     sent->frame = copy;
-    sent->resent = true;
+    sent->retransmitted = true;
     send_data(link, sequence, length, now);
     host->counters->frames_resent++;
     link->counters.resent++;
 }
 
 /* Resends the frames that later ones have overtaken by too many, or for too long. */
-static unsigned resend_overtaken(struct link *link, uint64_t now)
+static unsigned retransmit_lost_frames(struct link *link, uint64_t now)
 {
     struct link_sender *tx = &link->tx;
-    uint32_t margin = link->route == ROUTE_DIRECT_STRIPED ? LINK_WINDOW_FRAMES : REORDERING_FRAMES;
-    uint64_t allowance = tx->pace.round_trip * (link->route == ROUTE_DIRECT_STRIPED ? 4 : 3) / 2;
+    uint32_t dup_threshold =
+        link->route == ROUTE_DIRECT_STRIPED ? LINK_WINDOW_FRAMES : DUP_THRESHOLD;
+    uint64_t reorder_window =
+        tx->congestion.srtt * (link->route == ROUTE_DIRECT_STRIPED ? 4 : 3) / 2;
     unsigned count = 0;
 
     for (uint32_t sequence = tx->oldest; sequence != tx->next; sequence++) {
@@ -177,43 +181,44 @@ static unsigned resend_overtaken(struct link *link, uint64_t now)
         if (!sent->frame)
             continue;
         if (!is_after(tx->echoed, sent->stamp)) {
-            if (!sent->resent)
+            if (!sent->retransmitted)
                 break; /* all that follow were sent later still */
-        } else if (tx->echoed - sent->stamp >= margin || now >= sent->sent_at + allowance) {
-            pace_lost(&tx->pace, sent->sent_at, now);
-            resend(link, sequence, now);
+        } else if (tx->echoed - sent->stamp >= dup_threshold ||
+                   now >= sent->sent_at + reorder_window) {
+            congestion_on_loss(&tx->congestion, sent->sent_at, now);
+            retransmit(link, sequence, now);
             count++;
         } else {
-            tx->probe_at = RTE_MIN(tx->probe_at, sent->sent_at + allowance);
+            tx->retransmit_at = RTE_MIN(tx->retransmit_at, sent->sent_at + reorder_window);
         }
     }
     return count;
 }
 
 /* After a silence, one frame goes again. The answer to it shows what else is missing. */
-static void probe(struct link *link, uint64_t now)
+static void on_retransmit_timeout(struct link *link, uint64_t now)
 {
     struct link_sender *tx = &link->tx;
 
-    tx->probe_at = NEVER;
-    if (!resend_overtaken(link, now) && sent_frame(link, tx->oldest)->frame) {
-        resend(link, tx->oldest, now);
-        if (++tx->probes == PROBES_BEFORE_DOUBT)
-            ways_doubt(link, now);
+    tx->retransmit_at = NEVER;
+    if (!retransmit_lost_frames(link, now) && sent_frame(link, tx->oldest)->frame) {
+        retransmit(link, tx->oldest, now);
+        if (++tx->timeouts == TIMEOUTS_BEFORE_PING)
+            paths_ping_soon(link, now);
     }
-    tx->probe_at = RTE_MIN(tx->probe_at, now + probe_timeout(link));
+    tx->retransmit_at = RTE_MIN(tx->retransmit_at, now + retransmit_timeout(link));
 }
 
-static void release(struct link *link, uint8_t **frame)
+static void release_frame(struct link *link, uint8_t **frame)
 {
     if (!*frame)
         return;
-    link->host->wire_ops->drop(link->host->wire, *frame);
+    link->host->wire_ops->free_buffer(link->host->wire, *frame);
     link->host->spare_buffers++;
     *frame = NULL;
 }
 
-static void arrived(struct link *link, uint32_t sequence, uint32_t echo, uint64_t now)
+static void on_frame_acked(struct link *link, uint32_t sequence, uint32_t echo, uint64_t now)
 {
     struct link_sender *tx = &link->tx;
     struct sent_frame *sent = sent_frame(link, sequence);
@@ -221,12 +226,12 @@ static void arrived(struct link *link, uint32_t sequence, uint32_t echo, uint64_
     if (!sent->frame)
         return;
     if (sent->stamp == echo &&
-        now - sent->sent_at < timer_span(link) / 4) /* or the far hub paused */
-        pace_measured(&tx->pace, now - sent->sent_at);
-    pace_arrived(&tx->pace, tx->in_flight--);
-    release(link, &sent->frame);
-    tx->probes = 0;
-    tx->probe_at = now + probe_timeout(link);
+        now - sent->sent_at < timer_base(link) / 4) /* or the far hub paused */
+        congestion_on_rtt_sample(&tx->congestion, now - sent->sent_at);
+    congestion_on_ack(&tx->congestion, tx->in_flight--);
+    release_frame(link, &sent->frame);
+    tx->timeouts = 0;
+    tx->retransmit_at = now + retransmit_timeout(link);
 }
 
 static void receive_acks(struct link *link, const uint8_t *frame, uint64_t now)
@@ -239,16 +244,16 @@ static void receive_acks(struct link *link, const uint8_t *frame, uint64_t now)
     if (ack - tx->oldest > tx->next - tx->oldest)
         return; /* older than what we know, or for frames never sent */
     for (; tx->oldest != ack; tx->oldest++) {
-        arrived(link, tx->oldest, echo, now);
+        on_frame_acked(link, tx->oldest, echo, now);
         tx->progress_at = now;
     }
     for (uint32_t i = 0; is_ack && i < RTE_MIN(link_length(frame) * 8, tx->next - ack); i++) {
         if (frame[WIRE_END_link + i / 8] >> i % 8 & 1)
-            arrived(link, ack + i, echo, now);
+            on_frame_acked(link, ack + i, echo, now);
     }
     if ((is_ack || !link_gaps(frame)) && is_after(echo, tx->echoed)) {
         tx->echoed = echo;
-        resend_overtaken(link, now);
+        retransmit_lost_frames(link, now);
     }
 }
 
@@ -260,17 +265,17 @@ void stream_begin(struct link *link)
     struct link_sender *tx = &link->tx;
 
     tx->next = tx->oldest = tx->stamp = tx->echoed = -(link->session % 4096);
-    tx->pace = pace_new();
-    link->rx.expected = link->rx.echo = -(link->far_session % 4096);
-    note_acknowledged(&link->rx);
+    tx->congestion = congestion_new();
+    link->rx.expected = link->rx.echo = -(link->remote_session % 4096);
+    clear_pending_ack(&link->rx);
 }
 
 void stream_end(struct link *link)
 {
-    release(link, &link->tx.open);
+    release_frame(link, &link->tx.open);
     for (unsigned i = 0; i < LINK_WINDOW_FRAMES; i++) {
-        release(link, &link->tx.sent[i].frame);
-        free(link->rx.early[i]);
+        release_frame(link, &link->tx.sent[i].frame);
+        free(link->rx.out_of_order[i]);
     }
     link->tx = (struct link_sender){0};
     link->rx = (struct link_receiver){0};
@@ -289,9 +294,9 @@ uint64_t stream_flush(struct link *link, uint64_t now)
 
     if (tx->open)
         send_open_frame(link, now);
-    if (tx->oldest != tx->next && now >= tx->probe_at)
-        probe(link, now);
+    if (tx->oldest != tx->next && now >= tx->retransmit_at)
+        on_retransmit_timeout(link, now);
     if (now >= link->rx.ack_at)
-        acknowledge(link);
-    return tx->oldest == tx->next ? link->rx.ack_at : RTE_MIN(link->rx.ack_at, tx->probe_at);
+        send_ack(link);
+    return tx->oldest == tx->next ? link->rx.ack_at : RTE_MIN(link->rx.ack_at, tx->retransmit_at);
 }

@@ -48,7 +48,7 @@ const struct rte_ether_addr *arp_find(struct arp *arp, uint32_t address, uint64_
     return entry && entry->known ? &entry->mac : NULL;
 }
 
-bool arp_take(struct arp *arp, const struct rte_arp_hdr *packet, uint64_t now)
+bool arp_receive(struct arp *arp, const struct rte_arp_hdr *packet, uint64_t now)
 {
     if (packet->arp_hardware != RTE_BE16(RTE_ARP_HRD_ETHER) ||
         packet->arp_protocol != RTE_BE16(RTE_ETHER_TYPE_IPV4))
@@ -63,15 +63,15 @@ bool arp_take(struct arp *arp, const struct rte_arp_hdr *packet, uint64_t now)
 }
 
 struct rte_arp_hdr arp_packet(const struct arp *arp, uint32_t address,
-                              const struct rte_ether_addr *asker)
+                              const struct rte_ether_addr *requester)
 {
     return (struct rte_arp_hdr){
         .arp_hardware = RTE_BE16(RTE_ARP_HRD_ETHER),
         .arp_protocol = RTE_BE16(RTE_ETHER_TYPE_IPV4),
         .arp_hlen = RTE_ETHER_ADDR_LEN,
         .arp_plen = sizeof address,
-        .arp_opcode = rte_cpu_to_be_16(asker ? RTE_ARP_OP_REPLY : RTE_ARP_OP_REQUEST),
-        .arp_data = {arp->mac, arp->address, asker ? *asker : (struct rte_ether_addr){{0}},
+        .arp_opcode = rte_cpu_to_be_16(requester ? RTE_ARP_OP_REPLY : RTE_ARP_OP_REQUEST),
+        .arp_data = {arp->mac, arp->address, requester ? *requester : (struct rte_ether_addr){{0}},
                      address},
     };
 }

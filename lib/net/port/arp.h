@@ -14,10 +14,10 @@ struct arp {
 const struct rte_ether_addr *arp_find(struct arp *arp, uint32_t address, uint64_t now, bool *ask);
 
 /* Learns from a packet. True if it asks for our address. */
-bool arp_take(struct arp *arp, const struct rte_arp_hdr *packet, uint64_t now);
+bool arp_receive(struct arp *arp, const struct rte_arp_hdr *packet, uint64_t now);
 
 /* A request for `address`, or if `asker` is not NULL, a reply to it. */
 struct rte_arp_hdr arp_packet(const struct arp *arp, uint32_t address,
-                              const struct rte_ether_addr *asker);
+                              const struct rte_ether_addr *requester);
 
 void arp_free(struct arp *arp);

@@ -158,31 +158,31 @@ RTE_INIT(watch_eal)
 
 /* What the EAL would print. */
 
-static pthread_mutex_t complaint_lock = PTHREAD_MUTEX_INITIALIZER;
-static char complaint[160] = "see DPDK's log";
+static pthread_mutex_t message_lock = PTHREAD_MUTEX_INITIALIZER;
+static char last_message[160] = "see DPDK's log";
 static thread_local bool is_starting_thread;
-static char first_complaint[sizeof complaint]; /* of that thread: the cause of those that follow */
+static char first_message[sizeof last_message]; /* of that thread: the cause of those that follow */
 
-static ssize_t keep_complaint(void *cookie, const char *text, size_t length)
+static ssize_t keep_log_message(void *cookie, const char *text, size_t length)
 {
     const char *newline = memchr(text, '\n', length);
 
-    pthread_mutex_lock(&complaint_lock);
-    snprintf(complaint, sizeof complaint, "%.*s",
+    pthread_mutex_lock(&message_lock);
+    snprintf(last_message, sizeof last_message, "%.*s",
              (int)(newline ? (size_t)(newline - text) : length), text);
-    if (is_starting_thread && !*first_complaint)
-        memcpy(first_complaint, complaint, sizeof complaint);
-    pthread_mutex_unlock(&complaint_lock);
+    if (is_starting_thread && !*first_message)
+        memcpy(first_message, last_message, sizeof last_message);
+    pthread_mutex_unlock(&message_lock);
     return length;
 }
 
 const char *eal_complaint(void)
 {
-    static thread_local char copy[sizeof complaint];
+    static thread_local char copy[sizeof last_message];
 
-    pthread_mutex_lock(&complaint_lock);
-    memcpy(copy, complaint, sizeof copy);
-    pthread_mutex_unlock(&complaint_lock);
+    pthread_mutex_lock(&message_lock);
+    memcpy(copy, last_message, sizeof copy);
+    pthread_mutex_unlock(&message_lock);
     return copy;
 }
 
@@ -201,7 +201,7 @@ static int init_silently(int count, char **words)
 {
     FILE *const own = stderr;
     FILE *filter = fopencookie(own, "w", (cookie_io_functions_t){.write = write_unless_starting});
-    FILE *log = fopencookie(NULL, "w", (cookie_io_functions_t){.write = keep_complaint});
+    FILE *log = fopencookie(NULL, "w", (cookie_io_functions_t){.write = keep_log_message});
 
     if (!filter || !log)
         return ENOMEM;
@@ -224,7 +224,7 @@ static int init_silently(int count, char **words)
 
 /* Starting. */
 
-struct arguments {
+struct eal_arguments {
     const char *words[16 + 2 * RTE_MAX_ETHPORTS];
     int count;
     bool has_pci;
@@ -252,12 +252,12 @@ static void silence_xdp(void)
 }
 
 /* On a thread of its own, because the EAL pins the thread that starts it. */
-static void *initialise(void *argument)
+static void *run_eal_init(void *argument)
 {
     /* Drivers set these as they are loaded, and libibverbs reads them. */
     static const char *const variables[] = {"RDMAV_HUGEPAGES_SAFE", "MLX4_DEVICE_FATAL_CLEANUP",
                                             "MLX5_DEVICE_FATAL_CLEANUP", "MLX5_CQE_SIZE"};
-    struct arguments *arguments = argument;
+    struct eal_arguments *arguments = argument;
     bool was_set[RTE_DIM(variables)];
 
     for (size_t i = 0; i < RTE_DIM(variables); i++)
@@ -287,18 +287,18 @@ static int explain_failure(int error)
 {
     const char *last = eal_complaint();
 
-    return *first_complaint && strcmp(first_complaint, last) != 0
-               ? fail(error, "DPDK did not start: %s (%s)", last, first_complaint)
+    return *first_message && strcmp(first_message, last) != 0
+               ? fail(error, "DPDK did not start: %s (%s)", last, first_message)
                : fail(error, "DPDK did not start: %s", last);
 }
 
-static int start(const struct ports_plan *plan)
+static int start_own_eal(const struct ports_plan *plan)
 {
     char lcores[24];
-    struct arguments arguments = {.words = {"shfi", "--lcores", lcores,
-                                            plan->telemetry ? "--telemetry" : "--no-telemetry",
-                                            "--file-prefix=shfi", "--log-level=error"},
-                                  .count = 6};
+    struct eal_arguments arguments = {.words = {"shfi", "--lcores", lcores,
+                                                plan->telemetry ? "--telemetry" : "--no-telemetry",
+                                                "--file-prefix=shfi", "--log-level=error"},
+                                      .count = 6};
     const int cpu = sched_getcpu();
     pthread_t thread;
 
@@ -322,7 +322,7 @@ static int start(const struct ports_plan *plan)
     int error = check_cpu(cpu);
 
     if (!error)
-        error = thread_start(&thread, initialise, &arguments);
+        error = thread_start(&thread, run_eal_init, &arguments);
     if (error)
         return error;
     pthread_join(thread, NULL);
@@ -338,7 +338,7 @@ int eal_start(const struct ports_plan *plan)
         return fail(ESHUTDOWN, "DPDK cannot be used after rte_eal_cleanup()");
     pthread_mutex_lock(&start_lock);
     if (rte_lcore_count() == 0) {
-        error = start(plan);
+        error = start_own_eal(plan);
         starter = rte_lcore_count() ? getpid() : 0;
     } else if (!is_ready && starter) {
         error = fail(EIO, "DPDK did not start, and can be tried only once in a process");
@@ -354,28 +354,28 @@ int eal_start(const struct ports_plan *plan)
 
 /* The interrupt thread. */
 
-struct errand {
+struct interrupt_call {
     void (*_Atomic work)(void *); /* stored last, to hand over all that came before */
     void *argument;
     sem_t done;
 };
 
-static void run_errand(void *argument)
+static void run_interrupt_call(void *argument)
 {
-    struct errand *errand = argument;
-    void (*work)(void *) = errand->work;
+    struct interrupt_call *call = argument;
+    void (*work)(void *) = call->work;
 
-    work(errand->argument);
-    sem_post(&errand->done);
+    work(call->argument);
+    sem_post(&call->done);
 }
 
 void eal_between_interrupts(void (*work)(void *), void *argument)
 {
-    struct errand errand = {.argument = argument};
+    struct interrupt_call call = {.argument = argument};
 
-    sem_init(&errand.done, 0, 0);
-    errand.work = work;
-    if (rte_thread_is_intr() || rte_eal_alarm_set(1, run_errand, &errand))
-        run_errand(&errand);
-    TEMP_FAILURE_RETRY(sem_wait(&errand.done));
+    sem_init(&call.done, 0, 0);
+    call.work = work;
+    if (rte_thread_is_intr() || rte_eal_alarm_set(1, run_interrupt_call, &call))
+        run_interrupt_call(&call);
+    TEMP_FAILURE_RETRY(sem_wait(&call.done));
 }

@@ -37,13 +37,13 @@ void ports_drop(uint8_t *payload)
     rte_pktmbuf_free_seg(mbuf_of(payload));
 }
 
-static void lock(const struct ports *ports, struct port *port)
+static void lock_port(const struct ports *ports, struct port *port)
 {
     if (ports->user_count > 1)
         rte_spinlock_lock(&port->lock);
 }
 
-static void unlock(const struct ports *ports, struct port *port)
+static void unlock_port(const struct ports *ports, struct port *port)
 {
     if (ports->user_count > 1)
         rte_spinlock_unlock(&port->lock);
@@ -60,8 +60,8 @@ static void show_to_tap(const struct ports *ports, unsigned index, bool outgoing
 /* Sending. */
 
 /* Sends the frames, and returns how many were taken. Of those, the kernel refused *refused. */
-static unsigned transmit(const struct ports *ports, const struct port *port,
-                         struct port_queue *queue, unsigned *refused)
+static unsigned transmit_queue(const struct ports *ports, const struct port *port,
+                               struct port_queue *queue, unsigned *refused)
 {
     unsigned too_long = 0;
 
@@ -75,18 +75,18 @@ static unsigned transmit(const struct ports *ports, const struct port *port,
 }
 
 /* A full port loses frames as a full switch would, and the link sends them again. */
-static void flush(struct port_user *user, unsigned index)
+static void flush_queue(struct port_user *user, unsigned index)
 {
     struct ports *ports = user->ports;
     struct port *port = &ports->port[index];
     struct port_queue *queue = &user->queues[index];
     unsigned taken = 0, refused = 0;
 
-    lock(ports, port);
+    lock_port(ports, port);
     if (likely(port->started && !port->closed)) {
         if (unlikely(ports->tap))
             show_to_tap(ports, index, true, queue->frames, queue->count);
-        taken = transmit(ports, port, queue, &refused);
+        taken = transmit_queue(ports, port, queue, &refused);
     }
     const unsigned sent = taken - refused;
 
@@ -94,7 +94,7 @@ static void flush(struct port_user *user, unsigned index)
     port->dropped += queue->count - sent;
     user->counters->frames_sent += sent;
     user->counters->frames_dropped += queue->count - sent;
-    unlock(ports, port);
+    unlock_port(ports, port);
     if (unlikely(taken < queue->count))
         rte_pktmbuf_free_bulk(queue->frames + taken, queue->count - taken);
     queue->count = 0;
@@ -104,12 +104,12 @@ static void flush(struct port_user *user, unsigned index)
 void ports_flush(struct port_user *user)
 {
     while (user->queued_ports)
-        flush(user, __builtin_ctz(user->queued_ports));
+        flush_queue(user, __builtin_ctz(user->queued_ports));
 }
 
 /* Puts an Ethernet header before the mbuf's data, and queues it. */
-static void enqueue(struct port_user *user, unsigned index, struct rte_mbuf *mbuf,
-                    struct rte_ether_addr to, uint16_t type)
+static void enqueue_frame(struct port_user *user, unsigned index, struct rte_mbuf *mbuf,
+                          struct rte_ether_addr to, uint16_t type)
 {
     struct port_queue *queue = &user->queues[index];
 
@@ -123,46 +123,46 @@ static void enqueue(struct port_user *user, unsigned index, struct rte_mbuf *mbu
     queue->frames[queue->count++] = mbuf;
     user->queued_ports |= 1U << index;
     if (queue->count == PORT_BURST)
-        flush(user, index);
+        flush_queue(user, index);
 }
 
 static void send_arp(struct port_user *user, unsigned index, uint32_t address,
-                     const struct rte_ether_addr *asker)
+                     const struct rte_ether_addr *requester)
 {
-    struct rte_arp_hdr packet = arp_packet(&user->ports->port[index].arp, address, asker);
+    struct rte_arp_hdr packet = arp_packet(&user->ports->port[index].arp, address, requester);
     struct rte_mbuf *mbuf = rte_pktmbuf_alloc(user->ports->tx_pool);
 
     if (!mbuf)
         return;
     memcpy(rte_pktmbuf_append(mbuf, sizeof packet), &packet, sizeof packet);
-    enqueue(user, index, mbuf, asker ? *asker : broadcast, RTE_ETHER_TYPE_ARP);
+    enqueue_frame(user, index, mbuf, requester ? *requester : broadcast, RTE_ETHER_TYPE_ARP);
 }
 
 /* False until the next hop has answered. */
-static bool find_next_hop(struct port_user *user, unsigned index, uint32_t address,
-                          struct rte_ether_addr *mac)
+static bool resolve_mac(struct port_user *user, unsigned index, uint32_t address,
+                        struct rte_ether_addr *mac)
 {
     struct port *port = &user->ports->port[index];
-    bool is_near = !((address ^ port->plan.address) & port->plan.mask) || !port->plan.gateway;
-    uint32_t hop = is_near ? address : port->plan.gateway;
+    bool is_on_link = !((address ^ port->plan.address) & port->plan.mask) || !port->plan.gateway;
+    uint32_t hop = is_on_link ? address : port->plan.gateway;
     bool ask;
 
-    lock(user->ports, port);
+    lock_port(user->ports, port);
     const struct rte_ether_addr *found = arp_find(&port->arp, hop, user->now, &ask);
 
     if (found)
         *mac = *found;
-    unlock(user->ports, port);
+    unlock_port(user->ports, port);
     if (ask)
         send_arp(user, index, hop, NULL);
     return found;
 }
 
 /* The source port differs from link to link, so that switches and NICs can spread them. */
-static void add_udp_headers(struct port_user *user, struct path path, struct rte_mbuf *mbuf)
+static void add_udp_headers(struct port_user *user, struct next_hop next_hop, struct rte_mbuf *mbuf)
 {
     uint16_t length = mbuf->data_len + sizeof(struct udp_headers);
-    uint16_t flow = scatter(path.place + user->number) >> 50;
+    uint16_t flow = scatter(next_hop.address + user->number) >> 50;
     struct udp_headers *headers = (struct udp_headers *)rte_pktmbuf_prepend(mbuf, sizeof *headers);
 
     headers->ip = (struct rte_ipv4_hdr){.version_ihl = RTE_IPV4_VHL_DEF,
@@ -170,32 +170,33 @@ static void add_udp_headers(struct port_user *user, struct path path, struct rte
                                         .fragment_offset = RTE_BE16(RTE_IPV4_HDR_DF_FLAG),
                                         .time_to_live = TIME_TO_LIVE,
                                         .next_proto_id = IPPROTO_UDP,
-                                        .src_addr = user->ports->port[path.port].plan.address,
-                                        .dst_addr = (uint32_t)path.place};
+                                        .src_addr = user->ports->port[next_hop.port].plan.address,
+                                        .dst_addr = (uint32_t)next_hop.address};
     headers->ip.hdr_checksum = rte_ipv4_cksum(&headers->ip);
     headers->udp =
-        (struct rte_udp_hdr){htons(FIRST_SOURCE_PORT + flow), htons(path.place >> 32),
+        (struct rte_udp_hdr){htons(FIRST_SOURCE_PORT + flow), htons(next_hop.address >> 32),
                              htons(length - sizeof headers->ip), 0}; /* the link has a CRC */
 }
 
-void ports_send(struct port_user *user, struct path path, uint8_t *payload, size_t length)
+void ports_send(struct port_user *user, struct next_hop next_hop, uint8_t *payload, size_t length)
 {
     struct ports *ports = user->ports;
     struct rte_mbuf *mbuf = mbuf_of(payload);
     struct rte_ether_addr to = broadcast;
 
-    if (!ports->udp_port && path.place)
-        memcpy(&to, &path.place, sizeof to);
-    if (ports->udp_port && !ports->port[path.port].is_socket &&
-        !find_next_hop(user, path.port, (uint32_t)path.place, &to)) {
+    if (!ports->udp_port && next_hop.address)
+        memcpy(&to, &next_hop.address, sizeof to);
+    if (ports->udp_port && !ports->port[next_hop.port].is_socket &&
+        !resolve_mac(user, next_hop.port, (uint32_t)next_hop.address, &to)) {
         user->counters->frames_dropped++;
         return;
     }
     rte_mbuf_refcnt_update(mbuf, 1);
     mbuf->pkt_len = mbuf->data_len = length;
     if (ports->udp_port)
-        add_udp_headers(user, path, mbuf);
-    enqueue(user, path.port, mbuf, to, ports->udp_port ? RTE_ETHER_TYPE_IPV4 : LINK_ETHERTYPE);
+        add_udp_headers(user, next_hop, mbuf);
+    enqueue_frame(user, next_hop.port, mbuf, to,
+                  ports->udp_port ? RTE_ETHER_TYPE_IPV4 : LINK_ETHERTYPE);
 }
 
 /* Receiving. */
@@ -206,7 +207,7 @@ struct span {
 };
 
 /* The first `length` bytes, which it drops from the span; or NULL. */
-static const void *pull(struct span *span, size_t length)
+static const void *span_pull(struct span *span, size_t length)
 {
     if (span->length < length)
         return NULL;
@@ -217,14 +218,14 @@ static const void *pull(struct span *span, size_t length)
 
 /* Returns the EtherType in network order, or 0 for another VLAN's. The port may have stripped the
  * tag. */
-static uint16_t open_ethernet(const struct ports *ports, const struct rte_mbuf *mbuf,
-                              struct span *span)
+static uint16_t parse_ethernet(const struct ports *ports, const struct rte_mbuf *mbuf,
+                               struct span *span)
 {
-    const struct rte_ether_hdr *ether = pull(span, sizeof *ether);
+    const struct rte_ether_hdr *ether = span_pull(span, sizeof *ether);
     uint16_t tag = mbuf->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED ? mbuf->vlan_tci : 0;
     uint16_t type = ether ? ether->ether_type : 0;
     const struct rte_vlan_hdr *vlan =
-        type == RTE_BE16(RTE_ETHER_TYPE_VLAN) ? pull(span, sizeof *vlan) : NULL;
+        type == RTE_BE16(RTE_ETHER_TYPE_VLAN) ? span_pull(span, sizeof *vlan) : NULL;
 
     if (vlan) {
         tag = ntohs(vlan->vlan_tci);
@@ -233,9 +234,9 @@ static uint16_t open_ethernet(const struct ports *ports, const struct rte_mbuf *
     return (tag & RTE_ETHER_MAX_VLAN_ID) == ports->vlan ? type : 0;
 }
 
-static bool open_udp(const struct ports *ports, const struct port *port, struct span *span)
+static bool parse_udp(const struct ports *ports, const struct port *port, struct span *span)
 {
-    const struct udp_headers *headers = pull(span, sizeof *headers);
+    const struct udp_headers *headers = span_pull(span, sizeof *headers);
 
     return headers && headers->ip.version_ihl == RTE_IPV4_VHL_DEF &&
            headers->ip.next_proto_id == IPPROTO_UDP &&
@@ -244,7 +245,7 @@ static bool open_udp(const struct ports *ports, const struct port *port, struct 
                                 ntohs(headers->udp.dst_port) == ports->udp_port));
 }
 
-static void take_arp(struct port_user *user, unsigned index, struct span span)
+static void receive_arp(struct port_user *user, unsigned index, struct span span)
 {
     struct port *port = &user->ports->port[index];
     struct rte_arp_hdr packet;
@@ -252,31 +253,31 @@ static void take_arp(struct port_user *user, unsigned index, struct span span)
     if (span.length < sizeof packet)
         return;
     memcpy(&packet, span.bytes, sizeof packet);
-    lock(user->ports, port);
-    bool asked = arp_take(&port->arp, &packet, user->now);
+    lock_port(user->ports, port);
+    bool asked = arp_receive(&port->arp, &packet, user->now);
 
-    unlock(user->ports, port);
+    unlock_port(user->ports, port);
     if (asked)
         send_arp(user, index, packet.arp_data.arp_sip, &packet.arp_data.arp_sha);
 }
 
 /* Returns false if another user now has the mbuf. `hash.usr` holds the index of its port. */
-static bool take_frame(struct port_user *user, struct rte_mbuf *mbuf, ports_sink *deliver,
-                       void *sink)
+static bool receive_frame(struct port_user *user, struct rte_mbuf *mbuf, ports_sink *deliver,
+                          void *sink)
 {
     struct ports *ports = user->ports;
     const struct rte_ether_hdr *ether = rte_pktmbuf_mtod(mbuf, const void *);
     struct span span = {(const uint8_t *)ether, mbuf->data_len};
-    struct path heard = {.port = mbuf->hash.usr};
+    struct next_hop source = {.port = mbuf->hash.usr};
 
     for (unsigned at = CACHE_LINE_BYTES; at < span.length; at += CACHE_LINE_BYTES)
         __builtin_prefetch(span.bytes + at); /* another core or a NIC wrote it */
-    uint16_t type = open_ethernet(ports, mbuf, &span);
+    uint16_t type = parse_ethernet(ports, mbuf, &span);
 
     if (ports->udp_port && type == RTE_BE16(RTE_ETHER_TYPE_ARP))
-        take_arp(user, heard.port, span);
+        receive_arp(user, source.port, span);
     if (ports->udp_port ? type != RTE_BE16(RTE_ETHER_TYPE_IPV4) ||
-                              !open_udp(ports, &ports->port[heard.port], &span)
+                              !parse_udp(ports, &ports->port[source.port], &span)
                         : type != RTE_BE16(LINK_ETHERTYPE))
         return true;
     if (ports->user_count > 1 && span.length >= WIRE_END_link) {
@@ -291,19 +292,19 @@ static bool take_frame(struct port_user *user, struct rte_mbuf *mbuf, ports_sink
             return full;
         }
     }
-    memcpy(&heard.place, &ether->src_addr, sizeof ether->src_addr);
+    memcpy(&source.address, &ether->src_addr, sizeof ether->src_addr);
     user->counters->frames_received++;
-    deliver(sink, span.bytes, span.length, heard);
+    deliver(sink, span.bytes, span.length, source);
     return true;
 }
 
-static unsigned take_frames(struct port_user *user, struct rte_mbuf **frames, unsigned count,
-                            ports_sink *deliver, void *sink)
+static unsigned receive_frames(struct port_user *user, struct rte_mbuf **frames, unsigned count,
+                               ports_sink *deliver, void *sink)
 {
     unsigned done = 0;
 
     for (unsigned i = 0; i < count; i++) {
-        if (take_frame(user, frames[i], deliver, sink))
+        if (receive_frame(user, frames[i], deliver, sink))
             frames[done++] = frames[i];
     }
     rte_pktmbuf_free_bulk(frames, done);
@@ -327,19 +328,19 @@ unsigned ports_receive(struct port_user *user, ports_sink *deliver, void *sink)
             continue;
         }
         if (unlikely(ports->tap)) {
-            lock(ports, port);
+            lock_port(ports, port);
             show_to_tap(ports, index, false, burst, count);
-            unlock(ports, port);
+            unlock_port(ports, port);
         }
         for (unsigned i = 0; i < count; i++)
             burst[i]->hash.usr = index;
         port->received += count;
-        total += take_frames(user, burst, count, deliver, sink);
+        total += receive_frames(user, burst, count, deliver, sink);
     }
     if (user->inbox)
-        total += take_frames(user, burst,
-                             rte_ring_dequeue_burst(user->inbox, (void **)burst, PORT_BURST, NULL),
-                             deliver, sink);
+        total += receive_frames(
+            user, burst, rte_ring_dequeue_burst(user->inbox, (void **)burst, PORT_BURST, NULL),
+            deliver, sink);
     return total;
 }
 

@@ -67,7 +67,7 @@ struct port {
     bool closed; /* by command: it drops everything */
     bool is_socket;
     bool is_memif;
-    bool dials;             /* as a memif client does */
+    bool is_memif_client;   /* as a memif client does */
     unsigned interface;     /* the kernel's index, under af_packet; otherwise 0 */
     unsigned longest_frame; /* that the interface took when it was last looked at */
     uint64_t down_since;
@@ -122,7 +122,7 @@ struct ports {
     struct port_user users[PORT_USERS_MAX];
 };
 
-typedef void ports_sink(void *sink, const uint8_t *payload, size_t length, struct path heard);
+typedef void ports_sink(void *sink, const uint8_t *payload, size_t length, struct next_hop source);
 
 /* The plan's strings must outlive the ports. */
 int ports_open(struct ports *ports, const struct ports_plan *plan);
@@ -155,7 +155,7 @@ static inline uint64_t udp_place(uint32_t address, uint16_t udp_port)
 
 /* A buffer for one frame's payload, or NULL. Sending shares it, so it can be kept to send again. */
 uint8_t *ports_take(struct ports *ports);
-void ports_send(struct port_user *user, struct path path, uint8_t *payload, size_t length);
+void ports_send(struct port_user *user, struct next_hop next_hop, uint8_t *payload, size_t length);
 void ports_drop(uint8_t *payload);
 void ports_flush(struct port_user *user);
 

@@ -22,7 +22,7 @@ enum {
 };
 
 #define CHECK_BOUNCES_EVERY (50 * MILLISECOND)
-#define DIAL_EVERY (5 * MILLISECOND)
+#define RECONNECT_EVERY (5 * MILLISECOND)
 #define CHECK_INTERFACE_EVERY (250 * MILLISECOND)
 #define HANDSHAKE_TIME (500 * MILLISECOND)
 
@@ -65,7 +65,7 @@ static int create_virtual(const char *name, const struct port_plan *plan,
     return error;
 }
 
-static int probe(struct port *port, const struct port_plan *plan, const struct ports_plan *all)
+static int probe_port(struct port *port, const struct port_plan *plan, const struct ports_plan *all)
 {
     char name[RTE_DEV_NAME_MAX_LEN];
     int length = strcspn(plan->device, ",");
@@ -88,7 +88,7 @@ static int probe(struct port *port, const struct port_plan *plan, const struct p
     return error;
 }
 
-static int configure(struct ports *ports, struct port *port, unsigned mtu)
+static int configure_port(struct ports *ports, struct port *port, unsigned mtu)
 {
     uint16_t rx_descriptors = DESCRIPTORS;
     uint16_t tx_descriptors = DESCRIPTORS;
@@ -155,7 +155,7 @@ static int make_pools(struct ports *ports, const struct ports_plan *plan)
         const char *device = plan->port[i].device;
 
         if (!device_is_virtual(device) && !for_dma &&
-            probe(&ports->port[i], &plan->port[i], plan) == 0)
+            probe_port(&ports->port[i], &plan->port[i], plan) == 0)
             socket = rte_eth_dev_socket_id(ports->port[i].id);
         for_dma |= !device_is_virtual(device);
         to_receive += device_is(device, "net_af_xdp") ? XDP_BUFFERS : 0;
@@ -192,14 +192,14 @@ static int add_port(struct ports *ports, const struct ports_plan *plan)
     const struct rte_eth_dev_owner owner = {ports->owner, "shfi hub"};
     const char *device = plan->port[ports->count].device;
     struct port *port = &ports->port[ports->count];
-    int error = probe(port, &plan->port[ports->count], plan);
+    int error = probe_port(port, &plan->port[ports->count], plan);
 
     if (error)
         return error;
     if (rte_eth_dev_owner_set(port->id, &owner))
         return fail(EBUSY, "port '%s' is in use by another part of this program", device);
     port->plan = plan->port[ports->count++];
-    if ((error = configure(ports, port, plan->mtu)))
+    if ((error = configure_port(ports, port, plan->mtu)))
         return port_failure(device, "configure", error);
     port->longest_frame = ports->longest_frame;
     port->arp = (struct arp){.mac = port->mac, .address = port->plan.address};
@@ -207,12 +207,12 @@ static int add_port(struct ports *ports, const struct ports_plan *plan)
     port->started = !error;
     port->is_socket = device_is(device, SOCKET_DEVICE);
     port->is_memif = device_is(device, "net_memif");
-    port->dials = port->is_memif && !strstr(device, "role=server");
+    port->is_memif_client = port->is_memif && !strstr(device, "role=server");
     if (port->is_socket && ports->vlan)
         return fail(
             EINVAL,
             "a socket cannot tag frames: remove 'vlan', and give the address of a VLAN interface");
-    return error && !port->dials ? port_failure(device, "start", error) : 0;
+    return error && !port->is_memif_client ? port_failure(device, "start", error) : 0;
 }
 
 static unsigned frame_bytes(const struct ports *ports, unsigned mtu)
@@ -243,7 +243,7 @@ int ports_open(struct ports *ports, const struct ports_plan *plan)
 
 /* memif tears its rings down in its interrupt handler too, and takes no lock against these. */
 
-static void restart(void *argument)
+static void restart_port(void *argument)
 {
     struct port *port = argument;
 
@@ -252,7 +252,7 @@ static void restart(void *argument)
     port->started = rte_eth_dev_start(port->id) == 0;
 }
 
-static void shut(void *argument)
+static void shut_down_port(void *argument)
 {
     const struct port *port = argument;
 
@@ -277,7 +277,7 @@ bool port_is_up(struct port *port)
 }
 
 /* A memif client fails to start before its server, and stays down once it has been turned away. */
-static bool redial(struct port *port, uint64_t now)
+static bool reconnect_memif(struct port *port, uint64_t now)
 {
     if (has_link(port)) {
         port->down_since = 0;
@@ -286,7 +286,7 @@ static bool redial(struct port *port, uint64_t now)
     port->down_since = port->down_since ? port->down_since : now;
     if (port->started && now - port->down_since < HANDSHAKE_TIME)
         return false;
-    eal_between_interrupts(restart, port);
+    eal_between_interrupts(restart_port, port);
     port->down_since = now;
     return false;
 }
@@ -296,16 +296,17 @@ static bool redial(struct port *port, uint64_t now)
 static void check_interface(const struct ports *ports, struct port *port)
 {
     struct ifreq request = {.ifr_ifindex = port->interface};
-    int asking = PRIVATE(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    int ioctl_socket = PRIVATE(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
 
-    if (asking < 0)
+    if (ioctl_socket < 0)
         return;
-    const bool is_running =
-        ioctl(asking, SIOCGIFNAME, &request) == 0 && ioctl(asking, SIOCGIFFLAGS, &request) == 0 &&
-        request.ifr_flags & IFF_RUNNING && ioctl(asking, SIOCGIFMTU, &request) == 0;
+    const bool is_running = ioctl(ioctl_socket, SIOCGIFNAME, &request) == 0 &&
+                            ioctl(ioctl_socket, SIOCGIFFLAGS, &request) == 0 &&
+                            request.ifr_flags & IFF_RUNNING &&
+                            ioctl(ioctl_socket, SIOCGIFMTU, &request) == 0;
 
     port->longest_frame = is_running ? frame_bytes(ports, request.ifr_mtu) : 0;
-    close_private(&asking);
+    close_private(&ioctl_socket);
 }
 
 uint64_t ports_tend(struct port_user *user)
@@ -317,8 +318,9 @@ uint64_t ports_tend(struct port_user *user)
         struct port *port = &ports->port[index];
 
         rte_spinlock_lock(&port->lock);
-        if (port->dials)
-            due = RTE_MIN(due, user->now + (redial(port, user->now) ? HANDSHAKE_TIME : DIAL_EVERY));
+        if (port->is_memif_client)
+            due = RTE_MIN(due, user->now + (reconnect_memif(port, user->now) ? HANDSHAKE_TIME
+                                                                             : RECONNECT_EVERY));
         if (port->interface) {
             check_interface(ports, port);
             due = RTE_MIN(due, user->now + CHECK_INTERFACE_EVERY);
@@ -340,9 +342,9 @@ static void release_devices(struct ports *ports)
         rte_spinlock_unlock(&port->lock);
         rte_eth_dev_owner_unset(port->id, ports->owner);
         if (port->is_memif)
-            eal_between_interrupts(shut, port);
+            eal_between_interrupts(shut_down_port, port);
         else
-            shut(port);
+            shut_down_port(port);
         /* A virtual device stays on its bus, closed: rte_eal_cleanup() may be walking that list. */
         if (port->created && !device_is_virtual(port->plan.device))
             rte_dev_remove(port->created);

@@ -24,18 +24,18 @@ enum {
     MOST_PADDING = 128, /* to make a frame as long as its neighbours, so that they go as one */
 };
 
-struct headers {
+struct frame_headers {
     struct rte_ether_hdr ether;
     struct rte_ipv4_hdr ip;
     struct rte_udp_hdr udp;
 } __rte_packed __rte_aligned(2);
 
-struct control {
+struct cmsg_buffer {
     alignas(struct cmsghdr) char bytes[CMSG_SPACE(sizeof(int))];
 };
 
 /* A socket stays connected to its first destination, which spares the kernel a route look-up. */
-struct flow {
+struct tx_flow {
     int socket;
     struct sockaddr_in connected;
 };
@@ -44,9 +44,9 @@ struct udp_port {
     int socket;
     struct sockaddr_in bound;
     struct rte_mempool *pool;
-    bool segments;    /* the kernel has not refused to */
+    bool can_segment; /* the kernel has not refused to */
     unsigned refused; /* frames of the last burst */
-    struct flow flows[FLOWS];
+    struct tx_flow flows[FLOWS];
     struct bounces bounces;
 
     unsigned received; /* datagrams */
@@ -55,7 +55,7 @@ struct udp_port {
     struct mmsghdr messages[DATAGRAMS];
     struct iovec vectors[DATAGRAMS];
     struct sockaddr_in sources[DATAGRAMS];
-    struct control controls[DATAGRAMS];
+    struct cmsg_buffer controls[DATAGRAMS];
     uint8_t datagrams[DATAGRAMS][DATAGRAM_BYTES];
 };
 
@@ -99,9 +99,9 @@ int udp_socket_bind(uint32_t address, uint16_t *udp_port)
 
 /* Sending. */
 
-static const struct headers *headers_of(const struct rte_mbuf *frame)
+static const struct frame_headers *headers_of(const struct rte_mbuf *frame)
 {
-    return rte_pktmbuf_mtod(frame, const struct headers *);
+    return rte_pktmbuf_mtod(frame, const struct frame_headers *);
 }
 
 static struct sockaddr_in destination(const struct rte_mbuf *frame)
@@ -111,15 +111,15 @@ static struct sockaddr_in destination(const struct rte_mbuf *frame)
                                 .sin_addr = {headers_of(frame)->ip.dst_addr}};
 }
 
-static bool goes_to(const struct rte_mbuf *frame, struct sockaddr_in place)
+static bool goes_to(const struct rte_mbuf *frame, struct sockaddr_in address)
 {
-    return headers_of(frame)->ip.dst_addr == place.sin_addr.s_addr &&
-           headers_of(frame)->udp.dst_port == place.sin_port;
+    return headers_of(frame)->ip.dst_addr == address.sin_addr.s_addr &&
+           headers_of(frame)->udp.dst_port == address.sin_port;
 }
 
-static struct flow *flow_for(struct udp_port *port, const struct rte_mbuf *frame)
+static struct tx_flow *flow_for(struct udp_port *port, const struct rte_mbuf *frame)
 {
-    struct flow *flow = &port->flows[ntohs(headers_of(frame)->udp.src_port) % FLOWS];
+    struct tx_flow *flow = &port->flows[ntohs(headers_of(frame)->udp.src_port) % FLOWS];
     struct sockaddr_in source = {.sin_family = AF_INET, .sin_addr = port->bound.sin_addr};
     struct sockaddr_in to = destination(frame);
 
@@ -139,17 +139,17 @@ static unsigned run_length(const struct udp_port *port, struct rte_mbuf **frames
 
     *segment = frames[0]->data_len;
     for (size_t shortest = *segment;
-         port->segments && run < count && goes_to(frames[run], destination(frames[0])); run++) {
+         port->can_segment && run < count && goes_to(frames[run], destination(frames[0])); run++) {
         size_t longest = RTE_MAX(*segment, (size_t)frames[run]->data_len);
 
         shortest = RTE_MIN(shortest, (size_t)frames[run - 1]->data_len);
         if (longest - shortest > MOST_PADDING ||
-            (run + 1) * (longest - sizeof(struct headers)) > MOST_SEGMENTED_BYTES ||
+            (run + 1) * (longest - sizeof(struct frame_headers)) > MOST_SEGMENTED_BYTES ||
             run == MOST_SEGMENTS)
             break;
         *segment = longest;
     }
-    *segment -= sizeof(struct headers);
+    *segment -= sizeof(struct frame_headers);
     return run;
 }
 
@@ -177,10 +177,10 @@ static int send_datagram(struct udp_port *port, int socket, const struct msghdr 
 static int send_run(struct udp_port *port, struct rte_mbuf **frames, unsigned count, size_t segment)
 {
     static const uint8_t zeros[MOST_PADDING];
-    struct flow *flow = flow_for(port, frames[0]);
+    struct tx_flow *flow = flow_for(port, frames[0]);
     struct sockaddr_in to = destination(frames[0]);
     struct iovec vectors[2 * MOST_SEGMENTS];
-    struct control control = {{0}};
+    struct cmsg_buffer control = {{0}};
     bool connected = goes_to(frames[0], flow->connected);
     struct msghdr message = {.msg_name = connected ? NULL : &to,
                              .msg_namelen = connected ? 0 : sizeof to,
@@ -188,7 +188,7 @@ static int send_run(struct udp_port *port, struct rte_mbuf **frames, unsigned co
     int socket = connected ? flow->socket : port->socket;
 
     for (unsigned i = 0; i < count; i++) {
-        size_t length = frames[i]->data_len - sizeof(struct headers);
+        size_t length = frames[i]->data_len - sizeof(struct frame_headers);
 
         vectors[message.msg_iovlen++] = (struct iovec){(void *)(headers_of(frames[i]) + 1), length};
         if (length < segment && i + 1 < count)
@@ -205,7 +205,7 @@ static int send_run(struct udp_port *port, struct rte_mbuf **frames, unsigned co
 }
 
 /* A frame that the kernel refuses is lost, as on a wire. Only a full socket pushes back. */
-static uint16_t transmit(void *queue, struct rte_mbuf **frames, uint16_t count)
+static uint16_t udp_socket_tx_burst(void *queue, struct rte_mbuf **frames, uint16_t count)
 {
     struct udp_port *port = queue;
     unsigned sent = 0;
@@ -219,7 +219,7 @@ static uint16_t transmit(void *queue, struct rte_mbuf **frames, uint16_t count)
         if (error == EAGAIN)
             break;
         if (error == EIO && run > 1) { /* an interface with no checksum offload cannot segment */
-            port->segments = false;
+            port->can_segment = false;
             continue;
         }
         port->refused += error ? run : 0;
@@ -290,15 +290,16 @@ static struct rte_mbuf *make_frame(struct udp_port *port, const struct sockaddr_
                                    const uint8_t *payload, size_t length)
 {
     struct rte_mbuf *frame = rte_pktmbuf_alloc(port->pool);
-    struct headers *headers = frame && length < UINT16_MAX / 2
-                                  ? (void *)rte_pktmbuf_append(frame, sizeof *headers + length)
-                                  : NULL;
+    struct frame_headers *headers =
+        frame && length < UINT16_MAX / 2
+            ? (void *)rte_pktmbuf_append(frame, sizeof *headers + length)
+            : NULL;
 
     if (!headers) {
         rte_pktmbuf_free(frame);
         return NULL;
     }
-    *headers = (struct headers){
+    *headers = (struct frame_headers){
         .ether.ether_type = RTE_BE16(RTE_ETHER_TYPE_IPV4),
         .ip = {.version_ihl = RTE_IPV4_VHL_DEF,
                .total_length = htons(sizeof headers->ip + sizeof headers->udp + length),
@@ -312,7 +313,7 @@ static struct rte_mbuf *make_frame(struct udp_port *port, const struct sockaddr_
     return frame;
 }
 
-static uint16_t receive(void *queue, struct rte_mbuf **frames, uint16_t most)
+static uint16_t udp_socket_rx_burst(void *queue, struct rte_mbuf **frames, uint16_t most)
 {
     struct udp_port *port = queue;
     unsigned count = 0;
@@ -377,7 +378,7 @@ static int close_port(struct rte_eth_dev *dev)
     return 0;
 }
 
-static int probe(struct rte_vdev_device *vdev)
+static int udp_socket_probe(struct rte_vdev_device *vdev)
 {
     static const struct eth_dev_ops operations = {.dev_infos_get = get_info,
                                                   .dev_configure = nothing_to_do,
@@ -404,15 +405,15 @@ static int probe(struct rte_vdev_device *vdev)
     }
     getsockname(port->socket, (struct sockaddr *)&port->bound, &size);
     set_option(port->socket, SOL_UDP, UDP_GRO, 1);
-    port->segments = true;
+    port->can_segment = true;
     for (int i = 0; i < FLOWS; i++)
         port->flows[i].socket = -1;
     for (int i = 0; i < DATAGRAMS; i++)
         await_datagram(port, i);
     dev->process_private = port;
     dev->dev_ops = &operations;
-    dev->rx_pkt_burst = receive;
-    dev->tx_pkt_burst = transmit;
+    dev->rx_pkt_burst = udp_socket_rx_burst;
+    dev->tx_pkt_burst = udp_socket_tx_burst;
     rte_eth_dev_probing_finish(dev);
     return 0;
 }
@@ -424,6 +425,6 @@ static int remove_port(struct rte_vdev_device *vdev)
     return dev ? rte_eth_dev_close(dev->data->port_id) : 0;
 }
 
-static struct rte_vdev_driver driver = {.probe = probe, .remove = remove_port};
+static struct rte_vdev_driver driver = {.probe = udp_socket_probe, .remove = remove_port};
 
 RTE_PMD_REGISTER_VDEV(net_udp_socket, driver);

@@ -15,13 +15,14 @@ static uint32_t ipv4(const struct sockaddr *address)
     return ((const struct sockaddr_in *)address)->sin_addr.s_addr;
 }
 
-static void add(struct host_addresses *host, const struct ifaddrs *interface, int asking)
+static void add_address(struct host_addresses *host, const struct ifaddrs *interface,
+                        int ioctl_socket)
 {
     struct host_address *address = &host->addresses[host->count++];
     struct ifreq request = {0};
 
     snprintf(request.ifr_name, sizeof request.ifr_name, "%s", interface->ifa_name);
-    ioctl(asking, SIOCGIFMTU, &request);
+    ioctl(ioctl_socket, SIOCGIFMTU, &request);
     *address = (struct host_address){ipv4(interface->ifa_addr), ipv4(interface->ifa_netmask),
                                      request.ifr_mtu, ""};
     memcpy(address->interface, request.ifr_name, sizeof address->interface);
@@ -40,9 +41,9 @@ int host_addresses_read(struct host_addresses *host)
         return error;
     if (getifaddrs(&all))
         return fail_errno("cannot list the network interfaces");
-    const int asking = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    const int ioctl_socket = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 
-    if (asking < 0) {
+    if (ioctl_socket < 0) {
         freeifaddrs(all);
         return fail_errno("cannot ask about the network interfaces");
     }
@@ -51,9 +52,9 @@ int host_addresses_read(struct host_addresses *host)
          one = one->ifa_next) {
         if (one->ifa_addr && one->ifa_addr->sa_family == AF_INET && one->ifa_flags & IFF_UP &&
             (wanted ? strcmp(wanted, one->ifa_name) == 0 : !(one->ifa_flags & IFF_LOOPBACK)))
-            add(host, one, asking);
+            add_address(host, one, ioctl_socket);
     }
-    close(asking);
+    close(ioctl_socket);
     freeifaddrs(all);
     if (host->count)
         return 0;

@@ -19,7 +19,7 @@ static struct traffic traffic;
 static struct gups_writer no_updates;
 static unsigned busy;
 
-static void take_turn(struct host *host)
+static void on_tick(struct sim_host *host)
 {
     struct member *member = &members[host - host->world->hosts];
     struct header header;
@@ -42,20 +42,20 @@ static void take_turn(struct host *host)
     }
 }
 
-static void join(uint32_t host, uint32_t other, struct talker *talker)
+static void attach_edge(uint32_t host, uint32_t other, struct sim_window *window)
 {
     struct member *member = &members[host];
     unsigned edge = 0;
 
     while (member->unit.tree.plan.neighbours[edge] != other)
         edge++;
-    talker->stays = talker->channel.relayed = true;
+    window->is_passive = window->channel.relayed = true;
     member->neighbours[edge].wire =
-        (struct rdma_wire){&talker->channel, cau_header(&talker->channel), &traffic, &no_updates};
+        (struct rdma_wire){&window->channel, cau_header(&window->channel), &traffic, &no_updates};
     member->unit.tree.edges[edge].neighbour = &member->neighbours[edge];
 }
 
-static struct world *assemble(struct world_rules rules)
+static struct world *make_group(struct world_rules rules)
 {
     struct world *world = world_new(rules);
     uint32_t *hosts = calloc(rules.hosts, sizeof *hosts);
@@ -70,20 +70,20 @@ static struct world *assemble(struct world_rules rules)
 
         cau_unit_init(unit, 0, &placement, host, 0);
         const uint32_t above = unit->tree.plan.neighbours[unit->tree.plan.edge_count - 1];
-        struct talker *caller = host ? world_converse(world, host, above, 0) : NULL;
+        struct sim_window *initiator = host ? world_connect(world, host, above, 0) : NULL;
 
-        if (caller) {
-            join(host, above, caller);
-            join(above, host, caller->partner);
+        if (initiator) {
+            attach_edge(host, above, initiator);
+            attach_edge(above, host, initiator->partner);
         }
     }
-    world->take_turn = take_turn;
+    world->on_tick = on_tick;
     return world;
 }
 
 /* Returns the ticks from the start until the last member has its result. */
-static unsigned run(struct world *world, enum shfi_collective_kind kind, size_t bytes,
-                    uint64_t seed)
+static unsigned run_collective(struct world *world, enum shfi_collective_kind kind, size_t bytes,
+                               uint64_t seed)
 {
     unsigned ticks = 0;
 
@@ -102,7 +102,7 @@ static unsigned run(struct world *world, enum shfi_collective_kind kind, size_t 
     return ticks;
 }
 
-static void disband(struct world *world)
+static void free_group(struct world *world)
 {
     world_free(world);
     munmap(members, placement.count * sizeof *members);
@@ -111,21 +111,21 @@ static void disband(struct world *world)
 
 Test(simulated_cau, an_allreduce_on_16383_hosts_takes_14_hops)
 {
-    struct world *world = assemble((struct world_rules){
+    struct world *world = make_group((struct world_rules){
         .hosts = 16383, .mtu = 1500, .frames_per_tick = 64, .switch_buffer = 256});
 
-    run(world, SHFI_BARRIER, 0, 0); /* which waits for the links */
-    cr_assert_eq(run(world, SHFI_ALLREDUCE, 8, 5), 14, "each hop takes one tick");
-    disband(world);
+    run_collective(world, SHFI_BARRIER, 0, 0); /* which waits for the links */
+    cr_assert_eq(run_collective(world, SHFI_ALLREDUCE, 8, 5), 14, "each hop takes one tick");
+    free_group(world);
 }
 
 Test(simulated_cau, rounds_of_every_length_are_right_on_a_bad_network)
 {
-    struct world *world =
-        assemble((struct world_rules){.hosts = 50, .mtu = 1500, .faults = bad_network, .seed = 1});
+    struct world *world = make_group(
+        (struct world_rules){.hosts = 50, .mtu = 1500, .faults = bad_network, .seed = 1});
 
     for (uint64_t seed = 0; seed < 60; seed++)
-        run(world, seed % 4, (size_t)1 << seed % 14, seed);
+        run_collective(world, seed % 4, (size_t)1 << seed % 14, seed);
     cr_assert_gt(world->hosts[0].counters.frames_resent, 0);
-    disband(world);
+    free_group(world);
 }

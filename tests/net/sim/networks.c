@@ -8,20 +8,20 @@ enum {
     MESSAGES = 3000
 };
 
-static struct talker *start_talking(struct world *world, unsigned from, unsigned to)
+static struct sim_window *start_traffic(struct world *world, unsigned from, unsigned to)
 {
-    struct talker *caller = world_converse(world, from, to, MESSAGES);
+    struct sim_window *initiator = world_connect(world, from, to, MESSAGES);
 
-    while (caller->received < MESSAGES / 10 && !caller->status)
+    while (initiator->received < MESSAGES / 10 && !initiator->status)
         world_run(world, 100 * MICROSECOND);
-    cr_assert_lt(caller->received, MESSAGES / 2);
-    return caller;
+    cr_assert_lt(initiator->received, MESSAGES / 2);
+    return initiator;
 }
 
-static void finish(struct world *world, const struct talker *caller)
+static void run_to_completion(struct world *world, const struct sim_window *initiator)
 {
     world_run(world, 20 * SECOND);
-    assert_finished(caller);
+    assert_finished(initiator);
 }
 
 Test(routes, stripes_share_the_ports_and_cutting_either_loses_nothing)
@@ -29,15 +29,15 @@ Test(routes, stripes_share_the_ports_and_cutting_either_loses_nothing)
     for (uint64_t seed = 0; seed < 6; seed++) {
         struct world *world = world_new((struct world_rules){
             .hosts = 2, .mtu = 1500, .seed = seed, .more_ports = 1, .route = ROUTE_DIRECT_STRIPED});
-        struct talker *caller = start_talking(world, 0, 1);
-        const struct host *host = world->hosts;
+        struct sim_window *initiator = start_traffic(world, 0, 1);
+        const struct sim_host *host = world->hosts;
 
         cr_assert(host->sent_on[0] < 2 * host->sent_on[1] &&
                   host->sent_on[1] < 2 * host->sent_on[0]);
         cr_assert_lt(host->counters.frames_resent, host->sent_on[0] / 10,
                      "reordering was taken for loss");
         world->hosts[seed / 2 % 2].cut_ports = 1U << seed % 2;
-        finish(world, caller);
+        run_to_completion(world, initiator);
         world_free(world);
     }
 }
@@ -45,31 +45,31 @@ Test(routes, stripes_share_the_ports_and_cutting_either_loses_nothing)
 Test(routes, a_direct_route_uses_one_port_until_that_is_cut)
 {
     struct world *world = world_new((struct world_rules){.hosts = 2, .mtu = 1500, .more_ports = 1});
-    struct talker *caller = start_talking(world, 0, 1);
+    struct sim_window *initiator = start_traffic(world, 0, 1);
 
     cr_assert_gt(world->hosts[0].sent_on[0], 10 * world->hosts[0].sent_on[1]);
     world->hosts[1].cut_ports = 1;
-    finish(world, caller);
+    run_to_completion(world, initiator);
     world_free(world);
 }
 
-Test(routes, an_indirect_route_uses_its_host_until_that_dies)
+Test(routes, an_indirect_route_uses_its_via_hub_until_that_dies)
 {
     struct world *world =
         world_new((struct world_rules){.hosts = 4, .mtu = 1500, .route = ROUTE_INDIRECT});
-    struct talker *caller = start_talking(world, 0, 1);
+    struct sim_window *initiator = start_traffic(world, 0, 1);
     uint64_t before = world->hosts[3].counters.frames_forwarded;
 
     world_run(world, 10 * MILLISECOND);
     cr_assert_gt(world->hosts[3].counters.frames_forwarded, before + 500);
-    cr_assert_lt(caller->received, MESSAGES);
+    cr_assert_lt(initiator->received, MESSAGES);
     world->hosts[3].side = 1;
-    finish(world, caller);
+    run_to_completion(world, initiator);
     cr_assert_eq(world->hosts[2].counters.frames_forwarded, 0);
     world_free(world);
 }
 
-Test(routes, the_hub_finds_a_go_between_when_the_direct_path_is_cut_before_or_during_a_call)
+Test(routes, a_via_hub_is_found_when_the_direct_path_is_cut_before_or_during_a_connection)
 {
     for (uint64_t seed = 0; seed < 20; seed++) {
         struct world *world = world_new((struct world_rules){.hosts = 3 + seed % 2,
@@ -80,23 +80,23 @@ Test(routes, the_hub_finds_a_go_between_when_the_direct_path_is_cut_before_or_du
 
         world->hosts[0].cut_from = seed % 4 < 2 ? &world->hosts[1] : NULL;
         world->hosts[2].side = seed % 2; /* with four hosts, one go-between is no use */
-        struct talker *caller = start_talking(world, 0, 1);
+        struct sim_window *initiator = start_traffic(world, 0, 1);
 
         world->hosts[0].cut_from = &world->hosts[1];
-        finish(world, caller);
+        run_to_completion(world, initiator);
         cr_assert_gt(world->hosts[2 + seed % 2].counters.frames_forwarded, 1000);
         world_free(world);
     }
 }
 
-Test(routes, a_path_with_a_smaller_mtu_is_named_as_that)
+Test(routes, a_path_with_a_smaller_mtu_is_reported_as_an_mtu_error)
 {
     struct world *world = world_new((struct world_rules){.hosts = 2, .mtu = 9000});
-    struct talker *caller = world_converse(world, 0, 1, 1);
+    struct sim_window *initiator = world_connect(world, 0, 1, 1);
 
     world->hosts[1].longest_frame = 1500;
     world_run(world, 2 * WORLD_DEAD_AFTER);
-    cr_assert_eq(caller->status, CONN_SMALL_MTU);
+    cr_assert_eq(initiator->status, CONN_SMALL_MTU);
     world_free(world);
 }
 
@@ -106,12 +106,12 @@ Test(keys, a_hub_with_another_key_is_refused_and_counted)
 
     world->hosts[0].config.key[0] = 1;
     world_restart(world, 0);
-    struct talker *caller = world_converse(world, 0, 1, 1);
+    struct sim_window *initiator = world_connect(world, 0, 1, 1);
 
     world_run(world, 2 * WORLD_DEAD_AFTER);
-    cr_assert_eq(caller->status, CONN_UNREACHABLE);
+    cr_assert_eq(initiator->status, CONN_UNREACHABLE);
     cr_assert(world->hosts[1].counters.wrong_keys > 0 &&
-              SLIST_EMPTY(&world->hosts[1].relay->neighbours));
+              SLIST_EMPTY(&world->hosts[1].relay->remotes));
     cr_assert_eq(world->hosts[1].sent_on[0], 0, "it answered a stranger");
     world_free(world);
 }
@@ -122,7 +122,7 @@ static struct {
 } recording[200];
 static size_t recorded;
 
-static void record(struct world *world, unsigned to, const uint8_t *frame, size_t length)
+static void record_frame(struct world *world, unsigned to, const uint8_t *frame, size_t length)
 {
     if (to == 1 && recorded < RTE_DIM(recording)) {
         memcpy(recording[recorded].bytes, frame, length);
@@ -135,11 +135,11 @@ Test(keys, a_replayed_session_is_refused_and_counted_and_disturbs_nothing)
     struct world *world = world_new((struct world_rules){.hosts = 2, .mtu = 1500});
     const struct shfi_counters *counters = &world->hosts[1].counters;
 
-    world->tap = record;
-    finish(world, world_converse(world, 0, 1, 100));
+    world->tap = record_frame;
+    run_to_completion(world, world_connect(world, 0, 1, 100));
     world->tap = NULL;
     world_restart(world, 0);
-    struct talker *caller = start_talking(world, 0, 1);
+    struct sim_window *initiator = start_traffic(world, 0, 1);
     struct shfi_counters before = *counters;
     uint64_t welcomes = 0, others = 0;
 
@@ -147,11 +147,11 @@ Test(keys, a_replayed_session_is_refused_and_counted_and_disturbs_nothing)
         welcomes += link_kind(recording[i].bytes) == LINK_WELCOME;
         others += link_kind(recording[i].bytes) > LINK_WELCOME;
         relay_input(world->hosts[1].relay, recording[i].bytes, recording[i].length,
-                    (struct path){1, 0});
+                    (struct next_hop){1, 0});
     }
     cr_assert(welcomes > 0 && counters->old_handshakes == before.old_handshakes + welcomes);
     cr_assert(others > 100 && counters->frames_stray == before.frames_stray + others);
-    finish(world, caller);
+    run_to_completion(world, initiator);
     world_free(world);
 }
 
@@ -167,16 +167,16 @@ static void incast(unsigned buffer)
                                                          .mtu = 1500,
                                                          .frames_per_tick = FRAMES_PER_TICK,
                                                          .switch_buffer = buffer});
-    struct talker *callers[SENDERS];
+    struct sim_window *initiators[SENDERS];
     double sum = 0, squares = 0;
 
     for (int i = 0; i < SENDERS; i++) {
-        callers[i] = world_converse(world, i + 1, 0, UINT32_MAX);
-        callers[i]->partner->sent = UINT32_MAX; /* it only listens */
+        initiators[i] = world_connect(world, i + 1, 0, UINT32_MAX);
+        initiators[i]->partner->sent = UINT32_MAX; /* it only listens */
     }
     world_run(world, TICKS * 10 * MICROSECOND);
     for (int i = 0; i < SENDERS; i++) {
-        double bytes = (double)callers[i]->partner->channel.in[FIFO_MESSAGES].tail * LINE_BYTES;
+        double bytes = (double)initiators[i]->partner->channel.in[FIFO_MESSAGES].tail * LINE_BYTES;
 
         sum += bytes;
         squares += bytes * bytes;
@@ -197,7 +197,7 @@ Test(congestion, senders_to_one_host_share_it_fairly_and_lose_little)
 }
 
 /* Set SEED to run another, or to replay a failure. */
-Test(chaos, a_thousand_hubs_keep_their_promises_through_loss_partitions_and_restarts)
+Test(chaos, a_thousand_hubs_deliver_or_fail_through_loss_partitions_and_restarts)
 {
     enum {
         HOSTS = 1024,
@@ -210,7 +210,7 @@ Test(chaos, a_thousand_hubs_keep_their_promises_through_loss_partitions_and_rest
                                                          .faults = {0.02, 0.02, 0.02, 0.02},
                                                          .seed = seed,
                                                          .route = ROUTE_INDIRECT_STRIPED});
-    static struct talker *callers[HOSTS];
+    static struct sim_window *initiators[HOSTS];
     unsigned failed = 0;
 
     for (int round = 0; round < ROUNDS; round++) {
@@ -218,30 +218,31 @@ Test(chaos, a_thousand_hubs_keep_their_promises_through_loss_partitions_and_rest
         bool calm = round == ROUNDS - 1;
 
         for (unsigned i = 0; i < HOSTS; i++)
-            callers[i] =
-                world_converse(world, i, (i + 1 + random_below(&seed, HOSTS - 1)) % HOSTS, 30);
-        for (int blow = 0; !calm && blow < 60; blow++) {
+            initiators[i] =
+                world_connect(world, i, (i + 1 + random_below(&seed, HOSTS - 1)) % HOSTS, 30);
+        for (int fault = 0; !calm && fault < 60; fault++) {
             unsigned host = random_below(&seed, HOSTS);
 
             world_run(world, random_below(&seed, 100) * MICROSECOND);
             harmed[host] = true;
-            if (blow % 2)
+            if (fault % 2)
                 world_restart(world, host);
             else
                 world->hosts[host].side = 1;
         }
         world_run(world, 5 * WORLD_DEAD_AFTER / 2);
-        cr_assert_eq(world->talking, 0, "a window still waits, with SEED=%lu", world->rules.seed);
+        cr_assert_eq(world->open_windows, 0, "a window still waits, with SEED=%lu",
+                     world->rules.seed);
         for (unsigned i = 0; i < HOSTS; i++) {
-            const struct talker *far = callers[i]->partner;
-            bool told = callers[i]->status != CONN_CLOSED || far->status != CONN_CLOSED;
+            const struct sim_window *far = initiators[i]->partner;
+            bool had_error = initiators[i]->status != CONN_CLOSED || far->status != CONN_CLOSED;
 
-            if (!told || (!harmed[i] && !harmed[far->host - world->hosts]))
-                assert_finished(callers[i]);
-            failed += told;
+            if (!had_error || (!harmed[i] && !harmed[far->host - world->hosts]))
+                assert_finished(initiators[i]);
+            failed += had_error;
             world->hosts[i].side = 0;
         }
-        world_settle(world, WORLD_DEAD_AFTER + MILLISECOND);
+        world_run_for(world, WORLD_DEAD_AFTER + MILLISECOND);
     }
     cr_assert_gt(failed, 50, "the blows missed");
     world_free(world);

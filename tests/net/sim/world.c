@@ -12,87 +12,87 @@ enum {
 
 /* The network. */
 
-struct flight {
-    struct flight *next;
+struct frame_in_flight {
+    struct frame_in_flight *next;
     unsigned to;
-    struct path heard;
+    struct next_hop source;
     size_t length;
     uint8_t bytes[];
 };
 
-static uint8_t *take(void *wire)
+static uint8_t *alloc_buffer(void *wire)
 {
-    struct world *world = ((struct host *)wire)->world;
+    struct world *world = ((struct sim_host *)wire)->world;
 
     world->buffers++;
     return malloc(world->rules.mtu);
 }
 
-static void drop(void *wire, uint8_t *frame)
+static void free_buffer(void *wire, uint8_t *frame)
 {
-    ((struct host *)wire)->world->buffers--;
+    ((struct sim_host *)wire)->world->buffers--;
     free(frame);
 }
 
-static bool is_cut(const struct host *from, const struct host *to, unsigned port)
+static bool is_cut(const struct sim_host *from, const struct sim_host *to, unsigned port)
 {
     return !from->longest_frame || from->side != to->side || from->cut_from == to ||
            to->cut_from == from || (from->cut_ports | to->cut_ports) >> port & 1;
 }
 
 /* A place is the far host's number plus one. Each pair of hosts has its own delay on each port. */
-static void send_frame(void *wire, struct path path, uint8_t *frame, size_t length)
+static void send_frame(void *wire, struct next_hop next_hop, uint8_t *frame, size_t length)
 {
-    struct host *host = wire;
+    struct sim_host *host = wire;
     struct world *world = host->world;
     unsigned from = host - world->hosts;
-    unsigned to = path.place - 1;
+    unsigned to = next_hop.address - 1;
 
     if (length > world->rules.mtu)
         cr_assert_fail("a frame is longer than the MTU");
     if (world->tap)
         world->tap(world, to, frame, length);
-    if (is_cut(host, &world->hosts[to], path.port))
+    if (is_cut(host, &world->hosts[to], next_hop.port))
         return;
-    struct flight *flight = malloc(sizeof *flight + length);
+    struct frame_in_flight *flight = malloc(sizeof *flight + length);
     uint64_t ticks =
-        1 + scramble(world->rules.frames_per_tick ? 0 : from ^ to ^ path.port << 16) % 8;
-    struct flight **list =
+        1 + scramble(world->rules.frames_per_tick ? 0 : from ^ to ^ next_hop.port << 16) % 8;
+    struct frame_in_flight **list =
         &world->flights[(world->now / WORLD_TICK + ticks) % RTE_DIM(world->flights)];
 
-    *flight = (struct flight){*list, to, {from + 1, path.port}, length};
+    *flight = (struct frame_in_flight){*list, to, {from + 1, next_hop.port}, length};
     memcpy(flight->bytes, frame, length);
     *list = flight;
-    host->sent_on[path.port]++;
+    host->sent_on[next_hop.port]++;
     world->trace =
         scramble(world->trace + world->now) + crc32_iscsi(frame, length - LINK_CRC_BYTES, 0);
 }
 
-static struct path path_to(void *wire, uint32_t hub, struct path heard)
+static struct next_hop next_hop_to(void *wire, uint32_t hub, struct next_hop source)
 {
-    return (struct path){hub_isr(hub) + 1, heard.port};
+    return (struct next_hop){hub_isr(hub) + 1, source.port};
 }
 
-static uint64_t draw(void *wire)
+static uint64_t draw_random(void *wire)
 {
-    return random_next(&((struct host *)wire)->world->seed);
+    return random_next(&((struct sim_host *)wire)->world->seed);
 }
 
-static void to_relay(void *sink, const uint8_t *frame, size_t length, struct path heard)
+static void to_relay(void *sink, const uint8_t *frame, size_t length, struct next_hop source)
 {
-    relay_input(((struct host *)sink)->relay, frame, length, heard);
+    relay_input(((struct sim_host *)sink)->relay, frame, length, source);
 }
 
-static void land(struct world *world, struct flight **list)
+static void deliver_to_switch(struct world *world, struct frame_in_flight **list)
 {
-    struct flight *oldest = NULL;
+    struct frame_in_flight *oldest = NULL;
 
-    for (struct flight *flight; (flight = *list); oldest = flight) {
+    for (struct frame_in_flight *flight; (flight = *list); oldest = flight) {
         *list = flight->next;
         flight->next = oldest;
     }
-    for (struct flight *flight; (flight = oldest);) {
-        struct host *host = &world->hosts[flight->to];
+    for (struct frame_in_flight *flight; (flight = oldest);) {
+        struct sim_host *host = &world->hosts[flight->to];
         bool full = world->rules.frames_per_tick && host->queued == world->rules.switch_buffer;
 
         oldest = flight->next;
@@ -107,14 +107,14 @@ static void land(struct world *world, struct flight **list)
     }
 }
 
-static void take_frames(struct host *host, unsigned most)
+static void receive_frames(struct sim_host *host, unsigned most)
 {
     for (unsigned taken = 0; host->queued && (!most || taken < most); taken++, host->queued--) {
-        struct flight *flight = host->queue;
+        struct frame_in_flight *flight = host->queue;
 
         host->queue = flight->next;
         if (host->relay)
-            faults_pass(&host->faults, flight->bytes, flight->length, flight->heard,
+            faults_pass(&host->faults, flight->bytes, flight->length, flight->source,
                         host->world->now);
         free(flight);
     }
@@ -122,80 +122,81 @@ static void take_frames(struct host *host, unsigned most)
 
 /* The windows. */
 
-static void attach(struct talker *talker, struct mirror *mirror)
+static void attach_window(struct sim_window *window, struct proxy_channel *proxy)
 {
-    struct channel *channel = &talker->channel;
+    struct channel *channel = &window->channel;
     const size_t bytes = channel_footprint(&channel->conn);
 
     channel->memory = (struct memory){.base = untouched(bytes), .bytes = bytes};
     channel_attach(channel, channel->memory.base, 0, 1);
-    channel_attach(&mirror->channel, channel->memory.base, 1, 0);
-    channel->state = mirror->channel.state = CHANNEL_OPEN;
-    talker->writer = (struct record_writer){.fifo = &channel->out[FIFO_MESSAGES],
+    channel_attach(&proxy->channel, channel->memory.base, 1, 0);
+    channel->state = proxy->channel.state = CHANNEL_OPEN;
+    window->writer = (struct record_writer){.fifo = &channel->out[FIFO_MESSAGES],
                                             .header = channel_header(channel, PACKET_SEND_RECEIVE)};
-    talker->reader = record_reader(&channel->in[FIFO_MESSAGES], JOB, PACKET_SEND_RECEIVE,
-                                   &talker->host->counters);
+    window->reader = record_reader(&channel->in[FIFO_MESSAGES], JOB, PACKET_SEND_RECEIVE,
+                                   &window->host->counters);
 }
 
-static void write_messages(struct talker *talker)
+static void write_messages(struct sim_window *window)
 {
-    for (size_t length; talker->sent < talker->messages;) {
-        uint64_t name = talker->name + talker->sent;
-        uint8_t *room = record_reserve_piece(&talker->writer, name, talker->sent_bytes,
+    for (size_t length; window->sent < window->messages;) {
+        uint64_t name = window->name + window->sent;
+        uint8_t *room = record_reserve_piece(&window->writer, name, window->sent_bytes,
                                              text_length(name), &length);
 
         if (!room)
             break;
-        text_fill(room, name, talker->sent_bytes, length);
-        talker->sent_bytes =
-            talker->sent_bytes + length == text_length(name) ? 0 : talker->sent_bytes + length;
-        talker->sent += !talker->sent_bytes;
+        text_fill(room, name, window->sent_bytes, length);
+        window->sent_bytes =
+            window->sent_bytes + length == text_length(name) ? 0 : window->sent_bytes + length;
+        window->sent += !window->sent_bytes;
     }
-    record_publish(&talker->writer, 0);
+    record_publish(&window->writer, 0);
 }
 
-static void read_messages(struct talker *talker)
+static void read_messages(struct sim_window *window)
 {
     struct record record;
 
-    while (!talker->stalled && record_next(&talker->reader, &talker->reader.place, 1, &record)) {
-        uint64_t name = talker->partner->name + talker->received;
+    while (!window->stalled && record_next(&window->reader, &window->reader.place, 1, &record)) {
+        uint64_t name = window->partner->name + window->received;
 
         if (record.tag != (uint32_t)name || record.total != text_length(name) ||
             !text_matches(record.data, name, record.offset, record.length))
-            cr_assert_fail("message %u is wrong, with seed %lu", talker->received,
-                           talker->host->world->rules.seed);
-        talker->received += record.offset + record.length == record.total;
+            cr_assert_fail("message %u is wrong, with seed %lu", window->received,
+                           window->host->world->rules.seed);
+        window->received += record.offset + record.length == record.total;
     }
-    if (talker->reader.broken)
-        cr_assert_fail("a FIFO broke, with seed %lu", talker->host->world->rules.seed);
-    consumer_release(&talker->channel.in[FIFO_MESSAGES]);
+    if (window->reader.broken)
+        cr_assert_fail("a FIFO broke, with seed %lu", window->host->world->rules.seed);
+    consumer_release(&window->channel.in[FIFO_MESSAGES]);
 }
 
 /* A talker leaves as soon as its last message is in the FIFO, if it has had all of its partner's.
  */
-static void talk(struct talker *talker)
+static void run_window(struct sim_window *window)
 {
-    if (talker->channel.state == CHANNEL_OPEN && !talker->hung_up && !talker->stays) {
-        write_messages(talker);
-        read_messages(talker);
-        talker->hung_up = talker->sent == talker->messages && talker->received == talker->messages;
-        if (talker->hung_up) {
-            talker->mirror->channel.state = CHANNEL_ENDED;
-            talker->mirror->channel.status = CONN_CLOSED;
-            relay_ended(talker->mirror);
+    if (window->channel.state == CHANNEL_OPEN && !window->disconnected && !window->is_passive) {
+        write_messages(window);
+        read_messages(window);
+        window->disconnected =
+            window->sent == window->messages && window->received == window->messages;
+        if (window->disconnected) {
+            window->proxy->channel.state = CHANNEL_ENDED;
+            window->proxy->channel.status = CONN_CLOSED;
+            relay_ended(window->proxy);
         }
     }
-    relay_pump(talker->mirror);
+    relay_pump(window->proxy);
 }
 
-static struct talker *talker_of(struct host *host, const struct mirror *mirror)
+static struct sim_window *window_of(struct sim_host *host, const struct proxy_channel *proxy)
 {
-    struct talker *talker;
+    struct sim_window *window;
 
-    LIST_FOREACH (talker, &host->talkers, entry) {
-        if (talker->channel.conn.from == mirror->channel.conn.to)
-            return talker;
+    LIST_FOREACH (window, &host->windows, entry) {
+        if (window->channel.conn.from == proxy->channel.conn.to)
+            return window;
     }
     cr_assert_fail("a hub called a window that does not exist");
     abort();
@@ -205,76 +206,80 @@ static void ignore_event(void *owner, struct hub_event event)
 {
 }
 
-static void call_window(void *owner, struct mirror *mirror)
+static void connect_to_window(void *owner, struct proxy_channel *proxy)
 {
-    struct talker *talker = talker_of(owner, mirror);
+    struct sim_window *window = window_of(owner, proxy);
 
     /* A call is made again if its session ends before the answer. Our windows open only once. */
-    if (talker->channel.state != CHANNEL_NEW) {
-        cr_assert(!talker->mirror && talker->status, "a call came twice in one session");
-        talker->host->world->talking++;
-        mirror->channel.status = talker->status;
-        relay_ended(mirror);
+    if (window->channel.state != CHANNEL_NEW) {
+        cr_assert(!window->proxy && window->status, "a call came twice in one session");
+        window->host->world->open_windows++;
+        proxy->channel.status = window->status;
+        relay_ended(proxy);
         return;
     }
-    talker->mirror = mirror;
-    talker->host->world->talking++;
-    attach(talker, mirror);
-    relay_opened(mirror);
+    window->proxy = proxy;
+    window->host->world->open_windows++;
+    attach_window(window, proxy);
+    relay_opened(proxy);
 }
 
-static void answer_window(void *owner, struct mirror *mirror, enum conn_status status)
+static void reply_to_window(void *owner, struct proxy_channel *proxy, enum conn_status status)
 {
     if (!status)
-        attach(talker_of(owner, mirror), mirror);
+        attach_window(window_of(owner, proxy), proxy);
 }
 
-static void release_window(void *owner, struct mirror *mirror, enum conn_status status)
+static void release_window(void *owner, struct proxy_channel *proxy, enum conn_status status)
 {
-    struct talker *talker = talker_of(owner, mirror);
+    struct sim_window *window = window_of(owner, proxy);
 
-    if (talker->channel.state == CHANNEL_OPEN)
-        read_messages(talker);
-    talker->mirror = NULL;
-    talker->status = status;
-    talker->ended_at = talker->host->world->now;
-    talker->host->world->talking--;
+    if (window->channel.state == CHANNEL_OPEN)
+        read_messages(window);
+    window->proxy = NULL;
+    window->status = status;
+    window->ended_at = window->host->world->now;
+    window->host->world->open_windows--;
 }
 
-static struct talker *new_talker(struct host *host, uint64_t from, uint64_t to, unsigned messages)
+static struct sim_window *new_window(struct sim_host *host, uint64_t from, uint64_t to,
+                                     unsigned messages)
 {
-    struct talker *talker = calloc(1, sizeof *talker);
+    struct sim_window *window = calloc(1, sizeof *window);
 
-    channel_init(&talker->channel,
+    channel_init(&window->channel,
                  &(struct connect_request){
                      from, to, JOB, {host->world->rules.frames_per_tick ? 11 : 7, 7, 7}, false});
-    talker->host = host;
-    talker->name = scramble(from) >> 24;
-    talker->messages = messages;
-    LIST_INSERT_HEAD(&host->talkers, talker, entry);
-    return talker;
+    window->host = host;
+    window->name = scramble(from) >> 24;
+    window->messages = messages;
+    LIST_INSERT_HEAD(&host->windows, window, entry);
+    return window;
 }
 
-struct talker *world_converse(struct world *world, unsigned from, unsigned to, unsigned messages)
+struct sim_window *world_connect(struct world *world, unsigned from, unsigned to, unsigned messages)
 {
     uint64_t here = (random_next(&world->seed) | 1) << ADDRESS_NUMBER_BITS | address_of(from, 0);
     uint64_t there = (random_next(&world->seed) | 1) << ADDRESS_NUMBER_BITS | address_of(to, 0);
-    struct talker *caller = new_talker(&world->hosts[from], here, there, messages);
+    struct sim_window *initiator = new_window(&world->hosts[from], here, there, messages);
 
-    caller->partner = new_talker(&world->hosts[to], there, here, messages);
-    caller->partner->partner = caller;
-    caller->host->relay->now = world->now;
-    cr_assert_eq(relay_call(caller->host->relay, &caller->channel.conn, &caller->mirror), CONN_OK);
-    world->talking++;
-    return caller;
+    initiator->partner = new_window(&world->hosts[to], there, here, messages);
+    initiator->partner->partner = initiator;
+    initiator->host->relay->now = world->now;
+    cr_assert_eq(relay_connect(initiator->host->relay, &initiator->channel.conn, &initiator->proxy),
+                 CONN_OK);
+    world->open_windows++;
+    return initiator;
 }
 
 /* The hosts. */
 
-static void start_hub(struct host *host)
+static void start_hub(struct sim_host *host)
 {
-    static const struct link_wire wire = {take, send_frame, drop, path_to, draw};
-    static const struct relay_ops ops = {call_window, answer_window, release_window, ignore_event};
+    static const struct link_wire wire = {alloc_buffer, send_frame, free_buffer, next_hop_to,
+                                          draw_random};
+    static const struct relay_ops ops = {connect_to_window, reply_to_window, release_window,
+                                         ignore_event};
     const struct world_rules *rules = &host->world->rules;
 
     host->longest_frame = rules->mtu;
@@ -289,10 +294,10 @@ static void start_hub(struct host *host)
                                            .mtu = rules->mtu,
                                            .spare_buffers = 512};
     relay_init(host->relay, &host->config);
-    faults_init(&host->faults, rules->faults, draw(host), to_relay, host);
+    faults_init(&host->faults, rules->faults, draw_random(host), to_relay, host);
 }
 
-static void kill_hub(struct host *host)
+static void kill_hub(struct sim_host *host)
 {
     host->longest_frame = 0;
     relay_close(host->relay);
@@ -308,33 +313,34 @@ void world_restart(struct world *world, unsigned host)
 
 void world_run(struct world *world, uint64_t duration)
 {
-    for (uint64_t end = world->now + duration; world->talking && world->now < end;
+    for (uint64_t end = world->now + duration; world->open_windows && world->now < end;
          world->now += WORLD_TICK) {
-        land(world, &world->flights[world->now / WORLD_TICK % RTE_DIM(world->flights)]);
+        deliver_to_switch(world,
+                          &world->flights[world->now / WORLD_TICK % RTE_DIM(world->flights)]);
         for (unsigned turn = 0, first = random_below(&world->seed, world->rules.hosts);
              turn < world->rules.hosts; turn++) {
-            struct host *host = &world->hosts[(first + turn) % world->rules.hosts];
-            struct talker *talker;
+            struct sim_host *host = &world->hosts[(first + turn) % world->rules.hosts];
+            struct sim_window *window;
 
             host->relay->now = world->now;
-            take_frames(host, world->rules.frames_per_tick);
+            receive_frames(host, world->rules.frames_per_tick);
             faults_flush(&host->faults, world->now);
-            if (world->take_turn)
-                world->take_turn(host);
-            LIST_FOREACH (talker, &host->talkers, entry) {
-                if (talker->mirror)
-                    talk(talker);
+            if (world->on_tick)
+                world->on_tick(host);
+            LIST_FOREACH (window, &host->windows, entry) {
+                if (window->proxy)
+                    run_window(window);
             }
             relay_flush(host->relay);
         }
     }
 }
 
-void world_settle(struct world *world, uint64_t duration)
+void world_run_for(struct world *world, uint64_t duration)
 {
-    world->talking++;
+    world->open_windows++;
     world_run(world, duration);
-    world->talking--;
+    world->open_windows--;
 }
 
 struct world *world_new(struct world_rules rules)
@@ -365,30 +371,30 @@ struct world *world_new(struct world_rules rules)
 
 void world_free(struct world *world)
 {
-    for (struct host *host = world->hosts; host < world->hosts + world->rules.hosts; host++)
+    for (struct sim_host *host = world->hosts; host < world->hosts + world->rules.hosts; host++)
         kill_hub(host);
-    for (struct host *host = world->hosts; host < world->hosts + world->rules.hosts; host++) {
-        take_frames(host, 0);
-        for (struct talker *talker; (talker = LIST_FIRST(&host->talkers)); free(talker)) {
-            LIST_REMOVE(talker, entry);
-            memory_unmap(&talker->channel.memory);
+    for (struct sim_host *host = world->hosts; host < world->hosts + world->rules.hosts; host++) {
+        receive_frames(host, 0);
+        for (struct sim_window *window; (window = LIST_FIRST(&host->windows)); free(window)) {
+            LIST_REMOVE(window, entry);
+            memory_unmap(&window->channel.memory);
         }
     }
     for (size_t i = 0; i < RTE_DIM(world->flights); i++)
-        land(world, &world->flights[i]);
+        deliver_to_switch(world, &world->flights[i]);
     cr_assert_eq(world->buffers, 0);
     free(world->hubs);
     free(world->hosts);
     free(world);
 }
 
-void assert_finished(const struct talker *caller)
+void assert_finished(const struct sim_window *initiator)
 {
-    const struct talker *ends[] = {caller, caller->partner};
+    const struct sim_window *ends[] = {initiator, initiator->partner};
 
     for (int i = 0; i < 2; i++)
         cr_assert(ends[i]->received == ends[i]->messages && ends[i]->status == CONN_CLOSED,
                   "%u of %u messages came, and the peer '%s', with seed %lu", ends[i]->received,
                   ends[i]->messages, conn_status_name(ends[i]->status),
-                  caller->host->world->rules.seed);
+                  initiator->host->world->rules.seed);
 }

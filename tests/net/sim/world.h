@@ -23,27 +23,27 @@ struct world_rules {
 #define WORLD_TICK (10 * MICROSECOND)
 #define WORLD_DEAD_AFTER (200 * MILLISECOND)
 
-struct talker {
+struct sim_window {
     struct channel channel;
     struct record_writer writer;
     struct record_reader reader;
-    struct mirror *mirror;
-    struct talker *partner;
-    struct host *host;
+    struct proxy_channel *proxy;
+    struct sim_window *partner;
+    struct sim_host *host;
     uint64_t name;
     unsigned messages; /* to send, and to receive */
     unsigned sent;
     unsigned received;
     size_t sent_bytes; /* of the current message */
     bool stalled;      /* reads nothing */
-    bool stays;        /* has no messages, and leaves its channel to the test */
-    bool hung_up;
+    bool is_passive;   /* has no messages, and leaves its channel to the test */
+    bool disconnected;
     enum conn_status status; /* once the hub has ended its channel */
     uint64_t ended_at;
-    LIST_ENTRY(talker) entry;
+    LIST_ENTRY(sim_window) entry;
 };
 
-struct host {
+struct sim_host {
     struct world *world;
     struct relay *relay;
     struct faults faults;
@@ -52,27 +52,27 @@ struct host {
     unsigned longest_frame; /* that its cable lets in */
     unsigned cut_ports;     /* a bit for each */
     unsigned side;          /* of a partition */
-    const struct host *cut_from;
+    const struct sim_host *cut_from;
     uint64_t sent_on[2];
     uint64_t overflows; /* of its switch buffer */
     unsigned queued;
-    struct flight *queue;
-    struct flight **queue_end;
-    LIST_HEAD(, talker) talkers;
+    struct frame_in_flight *queue;
+    struct frame_in_flight **queue_end;
+    LIST_HEAD(, sim_window) windows;
 };
 
 struct world {
     struct world_rules rules;
-    struct host *hosts;
+    struct sim_host *hosts;
     uint64_t now;
     uint64_t seed;
-    uint64_t trace;   /* a hash of every frame and its time */
-    long buffers;     /* taken and not yet dropped */
-    unsigned talking; /* talkers whose channel has not ended */
+    uint64_t trace;        /* a hash of every frame and its time */
+    long buffers;          /* taken and not yet dropped */
+    unsigned open_windows; /* talkers whose channel has not ended */
     struct hub_config *hubs;
     void (*tap)(struct world *world, unsigned to, const uint8_t *frame, size_t length);
-    void (*take_turn)(struct host *host); /* in each tick, once its frames have come */
-    struct flight *flights[64];           /* by the tick in which they land */
+    void (*on_tick)(struct sim_host *host); /* in each tick, once its frames have come */
+    struct frame_in_flight *flights[64];    /* by the tick in which they land */
 };
 
 struct world *world_new(struct world_rules rules);
@@ -81,18 +81,19 @@ struct world *world_new(struct world_rules rules);
 void world_free(struct world *world);
 
 /* Returns the caller's end. */
-struct talker *world_converse(struct world *world, unsigned from, unsigned to, unsigned messages);
+struct sim_window *world_connect(struct world *world, unsigned from, unsigned to,
+                                 unsigned messages);
 
 /* Runs until every channel has ended, or for that long. */
 void world_run(struct world *world, uint64_t duration);
 
 /* Runs for that long in any case. */
-void world_settle(struct world *world, uint64_t duration);
+void world_run_for(struct world *world, uint64_t duration);
 
 /* The hub forgets everything without a goodbye, and its windows die with it. It rereads its key. */
 void world_restart(struct world *world, unsigned host);
 
 /* Both ends had every message, and then saw the other leave. */
-void assert_finished(const struct talker *caller);
+void assert_finished(const struct sim_window *initiator);
 
 static const struct fault_rates bad_network = {0.05, 0.05, 0.05, 0.05};
