@@ -1,4 +1,4 @@
-/* shfi bench */
+/* shfi bench: parses the options, and hands the run to bench/. */
 #include <errno.h>
 
 #include "bench/bench.h"
@@ -8,7 +8,7 @@
 #include "launch/launch.h"
 #include "options.h"
 
-static const struct benchmark *const benchmarks[] = {
+static const struct bench_spec *const benchmarks[] = {
     &bench_latency, &bench_rate,      &bench_bandwidth, &bench_duplex,
     &bench_incast,  &bench_loopback,  &bench_fwd,       &bench_put,
     &bench_get,     &bench_atomic,    &bench_overtake,  &bench_gups,
@@ -30,50 +30,51 @@ enum {
     OPTION_JSON,
 };
 
-static void double_up(struct settings *settings, size_t first, size_t last)
+/* Adds the sizes from `first` to `last`, doubling each time. */
+static void add_doubling_sizes(struct bench_settings *settings, size_t first, size_t last)
 {
     for (size_t size = first; size < last; size = size ? 2 * size : 1)
         settings->sizes[settings->size_count++] = size;
     settings->sizes[settings->size_count++] = last;
 }
 
-static void choose_sizes(struct argp_state *state, struct settings *settings, char *text)
+static void choose_sizes(struct argp_state *state, struct bench_settings *settings, char *text)
 {
     static const size_t rfc2544[] = {64, 128, 256, 512, 1024, 1280, 1518, SIZE_IMIX};
-    const struct benchmark *benchmark = settings->benchmark;
+    const struct bench_spec *benchmark = settings->benchmark;
 
-    if (!benchmark->most_size) {
-        double_up(settings, benchmark->least_size, benchmark->least_size);
+    if (!benchmark->max_size) {
+        add_doubling_sizes(settings, benchmark->min_size, benchmark->min_size);
     } else if (text) {
         char *first = strsep(&text, ":");
-        size_t least =
-            whole_option(state, "--size", first, benchmark->least_size, benchmark->most_size);
+        size_t min = whole_option(state, "--size", first, benchmark->min_size, benchmark->max_size);
 
-        double_up(settings, least,
-                  text ? whole_option(state, "the end of --size", text, least, benchmark->most_size)
-                       : least);
+        add_doubling_sizes(
+            settings, min,
+            text ? whole_option(state, "the end of --size", text, min, benchmark->max_size) : min);
     } else if (benchmark->frames) {
         memcpy(settings->sizes, rfc2544, sizeof rfc2544);
         settings->size_count = RTE_DIM(rfc2544);
     } else {
-        double_up(settings, benchmark->default_sizes[0], benchmark->default_sizes[1]);
+        add_doubling_sizes(settings, benchmark->default_sizes[0], benchmark->default_sizes[1]);
     }
 }
 
-static void finish(struct argp_state *state, struct settings *settings)
+/* Checks the options against each other, once all have been read. */
+static void check_bench_options(struct argp_state *state, struct bench_settings *settings)
 {
-    const struct benchmark *benchmark = settings->benchmark;
+    const struct bench_spec *benchmark = settings->benchmark;
 
     settings->launched = launcher_is_present();
     if (settings->launched && (settings->link != BENCH_SHM || faults_any(&settings->faults)))
         argp_error(state,
                    "under a launcher, the link and its faults are the fabric's: see SHFI_CONFIG");
-    /* A loopback has one rank, and also takes the two that every other benchmark defaults to. */
-    if (benchmark->most_ranks == 1 && settings->ranks == 2)
+    /* A loopback runs on one rank, so the default of two is taken to mean one. */
+    if (benchmark->max_ranks == 1 && settings->ranks == 2)
         settings->ranks = 1;
-    if (settings->ranks < benchmark->least_ranks || settings->ranks > benchmark->most_ranks)
-        argp_error(state, "%s runs on %d to %d ranks", benchmark->name, benchmark->least_ranks,
-                   benchmark->most_ranks);
+    if (settings->ranks < benchmark->min_ranks || settings->ranks > benchmark->max_ranks)
+        argp_error(state, "%s runs on %d to %d ranks", benchmark->name, benchmark->min_ranks,
+                   benchmark->max_ranks);
     if (settings->link != BENCH_SHM && settings->ranks > NETWORK_MAX_HOSTS)
         argp_error(state, "--link %s has at most %d hosts", bench_link_names[settings->link],
                    NETWORK_MAX_HOSTS);
@@ -86,8 +87,8 @@ static void finish(struct argp_state *state, struct settings *settings)
     choose_sizes(state, settings, settings->context);
 }
 
-static int choice(struct argp_state *state, const char *option, const char *text,
-                  const char *const *names, int count, const char *listed)
+static int choice_option(struct argp_state *state, const char *option, const char *text,
+                         const char *const *names, int count, const char *listed)
 {
     for (int i = 0; i < count; i++) {
         if (strcmp(text, names[i]) == 0)
@@ -97,7 +98,8 @@ static int choice(struct argp_state *state, const char *option, const char *text
     return 0;
 }
 
-static void choose_benchmark(struct argp_state *state, struct settings *settings, const char *name)
+static void choose_benchmark(struct argp_state *state, struct bench_settings *settings,
+                             const char *name)
 {
     if (settings->benchmark)
         argp_error(state, "name one benchmark, not '%s' too", name);
@@ -109,10 +111,10 @@ static void choose_benchmark(struct argp_state *state, struct settings *settings
         argp_error(state, "there is no benchmark '%s'", name);
 }
 
-static error_t parse(int key, char *text, struct argp_state *state)
+static error_t parse_bench_option(int key, char *text, struct argp_state *state)
 {
     static const char *const apis[] = {"window", "job"};
-    struct settings *settings = state->input;
+    struct bench_settings *settings = state->input;
     double share;
 
     switch (key) {
@@ -120,14 +122,14 @@ static error_t parse(int key, char *text, struct argp_state *state)
         settings->ranks = whole_option(state, "--ranks", text, 1, LAUNCH_MAX_RANKS);
         return 0;
     case OPTION_SIZE:
-        settings->context = text; /* until the benchmark is known */
+        settings->context = text; /* parsed later, once the benchmark is known */
         return 0;
     case OPTION_SECONDS:
         settings->seconds = real_option(state, "--seconds", text, 0.001, 86400);
         return 0;
     case OPTION_LINK:
-        settings->link =
-            choice(state, "--link", text, bench_link_names, BENCH_VETH + 1, "shm, memif or veth");
+        settings->link = choice_option(state, "--link", text, bench_link_names, BENCH_VETH + 1,
+                                       "shm, memif or veth");
         return 0;
     case OPTION_LOSS:
         settings->faults.drop = real_option(state, "--loss", text, 0, 1);
@@ -140,7 +142,8 @@ static error_t parse(int key, char *text, struct argp_state *state)
         settings->log2_table = whole_option(state, "--log2-table", text, 1, 40);
         return 0;
     case OPTION_API:
-        settings->simple_api = choice(state, "--api", text, apis, RTE_DIM(apis), "window or job");
+        settings->simple_api =
+            choice_option(state, "--api", text, apis, RTE_DIM(apis), "window or job");
         return 0;
     case OPTION_MALLOC:
         settings->plain_memory = true;
@@ -164,7 +167,7 @@ static error_t parse(int key, char *text, struct argp_state *state)
         argp_error(state, "name a benchmark");
         return EINVAL;
     case ARGP_KEY_END:
-        finish(state, settings);
+        check_bench_options(state, settings);
         return 0;
     default:
         return ARGP_ERR_UNKNOWN;
@@ -199,12 +202,12 @@ int command_bench(int argc, char **argv)
     struct argp_option options[RTE_DIM(fixed) + RTE_DIM(benchmarks) + 1] = {{0}};
     const struct argp argp = {
         .options = options,
-        .parser = parse,
+        .parser = parse_bench_option,
         .args_doc = "NAME",
         .doc = "Time one kind of work, and check every byte of it in a separate pass.\v"
                "Example:\n  shfi bench gups --ranks 4 --link memif --loss 0.01",
     };
-    struct settings settings = {
+    struct bench_settings settings = {
         .ranks = 2, .seconds = 0.5, .log2_table = 24, .report = report_text};
 
     memcpy(options, fixed, sizeof fixed);

@@ -1,4 +1,4 @@
-/* shfi demo */
+/* shfi demo: a short run of each main benchmark, printed as one table. */
 #include <argp.h>
 #include <stdio.h>
 
@@ -9,8 +9,8 @@ enum {
     LOG2_TABLE = 22
 };
 
-static const struct row {
-    const struct benchmark *benchmark;
+static const struct demo_row {
+    const struct bench_spec *benchmark;
     const char *label;
     size_t size;
 } rows[] = {
@@ -26,9 +26,9 @@ static const struct row {
     {&bench_allreduce, "Allreduce, 8 B", 8},
 };
 
-static void print_cell(const struct settings *settings, const struct result *result)
+static void print_cell(const struct bench_settings *settings, const struct bench_result *result)
 {
-    const struct benchmark *benchmark = settings->benchmark;
+    const struct bench_spec *benchmark = settings->benchmark;
 
     printf(" %13.3f %-4s", result->value, benchmark->frames ? "Mpps" : unit_names[benchmark->unit]);
     fflush(stdout);
@@ -46,17 +46,17 @@ int command_demo(int argc, char **argv)
     printf("SoftHFI %s on %s: two ranks; Ethernet frames cross DPDK memif ports\n\n", SHFI_VERSION,
            cpu_name());
     printf("%-24s %18s %18s\n", "", "shared memory", "Ethernet frames");
-    for (const struct row *row = rows; row < rows + RTE_DIM(rows); row++) {
+    for (const struct demo_row *row = rows; row < rows + RTE_DIM(rows); row++) {
         printf("%-24s", row->label);
         for (enum bench_link link = BENCH_SHM; link <= BENCH_MEMIF; link++) {
-            struct settings settings = {.benchmark = row->benchmark,
-                                        .ranks = RTE_MIN(row->benchmark->most_ranks, 2),
-                                        .link = link,
-                                        .seconds = 0.2,
-                                        .log2_table = LOG2_TABLE,
-                                        .size_count = 1,
-                                        .sizes = {row->size},
-                                        .report = print_cell};
+            struct bench_settings settings = {.benchmark = row->benchmark,
+                                              .ranks = RTE_MIN(row->benchmark->max_ranks, 2),
+                                              .link = link,
+                                              .seconds = 0.2,
+                                              .log2_table = LOG2_TABLE,
+                                              .size_count = 1,
+                                              .sizes = {row->size},
+                                              .report = print_cell};
             int status = bench_run(&settings);
 
             if (status)

@@ -9,7 +9,7 @@ enum {
     OPTION_DIR,
 };
 
-static error_t parse(int key, char *text, struct argp_state *state)
+static error_t parse_fabric_option(int key, char *text, struct argp_state *state)
 {
     struct fabric_names *names = state->input;
 
@@ -30,5 +30,5 @@ static const struct argp_option options[] = {
     {0},
 };
 
-const struct argp fabric_argp = {.options = options, .parser = parse};
+const struct argp fabric_argp = {.options = options, .parser = parse_fabric_option};
 const struct argp_child fabric_argp_children[] = {{.argp = &fabric_argp}, {0}};

@@ -4,4 +4,4 @@
 #include <argp.h>
 
 extern const struct argp fabric_argp;
-extern const struct argp_child fabric_argp_children[]; /* just that one */
+extern const struct argp_child fabric_argp_children[]; /* a list that holds only fabric_argp */

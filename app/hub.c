@@ -1,4 +1,4 @@
-/* shfi hub */
+/* shfi hub: runs this host's hub as a daemon, until a signal stops it. */
 #include <argp.h>
 #include <err.h>
 #include <signal.h>
@@ -20,25 +20,25 @@ int command_hub(int argc, char **argv)
     struct fabric_names names = {0};
     struct config *config;
     struct fabric_context fabric;
-    sigset_t endings;
-    int ending;
+    sigset_t stop_signals;
+    int caught;
 
     if (argp_parse(&argp, argc, argv, 0, NULL, &names))
         return EXIT_FAILURE;
     if (!fabric_config_path(names))
         errx(EXIT_FAILURE, "name the fabric file with --config FILE, or in SHFI_CONFIG");
-    sigemptyset(&endings);
-    sigaddset(&endings, SIGHUP);
-    sigaddset(&endings, SIGINT);
-    sigaddset(&endings, SIGTERM);
-    sigprocmask(SIG_BLOCK, &endings, NULL);
+    sigemptyset(&stop_signals);
+    sigaddset(&stop_signals, SIGHUP);
+    sigaddset(&stop_signals, SIGINT);
+    sigaddset(&stop_signals, SIGTERM);
+    sigprocmask(SIG_BLOCK, &stop_signals, NULL);
     if (config_read(fabric_config_path(names), names.host, &config) ||
         fabric_context_open_hub(&fabric, names, config, HUB_DAEMON))
         errx(EXIT_FAILURE, "%s", last_failure());
     warnx("host %s, ISR %u of fabric '%s', is ready in %s",
           config_find_hub(config, config->id)->name, fabric.folder.isr, fabric.folder.fabric,
           fabric.folder.path);
-    sigwait(&endings, &ending);
+    sigwait(&stop_signals, &caught);
     fabric_context_close(&fabric);
     return EXIT_SUCCESS;
 }

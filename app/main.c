@@ -13,7 +13,7 @@
 
 const char *argp_program_version = "shfi " SHFI_VERSION;
 
-static const struct command {
+static const struct subcommand {
     const char *name;
     int (*run)(int argc, char **argv);
     const char *help;
@@ -40,10 +40,11 @@ enum {
 };
 
 /*
- * The library prints nothing, so this command is where a mistake in a variable is pointed out. The
- * doctor does that in its own form, and a rank of `shfi run` would only repeat it.
+ * The library prints nothing, so the shfi command warns of mistakes in SHFI_ variables. It does not
+ * for `shfi doctor`, which reports them as findings, or in a rank of `shfi run`, which would only
+ * repeat the launcher's warnings.
  */
-static void warn_of_bad_settings(const struct command *command)
+static void warn_of_bad_settings(const struct subcommand *command)
 {
     if (command->run == command_doctor || setting_text(SETTING_LAUNCHER))
         return;
@@ -53,7 +54,7 @@ static void warn_of_bad_settings(const struct command *command)
     }
 }
 
-static error_t parse(int key, char *word, struct argp_state *state)
+static error_t parse_subcommand(int key, char *word, struct argp_state *state)
 {
     static char name[32];
 
@@ -80,7 +81,7 @@ int main(int argc, char **argv)
     struct argp_option options[COMMANDS + 2] = {{.doc = "Commands:", .group = 1}};
     const struct argp argp = {
         .options = options,
-        .parser = parse,
+        .parser = parse_subcommand,
         .args_doc = "COMMAND [ARGUMENT...]",
         .doc = "SoftHFI: IBM's Host Fabric Interface as a userspace packet engine.\v"
                "Each command has its own --help.",

@@ -1,4 +1,4 @@
-/* shfi mpirun */
+/* shfi mpirun: runs Open MPI's mpirun with the environment that selects SoftHFI's plug-ins. */
 #include <err.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -32,8 +32,9 @@ static const char *version_of_mpirun(void)
 }
 
 /*
- * Open MPI is given no other transport, so it fails if ours does not load. Its own pml/ob1 matches
- * messages and packs datatypes: pml/cm with mtl/ofi is faster, but gives wrong data.
+ * Open MPI is given no other transport, so it fails if the shfi provider does not load. Its own
+ * pml/ob1 matches messages and packs datatypes: pml/cm with mtl/ofi is faster, but gives wrong
+ * data.
  */
 static void choose_provider(const struct wrapper *wrapper)
 {
@@ -53,11 +54,11 @@ static void choose_provider(const struct wrapper *wrapper)
      */
     wrapper_set(wrapper, "OMPI_MCA_pml_ob1_max_rdma_per_request", "0");
 
-    /* As many fragments as one poll can bring: in flight, and with a receive posted for each. */
+    /* Allow as many fragments in flight as one poll can bring, and post a receive for each. */
     wrapper_set(wrapper, "OMPI_MCA_pml_ob1_send_pipeline_depth", "64");
     wrapper_set(wrapper, "OMPI_MCA_btl_ofi_rd_num", "64");
 
-    /* Regions are cheap to make. A cache would fill them all, and leave freed memory open. */
+    /* Registration is cheap. A cache would use up the regions, and leave freed memory exposed. */
     wrapper_set(wrapper, "OMPI_MCA_mpi_leave_pinned", "0");
 
     /* Otherwise osc/rdma gives btl/ofi atomic operations that it lacks, and the job aborts. */
@@ -123,7 +124,10 @@ static char **exported_names(size_t *count)
     return names;
 }
 
-/* mpirun passes its own variables to other hosts. Each program must be told to take the rest. */
+/*
+ * mpirun passes only its own variables to other hosts. The rest need -x, which is repeated for each
+ * program of a command such as `mpirun a : b`.
+ */
 static int execute_with_exports(const struct wrapper *wrapper, int argc, char **argv)
 {
     size_t count;

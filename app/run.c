@@ -1,4 +1,4 @@
-/* shfi run */
+/* shfi run: starts the ranks of a program on this host. */
 #include <err.h>
 #include <errno.h>
 #include <unistd.h>
@@ -7,7 +7,7 @@
 #include "launch/launch.h"
 #include "options.h"
 
-static int execute(void *context, int rank)
+static int exec_rank(void *context, int rank)
 {
     char **argv = context;
 
@@ -18,7 +18,7 @@ static int execute(void *context, int rank)
     return status;
 }
 
-static error_t parse(int key, char *text, struct argp_state *state)
+static error_t parse_run_option(int key, char *text, struct argp_state *state)
 {
     struct launch *job = state->input;
 
@@ -50,13 +50,13 @@ int command_run(int argc, char **argv)
     };
     static const struct argp argp = {
         .options = options,
-        .parser = parse,
+        .parser = parse_run_option,
         .args_doc = "PROGRAM [ARGUMENT...]",
         .doc = "Start the ranks of a job on this host. If one fails, or this command is killed, "
                "all end. "
                "Rank 0 gets the standard input.\vExample:\n  shfi run -n 4 ./histogram",
     };
-    struct launch job = {.ranks = 1, .body = execute};
+    struct launch job = {.ranks = 1, .body = exec_rank};
 
     return argp_parse(&argp, argc, argv, ARGP_IN_ORDER, NULL, &job) ? 1 : launch(&job);
 }

@@ -1,4 +1,4 @@
-/* shfi testpmd */
+/* shfi testpmd: runs dpdk-testpmd with the net_shfi driver preloaded. */
 #include <stdlib.h>
 
 #include "command.h"
@@ -20,7 +20,7 @@ int command_testpmd(int argc, char **argv)
 {
     struct wrapper wrapper = wrapper_begin(argc, argv, help);
 
-    /* Not -d, which refuses any path that has a world-writable folder in it. */
+    /* The driver is preloaded, since the EAL's -d refuses a path with a world-writable folder. */
     char *folder = wrapper_library_folder("", DRIVER, "../pmd");
 
     wrapper_preload(&wrapper, folder, DRIVER);

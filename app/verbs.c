@@ -1,4 +1,6 @@
-/* shfi verbs */
+/*
+ * shfi verbs: runs a program with the verbs library preloaded, and its options in the environment.
+ */
 #include <err.h>
 #include <pcap/pcap.h>
 #include <stdlib.h>
@@ -19,7 +21,7 @@ enum {
     OPTION_SHOW_NAME,
 };
 
-struct settings {
+struct verbs_options {
     struct wrapper wrapper;
     const char *loss;
     const char *seed;
@@ -29,9 +31,9 @@ struct settings {
     char **program;
 };
 
-static error_t parse(int key, char *text, struct argp_state *state)
+static error_t parse_verbs_option(int key, char *text, struct argp_state *state)
 {
-    struct settings *settings = state->input;
+    struct verbs_options *settings = state->input;
 
     if (key == OPTION_PRINT)
         settings->wrapper.print = true;
@@ -54,7 +56,10 @@ static error_t parse(int key, char *text, struct argp_state *state)
     return 0;
 }
 
-/* The program's processes add to it, wherever they have moved to by then. */
+/*
+ * Creates the capture file, and passes on its absolute path. Each of the program's processes
+ * appends to the file, whatever its working directory is by then.
+ */
 static void begin_capture(const struct wrapper *wrapper, const char *name)
 {
     FILE *file = fopen(name, "wbe");
@@ -87,14 +92,14 @@ int command_verbs(int argc, char **argv)
     };
     static const struct argp argp = {
         .options = options,
-        .parser = parse,
+        .parser = parse_verbs_option,
         .args_doc = "PROGRAM [ARGUMENT...]",
         .doc = "Run a libibverbs or librdmacm program on the RoCEv2 device shfi0, which needs no "
                "card, module or root.\v"
                "Example:\n  shfi verbs rping -s -C 9 & sleep 1\n  shfi verbs --loss 0.1 rping -c "
                "-a 127.0.0.1 -C 9 -v",
     };
-    struct settings settings = {0};
+    struct verbs_options settings = {0};
     const struct wrapper *wrapper = &settings.wrapper;
 
     if (argp_parse(&argp, argc, argv, ARGP_IN_ORDER, NULL, &settings))

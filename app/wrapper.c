@@ -51,7 +51,7 @@ char *wrapper_library_folder(const char *subfolder, const char *library, const c
     return found;
 }
 
-/* So that the line can be pasted into a shell. */
+/* Prints a word, quoted if need be so that the line can be pasted into a shell. */
 static void print_quoted(const char *word, const char *after)
 {
     if (*word && !word[strspn(word, PLAIN)]) {
@@ -83,8 +83,8 @@ void wrapper_prepend(const struct wrapper *wrapper, const char *variable, const 
 }
 
 /*
- * By its whole path, since scripts often overwrite LD_LIBRARY_PATH. But LD_PRELOAD cannot hold a
- * space, so a folder that has one can only be searched.
+ * The library is named by its whole path, since scripts often overwrite LD_LIBRARY_PATH. But an
+ * entry of LD_PRELOAD cannot hold a space, so a folder that has one goes in LD_LIBRARY_PATH.
  */
 void wrapper_preload(const struct wrapper *wrapper, const char *folder, const char *library)
 {

@@ -1,24 +1,24 @@
-/* One-sided operations: the leader of each pair works on its partner's `in`. */
+/* One-sided operations: the leader of each pair reads, writes or adds to its partner's `in`. */
 #include <errno.h>
 
 #include "bench/pair.h"
 #include "hfi/job/job.h"
 #include "launch/launch.h"
 
-struct access {
+struct rdma_bench {
     struct pair pair;
     struct walk walk;
     uint64_t transfers;
-    shfi_array *array; /* in place of `in`, with the job's calls */
-    shfi_key key;      /* or where in the array */
+    shfi_array *array; /* with --api job, the target in place of `in` */
+    shfi_key key;      /* the partner's `in`; or with `array`, an offset into it */
     uint64_t checks;
     uint64_t added;
     unsigned outstanding;
-    unsigned messages; /* that have come, and not been waited for */
+    unsigned messages; /* that have arrived, and have not been waited for */
     uint64_t old[IN_FLIGHT];
 };
 
-static void poll_window(struct access *access)
+static void poll_window(struct rdma_bench *access)
 {
     struct shfi_event events[IN_FLIGHT];
     int count = must(shfi_window_poll(access->pair.window, events, IN_FLIGHT, -1));
@@ -30,7 +30,7 @@ static void poll_window(struct access *access)
     }
 }
 
-static void tell(struct access *access)
+static void send_token(struct rdma_bench *access)
 {
     int status;
 
@@ -40,25 +40,25 @@ static void tell(struct access *access)
     must(status);
 }
 
-static void hear(struct access *access)
+static void await_token(struct rdma_bench *access)
 {
     while (!access->messages)
         poll_window(access);
     access->messages--;
 }
 
-/* The partner's engine runs while it waits here. */
-static void meet(struct access *access)
+/* A barrier between the pair. The target polls while it waits here, and so serves the leader. */
+static void sync_pair(struct rdma_bench *access)
 {
     if (access->array) {
         must(shfi_sync(access->pair.trial->job));
     } else if (access->pair.partner >= 0) {
-        tell(access);
-        hear(access);
+        send_token(access);
+        await_token(access);
     }
 }
 
-static void finish(struct access *access)
+static void await_completions(struct rdma_bench *access)
 {
     if (access->array)
         must(shfi_flush(access->pair.trial->job));
@@ -66,12 +66,12 @@ static void finish(struct access *access)
         poll_window(access);
 }
 
-static uint8_t *target_bytes(const struct access *access)
+static uint8_t *target_bytes(const struct rdma_bench *access)
 {
     return access->array ? (uint8_t *)shfi_local(access->array) + access->key : access->pair.in;
 }
 
-static inline void start_put(struct access *access, unsigned number)
+static inline void start_put(struct rdma_bench *access, unsigned number)
 {
     const struct pair *pair = &access->pair;
     const size_t at = walk_to(access->walk, access->transfers++), size = pair->trial->size;
@@ -81,7 +81,7 @@ static inline void start_put(struct access *access, unsigned number)
              : shfi_peer_put(pair->peer, access->key + at, pair->out + at, size, 0, number));
 }
 
-static inline void start_get(struct access *access, unsigned number)
+static inline void start_get(struct rdma_bench *access, unsigned number)
 {
     const struct pair *pair = &access->pair;
     const size_t at = walk_to(access->walk, access->transfers++), size = pair->trial->size;
@@ -91,7 +91,7 @@ static inline void start_get(struct access *access, unsigned number)
              : shfi_peer_get(pair->peer, access->key + at, pair->out + at, size, 0, number));
 }
 
-static inline void start_add(struct access *access, unsigned number)
+static inline void start_add(struct rdma_bench *access, unsigned number)
 {
     const struct shfi_atomic add = {access->key, sizeof(uint64_t),    SHFI_ADD, 1,
                                     0,           &access->old[number]};
@@ -100,57 +100,58 @@ static inline void start_add(struct access *access, unsigned number)
                        : shfi_peer_atomic(access->pair.peer, &add, 0, number));
 }
 
-/* Only the leader does any. */
-static __rte_always_inline uint64_t repeat(struct access *access, uint64_t rounds, unsigned each,
-                                           void (*start)(struct access *, unsigned))
+/* Runs `rounds` batches of `each` operations. Only the leader starts any. */
+static __rte_always_inline uint64_t run_batches(struct rdma_bench *access, uint64_t rounds,
+                                                unsigned each,
+                                                void (*start)(struct rdma_bench *, unsigned))
 {
     for (uint64_t round = 0; access->pair.leads && round < rounds; round++) {
         for (unsigned i = 0; i < each; i++)
             start(access, i);
         access->outstanding = access->array ? 0 : each;
-        finish(access);
+        await_completions(access);
     }
-    meet(access);
+    sync_pair(access);
     return access->pair.leads ? rounds * each : 0;
 }
 
-/* One transfer at a time, each of new bytes. */
-static __rte_always_inline uint64_t transfer(struct trial *trial, uint64_t rounds,
-                                             void (*start)(struct access *, unsigned))
+/* Runs puts or gets. While checking, it makes one transfer at a time, each of new bytes. */
+static __rte_always_inline uint64_t run_transfers(struct trial *trial, uint64_t rounds,
+                                                  void (*start)(struct rdma_bench *, unsigned))
 {
-    struct access *access = trial->state;
+    struct rdma_bench *access = trial->state;
     const bool sends = access->pair.leads == (start == start_put);
     uint8_t *bytes = access->pair.leads ? access->pair.out : target_bytes(access);
 
     access->walk = trial->checking ? (struct walk){0} : pair_walk(&access->pair);
     if (!trial->checking)
-        return repeat(access, rounds, IN_FLIGHT, start);
+        return run_batches(access, rounds, IN_FLIGHT, start);
     for (uint64_t round = 0; round < rounds; round++, access->checks++) {
         if (sends)
             pattern_fill(bytes, trial->size, access->checks);
-        meet(access);
-        repeat(access, 1, 1, start);
+        sync_pair(access);
+        run_batches(access, 1, 1, start);
         trial->errors += !sends && access->pair.partner >= 0 &&
                          !pattern_holds(bytes, trial->size, access->checks);
     }
     return 0;
 }
 
-static uint64_t put(struct trial *trial, uint64_t rounds)
+static uint64_t run_puts(struct trial *trial, uint64_t rounds)
 {
-    return transfer(trial, rounds, start_put);
+    return run_transfers(trial, rounds, start_put);
 }
 
-static uint64_t get(struct trial *trial, uint64_t rounds)
+static uint64_t run_gets(struct trial *trial, uint64_t rounds)
 {
-    return transfer(trial, rounds, start_get);
+    return run_transfers(trial, rounds, start_get);
 }
 
-/* What the last round fetched shows that every earlier one was applied once. */
-static uint64_t add(struct trial *trial, uint64_t rounds)
+/* The values that the last round fetched show whether every earlier add was applied once. */
+static uint64_t run_adds(struct trial *trial, uint64_t rounds)
 {
-    struct access *access = trial->state;
-    uint64_t operations = repeat(access, rounds, IN_FLIGHT, start_add);
+    struct rdma_bench *access = trial->state;
+    uint64_t operations = run_batches(access, rounds, IN_FLIGHT, start_add);
 
     access->added += operations;
     for (unsigned i = 0; operations && i < IN_FLIGHT; i++)
@@ -159,9 +160,9 @@ static uint64_t add(struct trial *trial, uint64_t rounds)
 }
 
 /* A round trip of short messages, counted as two operations, with a put always under way. */
-static uint64_t overtake(struct trial *trial, uint64_t rounds)
+static uint64_t run_overtake(struct trial *trial, uint64_t rounds)
 {
-    struct access *access = trial->state;
+    struct rdma_bench *access = trial->state;
 
     if (access->array)
         errx(EXIT_FAILURE, "overtake needs --api window, since the job's puts block");
@@ -169,19 +170,19 @@ static uint64_t overtake(struct trial *trial, uint64_t rounds)
         if (access->pair.leads && !access->outstanding++)
             start_put(access, 0);
         access->outstanding = access->pair.leads;
-        (access->pair.leads ? tell : hear)(access);
-        (access->pair.leads ? hear : tell)(access);
+        (access->pair.leads ? send_token : await_token)(access);
+        (access->pair.leads ? await_token : send_token)(access);
     }
     if (trial->checking) {
-        finish(access);
-        put(trial, 1);
+        await_completions(access);
+        run_puts(trial, 1);
     }
     return trial->rank == 0 ? 2 * rounds : 0;
 }
 
 static void open_access(struct trial *trial)
 {
-    struct access *access = trial->state = must_allocate(sizeof *access);
+    struct rdma_bench *access = trial->state = must_allocate(sizeof *access);
     const size_t element = trial->settings->benchmark == &bench_atomic ? sizeof(uint64_t) : 1;
 
     pair_open(&access->pair, trial, sizeof(uint64_t));
@@ -201,21 +202,21 @@ static void close_access(struct trial *trial)
 }
 
 #define PAIRS                                                                                      \
-    .least_ranks = 2, .most_ranks = LAUNCH_MAX_RANKS, .open = open_access, .close = close_access
-#define ANY_SIZE .most_size = (size_t)1 << 36, .in_pairs = true
+    .min_ranks = 2, .max_ranks = LAUNCH_MAX_RANKS, .open = open_access, .close = close_access
+#define ANY_SIZE .max_size = (size_t)1 << 36, .in_pairs = true
 
-const struct benchmark bench_put = {"put",    "RDMA writes, 64 in flight",   UNIT_GIGABYTES, PAIRS,
-                                    ANY_SIZE, .default_sizes = {8, 1 << 20}, .run = put};
-const struct benchmark bench_get = {"get",    "RDMA reads, 64 in flight",    UNIT_GIGABYTES, PAIRS,
-                                    ANY_SIZE, .default_sizes = {8, 1 << 20}, .run = get};
-const struct benchmark bench_atomic = {"atomic",
-                                       "Fetching adds on one word, 64 in flight",
-                                       UNIT_MOPS,
-                                       PAIRS,
-                                       .least_size = sizeof(uint64_t),
-                                       .run = add};
-const struct benchmark bench_overtake = {
-    "overtake",        "Ping-pong of 8 bytes, one way, past a put of that size",
-    UNIT_MICROSECONDS, PAIRS,
-    ANY_SIZE,          .default_sizes = {1 << 30, 1 << 30},
-    .run = overtake};
+const struct bench_spec bench_put = {"put",    "RDMA writes, 64 in flight",   UNIT_GIGABYTES, PAIRS,
+                                     ANY_SIZE, .default_sizes = {8, 1 << 20}, .run = run_puts};
+const struct bench_spec bench_get = {"get",    "RDMA reads, 64 in flight",    UNIT_GIGABYTES, PAIRS,
+                                     ANY_SIZE, .default_sizes = {8, 1 << 20}, .run = run_gets};
+const struct bench_spec bench_atomic = {"atomic",
+                                        "Fetching adds on one word, 64 in flight",
+                                        UNIT_MOPS,
+                                        PAIRS,
+                                        .min_size = sizeof(uint64_t),
+                                        .run = run_adds};
+const struct bench_spec bench_overtake = {
+    "overtake",         "Ping-pong of 8 bytes, one way, past a put of that size",
+    UNIT_MICROSECONDS,  PAIRS,
+    ANY_SIZE,           .default_sizes = {1 << 30, 1 << 30},
+    .run = run_overtake};

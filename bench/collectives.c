@@ -3,10 +3,10 @@
 #include "launch/launch.h"
 
 enum {
-    MOST_BYTES = 1 << 30
+    MAX_BYTES = 1 << 30
 };
 
-/* Each rank adds to rank 0's word before it enters, so the word is whole when rank 0 leaves. */
+/* Each rank adds 1 to rank 0's word before it enters, so rank 0 must see them all as it leaves. */
 static void check_barriers(struct trial *trial, uint64_t rounds)
 {
     shfi_array *entered;
@@ -117,15 +117,15 @@ static uint64_t alltoalls(struct trial *trial, uint64_t rounds)
     return trial->rank == 0 ? rounds : 0;
 }
 
-#define ON_ANY_RANKS .unit = UNIT_MICROSECONDS, .least_ranks = 1, .most_ranks = LAUNCH_MAX_RANKS
+#define ON_ANY_RANKS .unit = UNIT_MICROSECONDS, .min_ranks = 1, .max_ranks = LAUNCH_MAX_RANKS
 #define ON_VECTORS                                                                                 \
-    ON_ANY_RANKS, .least_size = 1, .most_size = MOST_BYTES, .default_sizes = {8, 1 << 20},         \
+    ON_ANY_RANKS, .min_size = 1, .max_size = MAX_BYTES, .default_sizes = {8, 1 << 20},             \
         .open = open_vectors, .close = close_vectors
 
-const struct benchmark bench_barrier = {"barrier", "One barrier", ON_ANY_RANKS, .run = barriers};
-const struct benchmark bench_allreduce = {"allreduce", "One sum of doubles", ON_VECTORS,
-                                          .run = allreduces};
-const struct benchmark bench_bcast = {"bcast", "One broadcast, from each rank in turn", ON_VECTORS,
-                                      .run = bcasts};
-const struct benchmark bench_alltoall = {"alltoall", "One block from each rank to each", ON_VECTORS,
-                                         .run = alltoalls};
+const struct bench_spec bench_barrier = {"barrier", "One barrier", ON_ANY_RANKS, .run = barriers};
+const struct bench_spec bench_allreduce = {"allreduce", "One sum of doubles", ON_VECTORS,
+                                           .run = allreduces};
+const struct bench_spec bench_bcast = {"bcast", "One broadcast, from each rank in turn", ON_VECTORS,
+                                       .run = bcasts};
+const struct bench_spec bench_alltoall = {"alltoall", "One block from each rank to each",
+                                          ON_VECTORS, .run = alltoalls};

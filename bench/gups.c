@@ -8,11 +8,11 @@
 
 enum {
     UPDATES_PER_WORD = 4,
-    LOOK_AHEAD = 32, /* the rules allow 1024, but short turns overlap with the engine's misses */
+    LOOK_AHEAD = 32, /* the rules allow 1024, but short batches overlap the engine's misses */
     POLYNOMIAL = 7,
 };
 
-struct table {
+struct gups_table {
     shfi_array *array;
     unsigned log2_words;
     uint64_t first; /* the words that this rank holds */
@@ -45,7 +45,7 @@ static uint64_t stream_after(uint64_t steps)
 
 static void open_table(struct trial *trial)
 {
-    struct table *table = trial->state = must_allocate(sizeof *table);
+    struct gups_table *table = trial->state = must_allocate(sizeof *table);
     uint64_t ranks = trial->settings->ranks;
 
     table->log2_words = trial->settings->log2_table;
@@ -65,7 +65,7 @@ static void open_table(struct trial *trial)
 
 static uint64_t update_table(struct trial *trial, uint64_t rounds)
 {
-    const struct table *table = trial->state;
+    const struct gups_table *table = trial->state;
     const uint64_t mask = (UINT64_C(1) << table->log2_words) - 1;
     const uint64_t share = UPDATES_PER_WORD * table->count;
     uint64_t value = stream_after(UPDATES_PER_WORD * table->first);
@@ -87,7 +87,7 @@ static uint64_t update_table(struct trial *trial, uint64_t rounds)
 /* Each rank goes through the whole stream by itself, with no engine, and undoes its own words. */
 static void verify_table(struct trial *trial)
 {
-    const struct table *table = trial->state;
+    const struct gups_table *table = trial->state;
     const uint64_t size = UINT64_C(1) << table->log2_words;
     const uint64_t first = table->first;
     const uint64_t count = table->count;
@@ -117,18 +117,18 @@ static void verify_table(struct trial *trial)
 
 static void close_table(struct trial *trial)
 {
-    must(shfi_array_free(((struct table *)trial->state)->array));
+    must(shfi_array_free(((struct gups_table *)trial->state)->array));
     free(trial->state);
 }
 
-const struct benchmark bench_gups = {"gups",
-                                     "HPC Challenge RandomAccess",
-                                     UNIT_GUPS,
-                                     .least_ranks = 1,
-                                     .most_ranks = LAUNCH_MAX_RANKS,
-                                     .least_size = 8,
-                                     .once = true,
-                                     .open = open_table,
-                                     .run = update_table,
-                                     .verify = verify_table,
-                                     .close = close_table};
+const struct bench_spec bench_gups = {"gups",
+                                      "HPC Challenge RandomAccess",
+                                      UNIT_GUPS,
+                                      .min_ranks = 1,
+                                      .max_ranks = LAUNCH_MAX_RANKS,
+                                      .min_size = 8,
+                                      .once = true,
+                                      .open = open_table,
+                                      .run = update_table,
+                                      .verify = verify_table,
+                                      .close = close_table};

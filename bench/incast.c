@@ -14,7 +14,7 @@ struct incast {
 };
 
 /* Rank 0 answers each batch with an empty message. */
-static void handle(void *context, int rank, const void *message, size_t length)
+static void on_incast_message(void *context, int rank, const void *message, size_t length)
 {
     struct incast *incast = context;
     struct trial *trial = incast->trial;
@@ -37,7 +37,7 @@ static void await_batches(struct incast *incast, uint64_t count)
         must(shfi_poll(incast->trial->job, -1));
 }
 
-static uint64_t converge(struct trial *trial, uint64_t rounds)
+static uint64_t run_incast(struct trial *trial, uint64_t rounds)
 {
     struct incast *incast = trial->state;
 
@@ -58,7 +58,7 @@ static uint64_t converge(struct trial *trial, uint64_t rounds)
 
 static void open_incast(struct trial *trial)
 {
-    const struct settings *settings = trial->settings;
+    const struct bench_settings *settings = trial->settings;
     const size_t bytes = settings->sizes[settings->size_count - 1];
     struct incast *incast = trial->state = must_allocate(sizeof *incast);
 
@@ -68,7 +68,7 @@ static void open_incast(struct trial *trial)
         incast->out = must_allocate(bytes);
     else
         must(shfi_alloc(trial->job, bytes + 1, (void **)&incast->out));
-    must(shfi_on_message(trial->job, handle, incast));
+    must(shfi_on_message(trial->job, on_incast_message, incast));
 }
 
 static void close_incast(struct trial *trial)
@@ -81,14 +81,14 @@ static void close_incast(struct trial *trial)
     free(incast);
 }
 
-const struct benchmark bench_incast = {
+const struct bench_spec bench_incast = {
     "incast",
     "Messages from every other rank to rank 0, 64 in flight each",
     UNIT_GIGABYTES,
-    .least_ranks = 2,
-    .most_ranks = LAUNCH_MAX_RANKS,
-    .most_size = 1 << 30,
+    .min_ranks = 2,
+    .max_ranks = LAUNCH_MAX_RANKS,
+    .max_size = 1 << 30,
     .default_sizes = {8, 1 << 20},
     .open = open_incast,
-    .run = converge,
+    .run = run_incast,
     .close = close_incast};

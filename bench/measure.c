@@ -11,8 +11,8 @@ const char *const bench_link_names[] = {"shm", "memif", "veth", "udp", "fabric"}
 const char *const unit_names[] = {"us", "Mops", "GB/s", "GUPS"};
 
 enum {
-    MOST_SAMPLES = 20000,
-    MOST_CHECKED_ROUNDS = 2000,
+    MAX_SAMPLES = 20000,
+    MAX_CHECKED_ROUNDS = 2000,
 };
 
 void *must_allocate(size_t bytes)
@@ -58,13 +58,13 @@ bool pattern_holds(const void *data, size_t length, uint64_t seed)
                                  length - at) == 0;
 }
 
-static uint64_t total(struct trial *trial, uint64_t own)
+static uint64_t sum_over_ranks(struct trial *trial, uint64_t own)
 {
     must(shfi_allreduce(trial->job, &own, 1, SHFI_UINT64, SHFI_SUM));
     return own;
 }
 
-static void count_frames(struct trial *trial, struct result *result, int sign)
+static void count_frames(struct trial *trial, struct bench_result *result, int sign)
 {
     struct shfi_counters hubs[2] = {0};
 
@@ -77,9 +77,9 @@ static void count_frames(struct trial *trial, struct result *result, int sign)
 }
 
 /* The time is the slowest rank's. */
-static struct result time_rounds(struct trial *trial, uint64_t rounds)
+static struct bench_result time_rounds(struct trial *trial, uint64_t rounds)
 {
-    struct result result = {.size = trial->size};
+    struct bench_result result = {.size = trial->size};
 
     count_frames(trial, &result, -1);
     must(shfi_barrier(trial->job));
@@ -92,7 +92,7 @@ static struct result time_rounds(struct trial *trial, uint64_t rounds)
     return result;
 }
 
-/* Also the warm-up. */
+/* Finds how many rounds take the time that was asked for. This is also the warm-up. */
 static uint64_t rounds_that_fill_the_time(struct trial *trial)
 {
     double wanted = trial->settings->seconds;
@@ -113,7 +113,7 @@ static int ascending(const void *one, const void *other)
 }
 
 /* Each sample includes one reading of the clock. */
-static void sample(struct trial *trial, size_t count, struct result *result)
+static void sample_latencies(struct trial *trial, size_t count, struct bench_result *result)
 {
     double *times = must_allocate(count * sizeof *times);
     uint64_t before = now_ns();
@@ -132,7 +132,7 @@ static void sample(struct trial *trial, size_t count, struct result *result)
     free(times);
 }
 
-static double value_of(enum unit unit, const struct result *result)
+static double value_of(enum unit unit, const struct bench_result *result)
 {
     double rate = result->operations / result->seconds;
 
@@ -143,29 +143,29 @@ static double value_of(enum unit unit, const struct result *result)
                                : rate * result->size / 1e9;
 }
 
-static struct result measure(struct trial *trial)
+static struct bench_result measure_size(struct trial *trial)
 {
-    const struct benchmark *benchmark = trial->settings->benchmark;
+    const struct bench_spec *benchmark = trial->settings->benchmark;
     uint64_t rounds = benchmark->once ? 1 : rounds_that_fill_the_time(trial);
-    struct result result = time_rounds(trial, rounds);
+    struct bench_result result = time_rounds(trial, rounds);
 
     if (benchmark->unit == UNIT_MICROSECONDS)
-        sample(trial, RTE_MIN(rounds / 4 + 1, (uint64_t)MOST_SAMPLES), &result);
+        sample_latencies(trial, RTE_MIN(rounds / 4 + 1, (uint64_t)MAX_SAMPLES), &result);
     trial->checking = true;
     must(shfi_sync(trial->job)); /* so that no checked message finds a rank that is not checking */
     if (benchmark->once)
         benchmark->verify(trial);
     else
-        benchmark->run(trial, RTE_MIN(rounds / 64 + 2, (uint64_t)MOST_CHECKED_ROUNDS));
+        benchmark->run(trial, RTE_MIN(rounds / 64 + 2, (uint64_t)MAX_CHECKED_ROUNDS));
     must(shfi_sync(trial->job));
     trial->checking = false;
 
-    result.lost = total(trial, trial->lost);
-    result.errors = total(trial, trial->errors) + result.lost;
-    result.operations = total(trial, result.operations);
-    result.frames = total(trial, result.frames);
-    result.dropped = total(trial, result.dropped);
-    result.resent = total(trial, result.resent);
+    result.lost = sum_over_ranks(trial, trial->lost);
+    result.errors = sum_over_ranks(trial, trial->errors) + result.lost;
+    result.operations = sum_over_ranks(trial, result.operations);
+    result.frames = sum_over_ranks(trial, result.frames);
+    result.dropped = sum_over_ranks(trial, result.dropped);
+    result.resent = sum_over_ranks(trial, result.resent);
     result.value = value_of(benchmark->unit, &result);
     result.pages = trial->pages;
     trial->errors = trial->lost = 0;
@@ -173,12 +173,12 @@ static struct result measure(struct trial *trial)
 }
 
 /* Under a launcher, the settings are whatever the job turns out to be. */
-static void describe_job(struct settings *settings, const shfi_job *job)
+static void describe_job(struct bench_settings *settings, const shfi_job *job)
 {
     static char driver[32];
-    /* What is for one rank, each does by itself. */
-    const int most_ranks =
-        settings->benchmark->most_ranks > 1 ? settings->benchmark->most_ranks : LAUNCH_MAX_RANKS;
+    /* A benchmark for one rank can run on any number, each by itself. */
+    const int max_ranks =
+        settings->benchmark->max_ranks > 1 ? settings->benchmark->max_ranks : LAUNCH_MAX_RANKS;
     const struct fabric_context *fabric = window_fabric(job->window);
 
     settings->ranks = shfi_ranks(job);
@@ -186,12 +186,12 @@ static void describe_job(struct settings *settings, const shfi_job *job)
     settings->port = fabric->hub ? driver : fabric->slots.count ? "the hub's" : "none";
     if (fabric->hub)
         sscanf(hub_get_config(fabric->hub)->ports.port[0].device, "%31[^,]", driver);
-    if (settings->ranks < settings->benchmark->least_ranks || settings->ranks > most_ranks)
+    if (settings->ranks < settings->benchmark->min_ranks || settings->ranks > max_ranks)
         errx(EXIT_FAILURE, "%s runs on %d to %d ranks", settings->benchmark->name,
-             settings->benchmark->least_ranks, most_ranks);
+             settings->benchmark->min_ranks, max_ranks);
 }
 
-static int be_rank(struct settings *settings)
+static int run_bench_rank(struct bench_settings *settings)
 {
     struct trial trial = {.settings = settings, .pages = "4 KiB"};
     uint64_t errors = 0;
@@ -204,7 +204,7 @@ static int be_rank(struct settings *settings)
         settings->benchmark->open(&trial);
     for (size_t i = 0; i < settings->size_count; i++) {
         trial.size = settings->sizes[i];
-        struct result result = measure(&trial);
+        struct bench_result result = measure_size(&trial);
 
         if (trial.rank == 0)
             settings->report(settings, &result);
@@ -217,24 +217,24 @@ static int be_rank(struct settings *settings)
     return errors && trial.rank == 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-static int be_own_rank(void *context, int rank)
+static int run_forked_rank(void *context, int rank)
 {
-    struct network *network = context;
+    struct bench_network *network = context;
 
     network_enter(network, rank);
-    return be_rank(network->settings);
+    return run_bench_rank(network->settings);
 }
 
-int bench_run(struct settings *settings)
+int bench_run(struct bench_settings *settings)
 {
-    struct network network = {.settings = settings};
+    struct bench_network network = {.settings = settings};
 
     if (settings->launched)
-        return be_rank(settings);
+        return run_bench_rank(settings);
     return launch(&(struct launch){.ranks = settings->ranks,
                                    .bind = true,
                                    .context = &network,
-                                   .body = be_own_rank,
+                                   .body = run_forked_rank,
                                    .before = network_build,
                                    .after = network_remove});
 }

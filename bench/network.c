@@ -53,7 +53,10 @@ static bool run_ip(int script)
     return status == 0;
 }
 
-/* Leaves the caller in it. IPv6 is off, since its chatter would be the only other traffic. */
+/*
+ * Moves the caller into a new network namespace, and returns its descriptor. IPv6 is turned off,
+ * since its own packets would be the only other traffic.
+ */
 static int new_namespace(void)
 {
     if (unshare(CLONE_NEWNET))
@@ -73,7 +76,7 @@ static bool become_namespace_root(void)
 }
 
 /* Two hosts are joined directly, and more by a bridge. */
-static bool lay_cables(struct network *network)
+static bool create_veths(struct bench_network *network)
 {
     const int *namespaces = network->namespaces;
     int script = memfd_create("script", MFD_CLOEXEC);
@@ -93,7 +96,7 @@ static bool lay_cables(struct network *network)
     return run_ip(script);
 }
 
-static bool build_namespaces(struct network *network)
+static bool build_namespaces(struct bench_network *network)
 {
     bool made = geteuid() == 0 || become_namespace_root();
 
@@ -108,7 +111,7 @@ static bool build_namespaces(struct network *network)
         warn("cannot make network namespaces here, so use --link memif");
         return false;
     }
-    made = lay_cables(network);
+    made = create_veths(network);
     for (int host = 0; made && host < network->hosts; host++) {
         int script = memfd_create("script", MFD_CLOEXEC);
 
@@ -120,7 +123,7 @@ static bool build_namespaces(struct network *network)
 
 /* The fabric file. */
 
-static void write_ports(FILE *file, const struct network *network, int host)
+static void write_ports(FILE *file, const struct bench_network *network, int host)
 {
     if (network->settings->link == BENCH_VETH) {
         fprintf(file, "port = %s,iface=h%d%s\n", network->settings->port, host,
@@ -136,7 +139,7 @@ static void write_ports(FILE *file, const struct network *network, int host)
     }
 }
 
-static bool write_fabric_file(const struct network *network, const char *path)
+static bool write_fabric_file(const struct bench_network *network, const char *path)
 {
     const struct fault_rates *faults = &network->settings->faults;
     FILE *file = fopen(path, "we");
@@ -154,7 +157,7 @@ static bool write_fabric_file(const struct network *network, const char *path)
     return fclose(file) == 0;
 }
 
-static bool write_key(const struct network *network)
+static bool write_key(const struct bench_network *network)
 {
     char path[sizeof network->folder + 16];
 
@@ -164,8 +167,8 @@ static bool write_key(const struct network *network)
 
 bool network_build(void *argument)
 {
-    struct network *network = argument;
-    struct settings *settings = network->settings;
+    struct bench_network *network = argument;
+    struct bench_settings *settings = network->settings;
     char path[sizeof network->folder + 16];
 
     /* Not TMPDIR: memif's sockets need a short path with no commas. */
@@ -201,10 +204,10 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 
 void network_remove(void *network)
 {
-    nftw(((struct network *)network)->folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    nftw(((struct bench_network *)network)->folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }
 
-void network_enter(const struct network *network, int rank)
+void network_enter(const struct bench_network *network, int rank)
 {
     char host[16];
 

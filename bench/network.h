@@ -9,16 +9,16 @@ enum {
     NETWORK_MAX_HOSTS = 32 /* memif needs a port to each other host */
 };
 
-struct network {
-    struct settings *settings;
+struct bench_network {
+    struct bench_settings *settings;
     int hosts;
     int namespaces[NETWORK_MAX_HOSTS];
     char folder[64];
 };
 
-/* In the ranks' parent. */
+/* These create and remove the fabric's folder, file and namespaces, in the ranks' parent. */
 bool network_build(void *argument);
 void network_remove(void *network);
 
-/* In a rank. */
-void network_enter(const struct network *network, int rank);
+/* Makes the calling rank run on its own host. */
+void network_enter(const struct bench_network *network, int rank);

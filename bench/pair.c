@@ -7,7 +7,7 @@
 #define COLD_BYTES ((size_t)256 << 20)
 
 enum {
-    SETTLE_MS = 100 /* a peer counts as active for a while after its last message */
+    COOL_DOWN_MS = 100 /* a peer counts as active for a while after its last message */
 };
 
 struct walk pair_walk(const struct pair *pair)
@@ -50,7 +50,7 @@ static uint8_t *new_buffer(struct pair *pair, size_t offset, shfi_key *key)
     return (uint8_t *)buffer + offset;
 }
 
-static void await(shfi_window *window, enum shfi_event_kind kind, int count)
+static void await_events(shfi_window *window, enum shfi_event_kind kind, int count)
 {
     for (struct shfi_event event; count; count -= event.kind == kind) {
         must(shfi_window_poll(window, &event, 1, -1));
@@ -59,7 +59,7 @@ static void await(shfi_window *window, enum shfi_event_kind kind, int count)
 }
 
 /* Rank 0 opens windows that each send one message to it and one to its partner, and no more. */
-static void gather_idlers(struct pair *pair)
+static void open_idle_peers(struct pair *pair)
 {
     const int count = pair->trial->settings->idle_peers;
     struct rlimit files;
@@ -77,24 +77,24 @@ static void gather_idlers(struct pair *pair)
             must(shfi_peer_open(pair->idlers[i], ends[end], &peer));
             must(shfi_peer_post(peer, 0, "", 1, 0));
         }
-        await(pair->idlers[i], SHFI_EVENT_SENT, RTE_DIM(ends));
+        await_events(pair->idlers[i], SHFI_EVENT_SENT, RTE_DIM(ends));
     }
     if (pair->trial->rank != 0 && pair->partner != 0)
         return;
-    await(pair->window, SHFI_EVENT_MESSAGE, count);
-    for (uint64_t end = now_ns() + SETTLE_MS * MILLISECOND; now_ns() < end;)
+    await_events(pair->window, SHFI_EVENT_MESSAGE, count);
+    for (uint64_t end = now_ns() + COOL_DOWN_MS * MILLISECOND; now_ns() < end;)
         must(shfi_window_poll(pair->window, &(struct shfi_event){0}, 1, 0));
 }
 
-void pair_open(struct pair *pair, struct trial *trial, size_t least_bytes)
+void pair_open(struct pair *pair, struct trial *trial, size_t min_bytes)
 {
-    const struct settings *settings = trial->settings;
+    const struct bench_settings *settings = trial->settings;
     shfi_key unused = 0;
 
     *pair = (struct pair){.trial = trial,
                           .partner = bench_partner(trial),
                           .leads = bench_partner(trial) > trial->rank,
-                          .bytes = RTE_MAX(settings->sizes[settings->size_count - 1], least_bytes)};
+                          .bytes = RTE_MAX(settings->sizes[settings->size_count - 1], min_bytes)};
     if (settings->cold)
         pair->bytes = RTE_MAX(pair->bytes, COLD_BYTES);
     if (!settings->simple_api) {
@@ -105,14 +105,14 @@ void pair_open(struct pair *pair, struct trial *trial, size_t least_bytes)
             must(shfi_peer_open(pair->window, address, &pair->peer));
     }
     if (settings->idle_peers)
-        gather_idlers(pair);
+        open_idle_peers(pair);
     pair->out = new_buffer(pair, settings->offset, &unused);
     pair->in = new_buffer(pair, 2 * settings->offset, &pair->in_key);
 }
 
 void pair_close(struct pair *pair)
 {
-    const struct settings *settings = pair->trial->settings;
+    const struct bench_settings *settings = pair->trial->settings;
 
     must(shfi_window_close(pair->window));
     for (int i = 0; i < settings->idle_peers; i++)

@@ -14,18 +14,18 @@ struct pair {
     bool leads;
     shfi_window *window; /* NULL if the job's own calls are used */
     shfi_peer *peer;
-    shfi_window **idlers;
-    size_t bytes; /* of each buffer */
+    shfi_window **idlers; /* for --idle: windows that connect and then stay idle */
+    size_t bytes;         /* of each buffer */
     uint8_t *out;
     uint8_t *in;
-    shfi_key in_key; /* with a window */
+    shfi_key in_key; /* the key of `in`, if there is a window */
 };
 
-/* The buffers hold the largest size, and at least `least_bytes`. */
-void pair_open(struct pair *pair, struct trial *trial, size_t least_bytes);
+/* Collective. Connects the pair, with buffers for the largest size and at least `min_bytes`. */
+void pair_open(struct pair *pair, struct trial *trial, size_t min_bytes);
 void pair_close(struct pair *pair);
 
-/* Operation number N has its bytes at N & `mask` strides into each buffer. */
+/* How --cold moves through the buffers: operation N is (N & `mask`) strides into each. */
 struct walk {
     size_t stride;
     uint64_t mask;
@@ -38,5 +38,5 @@ static inline size_t walk_to(struct walk walk, uint64_t number)
     return (number & walk.mask) * walk.stride;
 }
 
-/* Collective. Returns the partner's. */
+/* Collective. Gives `own` to the partner, and returns the partner's word. */
 uint64_t pair_exchange(const struct pair *pair, uint64_t own);

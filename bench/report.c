@@ -20,17 +20,18 @@ const char *cpu_name(void)
     return name;
 }
 
-static double mean_bytes(const struct result *result)
+static double mean_bytes(const struct bench_result *result)
 {
     return result->size == SIZE_IMIX ? IMIX_MEAN_BYTES : (double)result->size;
 }
 
-static double gigabits(const struct result *result)
+static double gigabits(const struct bench_result *result)
 {
     return result->value * mean_bytes(result) * 8 / 1e3;
 }
 
-static void print_random_access(const struct settings *settings, const struct result *result)
+static void print_random_access(const struct bench_settings *settings,
+                                const struct bench_result *result)
 {
     printf("Total main table size = 2^%u = %" PRIu64 " words\n", settings->log2_table,
            UINT64_C(1) << settings->log2_table);
@@ -42,9 +43,9 @@ static void print_random_access(const struct settings *settings, const struct re
     printf("Found %" PRIu64 " errors (%s)\n", result->errors, result->errors ? "failed" : "passed");
 }
 
-static void print_row(const struct settings *settings, const struct result *result)
+static void print_row(const struct bench_settings *settings, const struct bench_result *result)
 {
-    const struct benchmark *benchmark = settings->benchmark;
+    const struct bench_spec *benchmark = settings->benchmark;
     bool timed = benchmark->unit == UNIT_MICROSECONDS;
 
     if (result->size == settings->sizes[0]) {
@@ -67,7 +68,7 @@ static void print_row(const struct settings *settings, const struct result *resu
     printf(" %8" PRIu64 "\n", result->errors);
 }
 
-void report_text(const struct settings *settings, const struct result *result)
+void report_text(const struct bench_settings *settings, const struct bench_result *result)
 {
     if (result->size == settings->sizes[0])
         printf("# %s\n# %d rank%s, link %s, port %s, %s pages, %s\n", settings->benchmark->work,
@@ -83,9 +84,9 @@ void report_text(const struct settings *settings, const struct result *result)
     fflush(stdout);
 }
 
-void report_json(const struct settings *settings, const struct result *result)
+void report_json(const struct bench_settings *settings, const struct bench_result *result)
 {
-    const struct benchmark *benchmark = settings->benchmark;
+    const struct bench_spec *benchmark = settings->benchmark;
     json_t *line = json_pack(
         "{ss ss si sI sf ss sI sI sI sI sI sf ss ss ss}", "name", benchmark->name, "link",
         bench_link_names[settings->link], "ranks", settings->ranks, "size",

@@ -1,6 +1,10 @@
 /*
- * caller -> supervisor -> ranks. The supervisor is a process of its own so that, even when the
- * caller is killed, something is left to end the ranks and whatever they have started.
+ * The process that calls launch() forks a supervisor, which forks the ranks. The supervisor is a
+ * process of its own so that, even if the caller is killed, something is left to end the ranks and
+ * whatever they have started.
+ *
+ * The supervisor also serves exchanges, which are all-gathers of one word: each rank sends a word
+ * on its socket, and once all have, each gets every word.
  */
 #include "launch/launch.h"
 
@@ -28,7 +32,7 @@ struct supervisor {
     sigset_t callers_mask;
     uint32_t job;
     int running;
-    int waiting; /* in the current exchange */
+    int waiting; /* ranks that have sent their word in the current exchange */
     pid_t pids[LAUNCH_MAX_RANKS];
     uint64_t words[LAUNCH_MAX_RANKS];
     struct pollfd waits[LAUNCH_MAX_RANKS + 1]; /* each rank's socket, then the signals */
@@ -71,7 +75,7 @@ static void bind_to_cpu(int rank)
     sched_setaffinity(0, sizeof cpus, &cpus);
 }
 
-[[noreturn]] static void be_rank(const struct supervisor *supervisor, int rank, int socket)
+[[noreturn]] static void run_rank(const struct supervisor *supervisor, int rank, int socket)
 {
     const struct launch *launch = supervisor->launch;
 
@@ -103,14 +107,14 @@ static bool start_rank(struct supervisor *supervisor, int rank)
     supervisor->pids[rank] = fork();
     if (supervisor->pids[rank] == 0) {
         follow_parent(self, SIGKILL);
-        be_rank(supervisor, rank, pair[1]);
+        run_rank(supervisor, rank, pair[1]);
     }
     close(pair[1]);
     supervisor->running++;
     return supervisor->pids[rank] > 0;
 }
 
-/* Once a rank has ended, no exchange can finish. */
+/* Closes every rank's socket. Once a rank has ended, no exchange can finish. */
 static void end_exchanges(struct supervisor *supervisor)
 {
     for (int rank = 0; rank < supervisor->launch->ranks; rank++) {
@@ -120,7 +124,7 @@ static void end_exchanges(struct supervisor *supervisor)
     }
 }
 
-static void hear_rank(struct supervisor *supervisor, int rank)
+static void receive_rank_word(struct supervisor *supervisor, int rank)
 {
     int ranks = supervisor->launch->ranks;
 
@@ -129,18 +133,18 @@ static void hear_rank(struct supervisor *supervisor, int rank)
         end_exchanges(supervisor);
     } else if (++supervisor->waiting == ranks) {
         supervisor->waiting = 0;
-        bool all_told = true;
+        bool all_sent = true;
 
         for (int each = 0; each < ranks; each++)
-            all_told &= send(supervisor->waits[each].fd, supervisor->words,
+            all_sent &= send(supervisor->waits[each].fd, supervisor->words,
                              ranks * sizeof(uint64_t), MSG_NOSIGNAL | MSG_DONTWAIT) >= 0;
-        if (!all_told)
+        if (!all_sent)
             end_exchanges(supervisor);
     }
 }
 
 /* Returns the status of a rank that failed, or 0. */
-static int reap(struct supervisor *supervisor)
+static int reap_ranks(struct supervisor *supervisor)
 {
     int status;
 
@@ -195,7 +199,10 @@ static void signal_children(int signal)
         closedir(processes);
 }
 
-/* What the ranks started becomes ours as they end, and is ended in its turn. */
+/*
+ * Ends the ranks and all their descendants. The supervisor is a subreaper, so as each process ends,
+ * its children become the supervisor's, and are ended in turn.
+ */
 static void end_descendants(void)
 {
     uint64_t deadline = now_ns() + GRACE;
@@ -220,10 +227,11 @@ static int watch_ranks(struct supervisor *supervisor)
         poll(supervisor->waits, ranks + 1, -1);
         if (supervisor->waits[ranks].revents &&
             read(supervisor->waits[ranks].fd, &signal, sizeof signal) > 0)
-            status = signal.ssi_signo == SIGCHLD ? reap(supervisor) : 128 + (int)signal.ssi_signo;
+            status =
+                signal.ssi_signo == SIGCHLD ? reap_ranks(supervisor) : 128 + (int)signal.ssi_signo;
         for (int rank = 0; rank < ranks; rank++) {
             if (supervisor->waits[rank].revents)
-                hear_rank(supervisor, rank);
+                receive_rank_word(supervisor, rank);
         }
     }
     return status;
@@ -251,7 +259,7 @@ static int supervise(struct supervisor *supervisor, const sigset_t *signals)
     }
     if (!status)
         status = watch_ranks(supervisor);
-    end_exchanges(supervisor); /* which also leaves descriptors with which to read /proc */
+    end_exchanges(supervisor); /* this also frees descriptors, which reading /proc needs */
     if (status)
         end_descendants();
     if (launch->after)
@@ -261,7 +269,7 @@ static int supervise(struct supervisor *supervisor, const sigset_t *signals)
 
 /* The caller. */
 
-/* A signal that is blocked would be queued even under nohup. */
+/* A blocked signal is queued even if it is ignored, as under nohup, so it is left unblocked. */
 static void add_unless_ignored(sigset_t *signals, int signal)
 {
     struct sigaction action;

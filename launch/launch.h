@@ -7,16 +7,19 @@ enum {
 
 struct launch {
     int ranks;
-    bool bind; /* each rank to one CPU, taking the allowed ones in turn */
+    bool bind; /* pin each rank to one CPU, taking the allowed ones in turn */
     void *context;
 
     /* Runs in each rank's process, and returns its exit status. */
     int (*body)(void *context, int rank);
 
-    /* Either may be NULL. They run in the ranks' parent, which outlives even a killed caller. */
+    /*
+     * Optional. These run before the first rank starts and after the last ends, in the ranks'
+     * parent, which outlives even a killed caller. If `before` returns false, no rank starts.
+     */
     bool (*before)(void *context);
     void (*after)(void *context);
 };
 
-/* Returns 0, or the status of the first rank to fail, as a shell would give it. */
+/* Runs the job. Returns 0, or the status of the first rank to fail, as a shell would give it. */
 int launch(const struct launch *launch);

@@ -1,4 +1,7 @@
-/* The rules that the field table cannot express. Each call needs its header to be whole. */
+/*
+ * Checks of the rules that the field table cannot express. Each call reports what is wrong through
+ * out->problem(), and needs the whole of the header that it checks.
+ */
 #pragma once
 
 #include "core/wire/wire.h"
@@ -12,7 +15,7 @@ void check_gups(const struct output *out, const uint8_t *element, unsigned packe
 /* `at` is the record's offset, and `end` is where the first record says that they all end. */
 void check_record(const struct output *out, const uint8_t *record, size_t at, size_t end);
 
-/* From a record's header to the next one. */
+/* The distance in bytes from a record's header to the next record's. */
 static inline size_t record_bytes(const uint8_t *record)
 {
     return WIRE_END_record + (record_repeats(record) + 1) * record_stride(record_length(record));

@@ -1,6 +1,10 @@
 /*
  * The fields that hold a code, for `shfi decode` and the Wireshark dissector. A row is
- * C(header, field, list in codes.h, what to call a value with no name, whether each bit is a code).
+ *
+ *   C(header, field, list in codes.h, what to call an unnamed value, whether it is a bit mask)
+ *
+ * The `call` header is the body of a connect request, a reply or a disconnect, which on the wire
+ * are named call, answer and hang-up. Its `verdict` is the connection's status.
  */
 #pragma once
 

@@ -16,15 +16,15 @@ enum {
     OPTION_JSON = 'j',
 };
 
-struct request {
+struct decode_options {
     const char *input;
     bool is_hex;
     const struct output *out;
 };
 
-static error_t parse(int key, char *word, struct argp_state *state)
+static error_t parse_decode_option(int key, char *word, struct argp_state *state)
 {
-    struct request *request = state->input;
+    struct decode_options *request = state->input;
 
     switch (key) {
     case OPTION_JSON:
@@ -76,7 +76,7 @@ int command_decode(int argc, char **argv)
     };
     static const struct argp argp = {
         .options = options,
-        .parser = parse,
+        .parser = parse_decode_option,
         .args_doc = "FILE\n--hex BYTES",
         .doc = "Print the fields of HFI packets, and what is wrong with them.\v"
                "FILE is pcap or pcapng; - is standard input. A bad packet is not a failure: "
@@ -86,7 +86,7 @@ int command_decode(int argc, char **argv)
                "  shfi decode --hex '0000002a50000203 0000000000000000\n"
                "                     0000000000001003 00000000000000ff'",
     };
-    struct request request = {.out = &text_output};
+    struct decode_options request = {.out = &text_output};
 
     if (argp_parse(&argp, argc, argv, 0, NULL, &request))
         return EXIT_FAILURE;

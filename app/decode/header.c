@@ -25,7 +25,7 @@ enum field_id {
     WIRE_HEADERS(HEADER_FIELD_ENUMERATORS) FIELD_COUNT
 };
 
-struct field {
+struct header_field {
     const char *name;
     enum field_id id;
     unsigned bit;
@@ -37,13 +37,13 @@ struct field {
     {#name, FIELD_##header##_##name, bit, width, STYLE_##style},
 #define HEADER_ROWS(header, rows, end)                                                             \
     static_assert((end) <= LONGEST_HEADER, "show_fields() has room to copy any header");           \
-    static const struct field header##_fields[] = {rows(FIELD_ROW){0}};
+    static const struct header_field header##_fields[] = {rows(FIELD_ROW){0}};
 WIRE_HEADERS(HEADER_ROWS)
 
 #define LAYOUT_ROW(header, rows, end) {#header, header##_fields, end},
-static const struct layout {
+static const struct header_layout {
     const char *name;
-    const struct field *fields;
+    const struct header_field *fields;
     unsigned end;
 } layouts[] = {WIRE_HEADERS(LAYOUT_ROW)};
 
@@ -74,7 +74,7 @@ static const char *meaning(const struct coding *coding, unsigned value, char nam
     return names;
 }
 
-static void show_field(const struct output *out, const struct field *field, uint64_t value)
+static void show_field(const struct output *out, const struct header_field *field, uint64_t value)
 {
     char names[NAMES_BYTES];
 
@@ -109,7 +109,7 @@ static uint64_t claimed_bits(enum header_id id, unsigned word)
 {
     uint64_t bits = 0;
 
-    for (const struct field *field = layouts[id].fields; field->name; field++)
+    for (const struct header_field *field = layouts[id].fields; field->name; field++)
         if (field->bit / WORD_BITS == word)
             bits |= wire_bits(field->bit, field->width, UINT64_MAX);
     return be64toh(bits);
@@ -127,9 +127,9 @@ uint64_t reserved_bits(enum header_id id, unsigned word)
 
 static void check_reserved(const struct output *out, enum header_id id, const uint8_t *bytes)
 {
-    const struct layout *layout = &layouts[id];
+    const struct header_layout *layout = &layouts[id];
 
-    /* The FIFO's fields are guests in another header, whose own check covers these words. */
+    /* The FIFO's fields lie inside another header, whose own check covers these words. */
     if (id == HEADER_fifo)
         return;
     for (unsigned word = layout->fields->bit / WORD_BITS; word * WORD_BYTES < layout->end; word++) {
@@ -143,14 +143,14 @@ static void check_reserved(const struct output *out, enum header_id id, const ui
 
 bool show_fields(const struct output *out, enum header_id id, const uint8_t *bytes, size_t size)
 {
-    const struct layout *layout = &layouts[id];
-    const struct field *end = layout->fields;
+    const struct header_layout *layout = &layouts[id];
+    const struct header_field *end = layout->fields;
     uint8_t copy[LONGEST_HEADER] = {0}; /* fields are read as whole words, which may be cut */
 
     memcpy(copy, bytes, MIN(size, layout->end));
     for (; end->name && end->bit + end->width <= size * 8; end++)
         show_field(out, end, wire_get(copy, end->bit, end->width));
-    for (const struct field *field = layout->fields; field < end; field++)
+    for (const struct header_field *field = layout->fields; field < end; field++)
         if (codings[field->id].name)
             check_code(out, &codings[field->id], wire_get(copy, field->bit, field->width));
     check_reserved(out, id, copy);

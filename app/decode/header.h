@@ -15,9 +15,10 @@ enum header_id {
  */
 bool show_fields(const struct output *out, enum header_id id, const uint8_t *bytes, size_t size);
 
-/* The same, in a group named after the header. */
+/* Like show_fields(), but in a new group named after the header. */
 bool show_header(const struct output *out, enum header_id id, const uint8_t *bytes, size_t size);
 
+/* The offset at which the header ends. */
 size_t header_bytes(enum header_id id);
 
 /* The bits of a header's 64-bit word that no field claims, most significant first. */

@@ -13,7 +13,7 @@ static unsigned digit_value(char digit)
 }
 
 /* Each group must be whole bytes, or "1 2" would pass for 0x12. */
-static bool group_is_sound(const char *text, const char *group, size_t length)
+static bool group_is_valid(const char *text, const char *group, size_t length)
 {
     size_t good = strspn(group, "0123456789abcdefABCDEF");
     size_t position = group - text + 1;
@@ -38,7 +38,7 @@ size_t hex_parse(const char *text, uint8_t *bytes)
             at += 2;
         const char *end = at + strcspn(at, separators);
 
-        if (!group_is_sound(text, at, end - at))
+        if (!group_is_valid(text, at, end - at))
             return 0;
         for (; at < end; at += 2)
             bytes[size++] = digit_value(at[0]) << 4 | digit_value(at[1]);

@@ -23,7 +23,7 @@ static void need_memory(bool allocated)
         error(EXIT_FAILURE, ENOMEM, "cannot build JSON");
 }
 
-static void add(const char *key, json_t *value)
+static void add_value(const char *key, json_t *value)
 {
     json_t *parent = tree.open[tree.depth - 1];
 
@@ -38,7 +38,7 @@ static void descend(const char *key, json_t *container)
     if (tree.depth == 0)
         tree.problems = json_array();
     else
-        add(key, container);
+        add_value(key, container);
     tree.keys[tree.depth] = key;
     tree.open[tree.depth++] = container;
 }
@@ -61,7 +61,7 @@ static int write_piece(const char *piece, size_t size, void *stream)
 static void ascend(void)
 {
     if (tree.depth == 1) {
-        add("problems", tree.problems);
+        add_value("problems", tree.problems);
         json_dump_callback(tree.open[0], write_piece, stdout, 0);
         putchar('\n');
         json_decref(tree.open[0]);
@@ -71,7 +71,7 @@ static void ascend(void)
 
 static void add_string(const char *key, const char *value)
 {
-    add(key, json_string_nocheck(value));
+    add_value(key, json_string_nocheck(value));
 }
 
 static void add_type(const char *name)
@@ -81,22 +81,22 @@ static void add_type(const char *name)
 
 static void add_number(const char *key, uint64_t value, const char *meaning)
 {
-    add(key, json_integer((json_int_t)value));
+    add_value(key, json_integer((json_int_t)value));
 }
 
 static void add_code(const char *key, uint16_t value)
 {
-    add(key, json_integer(value));
+    add_value(key, json_integer(value));
 }
 
 static void add_word(const char *key, uint64_t value)
 {
-    add(key, json_sprintf("0x%016" PRIx64, value));
+    add_value(key, json_sprintf("0x%016" PRIx64, value));
 }
 
 static void add_flag(const char *key, bool value)
 {
-    add(key, json_boolean(value));
+    add_value(key, json_boolean(value));
 }
 
 static void add_bytes(const char *key, const uint8_t *bytes, size_t size)
@@ -104,7 +104,7 @@ static void add_bytes(const char *key, const uint8_t *bytes, size_t size)
     char *text = malloc(2 * size + 1);
 
     need_memory(text != NULL);
-    add(key, json_stringn_nocheck(text, hex_format(text, bytes, size) - text));
+    add_value(key, json_stringn_nocheck(text, hex_format(text, bytes, size) - text));
     free(text);
 }
 

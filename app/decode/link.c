@@ -6,7 +6,10 @@
 #include "header.h"
 #include "net/link/link.h"
 
-/* A parcel's body or a frame's payload that is just one header. It claims `length` bytes. */
+/*
+ * Shows a parcel's body or a frame's payload that must be exactly one header. Its sender says that
+ * it has `length` bytes, and `size` of them were captured.
+ */
 static void show_sole_header(const struct output *out, enum header_id id, const char *kind,
                              const char *holder, const uint8_t *bytes, size_t size, size_t length)
 {
@@ -42,7 +45,10 @@ static void show_piece(const struct output *out, const uint8_t *parcel, size_t s
                      PACKET_MAX_BYTES);
 }
 
-/* `size` bytes of the parcel's body are at hand. */
+/*
+ * Shows a parcel's body, of which `size` bytes were captured. A call, an answer and a hang-up are a
+ * connect request, its reply and a disconnect.
+ */
 static void show_contents(const struct output *out, const uint8_t *parcel, size_t size)
 {
     switch (parcel_kind(parcel)) {
@@ -62,7 +68,7 @@ static void show_contents(const struct output *out, const uint8_t *parcel, size_
     }
 }
 
-/* Parcels are judged against `length`, so that a frame cut to `size` is blamed only once. */
+/* Parcels are checked against `length`, so that a frame cut to `size` is reported only once. */
 static void show_parcels(const struct output *out, const uint8_t *payload, size_t size,
                          size_t length)
 {

@@ -1,10 +1,10 @@
-/* A management datagram. */
+/* Dissecting a management datagram (MAD) of the CM or DM class. */
 #include "core/wire/mad.h"
 
 #include "core/base/machine.h"
 #include "dissect.h"
 
-static const struct field {
+static const struct mad_field {
     const char *part;
     const char *name;
     unsigned first; /* bit */
@@ -15,7 +15,7 @@ static const struct field {
 #define STRING(part, name, byte, bytes) {#part, #name, 8 * (byte), 8 * (bytes), true},
     MAD_FIELDS(NUMBER, STRING)};
 
-static const struct kind {
+static const struct mad_kind {
     unsigned class;
     enum mad_attribute attribute;
     const char *name;
@@ -42,10 +42,10 @@ static const struct kind {
     {CLASS_DM, DM_DIAG_CODE, "DiagCode", "diag"},
 };
 
-/* Strings lose the zeros that end them, except for GIDs. */
+/* Shows one part's fields. A string is shown without its trailing zeros, unless it is a GID. */
 static void show_fields(const struct output *out, const char *part, const uint8_t *bytes)
 {
-    for (const struct field *field = fields; field < fields + RTE_DIM(fields); field++) {
+    for (const struct mad_field *field = fields; field < fields + RTE_DIM(fields); field++) {
         size_t length = field->bits / 8;
 
         if (strcmp(field->part, part) != 0)
@@ -71,7 +71,7 @@ static void show_part(const struct output *out, const char *part, const uint8_t 
 
 void dissect_mad(const struct output *out, const uint8_t *mad)
 {
-    const struct kind *kind = NULL;
+    const struct mad_kind *kind = NULL;
 
     for (size_t i = 0; i < RTE_DIM(kinds); i++)
         kind = kinds[i].class == mad_class(mad) && kinds[i].attribute == mad_attribute(mad)

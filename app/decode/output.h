@@ -12,12 +12,12 @@ enum {
 };
 
 struct output {
-    /* `close` ends either. In a list, keys only label the items in text. */
+    /* Open a group or a list, or close the innermost. In a list, only text shows the keys. */
     void (*group)(const char *key);
     void (*list)(const char *key);
     void (*close)(void);
 
-    /* What the open group is, in words. */
+    /* Names the kind of thing that the open group is, such as a packet type. */
     void (*type)(const char *name);
     /* `meaning` is for text alone, and may be NULL. */
     void (*number)(const char *key, uint64_t value, const char *meaning);

@@ -13,7 +13,7 @@ enum {
     FIRST_RECORD_END = WIRE_END_base + WIRE_END_record,
 };
 
-struct packet {
+struct packet_view {
     const uint8_t *bytes;
     size_t size;
     size_t line_bytes; /* what its header says that it takes in a FIFO */
@@ -21,9 +21,9 @@ struct packet {
     enum extent extent;
 };
 
-/* Functions here that return a size give the bytes that their part needs the packet to have. */
+/* Each function below that returns a size gives the least length that the packet must have. */
 
-static size_t show_gups(const struct output *out, const struct packet *packet)
+static size_t show_gups(const struct output *out, const struct packet_view *packet)
 {
     size_t end = gups_elements(packet->type) * WIRE_END_gups;
 
@@ -38,13 +38,13 @@ static size_t show_gups(const struct output *out, const struct packet *packet)
     return end;
 }
 
-static void show_payload(const struct output *out, const struct packet *packet, size_t at)
+static void show_payload(const struct output *out, const struct packet_view *packet, size_t at)
 {
     if (packet->extent != EXTENT_BEGINNING && packet->size > at)
         out->bytes("payload", packet->bytes + at, packet->size - at);
 }
 
-static size_t show_rdma(const struct output *out, const struct packet *packet)
+static size_t show_rdma(const struct output *out, const struct packet_view *packet)
 {
     if (packet->size > WIRE_END_base && show_header(out, HEADER_rdma, packet->bytes, packet->size))
         check_rdma(out, packet->bytes);
@@ -52,7 +52,7 @@ static size_t show_rdma(const struct output *out, const struct packet *packet)
     return WIRE_END_rdma;
 }
 
-static size_t show_lanes(const struct output *out, const struct packet *packet)
+static size_t show_lanes(const struct output *out, const struct packet_view *packet)
 {
     size_t end = WIRE_END_cau;
 
@@ -72,7 +72,7 @@ static size_t show_lanes(const struct output *out, const struct packet *packet)
     return end;
 }
 
-static size_t show_cau(const struct output *out, const struct packet *packet)
+static size_t show_cau(const struct output *out, const struct packet_view *packet)
 {
     if (packet->size == WIRE_END_base || !show_header(out, HEADER_cau, packet->bytes, packet->size))
         return WIRE_END_cau;
@@ -108,7 +108,7 @@ static void show_record_data(const struct output *out, const uint8_t *record, si
     out->close();
 }
 
-static size_t show_records(const struct output *out, const struct packet *packet)
+static size_t show_records(const struct output *out, const struct packet_view *packet)
 {
     if (packet->extent == EXTENT_BEGINNING || packet->size < FIRST_RECORD_END)
         return FIRST_RECORD_END;
@@ -141,8 +141,8 @@ static bool looks_immediate(const struct header *header)
            !(wire_get(header, 0, 64) & reserved_bits(HEADER_immediate, 0));
 }
 
-static size_t show_based(const struct output *out, const struct packet *packet,
-                         const struct header *header)
+static size_t show_base_and_rest(const struct output *out, const struct packet_view *packet,
+                                 const struct header *header)
 {
     bool whole = show_header(out, HEADER_base, packet->bytes, packet->size);
 
@@ -161,7 +161,7 @@ static size_t show_based(const struct output *out, const struct packet *packet,
     return WIRE_END_base;
 }
 
-static void check_size(const struct output *out, const struct packet *packet, size_t needed)
+static void check_size(const struct output *out, const struct packet_view *packet, size_t needed)
 {
     bool has_pkt_len = packet->size >= WIRE_END_base && !type_is_gups(packet->type);
 
@@ -179,7 +179,7 @@ void dissect_packet(const struct output *out, const uint8_t *bytes, size_t size,
     struct header header = {0};
 
     memcpy(&header, bytes, MIN(size, sizeof header));
-    const struct packet packet = {
+    const struct packet_view packet = {
         .bytes = bytes,
         .size = size,
         .line_bytes = packet_lines(&header) * LINE_BYTES,
@@ -189,7 +189,7 @@ void dissect_packet(const struct output *out, const uint8_t *bytes, size_t size,
     bool is_gups = type_is_gups(packet.type);
 
     show_type(out, size >= TYPE_BYTES ? packet_type_name(packet.type) : NULL);
-    size_t needed = is_gups ? show_gups(out, &packet) : show_based(out, &packet, &header);
+    size_t needed = is_gups ? show_gups(out, &packet) : show_base_and_rest(out, &packet, &header);
 
     /* The base header has already shown the valid bit, as pkt_valid. */
     if (fifo_burst_lines(&header) || (is_gups && fifo_valid(&header)))

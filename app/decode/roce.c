@@ -1,4 +1,4 @@
-/* A RoCEv2 packet. */
+/* Dissecting a RoCEv2 packet. */
 #include "core/wire/roce.h"
 
 #include <arpa/inet.h>
@@ -84,7 +84,7 @@ void dissect_roce(const struct output *out, const uint8_t *ip, size_t size, size
     if (packet.payload)
         show_extended(out, &packet);
     if (size < sent)
-        return; /* the snap length took its end */
+        return; /* the snap length cut off its end */
     if (problem || !operation)
         out->problem("%s", problem ? problem : "its opcode is not known");
     if (packet.payload && packet.traits & ROCE_HAS_DETH &&

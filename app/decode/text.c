@@ -48,7 +48,7 @@ static void append(const char *text, size_t length)
 }
 
 /* Items of a list share a key, which is printed once. */
-static void put(const char *key, const char *value, size_t length)
+static void put_pair(const char *key, const char *value, size_t length)
 {
     bool repeated = key == page.last_key && !page.is_group[page.depth - 1];
     size_t key_length = repeated ? 0 : strlen(key);
@@ -91,7 +91,7 @@ static void text_close(void)
 
 static void text_string(const char *key, const char *value)
 {
-    put(key, value, MIN(strlen(value), VALUE_BYTES));
+    put_pair(key, value, MIN(strlen(value), VALUE_BYTES));
 }
 
 static void text_type(const char *name)
@@ -115,7 +115,7 @@ static void text_number(const char *key, uint64_t value, const char *meaning)
         end = mempcpy(end, meaning, strnlen(meaning, text + sizeof text - end - 1));
         *end++ = ')';
     }
-    put(key, start, end - start);
+    put_pair(key, start, end - start);
 }
 
 static void put_hex(const char *key, uint64_t value, size_t size)
@@ -123,7 +123,7 @@ static void put_hex(const char *key, uint64_t value, size_t size)
     uint64_t big = htobe64(value);
     char text[2 + 2 * sizeof big] = "0x";
 
-    put(key, text, hex_format(text + 2, (uint8_t *)&big + sizeof big - size, size) - text);
+    put_pair(key, text, hex_format(text + 2, (uint8_t *)&big + sizeof big - size, size) - text);
 }
 
 static void text_code(const char *key, uint16_t value)
@@ -148,7 +148,7 @@ static void text_bytes(const char *key, const uint8_t *bytes, size_t size)
 
     if (size > PREVIEW_BYTES)
         end = stpcpy(end, "...");
-    put(key, text, end - text);
+    put_pair(key, text, end - text);
 }
 
 __attribute__((format(printf, 1, 2))) static void text_problem(const char *format, ...)

@@ -8,7 +8,7 @@
 #include "core/wire/wire.h"
 #include "dissect.h"
 
-struct datagram {
+struct captured_datagram {
     struct iphdr ip;
     struct udphdr udp;
     const uint8_t *payload;
@@ -16,7 +16,8 @@ struct datagram {
     size_t sent;
 };
 
-static bool find_datagram(struct datagram *datagram, const uint8_t *bytes, size_t size, size_t sent)
+static bool find_datagram(struct captured_datagram *datagram, const uint8_t *bytes, size_t size,
+                          size_t sent)
 {
     struct iphdr *ip = &datagram->ip;
     struct udphdr *udp = &datagram->udp;
@@ -41,14 +42,14 @@ static bool find_datagram(struct datagram *datagram, const uint8_t *bytes, size_
     return true;
 }
 
-static bool is_ours(const struct datagram *datagram)
+static bool is_ours(const struct captured_datagram *datagram)
 {
     return ntohs(datagram->udp.source) == LINK_UDP_PORT ||
            ntohs(datagram->udp.dest) == LINK_UDP_PORT ||
            is_link_frame(datagram->payload, datagram->size);
 }
 
-static void show_endpoints(const struct output *out, const struct datagram *datagram)
+static void show_endpoints(const struct output *out, const struct captured_datagram *datagram)
 {
     char text[INET_ADDRSTRLEN];
 
@@ -62,7 +63,7 @@ static void show_endpoints(const struct output *out, const struct datagram *data
 
 bool dissect_ipv4(const struct output *out, const uint8_t *bytes, size_t size, size_t sent)
 {
-    struct datagram datagram;
+    struct captured_datagram datagram;
 
     if (!find_datagram(&datagram, bytes, size, sent))
         return false;

@@ -1,4 +1,4 @@
-/* shfi doctor */
+/* shfi doctor: its options, and the order of its checks. */
 #include <argp.h>
 #include <err.h>
 
@@ -11,15 +11,15 @@ enum {
     OPTION_SETTINGS,
 };
 
-struct request {
+struct doctor_options {
     struct fabric_names names;
     bool json;
     bool lists_settings;
 };
 
-static error_t parse(int key, char *text, struct argp_state *state)
+static error_t parse_doctor_option(int key, char *text, struct argp_state *state)
 {
-    struct request *request = state->input;
+    struct doctor_options *request = state->input;
 
     if (key == ARGP_KEY_INIT)
         state->child_inputs[0] = &request->names;
@@ -32,22 +32,22 @@ static error_t parse(int key, char *text, struct argp_state *state)
     return 0;
 }
 
-static void examine(struct visit *visit, struct fabric_names names)
+static void run_checks(struct doctor *doctor, struct fabric_names names)
 {
-    check_machine(visit);
-    check_variables(visit);
-    check_file(visit, names);
-    check_folder(visit, names);
-    if (visit->config) {
-        check_key(visit);
-        check_lcores(visit);
-        check_ports(visit);
+    check_machine(doctor);
+    check_variables(doctor);
+    check_file(doctor, names);
+    check_folder(doctor, names);
+    if (doctor->config) {
+        check_key(doctor);
+        check_lcores(doctor);
+        check_ports(doctor);
         return;
     }
-    check_hugepages(visit, false, -1);
-    check_locked_memory(visit, 0);
+    check_hugepages(doctor, false, -1);
+    check_locked_memory(doctor, 0);
     if (!fabric_config_path(names))
-        check_launched_network(visit);
+        check_launched_network(doctor);
 }
 
 int command_doctor(int argc, char **argv)
@@ -60,7 +60,7 @@ int command_doctor(int argc, char **argv)
     };
     static const struct argp argp = {
         .options = options,
-        .parser = parse,
+        .parser = parse_doctor_option,
         .children = fabric_argp_children,
         .doc = "Check this host's CPUs, memory, rights, fabric file and ports, and give the fix "
                "for each thing that is wrong. It changes nothing and sends no traffic.\v"
@@ -68,20 +68,20 @@ int command_doctor(int argc, char **argv)
                "something would stop SoftHFI from working; advice does not count.\n\n"
                "Example:\n  shfi doctor --config /etc/shfi/fabric.ini --dir /run/shfi",
     };
-    struct request request = {0};
+    struct doctor_options request = {0};
 
     if (argp_parse(&argp, argc, argv, 0, NULL, &request))
         return EXIT_FAILURE;
-    struct visit visit = {.report.json = request.json};
+    struct doctor doctor = {.report.json = request.json};
 
     if (request.lists_settings) {
         list_settings(request.json);
     } else {
-        examine(&visit, request.names);
-        report_end(&visit.report);
+        run_checks(&doctor, request.names);
+        report_end(&doctor.report);
     }
-    config_free(visit.config);
+    config_free(doctor.config);
     if (fflush(stdout) || ferror(stdout))
         err(EXIT_FAILURE, "cannot write to standard output");
-    return visit.report.counts[PROBLEM] ? EXIT_FAILURE : EXIT_SUCCESS;
+    return doctor.report.counts[PROBLEM] ? EXIT_FAILURE : EXIT_SUCCESS;
 }

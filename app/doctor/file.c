@@ -13,7 +13,7 @@ static const char *route_word(enum route route)
                                            : "auto";
 }
 
-static void show_fabric(struct report *report, const struct config *config)
+static void show_fabric(struct doctor_report *report, const struct config *config)
 {
     const struct ports_plan *plan = &config->ports;
     const struct fault_rates *faults = &config->faults;
@@ -33,7 +33,7 @@ static void show_fabric(struct report *report, const struct config *config)
                 faults->duplicate, faults->reorder, faults->corrupt, (uintmax_t)config->fault_seed);
 }
 
-static void show_host(struct report *report, const struct config *config,
+static void show_host(struct doctor_report *report, const struct config *config,
                       const struct hub_config *host)
 {
     bool is_ours = host->id == config->id;
@@ -49,7 +49,7 @@ static void show_host(struct report *report, const struct config *config,
             has_via ? config_find_hub(config, host->via)->name : "");
 }
 
-static void show_port(struct report *report, const struct port_plan *port)
+static void show_port(struct doctor_report *report, const struct port_plan *port)
 {
     finding(report, FINE, "setting", "port %s%s%s%s%s",
             strcmp(port->device, SOCKET_DEVICE) == 0 ? "socket" : port->device,
@@ -58,22 +58,22 @@ static void show_port(struct report *report, const struct port_plan *port)
             port->gateway ? ", gateway " : "", port->gateway ? dotted(port->gateway, 0).text : "");
 }
 
-void check_file(struct visit *visit, struct fabric_names names)
+void check_file(struct doctor *doctor, struct fabric_names names)
 {
-    struct report *report = &visit->report;
+    struct doctor_report *report = &doctor->report;
     const char *path = fabric_config_path(names);
 
     if (!path) {
         finding(report, FINE, "file", "none, as one host or a job under mpirun or srun needs none");
         return;
     }
-    if (config_read(path, names.host, &visit->config)) {
+    if (config_read(path, names.host, &doctor->config)) {
         remedy(report,
                "correct the file or its name, and run this again to check the key and ports");
         finding(report, PROBLEM, "file", "%s", last_failure());
         return;
     }
-    const struct config *config = visit->config;
+    const struct config *config = doctor->config;
 
     finding(report, FINE, "file", "%s", path);
     show_fabric(report, config);
@@ -83,17 +83,17 @@ void check_file(struct visit *visit, struct fabric_names names)
         show_port(report, &config->ports.port[i]);
 }
 
-void check_key(struct visit *visit)
+void check_key(struct doctor *doctor)
 {
-    struct report *report = &visit->report;
-    const char *path = visit->config->key_path;
-    int error = config_read_key(visit->config);
+    struct doctor_report *report = &doctor->report;
+    const char *path = doctor->config->key_path;
+    int error = config_read_key(doctor->config);
 
     remedy(report, "every host needs the same secret there, which only the hub's user may read");
     if (!error)
         finding(report, FINE, "key", "%s is long enough, and is not public", path);
-    else if (visit->hub_runs && eaccess(path, R_OK))
+    else if (doctor->hub_runs && eaccess(path, R_OK))
         finding(report, FINE, "key", "%s is out of this user's reach; only the hub needs it", path);
     else
-        finding(report, hub_blocker(visit), "key", "%s", last_failure());
+        finding(report, hub_blocker(doctor), "key", "%s", last_failure());
 }

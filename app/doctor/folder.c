@@ -1,4 +1,4 @@
-/* The folder where this host's windows meet, and the hub in it. */
+/* The fabric's folder, where this host's windows find each other, and whether a hub runs there. */
 #include <errno.h>
 #include <grp.h>
 #include <libgen.h>
@@ -15,7 +15,7 @@ static bool lets_in(mode_t mode, mode_t write_and_search)
     return (mode & write_and_search) == write_and_search;
 }
 
-static void check_admission(struct report *report, const struct folder *folder)
+static void check_admission(struct doctor_report *report, const struct folder *folder)
 {
     const struct passwd *user = getpwuid(folder->status.st_uid);
     const struct group *group = getgrgid(folder->status.st_gid);
@@ -37,7 +37,7 @@ static void check_admission(struct report *report, const struct folder *folder)
     }
 }
 
-static void check_creation(struct report *report, const char *path)
+static void check_creation(struct doctor_report *report, const char *path)
 {
     char copy[PATH_MAX];
 
@@ -49,35 +49,38 @@ static void check_creation(struct report *report, const char *path)
         finding(report, FINE, "folder", "%s will be made on first use, for this user alone", path);
 }
 
-/* Knocks, and says nothing. Testing its lock instead could turn away a hub that is starting. */
-static void check_hub(struct visit *visit, const struct folder *folder)
+/*
+ * Finds out whether a hub runs by connecting to its socket, and sends nothing. Testing the hub's
+ * lock instead could make a hub that is starting fail to take it.
+ */
+static void check_hub(struct doctor *doctor, const struct folder *folder)
 {
-    struct report *report = &visit->report;
-    int dialed = folder->descriptor < 0 ? -ENOENT : folder_connect(folder, FOLDER_HUB);
+    struct doctor_report *report = &doctor->report;
+    int connection = folder->descriptor < 0 ? -ENOENT : folder_connect(folder, FOLDER_HUB);
 
-    visit->hub_runs = dialed >= 0 || dialed == -EAGAIN;
-    if (visit->hub_runs)
+    doctor->hub_runs = connection >= 0 || connection == -EAGAIN;
+    if (doctor->hub_runs)
         finding(report, FINE, "hub", "one runs here, for ISR %u", folder->isr);
-    else if (dialed == -EACCES)
+    else if (connection == -EACCES)
         finding(report, FINE, "hub", "this user may not ask whether one runs here");
     else
         finding(report, FINE, "hub",
                 "none runs here; the first program that needs one will run it");
-    close_private(&dialed);
+    close_private(&connection);
 }
 
-void check_folder(struct visit *visit, struct fabric_names names)
+void check_folder(struct doctor *doctor, struct fabric_names names)
 {
-    struct report *report = &visit->report;
+    struct doctor_report *report = &doctor->report;
 
-    unsigned isr = visit->config ? config_isr(visit->config) : 0;
+    unsigned isr = doctor->config ? config_isr(doctor->config) : 0;
     char path[PATH_MAX];
     struct folder folder;
     struct stat status;
 
     folder_path(names.dir, path);
 
-    /* folder_open() would make a missing folder, so then it gets another, to check the name in. */
+    /* folder_open() would create a missing folder, so it is then given "/", to check the name. */
     bool missing = lstat(path, &status) && errno == ENOENT;
 
     if (folder_open(&folder, missing ? "/" : names.dir, names.fabric, isr)) {
@@ -91,8 +94,8 @@ void check_folder(struct visit *visit, struct fabric_names names)
     } else {
         check_admission(report, &folder);
     }
-    if (visit->config)
-        check_hub(visit, &folder);
+    if (doctor->config)
+        check_hub(doctor, &folder);
     else if (!fabric_config_path(names))
         finding(report, FINE, "hub", "none is looked for without a fabric file");
     folder_close(&folder);

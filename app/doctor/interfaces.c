@@ -7,17 +7,17 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-/* Not from /sys, which may belong to another network namespace. */
+/* The MTU comes from an ioctl, since /sys may belong to another network namespace. */
 static unsigned mtu_of(const char *name)
 {
-    int asker = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    int probe = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     struct ifreq request = {0};
 
-    if (asker < 0)
+    if (probe < 0)
         return 0;
     snprintf(request.ifr_name, sizeof request.ifr_name, "%s", name);
-    ioctl(asker, SIOCGIFMTU, &request);
-    close(asker);
+    ioctl(probe, SIOCGIFMTU, &request);
+    close(probe);
     return request.ifr_mtu;
 }
 
@@ -57,7 +57,7 @@ bool interface_named(const char *name, struct interface *interface)
     return false;
 }
 
-/* A loopback has its whole subnet. */
+/* A loopback interface owns every address in its subnet. */
 bool interface_with(uint32_t address, struct interface *interface)
 {
     for (const struct ifaddrs *cursor = NULL; interface_next(&cursor, interface);) {

@@ -15,10 +15,15 @@ struct interface {
     uint32_t mask;
 };
 
-/* Goes through each interface, and again for each IPv4 address, from a cursor that is NULL. */
 struct ifaddrs;
+
+/*
+ * Iterates over the interfaces: each appears once by itself, and once for each of its IPv4
+ * addresses. *cursor starts as NULL. Returns false at the end.
+ */
 bool interface_next(const struct ifaddrs **cursor, struct interface *interface);
 
+/* These find an interface by its name, or by an address that it owns. False if there is none. */
 bool interface_named(const char *name, struct interface *interface);
 bool interface_with(uint32_t address, struct interface *interface);
 
@@ -26,5 +31,5 @@ struct dotted {
     char text[INET_ADDRSTRLEN + 3];
 };
 
-/* With its prefix length, unless the mask is 0. */
+/* Formats an address, with its prefix length unless the mask is 0. */
 struct dotted dotted(uint32_t address, uint32_t mask);

@@ -14,13 +14,13 @@
 #include "system.h"
 
 enum {
-    FEWEST_DESCRIPTORS = 32,
+    MIN_DESCRIPTORS = 32,
     RANK_DESCRIPTORS = 24, /* with the standard streams and the launcher's */
     RANK_AND_HUB_DESCRIPTORS = 60,
     AMPLE_DESCRIPTORS = 2 * WINDOWS_PER_ISR, /* a socket for each peer, and the program's own */
     AMPLE_HUGE_MIB = 512,
     AMPLE_MEMORY_MIB = 64,
-    FEWEST_DMA_MIB = 16, /* the smallest hub's buffers, and the EAL */
+    MIN_DMA_MIB = 16, /* the smallest hub's buffers, and the EAL */
 };
 
 static cpu_set_t allowed_cpus(void)
@@ -32,7 +32,7 @@ static cpu_set_t allowed_cpus(void)
     return cpus;
 }
 
-static void check_cpu(struct report *report)
+static void check_cpu(struct doctor_report *report)
 {
     static const enum rte_cpu_flag_t needed[] = {RTE_COMPILE_TIME_CPUFLAGS};
     cpu_set_t cpus = allowed_cpus();
@@ -59,20 +59,22 @@ static void check_cpu(struct report *report)
             plural(count));
 }
 
-/* A sixteenth of the limit is for calls that are under way. */
+/* A sixteenth of the limit is kept for connect requests that are in progress. */
 static uintmax_t descriptors_for_peers(rlim_t limit, unsigned fixed)
 {
     return RTE_MAX(limit - limit / 16, (rlim_t)fixed) - fixed;
 }
 
-/* A launched job's hub is in each rank's own process, which so has both ends of a remote peer's
- * socket. */
-static void check_descriptors(struct report *report)
+/*
+ * Under a launcher, each rank has an embedded hub. Its process so holds both ends of the socket for
+ * each remote peer.
+ */
+static void check_descriptors(struct doctor_report *report)
 {
     struct rlimit limit = {0};
 
     getrlimit(RLIMIT_NOFILE, &limit);
-    enum level level = limit.rlim_cur < FEWEST_DESCRIPTORS  ? PROBLEM
+    enum level level = limit.rlim_cur < MIN_DESCRIPTORS     ? PROBLEM
                        : limit.rlim_cur < AMPLE_DESCRIPTORS ? ADVICE
                                                             : FINE;
 
@@ -85,7 +87,7 @@ static void check_descriptors(struct report *report)
         descriptors_for_peers(limit.rlim_cur, RANK_AND_HUB_DESCRIPTORS) / 2);
 }
 
-static void check_memory_limit(struct report *report)
+static void check_memory_limit(struct doctor_report *report)
 {
     const struct cgroup_room room = cgroup_memory_room();
 
@@ -98,9 +100,9 @@ static void check_memory_limit(struct report *report)
                 room.free / MIB);
 }
 
-void check_machine(struct visit *visit)
+void check_machine(struct doctor *doctor)
 {
-    struct report *report = &visit->report;
+    struct doctor_report *report = &doctor->report;
     int nodes = numa_available() < 0 ? 1 : numa_num_configured_nodes();
 
     check_cpu(report);
@@ -142,9 +144,9 @@ static uint64_t free_huge_mib(const char *sizes, int node, bool *capped)
 }
 
 /* DPDK takes pages of any size, but our own tables take only those of 2 MiB. */
-void check_hugepages(struct visit *visit, bool needed, int node)
+void check_hugepages(struct doctor *doctor, bool needed, int node)
 {
-    struct report *report = &visit->report;
+    struct doctor_report *report = &doctor->report;
     bool capped = false;
     uint64_t mib = free_huge_mib(needed ? "*" : "2048", node, &capped);
     const char *within = capped ? " within a cgroup's limit" : "";
@@ -158,7 +160,7 @@ void check_hugepages(struct visit *visit, bool needed, int node)
         remedy(report, "sudo hugeadm --pool-pages-min 2MB:+%d   (from Debian's libhugetlbfs-bin)",
                AMPLE_HUGE_MIB / 2);
     if (needed)
-        finding(report, mib ? FINE : hub_blocker(visit), "hugepages",
+        finding(report, mib ? FINE : hub_blocker(doctor), "hugepages",
                 "%" PRIu64 " MiB free%s%s; a PCI port needs them", mib, where, within);
     else
         finding(report, mib ? FINE : ADVICE, "hugepages",
@@ -167,9 +169,9 @@ void check_hugepages(struct visit *visit, bool needed, int node)
 }
 
 /* UINT64_MAX stands for a need that is large and unknown. */
-void check_locked_memory(struct visit *visit, uint64_t needed_bytes)
+void check_locked_memory(struct doctor *doctor, uint64_t needed_bytes)
 {
-    struct report *report = &visit->report;
+    struct doctor_report *report = &doctor->report;
     struct rlimit limit = {0};
 
     getrlimit(RLIMIT_MEMLOCK, &limit);
@@ -180,18 +182,18 @@ void check_locked_memory(struct visit *visit, uint64_t needed_bytes)
     if (limit.rlim_cur == RLIM_INFINITY || is_real_root())
         finding(report, FINE, "memlock", "no limit applies");
     else if (needed_bytes == UINT64_MAX)
-        finding(report, limit.rlim_cur < FEWEST_DMA_MIB * MIB ? hub_blocker(visit) : ADVICE,
+        finding(report, limit.rlim_cur < MIN_DMA_MIB * MIB ? hub_blocker(doctor) : ADVICE,
                 "memlock", "the limit is %ju KiB, and a PCI port locks all of DPDK's memory", kib);
     else
-        finding(report, limit.rlim_cur < needed_bytes ? hub_blocker(visit) : FINE, "memlock",
+        finding(report, limit.rlim_cur < needed_bytes ? hub_blocker(doctor) : FINE, "memlock",
                 "the limit is %ju KiB, and the ports lock %" PRIu64 " KiB", kib,
                 needed_bytes / 1024);
 }
 
-/* A hub may pin itself outside the affinity that it inherits, so only the kernel can tell. */
-void check_lcores(struct visit *visit)
+/* A hub may pin itself outside the affinity that it inherits, so this tries pinning to each. */
+void check_lcores(struct doctor *doctor)
 {
-    const struct config *config = visit->config;
+    const struct config *config = doctor->config;
     cpu_set_t before = allowed_cpus();
 
     for (unsigned i = 0; i < config->ports.users && config->cpus[i] >= 0; i++) {
@@ -201,17 +203,17 @@ void check_lcores(struct visit *visit)
         CPU_SET(config->cpus[i], &one);
         bool usable = sched_setaffinity(0, sizeof one, &one) == 0;
 
-        remedy(&visit->report, "list in lcores only CPUs that lscpu shows and the cpuset allows");
-        finding(&visit->report, usable ? FINE : hub_blocker(visit), "lcores", "CPU %d %s be used",
+        remedy(&doctor->report, "list in lcores only CPUs that lscpu shows and the cpuset allows");
+        finding(&doctor->report, usable ? FINE : hub_blocker(doctor), "lcores", "CPU %d %s be used",
                 config->cpus[i], usable ? "can" : "cannot");
     }
     sched_setaffinity(0, sizeof before, &before);
 }
 
-void check_node(struct visit *visit, const char *device, int node)
+void check_node(struct doctor *doctor, const char *device, int node)
 {
-    const struct config *config = visit->config;
-    struct report *report = &visit->report;
+    const struct config *config = doctor->config;
+    struct doctor_report *report = &doctor->report;
 
     if (node < 0 || numa_available() < 0)
         return;

@@ -8,7 +8,7 @@
 #include "net/socket/addresses.h"
 #include "system.h"
 
-void check_udp_buffers(struct visit *visit)
+void check_udp_buffers(struct doctor *doctor)
 {
     static const char *const limits[] = {"rmem_max", "wmem_max"};
 
@@ -18,17 +18,17 @@ void check_udp_buffers(struct visit *visit)
 
         if (bytes < 0) /* older kernels show these only in the first network namespace */
             continue;
-        remedy(&visit->report, "sudo sysctl -w net.core.%s=%d", limits[i], SOCKET_BUFFER_BYTES);
-        finding(&visit->report, small ? ADVICE : FINE, "udp", "net.core.%s is %ld%s", limits[i],
+        remedy(&doctor->report, "sudo sysctl -w net.core.%s=%d", limits[i], SOCKET_BUFFER_BYTES);
+        finding(&doctor->report, small ? ADVICE : FINE, "udp", "net.core.%s is %ld%s", limits[i],
                 bytes, small ? ", so bursts between hosts may be dropped and sent again" : "");
     }
 }
 
-void check_launched_network(struct visit *visit)
+void check_launched_network(struct doctor *doctor)
 {
-    struct report *report = &visit->report;
-    struct host_addresses offer;
-    int error = host_addresses_read(&offer);
+    struct doctor_report *report = &doctor->report;
+    struct host_addresses local;
+    int error = host_addresses_read(&local);
 
     if (error == -ENETDOWN) {
         remedy(report, "bring up an interface with an IPv4 address, if jobs are to span hosts");
@@ -37,12 +37,12 @@ void check_launched_network(struct visit *visit)
         remedy(report, "correct it or unset it; `ip -4 address show up` lists the interfaces");
         finding(report, PROBLEM, "launch", "%s", last_failure());
     } else {
-        for (const struct host_address *one = offer.addresses; one < offer.addresses + offer.count;
+        for (const struct host_address *one = local.addresses; one < local.addresses + local.count;
              one++)
             finding(report, FINE, "launch", "a job across hosts would offer %s, on %s with MTU %u",
                     dotted(one->address, one->mask).text, one->interface, one->mtu);
         finding(report, FINE, "launch", "it would use MTU %u, or another host's if that is less",
-                offer.mtu);
+                local.mtu);
     }
-    check_udp_buffers(visit);
+    check_udp_buffers(doctor);
 }

@@ -12,16 +12,16 @@ enum {
     CLASS_NETWORK = 0x02
 };
 
-struct name {
+struct sysfs_name {
     char text[NAME_MAX + 1];
 };
 
-/* The last part of where one of the device's links leads, or "". */
-static struct name linked(const char *address, const char *link)
+/* Returns the base name of the target of one of the device's sysfs links, or "". */
+static struct sysfs_name link_target(const char *address, const char *link)
 {
     char path[PATH_MAX];
     char target[PATH_MAX] = "";
-    struct name name = {""};
+    struct sysfs_name name = {""};
 
     snprintf(path, sizeof path, DEVICES "%s/%s", address, link);
     if (readlink(path, target, sizeof target - 1) > 0)
@@ -29,9 +29,9 @@ static struct name linked(const char *address, const char *link)
     return name;
 }
 
-static void check_vfio_rights(struct visit *visit, const char *address)
+static void check_vfio_rights(struct doctor *doctor, const char *address)
 {
-    struct name group = linked(address, "iommu_group");
+    struct sysfs_name group = link_target(address, "iommu_group");
     char path[PATH_MAX];
 
     snprintf(path, sizeof path, "/dev/vfio/noiommu-%s", group.text);
@@ -41,16 +41,16 @@ static void check_vfio_rights(struct visit *visit, const char *address)
         return;
     int error = errno;
 
-    remedy(&visit->report, "run `shfi hub` as root, or give this user %s", path);
-    finding(&visit->report, hub_blocker(visit), "rights", "%s needs %s: %s", address, path,
+    remedy(&doctor->report, "run `shfi hub` as root, or give this user %s", path);
+    finding(&doctor->report, hub_blocker(doctor), "rights", "%s needs %s: %s", address, path,
             strerror(error));
 }
 
-int check_pci(struct visit *visit, const char *address)
+int check_pci(struct doctor *doctor, const char *address)
 {
-    struct report *report = &visit->report;
+    struct doctor_report *report = &doctor->report;
     long class = read_number(DEVICES "%s/class", address);
-    struct name driver = linked(address, "driver");
+    struct sysfs_name driver = link_target(address, "driver");
     bool vfio = strcmp(driver.text, "vfio-pci") == 0;
     bool uio = strstr(driver.text, "uio");
     bool shared = strncmp(driver.text, "mlx", 3) == 0; /* DPDK works through the kernel's driver */
@@ -68,10 +68,10 @@ int check_pci(struct visit *visit, const char *address)
     finding(report, vfio || uio || shared ? FINE : PROBLEM, "port", "%s is bound to %s", address,
             *driver.text ? driver.text : "no driver");
     if (vfio) {
-        check_vfio_rights(visit, address);
+        check_vfio_rights(doctor, address);
     } else if (uio && !is_real_root()) {
         remedy(report, "run `shfi hub` as root, or bind it to vfio-pci");
-        finding(report, hub_blocker(visit), "rights", "%s needs root", driver.text);
+        finding(report, hub_blocker(doctor), "rights", "%s needs root", driver.text);
     }
     return read_number(DEVICES "%s/numa_node", address);
 }

@@ -1,4 +1,4 @@
-/* This host's ports, against what the kernel has. */
+/* Checks this host's ports in the fabric file against the kernel's interfaces and devices. */
 #include <errno.h>
 #include <rte_kvargs.h>
 #include <unistd.h>
@@ -17,7 +17,7 @@ enum {
 };
 
 /* What the ports ask of the host, all together. */
-struct needs {
+struct port_needs {
     uint64_t locked_bytes;
     bool udp_buffers;
     bool hugepages;
@@ -29,10 +29,10 @@ static bool driven_by(const struct port_plan *port, const char *driver)
     return device_is(port->device, driver);
 }
 
-static void check_interface(struct visit *visit, const struct interface *interface)
+static void check_interface(struct doctor *doctor, const struct interface *interface)
 {
-    const struct ports_plan *plan = &visit->config->ports;
-    struct report *report = &visit->report;
+    const struct ports_plan *plan = &doctor->config->ports;
+    struct doctor_report *report = &doctor->report;
     const char *name = interface->name;
 
     if (!interface->is_up) {
@@ -48,13 +48,13 @@ static void check_interface(struct visit *visit, const struct interface *interfa
            name, plan->mtu, interface->mtu);
     finding(report, interface->mtu < plan->mtu ? PROBLEM : FINE, "mtu",
             "%s has MTU %u, and the fabric %u", name, interface->mtu, plan->mtu);
-    check_node(visit, name, read_number("/sys/class/net/%s/device/numa_node", name));
+    check_node(doctor, name, read_number("/sys/class/net/%s/device/numa_node", name));
 }
 
-static void check_socket(struct visit *visit, const struct port_plan *port)
+static void check_socket(struct doctor *doctor, const struct port_plan *port)
 {
-    struct report *report = &visit->report;
-    uint16_t udp_port = visit->config->ports.udp_port;
+    struct doctor_report *report = &doctor->report;
+    uint16_t udp_port = doctor->config->ports.udp_port;
     struct dotted address = dotted(port->address, 0);
     struct interface interface;
 
@@ -65,8 +65,8 @@ static void check_socket(struct visit *visit, const struct port_plan *port)
         return;
     }
     finding(report, FINE, "address", "%s belongs to %s", address.text, interface.name);
-    check_interface(visit, &interface);
-    if (visit->hub_runs)
+    check_interface(doctor, &interface);
+    if (doctor->hub_runs)
         return;
     int bound = udp_socket_bind(port->address, &udp_port);
 
@@ -76,10 +76,13 @@ static void check_socket(struct visit *visit, const struct port_plan *port)
     close_private(&bound);
 }
 
-/* The hub answers ARP for a bare port, and the kernel would answer and refuse datagrams too. */
-static void check_bare_address(struct visit *visit, const struct port_plan *port)
+/*
+ * On a DPDK port, the hub answers ARP itself. If the kernel had the same address, it would answer
+ * too, and would refuse the hub's datagrams.
+ */
+static void check_dpdk_port_address(struct doctor *doctor, const struct port_plan *port)
 {
-    struct report *report = &visit->report;
+    struct doctor_report *report = &doctor->report;
     struct dotted address = dotted(port->address, 0);
     struct interface owner;
 
@@ -91,33 +94,33 @@ static void check_bare_address(struct visit *visit, const struct port_plan *port
         finding(report, FINE, "address", "%s is not the kernel's", address.text);
 }
 
-static void check_packet_rights(struct visit *visit)
+static void check_packet_rights(struct doctor *doctor)
 {
-    int probe = socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0); /* with no protocol it is deaf */
+    int probe = socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0); /* protocol 0 receives nothing */
 
     if (probe >= 0) {
         close(probe);
-        finding(&visit->report, FINE, "rights", "af_packet has CAP_NET_RAW");
+        finding(&doctor->report, FINE, "rights", "af_packet has CAP_NET_RAW");
         return;
     }
     int error = errno;
 
-    remedy(&visit->report, "run `shfi hub` as root or from its systemd unit, or use 'transport = "
-                           "udp' with sockets, which need no rights");
-    finding(&visit->report, hub_blocker(visit), "rights", "af_packet needs CAP_NET_RAW: %s",
+    remedy(&doctor->report, "run `shfi hub` as root or from its systemd unit, or use 'transport = "
+                            "udp' with sockets, which need no rights");
+    finding(&doctor->report, hub_blocker(doctor), "rights", "af_packet needs CAP_NET_RAW: %s",
             strerror(error));
 }
 
-static void check_xdp(struct visit *visit, const struct interface *interface)
+static void check_xdp(struct doctor *doctor, const struct interface *interface)
 {
-    struct report *report = &visit->report;
-    unsigned mtu = RTE_MAX(interface->mtu, visit->config->ports.mtu);
+    struct doctor_report *report = &doctor->report;
+    unsigned mtu = RTE_MAX(interface->mtu, doctor->config->ports.mtu);
 
     remedy(report, "run `shfi hub` as root outside any user namespace, or use net_af_packet");
     if (is_real_root())
         finding(report, FINE, "rights", "af_xdp has real root");
     else
-        finding(report, hub_blocker(visit), "rights", "af_xdp needs real root");
+        finding(report, hub_blocker(doctor), "rights", "af_xdp needs real root");
     remedy(report, "lower the MTU of both %s and the fabric, or use net_af_packet",
            interface->name);
     if (mtu > XDP_LARGEST_MTU)
@@ -125,7 +128,10 @@ static void check_xdp(struct visit *visit, const struct interface *interface)
                 XDP_LARGEST_MTU, mtu);
 }
 
-/* A ring each way, of DPDK's default size or, for jumbo frames, the one that port/setup.c gives. */
+/*
+ * The memory that af_packet locks: a ring in each direction, of DPDK's default size or, for jumbo
+ * frames, the size that net/port/setup.c gives.
+ */
 static uint64_t packet_ring_bytes(const struct rte_kvargs *arguments, unsigned mtu)
 {
     bool jumbo = mtu > RTE_ETHER_MTU && !rte_kvargs_get(arguments, "framesz");
@@ -138,10 +144,11 @@ static uint64_t packet_ring_bytes(const struct rte_kvargs *arguments, unsigned m
     return 2 * size * count;
 }
 
-/* af_packet or af_xdp. */
-static void check_borrowed(struct visit *visit, const struct port_plan *port, struct needs *needs)
+/* Checks an af_packet or af_xdp port, which works through one of the kernel's interfaces. */
+static void check_kernel_backed_port(struct doctor *doctor, const struct port_plan *port,
+                                     struct port_needs *needs)
 {
-    struct report *report = &visit->report;
+    struct doctor_report *report = &doctor->report;
     const char *comma = strchr(port->device, ',');
     struct rte_kvargs *arguments = comma ? rte_kvargs_parse(comma + 1, NULL) : NULL;
     const char *name = rte_kvargs_get(arguments, "iface");
@@ -151,41 +158,42 @@ static void check_borrowed(struct visit *visit, const struct port_plan *port, st
         remedy(report, "end the port with ',iface=NAME', for a name that `ip link` lists");
         finding(report, PROBLEM, "port", "%s names no interface of this host", port->device);
     } else if (driven_by(port, "net_af_xdp")) {
-        check_interface(visit, &interface);
-        check_xdp(visit, &interface);
+        check_interface(doctor, &interface);
+        check_xdp(doctor, &interface);
     } else {
-        check_interface(visit, &interface);
-        check_packet_rights(visit);
-        needs->locked_bytes += packet_ring_bytes(arguments, visit->config->ports.mtu);
+        check_interface(doctor, &interface);
+        check_packet_rights(doctor);
+        needs->locked_bytes += packet_ring_bytes(arguments, doctor->config->ports.mtu);
     }
     rte_kvargs_free(arguments);
 }
 
-static void check_nic(struct visit *visit, const struct port_plan *port, struct needs *needs)
+static void check_nic(struct doctor *doctor, const struct port_plan *port, struct port_needs *needs)
 {
     char address[32];
 
     snprintf(address, sizeof address, "%.*s", (int)strcspn(port->device, ","), port->device);
-    int node = check_pci(visit, address);
+    int node = check_pci(doctor, address);
 
-    check_node(visit, address, node);
+    check_node(doctor, address, node);
     needs->node = needs->hugepages ? needs->node : node;
     needs->hugepages = true;
 }
 
-static void check_port(struct visit *visit, const struct port_plan *port, struct needs *needs)
+static void check_port(struct doctor *doctor, const struct port_plan *port,
+                       struct port_needs *needs)
 {
-    struct report *report = &visit->report;
+    struct doctor_report *report = &doctor->report;
 
     if (driven_by(port, SOCKET_DEVICE)) {
         needs->udp_buffers = true;
-        check_socket(visit, port);
+        check_socket(doctor, port);
         return;
     }
     if (!device_is_virtual(port->device)) {
-        check_nic(visit, port, needs);
+        check_nic(doctor, port, needs);
     } else if (driven_by(port, "net_af_packet") || driven_by(port, "net_af_xdp")) {
-        check_borrowed(visit, port, needs);
+        check_kernel_backed_port(doctor, port, needs);
     } else if (driven_by(port, "net_memif")) {
         remedy(report, "keep memif for benchmarks, and use af_packet or a socket otherwise");
         finding(report, ADVICE, "port", "memif can crash a process when its far end dies");
@@ -193,19 +201,19 @@ static void check_port(struct visit *visit, const struct port_plan *port, struct
         remedy(report, "start `shfi hub`, which says whether DPDK accepts it");
         finding(report, ADVICE, "port", "%s cannot be checked without starting it", port->device);
     }
-    if (visit->config->ports.udp_port)
-        check_bare_address(visit, port);
+    if (doctor->config->ports.udp_port)
+        check_dpdk_port_address(doctor, port);
 }
 
-void check_ports(struct visit *visit)
+void check_ports(struct doctor *doctor)
 {
-    const struct ports_plan *plan = &visit->config->ports;
-    struct needs needs = {.node = -1};
+    const struct ports_plan *plan = &doctor->config->ports;
+    struct port_needs needs = {.node = -1};
 
     for (unsigned i = 0; i < plan->count; i++)
-        check_port(visit, &plan->port[i], &needs);
+        check_port(doctor, &plan->port[i], &needs);
     if (needs.udp_buffers)
-        check_udp_buffers(visit);
-    check_hugepages(visit, needs.hugepages, needs.node);
-    check_locked_memory(visit, needs.hugepages ? UINT64_MAX : needs.locked_bytes);
+        check_udp_buffers(doctor);
+    check_hugepages(doctor, needs.hugepages, needs.node);
+    check_locked_memory(doctor, needs.hugepages ? UINT64_MAX : needs.locked_bytes);
 }

@@ -21,7 +21,7 @@ void report_print_json(json_t *object)
     json_decref(object);
 }
 
-void remedy(struct report *report, const char *format, ...)
+void remedy(struct doctor_report *report, const char *format, ...)
 {
     va_list arguments;
 
@@ -30,7 +30,8 @@ void remedy(struct report *report, const char *format, ...)
     va_end(arguments);
 }
 
-void finding(struct report *report, enum level level, const char *topic, const char *format, ...)
+void finding(struct doctor_report *report, enum level level, const char *topic, const char *format,
+             ...)
 {
     char text[1024];
     va_list arguments;
@@ -51,7 +52,7 @@ void finding(struct report *report, enum level level, const char *topic, const c
     report->fix[0] = '\0';
 }
 
-void report_end(const struct report *report)
+void report_end(const struct doctor_report *report)
 {
     unsigned problems = report->counts[PROBLEM];
 

@@ -10,19 +10,22 @@ enum level {
     LEVELS,
 };
 
-struct report {
+struct doctor_report {
     bool json;
     unsigned counts[LEVELS];
     char fix[512];
 };
 
 /* Sets the fix for the next finding. It is shown only if that one is not FINE. */
-void remedy(struct report *report, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void remedy(struct doctor_report *report, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
 
-void finding(struct report *report, enum level level, const char *topic, const char *format, ...)
-    __attribute__((format(printf, 4, 5)));
+/* Prints and counts one finding. */
+void finding(struct doctor_report *report, enum level level, const char *topic, const char *format,
+             ...) __attribute__((format(printf, 4, 5)));
 
-void report_end(const struct report *report);
+/* Prints the summary line, unless the output is JSON. */
+void report_end(const struct doctor_report *report);
 
 /* A JSON string. If the text is not UTF-8, its bytes above 127 are overwritten with '?'. */
 json_t *json_text(char *text);

@@ -8,9 +8,9 @@
 #include "core/base/settings.h"
 #include "doctor.h"
 
-void check_variables(struct visit *visit)
+void check_variables(struct doctor *doctor)
 {
-    struct report *report = &visit->report;
+    struct doctor_report *report = &doctor->report;
 
     for (char **entry = environ; *entry; entry++) {
         const int error = setting_check_entry(*entry);

@@ -1,4 +1,4 @@
-/* shfi capture */
+/* shfi capture: fetches frames from a running hub's capture queue, and writes them as pcapng. */
 #include <err.h>
 #include <errno.h>
 
@@ -14,27 +14,27 @@ enum {
     OPTION_PEER = 256,
     OPTION_HUB,
     READ_WAIT_MS = 200, /* and so how soon an interrupt is seen */
-    MOST_FABRIC_OPTIONS = 16,
+    MAX_FABRIC_OPTIONS = 16,
 };
 
-struct capture {
+struct capture_client {
     struct fabric_names names;
     const char *path;
     const char *peer;
     unsigned hub;
-    uint64_t most;
+    uint64_t max_frames;
 
     struct mailbox mailbox;
     FILE *file;
     uint64_t frames;
     uint64_t dropped;
-    size_t held; /* of a frame whose rest is in the next box */
+    size_t held; /* bytes in `stream`, of a frame whose rest is in the next reply */
     uint8_t stream[sizeof(struct captured_frame) + CAPTURE_MOST_BYTES + COMMAND_BOX_BYTES];
 };
 
-static error_t parse(int key, char *text, struct argp_state *state)
+static error_t parse_capture_option(int key, char *text, struct argp_state *state)
 {
-    struct capture *capture = state->input;
+    struct capture_client *capture = state->input;
 
     if (key == ARGP_KEY_INIT)
         state->child_inputs[0] = &capture->names;
@@ -43,7 +43,7 @@ static error_t parse(int key, char *text, struct argp_state *state)
     else if (key == OPTION_HUB)
         capture->hub = whole_option(state, "--hub", text, 0, WINDOWS_PER_ISR - 1);
     else if (key == 'c')
-        capture->most = whole_option(state, "--count", text, 1, INT64_MAX);
+        capture->max_frames = whole_option(state, "--count", text, 1, INT64_MAX);
     else if (key == ARGP_KEY_ARG && !capture->path)
         capture->path = text;
     else if (key == ARGP_KEY_NO_ARGS)
@@ -53,7 +53,7 @@ static error_t parse(int key, char *text, struct argp_state *state)
     return 0;
 }
 
-static int reach_hub(struct capture *capture)
+static int open_hub_mailbox(struct capture_client *capture)
 {
     struct survey survey;
     int index = 0;
@@ -67,11 +67,11 @@ static int reach_hub(struct capture *capture)
         if (error == -ENOENT)
             fail(ENOENT, "the hubs here go from 0 to %u", i);
     }
-    free(survey.places);
+    free(survey.entries);
     return error;
 }
 
-static int begin_file(struct capture *capture)
+static int begin_file(struct capture_client *capture)
 {
     struct command command = {.opcode = HUB_QUERY_PORT};
     struct port_report port;
@@ -87,14 +87,14 @@ static int begin_file(struct capture *capture)
     return error == -ERANGE ? 0 : error;
 }
 
-static int write_frames(struct capture *capture, const struct command_data *data)
+static int write_frames(struct capture_client *capture, const struct command_data *data)
 {
     struct captured_frame head;
     size_t at = 0;
 
     memcpy(capture->stream + capture->held, data->box, data->bytes);
     capture->held += data->bytes;
-    while (capture->frames < capture->most && capture->held - at >= sizeof head) {
+    while (capture->frames < capture->max_frames && capture->held - at >= sizeof head) {
         memcpy(&head, capture->stream + at, sizeof head);
         size_t bytes = sizeof head + RTE_ALIGN_CEIL((size_t)head.kept, sizeof(uint64_t));
 
@@ -113,14 +113,17 @@ static int write_frames(struct capture *capture, const struct command_data *data
     return 0;
 }
 
-/* After an interrupt it takes what is queued, but does not chase a hub that keeps adding more. */
-static int record(struct capture *capture, uint32_t queue)
+/*
+ * Fetches and writes frames. After an interrupt it drains what is queued, but for a second at most,
+ * in case the hub keeps adding more.
+ */
+static int fetch_frames(struct capture_client *capture, uint32_t queue)
 {
     struct command command = {.opcode = HUB_QUERY_CAPTURE, .in_modifier = queue};
     uint64_t stop_at = NEVER;
     int error = 0;
 
-    while (!error && capture->frames < capture->most && now_ns() < stop_at) {
+    while (!error && capture->frames < capture->max_frames && now_ns() < stop_at) {
         if (interrupted && stop_at == NEVER)
             stop_at = now_ns() + SECOND;
         command.in.value = stop_at == NEVER ? READ_WAIT_MS : 0;
@@ -135,17 +138,17 @@ static int record(struct capture *capture, uint32_t queue)
     return error;
 }
 
-static int run(struct capture *capture)
+static int run_capture(struct capture_client *capture)
 {
     struct command open = {.opcode = HUB_SW2HW_CAPTURE};
 
     if (capture->peer)
         name_host(&open, capture->peer);
-    if (reach_hub(capture) || mailbox_call(&capture->mailbox, &open) || begin_file(capture))
+    if (open_hub_mailbox(capture) || mailbox_call(&capture->mailbox, &open) || begin_file(capture))
         errx(EXIT_FAILURE, "%s", last_failure());
     catch_interrupts();
     warnx("capturing to %s", capture->path);
-    int error = record(capture, open.out.value);
+    int error = fetch_frames(capture, open.out.value);
 
     if (error)
         warnx("%s", last_failure());
@@ -165,12 +168,12 @@ int command_capture(int argc, char **argv)
         {"hub", OPTION_HUB, "N", 0, "Where several run, which: from 0, as shfi stat lists them", 0},
         {0},
     };
-    struct argp_option fabric_options[MOST_FABRIC_OPTIONS] = {{0}};
+    struct argp_option fabric_options[MAX_FABRIC_OPTIONS] = {{0}};
     const struct argp fabric = {.options = fabric_options, .parser = fabric_argp.parser};
     const struct argp_child children[] = {{.argp = &fabric}, {0}};
     const struct argp argp = {
         .options = options,
-        .parser = parse,
+        .parser = parse_capture_option,
         .args_doc = "FILE",
         .children = children,
         .doc =
@@ -178,12 +181,12 @@ int command_capture(int argc, char **argv)
             "hub never waits for it: what cannot be written in time is dropped and counted.\v"
             "Examples:\n  shfi capture beta.pcapng --host beta\n  shfi capture - | shfi decode -",
     };
-    struct capture capture = {.most = UINT64_MAX};
+    struct capture_client capture = {.max_frames = UINT64_MAX};
 
     /* Here --host names the far end, so our own name can only come from SHFI_HOST. */
     for (int from = 0, to = 0; fabric_argp.options[from].name; from++) {
         if (strcmp(fabric_argp.options[from].name, "host") != 0)
             fabric_options[to++] = fabric_argp.options[from];
     }
-    return argp_parse(&argp, argc, argv, 0, NULL, &capture) ? EXIT_FAILURE : run(&capture);
+    return argp_parse(&argp, argc, argv, 0, NULL, &capture) ? EXIT_FAILURE : run_capture(&capture);
 }

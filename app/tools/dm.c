@@ -1,4 +1,4 @@
-/* shfi dm */
+/* shfi dm: a client of InfiniBand Device Management, in which a slot holds one I/O controller. */
 #include <arpa/inet.h>
 #include <err.h>
 #include <netdb.h>
@@ -10,7 +10,7 @@
 #include "survey.h"
 #include "verbs/device/device.h"
 
-struct query {
+struct dm_query {
     const char *host;
     bool json;
     unsigned slot; /* to test, or 0 */
@@ -19,9 +19,9 @@ struct query {
     uint8_t mad[MAD_BYTES];
 };
 
-static error_t parse(int key, char *text, struct argp_state *state)
+static error_t parse_dm_option(int key, char *text, struct argp_state *state)
 {
-    struct query *query = state->input;
+    struct dm_query *query = state->input;
 
     if (key == 'j')
         query->json = true;
@@ -34,9 +34,12 @@ static error_t parse(int key, char *text, struct argp_state *state)
     return 0;
 }
 
-/* False if the slot has emptied. Any other failure ends the program. */
-static bool ask(struct query *query, unsigned method, enum mad_attribute attribute,
-                uint32_t modifier)
+/*
+ * Sends a DM request, and leaves the response in query->mad. Returns false if the slot is empty or
+ * has no services. Any other failure ends the program.
+ */
+static bool dm_request(struct dm_query *query, unsigned method, enum mad_attribute attribute,
+                       uint32_t modifier)
 {
     mad_begin(query->mad, CLASS_DM, method, attribute, 0);
     set_mad_modifier(query->mad, modifier);
@@ -48,9 +51,9 @@ static bool ask(struct query *query, unsigned method, enum mad_attribute attribu
     return !mad_status(query->mad);
 }
 
-static void add_services(struct query *query, unsigned slot, json_t *services)
+static void add_services(struct dm_query *query, unsigned slot, json_t *services)
 {
-    if (!ask(query, METHOD_GET, DM_PROFILE, slot))
+    if (!dm_request(query, METHOD_GET, DM_PROFILE, slot))
         return;
     const unsigned count = profile_services(query->mad);
     const json_int_t pid = profile_subsystem_id(query->mad); /* 0 if the host does not tell */
@@ -65,8 +68,8 @@ static void add_services(struct query *query, unsigned slot, json_t *services)
             query->mad + DM_DATA + (size_t)(i % DM_SERVICES_PER_MAD) * DM_SERVICE_BYTES;
 
         if (i % DM_SERVICES_PER_MAD == 0 &&
-            !ask(query, METHOD_GET, DM_SERVICE_ENTRIES,
-                 slot << 16 | (RTE_MIN(i + DM_SERVICES_PER_MAD, count) - 1) << 8 | i))
+            !dm_request(query, METHOD_GET, DM_SERVICE_ENTRIES,
+                        slot << 16 | (RTE_MIN(i + DM_SERVICES_PER_MAD, count) - 1) << 8 | i))
             break;
         json_t *service = json_pack(
             "{so si}", "name", printable((const char *)entry + service_name_at, service_name_bytes),
@@ -92,13 +95,13 @@ static void print_row(const json_t *service)
         printf("%8s  -\n", "-");
 }
 
-static int list(struct query *query)
+static int list_services(struct dm_query *query)
 {
     json_t *services = json_array(), *service;
     uint8_t unit[MAD_BYTES];
     size_t index;
 
-    ask(query, METHOD_GET, DM_UNIT_INFO, 0);
+    dm_request(query, METHOD_GET, DM_UNIT_INFO, 0);
     memcpy(unit, query->mad, sizeof unit);
     for (unsigned slot = 1; slot <= unit_slots(unit); slot++) {
         if (bits_get(unit + unit_controllers_at, 4 * (slot - 1), 4) == SLOT_PRESENT)
@@ -117,10 +120,10 @@ static int list(struct query *query)
     return EXIT_SUCCESS;
 }
 
-static int test(struct query *query)
+static int run_self_test(struct dm_query *query)
 {
-    if (!ask(query, METHOD_SET, DM_TEST_ONCE, query->slot) ||
-        !ask(query, METHOD_GET, DM_DIAG_CODE, query->slot))
+    if (!dm_request(query, METHOD_SET, DM_TEST_ONCE, query->slot) ||
+        !dm_request(query, METHOD_GET, DM_DIAG_CODE, query->slot))
         errx(EXIT_FAILURE, "slot %u of %s is empty", query->slot, query->host);
     const unsigned code = diag_code(query->mad);
 
@@ -143,14 +146,14 @@ int command_dm(int argc, char **argv)
     };
     static const struct argp argp = {
         .options = options,
-        .parser = parse,
+        .parser = parse_dm_option,
         .args_doc = "[HOST]",
         .doc = "List the services that listen under shfi verbs on a host, by default this one. It "
                "asks the host's Device Management agent. Another host gives a program's name and "
                "process id only if that runs under shfi verbs --show-name.\v"
                "Example:\n  shfi verbs rping -s & sleep 1; shfi dm",
     };
-    struct query query = {.host = "127.0.0.1"};
+    struct dm_query query = {.host = "127.0.0.1"};
     struct addrinfo *found;
 
     if (argp_parse(&argp, argc, argv, 0, NULL, &query))
@@ -163,7 +166,7 @@ int command_dm(int argc, char **argv)
     freeaddrinfo(found);
     if (device_open(&query.device))
         errx(EXIT_FAILURE, "%s", last_failure());
-    status = query.slot ? test(&query) : list(&query);
+    status = query.slot ? run_self_test(&query) : list_services(&query);
     device_close(query.device);
     return status;
 }

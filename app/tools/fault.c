@@ -1,4 +1,4 @@
-/* shfi fault */
+/* shfi fault: sends a command that injects a fault to the verbs devices on this host. */
 #include <err.h>
 
 #include "../command.h"
@@ -10,15 +10,15 @@
 #include "verbs/roce/fpga.h"
 #include "verbs/roce/opcodes.h"
 
-struct settings {
+struct fault_options {
     struct fabric_names names;
     struct command command;
     int window; /* or -1 for all */
 };
 
-static error_t parse(int key, char *text, struct argp_state *state)
+static error_t parse_fault_option(int key, char *text, struct argp_state *state)
 {
-    struct settings *settings = state->input;
+    struct fault_options *settings = state->input;
     struct command *command = &settings->command;
 
     if (key == ARGP_KEY_INIT) {
@@ -53,7 +53,7 @@ static error_t parse(int key, char *text, struct argp_state *state)
 int command_fault(int argc, char **argv)
 {
     static const struct argp argp = {
-        .parser = parse,
+        .parser = parse_fault_option,
         .args_doc = "port-down [WINDOW]\nport-up [WINDOW]\nqp-error QPN",
         .children = fabric_argp_children,
         .doc = "Inject a fault into programs that run under shfi verbs. Each has a port of its "
@@ -61,7 +61,7 @@ int command_fault(int argc, char **argv)
                "shfi stat lists windows and queue pairs.\v"
                "Example:\n  shfi fault port-down; sleep 0.1; shfi fault port-up",
     };
-    struct settings settings = {.command.in_modifier = 1, .window = -1};
+    struct fault_options settings = {.command.in_modifier = 1, .window = -1};
     struct survey survey;
     struct mailbox mailbox;
     unsigned found = 0, failed = 0;
@@ -77,7 +77,7 @@ int command_fault(int argc, char **argv)
         if (mailbox_call(&mailbox, &settings.command) && ++failed)
             warnx("window %d: %s", window, last_failure());
     }
-    free(survey.places);
+    free(survey.entries);
     if (!found)
         warnx(settings.window < 0 ? "no program has a verbs device open in fabric '%s'"
                                   : "no program in fabric '%s' has that window or queue pair",

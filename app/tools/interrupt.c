@@ -11,7 +11,7 @@ static void note_interrupt(int signal)
 
 void catch_interrupts(void)
 {
-    /* A second one ends the program, in case it is stuck behind a reader. */
+    /* A second signal ends the program, in case it is blocked writing to a slow reader. */
     struct sigaction action = {.sa_handler = note_interrupt, .sa_flags = SA_RESETHAND | SA_RESTART};
 
     sigaction(SIGINT, &action, NULL);

@@ -5,10 +5,10 @@
 
 #include "core/command/command.h"
 
-json_t *printable(const char *text, size_t most)
+json_t *printable(const char *text, size_t max_bytes)
 {
     char copy[COMMAND_BOX_BYTES];
-    size_t length = strnlen(text, most);
+    size_t length = strnlen(text, max_bytes);
 
     for (size_t i = 0; i < length; i++)
         copy[i] = isprint((unsigned char)text[i]) ? text[i] : '?';

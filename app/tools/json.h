@@ -5,8 +5,12 @@
 
 #include "net/admin/reports.h"
 
-/* Up to a box of text that another process wrote, and that may be bound for a terminal. */
-json_t *printable(const char *text, size_t most);
+/*
+ * Makes a JSON string of text that another process wrote, of at most COMMAND_BOX_BYTES. Since it
+ * may go to a terminal, unprintable bytes become '?'.
+ */
+json_t *printable(const char *text, size_t max_bytes);
 
+/* Makes a JSON object with a key for each of the report's fields. */
 json_t *report_to_json(const struct report_field *fields, const void *report);
 void print_json_line(const json_t *value);

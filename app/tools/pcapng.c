@@ -18,12 +18,12 @@ enum {
     FLAG_OUTBOUND = 2,
 };
 
-struct block {
+struct pcapng_block {
     size_t used;
     uint8_t body[CAPTURE_MOST_BYTES + 256];
 };
 
-static void add(struct block *block, const void *data, size_t bytes)
+static void add_padded(struct pcapng_block *block, const void *data, size_t bytes)
 {
     size_t padded = RTE_ALIGN_CEIL(bytes, sizeof(uint32_t));
 
@@ -32,20 +32,20 @@ static void add(struct block *block, const void *data, size_t bytes)
     block->used += padded;
 }
 
-static void add_option(struct block *block, uint16_t code, const void *value, uint16_t bytes)
+static void add_option(struct pcapng_block *block, uint16_t code, const void *value, uint16_t bytes)
 {
     const uint16_t head[] = {code, bytes};
 
-    add(block, head, sizeof head);
-    add(block, value, bytes);
+    add_padded(block, head, sizeof head);
+    add_padded(block, value, bytes);
 }
 
-static void finish(struct block *block, uint32_t type, FILE *file)
+static void write_block(struct pcapng_block *block, uint32_t type, FILE *file)
 {
     add_option(block, OPTION_END, "", 0);
     const uint32_t head[] = {type, block->used + 3 * sizeof(uint32_t)};
 
-    add(block, &head[1], sizeof head[1]);
+    add_padded(block, &head[1], sizeof head[1]);
     fwrite(head, sizeof head, 1, file);
     fwrite(block->body, block->used, 1, file);
 }
@@ -59,11 +59,11 @@ void pcapng_begin(FILE *file)
         uint16_t minor;
         int64_t length;
     } section = {BYTE_ORDER_MAGIC, 1, 0, -1};
-    struct block block = {0};
+    struct pcapng_block block = {0};
 
-    add(&block, &section, sizeof section);
+    add_padded(&block, &section, sizeof section);
     add_option(&block, OPTION_APPLICATION, application, strlen(application));
-    finish(&block, BLOCK_SECTION, file);
+    write_block(&block, BLOCK_SECTION, file);
 }
 
 void pcapng_add_interface(FILE *file, const char *name)
@@ -72,14 +72,14 @@ void pcapng_add_interface(FILE *file, const char *name)
     const struct {
         uint16_t link_type;
         uint16_t reserved;
-        uint32_t most_bytes;
+        uint32_t snap_length;
     } interface = {DLT_EN10MB, 0, CAPTURE_MOST_BYTES};
-    struct block block = {0};
+    struct pcapng_block block = {0};
 
-    add(&block, &interface, sizeof interface);
+    add_padded(&block, &interface, sizeof interface);
     add_option(&block, OPTION_INTERFACE_NAME, name, strnlen(name, REPORT_TEXT_BYTES));
     add_option(&block, OPTION_TIME_RESOLUTION, &nanoseconds, sizeof nanoseconds);
-    finish(&block, BLOCK_INTERFACE, file);
+    write_block(&block, BLOCK_INTERFACE, file);
 }
 
 void pcapng_add_frame(FILE *file, const struct captured_frame *head, const void *bytes)
@@ -87,11 +87,11 @@ void pcapng_add_frame(FILE *file, const struct captured_frame *head, const void 
     const uint32_t fields[] = {head->port, head->time_ns >> 32, head->time_ns, head->kept,
                                head->length};
     const uint32_t flags = head->outgoing ? FLAG_OUTBOUND : FLAG_INBOUND;
-    struct block block;
+    struct pcapng_block block;
 
     block.used = 0;
-    add(&block, fields, sizeof fields);
-    add(&block, bytes, head->kept);
+    add_padded(&block, fields, sizeof fields);
+    add_padded(&block, bytes, head->kept);
     add_option(&block, OPTION_PACKET_FLAGS, &flags, sizeof flags);
-    finish(&block, BLOCK_PACKET, file);
+    write_block(&block, BLOCK_PACKET, file);
 }

@@ -1,4 +1,4 @@
-/* shfi ping */
+/* shfi ping: asks this host's hub to probe the link to another host. */
 #include <err.h>
 #include <errno.h>
 
@@ -9,24 +9,24 @@
 #include "interrupt.h"
 #include "survey.h"
 
-struct settings {
+struct ping_options {
     struct fabric_names names;
     const char *host;
     uint64_t count;
     double interval;
 };
 
-struct tally {
+struct ping_stats {
     uint64_t sent;
     uint64_t answered;
-    double least_us;
+    double min_us;
     double total_us;
-    double most_us;
+    double max_us;
 };
 
-static error_t parse(int key, char *text, struct argp_state *state)
+static error_t parse_ping_option(int key, char *text, struct argp_state *state)
 {
-    struct settings *settings = state->input;
+    struct ping_options *settings = state->input;
 
     if (key == ARGP_KEY_INIT)
         state->child_inputs[0] = &settings->names;
@@ -43,9 +43,9 @@ static error_t parse(int key, char *text, struct argp_state *state)
     return 0;
 }
 
-/* The site is opened only if no hub runs. */
-static int reach_hub(struct fabric_names names, struct fabric_context *fabric,
-                     struct mailbox *mailbox)
+/* Opens a mailbox to the running hub. If there is none, it starts an embedded hub in `fabric`. */
+static int open_hub_mailbox(struct fabric_names names, struct fabric_context *fabric,
+                            struct mailbox *mailbox)
 {
     struct survey survey;
     int index = 0;
@@ -53,7 +53,7 @@ static int reach_hub(struct fabric_names names, struct fabric_context *fabric,
     survey_open(&survey, names);
     int error = survey_next_hub(&survey, &index, mailbox);
 
-    free(survey.places);
+    free(survey.entries);
     if (error != -ENOENT)
         return error;
     if (!fabric_config_path(names))
@@ -62,7 +62,10 @@ static int reach_hub(struct fabric_names names, struct fabric_context *fabric,
     return error ? error : mailbox_open(mailbox, &fabric->folder, fabric->slots.first);
 }
 
-/* A hub never answers a wrong key, so only the host that was called can count it. */
+/*
+ * Prints likely causes of a ping that got no reply. A hub never replies to a handshake with a wrong
+ * key, so only the host that received the handshake can count it.
+ */
 static void explain_silence(struct mailbox *mailbox, const char *host)
 {
     struct command command = {.opcode = HUB_QUERY_ADAPTER};
@@ -86,7 +89,7 @@ static void explain_silence(struct mailbox *mailbox, const char *host)
     }
 }
 
-static int ping_once(struct mailbox *mailbox, const char *host, struct tally *tally)
+static int ping_once(struct mailbox *mailbox, const char *host, struct ping_stats *stats)
 {
     struct command command = {.opcode = HUB_SENSE_PORT, .in.value = COMMAND_TIMEOUT_MS};
     struct link_report link;
@@ -97,12 +100,12 @@ static int ping_once(struct mailbox *mailbox, const char *host, struct tally *ta
 
     if (error)
         return error;
-    tally->sent++;
+    stats->sent++;
     if (command.out.value == SENSE_ANSWERED) {
         printf("%s answered in %.1f us (%.*s)\n", host, us, REPORT_TEXT_BYTES, link.way);
-        tally->least_us = tally->answered++ ? RTE_MIN(tally->least_us, us) : us;
-        tally->most_us = RTE_MAX(tally->most_us, us);
-        tally->total_us += us;
+        stats->min_us = stats->answered++ ? RTE_MIN(stats->min_us, us) : us;
+        stats->max_us = RTE_MAX(stats->max_us, us);
+        stats->total_us += us;
         return 0;
     }
     if (command.out.value == SENSE_LOST)
@@ -116,22 +119,23 @@ static int ping_once(struct mailbox *mailbox, const char *host, struct tally *ta
     return 0;
 }
 
-static int ping(struct mailbox *mailbox, const struct settings *settings, struct tally *tally)
+static int run_pings(struct mailbox *mailbox, const struct ping_options *settings,
+                     struct ping_stats *stats)
 {
     while (!interrupted) {
-        int error = ping_once(mailbox, settings->host, tally);
+        int error = ping_once(mailbox, settings->host, stats);
 
         fflush(stdout);
         if (error)
             return error;
-        if (tally->sent == settings->count)
+        if (stats->sent == settings->count)
             break;
         pause_for(settings->interval);
     }
-    printf("%" PRIu64 " sent, %" PRIu64 " answered", tally->sent, tally->answered);
-    if (tally->answered)
-        printf("; least/mean/most %.1f/%.1f/%.1f us", tally->least_us,
-               tally->total_us / tally->answered, tally->most_us);
+    printf("%" PRIu64 " sent, %" PRIu64 " answered", stats->sent, stats->answered);
+    if (stats->answered)
+        printf("; least/mean/most %.1f/%.1f/%.1f us", stats->min_us,
+               stats->total_us / stats->answered, stats->max_us);
     putchar('\n');
     return 0;
 }
@@ -145,7 +149,7 @@ int command_ping(int argc, char **argv)
     };
     static const struct argp argp = {
         .options = options,
-        .parser = parse,
+        .parser = parse_ping_option,
         .args_doc = "HOST",
         .children = fabric_argp_children,
         .doc =
@@ -153,20 +157,20 @@ int command_ping(int argc, char **argv)
             "else through a temporary one. It fails unless all are answered.\v"
             "Example:\n  shfi ping -c 5 --config fabric.ini beta",
     };
-    struct settings settings = {.count = 3, .interval = 0.2};
+    struct ping_options settings = {.count = 3, .interval = 0.2};
     struct fabric_context fabric = {.folder.descriptor = -1};
-    struct tally tally = {0};
+    struct ping_stats stats = {0};
     struct mailbox mailbox;
 
     if (argp_parse(&argp, argc, argv, 0, NULL, &settings))
         return EXIT_FAILURE;
     catch_interrupts();
-    int error = reach_hub(settings.names, &fabric, &mailbox);
+    int error = open_hub_mailbox(settings.names, &fabric, &mailbox);
 
     if (!error)
-        error = ping(&mailbox, &settings, &tally);
+        error = run_pings(&mailbox, &settings, &stats);
     if (error)
         warnx("%s", last_failure());
     fabric_context_close(&fabric);
-    return error || tally.answered < tally.sent ? EXIT_FAILURE : EXIT_SUCCESS;
+    return error || stats.answered < stats.sent ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -26,7 +26,9 @@ enum {
     RDMA_PENDING = CHANNEL_FIFOS + FIFO_REQUESTS,
 };
 
-/* IBM lists FRDMA_FINI_POLARITY at FRDMA_SIZE's offset. It is here where the other FIFOs have it.
+/*
+ * IBM lists FRDMA_FINI_POLARITY at FRDMA_SIZE's offset. This table puts it where the other FIFOs
+ * have theirs.
  */
 const struct hfi_register window_registers[] = {
     {"JOB_ID_SEND", 0x0000, .source = FROM_JOB},

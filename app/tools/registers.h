@@ -16,7 +16,7 @@ struct hfi_register {
         FROM_UNSENDABLE,
         FROM_RECEIVED,
         FROM_REFUSED,
-        FROM_FIFO_BYTES, /* these last are of one peer's channel */
+        FROM_FIFO_BYTES, /* this and the rest describe the channel to one peer */
         FROM_FIFO_PULL,
         FROM_FIFO_PUSH,
         FROM_FIFO_PENDING,
@@ -27,9 +27,9 @@ struct hfi_register {
     const char *absence; /* why it has no meaning */
 };
 
-/* Each ends with a NULL name. */
+/* Each table ends with a NULL name. */
 extern const struct hfi_register window_registers[], aggregate_registers[];
 
-/* Returns NULL, or why there is no value. */
+/* Reads a register's value from a window's report. Returns NULL, or why there is no value. */
 const char *register_read(const struct hfi_register *reg, const struct window_report *report,
                           uint64_t *value);

@@ -1,4 +1,4 @@
-/* shfi regs */
+/* shfi regs: shows windows' reports as the HFI's registers. */
 #include <err.h>
 
 #include "../command.h"
@@ -13,7 +13,7 @@ enum {
     OPTION_PEER,
 };
 
-struct reading {
+struct regs_query {
     struct fabric_names names;
     int window; /* -1 for the aggregate registers */
     uint64_t peer;
@@ -35,28 +35,28 @@ static uint64_t parse_peer(struct argp_state *state, char *text)
                       whole_option(state, "the peer's window", window, 0, WINDOWS_PER_ISR - 1));
 }
 
-static error_t parse(int key, char *text, struct argp_state *state)
+static error_t parse_regs_option(int key, char *text, struct argp_state *state)
 {
-    struct reading *reading = state->input;
+    struct regs_query *query = state->input;
 
     if (key == ARGP_KEY_INIT)
-        state->child_inputs[0] = &reading->names;
+        state->child_inputs[0] = &query->names;
     else if (key == OPTION_JSON)
-        reading->json = true;
+        query->json = true;
     else if (key == OPTION_PEER)
-        reading->peer = parse_peer(state, text);
-    else if (key == ARGP_KEY_ARG && reading->window < 0)
-        reading->window = whole_option(state, "WINDOW", text, 0, WINDOWS_PER_ISR - 1);
+        query->peer = parse_peer(state, text);
+    else if (key == ARGP_KEY_ARG && query->window < 0)
+        query->window = whole_option(state, "WINDOW", text, 0, WINDOWS_PER_ISR - 1);
     else
         return ARGP_ERR_UNKNOWN;
     return 0;
 }
 
 /* A NULL window stands for the whole host. */
-static void print_register(const struct reading *reading, const char *window,
+static void print_register(const struct regs_query *query, const char *window,
                            const struct hfi_register *reg, uint64_t value, const char *absence)
 {
-    if (reading->json) {
+    if (query->json) {
         json_t *line = json_pack("{ss? ss si so ss*}", "window", window, "name", reg->name,
                                  "offset", reg->offset, "value",
                                  absence ? json_null() : json_integer(value), "why", absence);
@@ -70,58 +70,58 @@ static void print_register(const struct reading *reading, const char *window,
     }
 }
 
-static void print_window(const struct reading *reading, const char *window,
+static void print_window(const struct regs_query *query, const char *window,
                          const struct window_report *report)
 {
-    if (!reading->json && report->peer == INQUIRY_ANY_PEER)
+    if (!query->json && report->peer == INQUIRY_ANY_PEER)
         printf("Window %s\n", window);
-    else if (!reading->json)
+    else if (!query->json)
         printf("Window %s, with its FIFOs to and from %u:%u\n", window, address_isr(report->peer),
                address_window(report->peer));
     for (const struct hfi_register *reg = window_registers; reg->name; reg++) {
         uint64_t value = 0;
         const char *absence = register_read(reg, report, &value);
 
-        print_register(reading, window, reg, value, absence);
+        print_register(query, window, reg, value, absence);
     }
 }
 
-static void take_window(void *context, unsigned isr, unsigned number, int error,
-                        const struct window_report *report)
+static void add_window_report(void *context, unsigned isr, unsigned number, int error,
+                              const struct window_report *report)
 {
-    struct reading *reading = context;
+    struct regs_query *query = context;
     char window[32];
 
     snprintf(window, sizeof window, "%u:%u", isr, number);
     if (error) {
         warnx("window %s %s", window, window_failure(error));
-        reading->failed++;
+        query->failed++;
         return;
     }
-    reading->answered++;
-    if (reading->window >= 0)
-        print_window(reading, window, report);
+    query->answered++;
+    if (query->window >= 0)
+        print_window(query, window, report);
     for (int i = 0; aggregate_registers[i].name; i++) {
         uint64_t value = 0;
 
         register_read(&aggregate_registers[i], report, &value);
-        reading->sums[i] += value;
+        query->sums[i] += value;
     }
 }
 
-static void print_aggregates(const struct reading *reading)
+static void print_aggregates(const struct regs_query *query)
 {
     static const struct window_report nothing;
 
-    if (!reading->json)
-        printf("This host, summed over its %u open windows\n", reading->answered);
+    if (!query->json)
+        printf("This host, summed over its %u open windows\n", query->answered);
     for (int i = 0; aggregate_registers[i].name; i++) {
         const struct hfi_register *reg = &aggregate_registers[i];
         uint64_t value = 0;
         const char *absence = register_read(reg, &nothing, &value);
 
-        print_register(reading, NULL, reg,
-                       reg->source == FROM_WINDOW_LIMIT ? value : reading->sums[i], absence);
+        print_register(query, NULL, reg, reg->source == FROM_WINDOW_LIMIT ? value : query->sums[i],
+                       absence);
     }
 }
 
@@ -134,24 +134,24 @@ int command_regs(int argc, char **argv)
     };
     static const struct argp argp = {
         .options = options,
-        .parser = parse,
+        .parser = parse_regs_option,
         .args_doc = "[WINDOW]",
         .children = fabric_argp_children,
         .doc = "Show the HFI's registers with their live values: those of one window, or else the "
                "host's aggregate ones. shfi stat lists the windows.\v"
                "Examples:\n  shfi regs\n  shfi regs 511 --peer 2:511",
     };
-    struct reading reading = {.window = -1, .peer = INQUIRY_ANY_PEER};
+    struct regs_query query = {.window = -1, .peer = INQUIRY_ANY_PEER};
     struct survey survey;
 
-    if (argp_parse(&argp, argc, argv, 0, NULL, &reading))
+    if (argp_parse(&argp, argc, argv, 0, NULL, &query))
         return EXIT_FAILURE;
-    survey_open(&survey, reading.names);
-    survey_windows(&survey, reading.window, reading.peer, take_window, &reading);
-    free(survey.places);
-    if (reading.window < 0)
-        print_aggregates(&reading);
-    else if (!reading.answered && !reading.failed)
-        errx(EXIT_FAILURE, "window %d is not open: shfi stat lists those that are", reading.window);
-    return reading.failed || fflush(stdout) ? EXIT_FAILURE : EXIT_SUCCESS;
+    survey_open(&survey, query.names);
+    survey_windows(&survey, query.window, query.peer, add_window_report, &query);
+    free(survey.entries);
+    if (query.window < 0)
+        print_aggregates(&query);
+    else if (!query.answered && !query.failed)
+        errx(EXIT_FAILURE, "window %d is not open: shfi stat lists those that are", query.window);
+    return query.failed || fflush(stdout) ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -1,4 +1,4 @@
-/* shfi stat */
+/* shfi stat: its options, its refresh loop, and --events. status.c gathers what it shows. */
 #include <err.h>
 #include <errno.h>
 #include <poll.h>
@@ -20,7 +20,7 @@ enum {
     OPTION_ONCE,
 };
 
-struct settings {
+struct stat_options {
     struct fabric_names names;
     double interval;
     bool json;
@@ -28,8 +28,8 @@ struct settings {
     bool once;
 };
 
-/* One hub's event queue, which always has a read waiting. */
-struct follower {
+/* A subscription to one hub's event queue. It always has a read command outstanding. */
+struct event_subscription {
     struct mailbox mailbox;
     struct command read;
     int slot;
@@ -37,9 +37,9 @@ struct follower {
     json_t *hub;
 };
 
-static error_t parse(int key, char *text, struct argp_state *state)
+static error_t parse_stat_option(int key, char *text, struct argp_state *state)
 {
-    struct settings *settings = state->input;
+    struct stat_options *settings = state->input;
 
     if (key == ARGP_KEY_INIT)
         state->child_inputs[0] = &settings->names;
@@ -52,107 +52,108 @@ static error_t parse(int key, char *text, struct argp_state *state)
     return 0;
 }
 
-static void print_event(const struct follower *follower, const struct event_report *report,
-                        bool as_json)
+static void print_event(const struct event_subscription *subscription,
+                        const struct event_report *report, bool as_json)
 {
     json_t *event = report_to_json(event_report_fields, report);
     time_t seconds = report->time_ns / SECOND;
     struct tm local;
     char clock[32] = "";
 
-    json_object_set(event, "hub", follower->hub);
+    json_object_set(event, "hub", subscription->hub);
     if (localtime_r(&seconds, &local))
         strftime(clock, sizeof clock, "%T", &local);
     if (as_json)
         print_json_line(event);
     else
         printf("%s.%03u  %s  %-11s  %s: %s\n", clock,
-               (unsigned)(report->time_ns % SECOND / MILLISECOND), json_string_value(follower->hub),
+               (unsigned)(report->time_ns % SECOND / MILLISECOND),
+               json_string_value(subscription->hub),
                json_string_value(json_object_get(event, "event")),
                json_string_value(json_object_get(event, "host")),
                json_string_value(json_object_get(event, "detail")));
     json_decref(event);
 }
 
-static int await_more(struct follower *follower)
+static int post_event_read(struct event_subscription *subscription)
 {
-    follower->slot = mailbox_post(&follower->mailbox, &follower->read);
-    return RTE_MIN(follower->slot, 0);
+    subscription->slot = mailbox_post(&subscription->mailbox, &subscription->read);
+    return RTE_MIN(subscription->slot, 0);
 }
 
-static int subscribe(struct follower *follower)
+static int subscribe(struct event_subscription *subscription)
 {
     struct command query = {.opcode = HUB_QUERY_ADAPTER};
     struct command open = {.opcode = HUB_SW2HW_EQ, .in.value = EVENTS_ALL};
     struct hub_report report;
-    int error = ask_for_report(&follower->mailbox, &query, &report, sizeof report);
+    int error = ask_for_report(&subscription->mailbox, &query, &report, sizeof report);
 
     if (!error)
-        error = mailbox_call(&follower->mailbox, &open);
+        error = mailbox_call(&subscription->mailbox, &open);
     if (error)
         return error;
     json_t *hub = report_to_json(hub_report_fields, &report);
 
-    follower->hub = json_incref(json_object_get(hub, "host"));
+    subscription->hub = json_incref(json_object_get(hub, "host"));
     json_decref(hub);
-    follower->read = (struct command){
+    subscription->read = (struct command){
         .opcode = HUB_QUERY_EQ, .in_modifier = open.out.value, .in.value = COMMAND_TIMEOUT_MS};
-    return await_more(follower);
+    return post_event_read(subscription);
 }
 
-static int print_events(struct follower *follower, bool as_json)
+static int print_events(struct event_subscription *subscription, bool as_json)
 {
-    const struct command_data *out = &follower->read.out;
+    const struct command_data *out = &subscription->read.out;
     const struct event_report *reports = (const void *)out->box;
-    int error = mailbox_await(&follower->mailbox, follower->slot);
+    int error = mailbox_await(&subscription->mailbox, subscription->slot);
 
     if (error)
         return error;
     for (size_t i = 0; i < out->bytes / sizeof *reports; i++)
-        print_event(follower, &reports[i], as_json);
+        print_event(subscription, &reports[i], as_json);
     if (fflush(stdout))
         err(EXIT_FAILURE, "cannot write");
-    if (out->value != follower->dropped)
-        warnx("%" PRIu64 " events were dropped", out->value - follower->dropped);
-    follower->dropped = out->value;
-    return await_more(follower);
+    if (out->value != subscription->dropped)
+        warnx("%" PRIu64 " events were dropped", out->value - subscription->dropped);
+    subscription->dropped = out->value;
+    return post_event_read(subscription);
 }
 
-/* Until the last hub stops. */
+/* Prints every hub's events, until the last hub stops. */
 static int follow_events(struct survey *survey, bool as_json)
 {
-    struct follower *followers = calloc(survey->count + 1, sizeof *followers);
+    struct event_subscription *subscriptions = calloc(survey->count + 1, sizeof *subscriptions);
     struct pollfd *waits = calloc(survey->count + 1, sizeof *waits);
     int count = 0;
 
-    if (!followers || !waits)
+    if (!subscriptions || !waits)
         errx(EXIT_FAILURE, "out of memory");
     for (int index = 0;; count++) {
-        int error = survey_next_hub(survey, &index, &followers[count].mailbox);
+        int error = survey_next_hub(survey, &index, &subscriptions[count].mailbox);
 
         if (error == -ENOENT && count)
             break;
-        if (error || subscribe(&followers[count]))
+        if (error || subscribe(&subscriptions[count]))
             errx(EXIT_FAILURE, "%s", last_failure());
-        waits[count] = (struct pollfd){followers[count].mailbox.socket, POLLIN, 0};
+        waits[count] = (struct pollfd){subscriptions[count].mailbox.socket, POLLIN, 0};
     }
     warnx("following the events of %d hub%s", count, count == 1 ? "" : "s");
     for (int left = count; left && poll(waits, count, -1) >= 0;) {
         for (int i = 0; i < count; i++) {
-            if (!waits[i].revents || !print_events(&followers[i], as_json))
+            if (!waits[i].revents || !print_events(&subscriptions[i], as_json))
                 continue;
-            warnx("%s: %s", json_string_value(followers[i].hub), last_failure());
-            json_decref(followers[i].hub);
+            warnx("%s: %s", json_string_value(subscriptions[i].hub), last_failure());
+            json_decref(subscriptions[i].hub);
             waits[i].fd = -1;
             left--;
         }
     }
-    free(followers);
+    free(subscriptions);
     free(waits);
     return EXIT_SUCCESS;
 }
 
-static int show(struct survey *survey, const struct settings *settings)
+static int show_status(struct survey *survey, const struct stat_options *settings)
 {
     bool terminal = isatty(STDOUT_FILENO) && !settings->json;
     bool repeat = !settings->once && (terminal || settings->interval > 0);
@@ -183,21 +184,22 @@ int command_stat(int argc, char **argv)
     };
     static const struct argp argp = {
         .options = options,
-        .parser = parse,
+        .parser = parse_stat_option,
         .children = fabric_argp_children,
         .doc =
             "Show this host's hubs, ports, links, windows and queue pairs, what they have refused, "
             "and what is wrong.\vExamples:\n  shfi stat --dir /run/shfi\n  shfi stat --json | jq "
             ".problems",
     };
-    struct settings settings = {0};
+    struct stat_options settings = {0};
     struct survey survey;
 
     if (argp_parse(&argp, argc, argv, 0, NULL, &settings))
         return EXIT_FAILURE;
     survey_open(&survey, settings.names);
-    int status = settings.events ? follow_events(&survey, settings.json) : show(&survey, &settings);
+    int status =
+        settings.events ? follow_events(&survey, settings.json) : show_status(&survey, &settings);
 
-    free(survey.places);
+    free(survey.entries);
     return status;
 }

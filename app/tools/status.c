@@ -35,7 +35,8 @@ static int gather_ports(json_t *status, json_t *hub, struct mailbox *mailbox, un
     return 0;
 }
 
-static void judge_link(json_t *status, const json_t *link)
+/* Adds a problem if a link is down or goes through another hub. Its "way" is its path. */
+static void check_link_state(json_t *status, const json_t *link)
 {
     const char *state = text_of(link, "state");
     const char *host = text_of(link, "host");
@@ -72,7 +73,7 @@ static int gather_links(json_t *status, json_t *hub, struct mailbox *mailbox)
     size_t index;
 
     json_array_foreach (json_object_get(hub, "links"), index, link)
-        judge_link(status, link);
+        check_link_state(status, link);
     return error;
 }
 
@@ -131,7 +132,7 @@ json_t *status_gather(struct survey *survey)
     bool any_hub = false;
 
     for (int index = 0, error; (error = survey_next_hub(survey, &index, &mailbox)) != -ENOENT;) {
-        mailbox.timeout_ms = PROMPT_ANSWER_MS;
+        mailbox.timeout_ms = QUERY_TIMEOUT_MS;
         if (error || gather_hub(status, &mailbox))
             ADD_PROBLEM(status, "ISR %u: %s", survey->folder.isr, last_failure());
         mailbox_close(&mailbox);

@@ -23,31 +23,31 @@ void survey_open(struct survey *survey, struct fabric_names names)
 
 void survey_refresh(struct survey *survey)
 {
-    unsigned *places;
-    int total = folder_list(&survey->folder, &places);
+    unsigned *entries;
+    int total = folder_list(&survey->folder, &entries);
 
     if (total < 0)
         errx(EXIT_FAILURE, "%s", last_failure());
-    free(survey->places);
-    survey->places = places;
+    free(survey->entries);
+    survey->entries = entries;
     survey->count = 0;
     for (int i = 0; i < total; i++) {
-        if (survey->any_isr || survey->places[i] / FOLDER_SLOTS == survey->folder.isr)
-            survey->places[survey->count++] = survey->places[i];
+        if (survey->any_isr || survey->entries[i] / FOLDER_SLOTS == survey->folder.isr)
+            survey->entries[survey->count++] = survey->entries[i];
     }
 }
 
-/* Turns the folder to that entry's host, and returns its seat. */
-static unsigned turn_to(struct survey *survey, int index)
+/* Points the folder at that entry's ISR, and returns the entry's slot. */
+static unsigned select_entry(struct survey *survey, int index)
 {
-    survey->folder.isr = survey->places[index] / FOLDER_SLOTS;
-    return survey->places[index] % FOLDER_SLOTS;
+    survey->folder.isr = survey->entries[index] / FOLDER_SLOTS;
+    return survey->entries[index] % FOLDER_SLOTS;
 }
 
 int survey_next_hub(struct survey *survey, int *index, struct mailbox *mailbox)
 {
     while (*index < survey->count) {
-        unsigned slot = turn_to(survey, (*index)++);
+        unsigned slot = select_entry(survey, (*index)++);
         int error = slot >= FOLDER_HUB ? mailbox_open(mailbox, &survey->folder, slot) : -ENOENT;
 
         if (error != -ENOENT)
@@ -61,34 +61,34 @@ int survey_next_hub(struct survey *survey, int *index, struct mailbox *mailbox)
 int survey_next_device(struct survey *survey, int *index, struct mailbox *mailbox)
 {
     while (*index < survey->count) {
-        unsigned slot = turn_to(survey, (*index)++);
+        unsigned slot = select_entry(survey, (*index)++);
 
         if (slot < FOLDER_HUB && !mailbox_open(mailbox, &survey->folder, slot)) {
-            mailbox->timeout_ms = PROMPT_ANSWER_MS;
+            mailbox->timeout_ms = QUERY_TIMEOUT_MS;
             return slot;
         }
     }
     return -ENOENT;
 }
 
-/* Many are asked before any is awaited, so stopped processes share one time-out. */
+/* A batch of windows is asked before any reply is awaited, so stopped processes share a timeout. */
 void survey_windows(struct survey *survey, int number, uint64_t peer, window_visitor *visit,
                     void *context)
 {
     for (int first = 0; first < survey->count; first += INQUIRIES_AT_ONCE) {
         int count = RTE_MIN(survey->count - first, (int)INQUIRIES_AT_ONCE);
-        uint64_t deadline = now_ns() + PROMPT_ANSWER_MS * MILLISECOND;
+        uint64_t deadline = now_ns() + QUERY_TIMEOUT_MS * MILLISECOND;
         int sockets[INQUIRIES_AT_ONCE];
 
         for (int i = 0; i < count; i++) {
-            int slot = turn_to(survey, first + i);
+            int slot = select_entry(survey, first + i);
             bool wanted = slot < FOLDER_HUB && (number < 0 || number == slot);
 
             sockets[i] = wanted ? inquiry_start(&survey->folder, slot, peer) : -ENOENT;
         }
         for (int i = 0; i < count; i++) {
             struct window_report report;
-            unsigned slot = turn_to(survey, first + i);
+            unsigned slot = select_entry(survey, first + i);
             int error = sockets[i] < 0 ? sockets[i] : inquiry_finish(sockets[i], deadline, &report);
 
             if (error != -ENOENT)

@@ -1,10 +1,10 @@
-/* shfi stat's text: a table for each kind of report, with its troubles beneath. */
+/* shfi stat's text: a table for each kind of report, with any error counters beneath each row. */
 #include "json.h"
 #include "status.h"
 #include "verbs/roce/report.h"
 
 enum {
-    MOST_COLUMNS = 32
+    MAX_COLUMNS = 32
 };
 
 struct cell {
@@ -63,7 +63,7 @@ static void print_row(const struct report_field *fields, const int *widths, cons
 
 static void print_table(const char *title, const struct report_field *fields, const json_t *rows)
 {
-    int widths[MOST_COLUMNS] = {0};
+    int widths[MAX_COLUMNS] = {0};
     const json_t *row;
     size_t index;
 

@@ -55,8 +55,8 @@ local function note(tree, name, format, ...)
     tree:add_proto_expert_info(notes[name], format:format(...))
 end
 
--- Spans. Each claims `length` bytes from `at`, of which `size` are at hand. Reads are held to
--- `size`, and complaints to `length`, so that a frame that was cut is blamed only once.
+-- Spans. Each claims `length` bytes from `at`, of which `size` were captured. Reads stay within
+-- `size`, and lengths are checked against `length`, so that a cut frame is reported only once.
 
 local function span_of(tvb)
     return {tvb = tvb, at = 0, size = tvb:len(), length = tvb:reported_len()}
@@ -72,7 +72,7 @@ local function range(span)
     return span.tvb(span.at, span.size)
 end
 
--- Returns whether `bytes` are at hand.
+-- Returns whether `bytes` were captured, and notes a span that claims fewer.
 local function need(tree, span, bytes, what)
     if span.length < bytes then
         note(tree, "truncated", "Truncated: the %s has %d of %d bytes", what, span.length, bytes)
@@ -125,7 +125,7 @@ local function show_code(item, row, value)
     end
 end
 
--- Shows the fields that are at hand. If all are, returns their values and the subtree.
+-- Shows the fields that were captured. If all were, returns their values and the subtree.
 local function show_header(tree, name, span)
     local header, values = headers[name], {}
     local whole = need(tree, span, header.size, name .. " header")

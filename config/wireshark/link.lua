@@ -20,6 +20,8 @@ local function show_piece(tree, parcel, piece)
     return show_packet(tree, piece) .. " (first piece)"
 end
 
+-- The header that each kind of control parcel holds. A call, an answer and a hang-up are a connect
+-- request, its reply and a disconnect.
 local parcel_bodies = {
     [wire.PARCEL_CREDIT] = "credit",
     [wire.PARCEL_CALL] = "call",

@@ -1,10 +1,9 @@
-/* shfi bench and shfi demo. Their figures are not judged here, only their checks and their shape.
- */
+/* shfi bench: its own checks and the form of its output. Speeds are not judged here. */
 #include "support/shell.h"
 
 SUITE(bench);
 
-#define SOUND "jq -es 'length > 0 and all(.errors == 0 and .value > 0 and (%s))'"
+#define ALL_VALID "jq -es 'length > 0 and all(.errors == 0 and .value > 0 and (%s))'"
 
 static const char *const links[] = {"shm", "memif", "veth"};
 
@@ -14,7 +13,7 @@ static void random_access(const char *link, const char *faults)
 
     for (size_t i = 0; i < sizeof counts / sizeof counts[0]; i++) {
         struct outcome outcome = sh("shfi bench gups --log2-table 18 --ranks %d --link %s %s "
-                                    "--json | tee /dev/stderr | " SOUND,
+                                    "--json | tee /dev/stderr | " ALL_VALID,
                                     counts[i], link, faults,
                                     *faults ? ".ranks == 1 or (.dropped > 0 and .resent > 0)"
                                             : ".operations == 1048576");
@@ -73,7 +72,7 @@ Test(bench, every_benchmark_checks_its_bytes_on_every_link)
             need_namespaces();
         for (size_t i = 0; i < sizeof runs / sizeof runs[0]; i++) {
             struct outcome outcome =
-                sh("shfi bench %s --link %s --seconds 0.01 --json | tee /dev/stderr | " SOUND,
+                sh("shfi bench %s --link %s --seconds 0.01 --json | tee /dev/stderr | " ALL_VALID,
                    runs[i], links[link],
                    "(.frames > 0) == (.link != \"shm\") and .cpu and .port and .pages and .unit "
                    "and .size");

@@ -14,7 +14,7 @@ static long read_register(const char *arguments, const char *name)
     return strtol(outcome.out, NULL, 10);
 }
 
-Test(registers, they_follow_what_a_window_does)
+Test(registers, registers_follow_what_a_window_does)
 {
     static uint64_t words[8];
     struct shfi_word_update updates[8];
@@ -69,7 +69,7 @@ Test(registers, a_stopped_window_is_a_problem_and_a_dead_one_is_not)
     assert_succeeds(sh("shfi stat --json | jq -e '.hubs + .windows + .problems == []'"));
 }
 
-Test(registers, a_cable_answers_too)
+Test(registers, an_ethdev_cable_reports_its_registers_too)
 {
     int cpu = sched_getcpu();
 

@@ -5,7 +5,9 @@
 
 SUITE(tools);
 
-/* `await` repeats a command until it succeeds. `hub N` starts that host's, with its pid in $hub. */
+/*
+ * `await` repeats a command until it succeeds. `hub N` starts host N's hub, with its pid in $hub.
+ */
 #define PRELUDE                                                                                    \
     "set -e -o pipefail\n"                                                                         \
     "await() { until eval \"$1\" >/dev/null 2>&1; do sleep 0.02; done; }\n"                        \

@@ -1,4 +1,4 @@
-/* libFuzzer's way in. $FUZZ_TARGET names the target. */
+/* libFuzzer's entry point. $FUZZ_TARGET names the target. */
 #include "fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -1,4 +1,4 @@
-/* Each fuzz target on a few hundred seeded tapes, with no guidance. */
+/* Runs each fuzz target on seeded random inputs, with no coverage guidance. */
 #include "fuzz/fuzz.h"
 #include "support/random.h"
 #include "support/shell.h"
@@ -33,7 +33,7 @@ Test(fuzz, windows_survive_a_channel_that_changes_as_they_read_it)
     run_seeded(fuzz_fifo, 20);
 }
 
-Test(fuzz, queue_pairs_survive_damaged_packets_and_send_only_sound_ones)
+Test(fuzz, queue_pairs_survive_damaged_packets_and_send_only_valid_ones)
 {
     run_seeded(fuzz_roce, 500);
 }
@@ -43,7 +43,7 @@ Test(fuzz, managers_and_the_agent_survive_damaged_datagrams)
     run_seeded(fuzz_mad, 1000);
 }
 
-Test(fuzz, command_tables_survive_any_box_and_heed_rights)
+Test(fuzz, command_tables_survive_any_input_and_enforce_rights)
 {
     run_seeded(fuzz_commands, 500);
 }

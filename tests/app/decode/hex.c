@@ -1,4 +1,4 @@
-/* shfi decode --hex: what it accepts, and what it shows of sound packets. */
+/* shfi decode --hex: what it accepts, and what it shows of valid packets. */
 #include "samples.h"
 
 SUITE(decode_hex);
@@ -33,7 +33,7 @@ Test(decode_hex, exactly_one_input_is_needed)
     assert_refused("--hex 00 11", "quote hex");
 }
 
-Test(decode_hex, the_example_in_the_help_is_a_sound_packet)
+Test(decode_hex, the_example_in_the_help_is_a_valid_packet)
 {
     assert_prints(
         sh("eval \"$(shfi decode --help | grep -A1 \"decode --hex '\")\" " JQ("[.type, .problems]"))
@@ -46,7 +46,7 @@ Test(decode_hex, output_that_cannot_be_written_is_a_failure)
     assert_refused("--hex 00 >/dev/full", "cannot write");
 }
 
-Test(decode_hex, every_type_is_named_and_has_a_sound_packet)
+Test(decode_hex, every_type_is_named_and_has_a_valid_packet)
 {
     for (unsigned type = 0; type <= PACKET_CAU_RETRANSMIT; type++) {
         if (!packet_type_name(type))

@@ -11,7 +11,7 @@ static void assert_problem(const struct sample *packet, const char *expected)
     assert_contains(problems, expected);
 }
 
-/* Spoils one field of a sound packet. */
+/* Sets one field of a valid packet to a bad value, which must be the only problem reported. */
 static void assert_field_problem(unsigned type, void (*set)(void *, uint64_t), uint64_t value,
                                  const char *expected)
 {
@@ -126,7 +126,7 @@ Test(decode_problems, each_kind_of_rdma_keeps_to_its_limits)
     assert_field_problem(PACKET_SMALL_WRITE, set_rdma_msg_len, 16, "small RDMA of 16 bytes");
 }
 
-Test(decode_problems, rdma_at_its_limits_is_sound)
+Test(decode_problems, rdma_at_its_limits_is_valid)
 {
     struct sample half = sample_packet(PACKET_HALF_READ);
     struct sample small = sample_packet(PACKET_SMALL_WRITE);

@@ -1,4 +1,4 @@
-/* Sound packets, frames and captures for the decoder's tests to start from. */
+/* Valid packets, frames and captures for the decoder's tests to start from. */
 #pragma once
 
 #include <pcap/pcap.h>
@@ -21,7 +21,7 @@ enum {
 
 void append(struct sample *sample, const void *bytes, size_t size);
 
-/* One line, with nothing wrong. */
+/* A valid packet of that type, one FIFO line long. */
 struct sample sample_packet(unsigned type);
 
 /* Adds a record to a packet, and returns its header. */
@@ -30,13 +30,15 @@ uint8_t *add_record(struct sample *packet, unsigned kind, const void *data, size
 /* An Ethernet frame with a link header and any fixed payload, to be finished by seal(). */
 struct sample sample_frame(unsigned kind);
 uint8_t *add_parcel(struct sample *frame, unsigned kind, const void *body, size_t length);
+
+/* Sets the link header's length, and appends the CRC. */
 void seal(struct sample *frame);
 
 /* A frame with what follows its Ethernet header moved into UDP/IPv4, from 10.0.0.1 to 10.0.0.2. */
 struct sample in_udp(struct sample frame, unsigned src_port, unsigned dst_port);
 struct sample in_vlan(struct sample frame);
 
-/* Seeded noise. It starts from sound samples, or little would get past the link header. */
+/* Seeded noise. It damages valid samples, since little else would get past the link header. */
 struct sample noisy_packet(void);
 void write_noisy_pcap(const char *path, size_t count);
 

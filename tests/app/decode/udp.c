@@ -5,7 +5,7 @@
 
 SUITE(decode_udp);
 
-#define VERDICT JQ("[.type, .crc_ok, .problems[][:9]]")
+#define SUMMARY JQ("[.type, .crc_ok, .problems[][:9]]")
 #define NOT_OURS "[\"not SoftHFI\",null]"
 
 static struct sample hello(void)
@@ -16,9 +16,9 @@ static struct sample hello(void)
     return frame;
 }
 
-static void assert_verdict(struct sample frame, const char *expected)
+static void assert_summary(struct sample frame, const char *expected)
 {
-    assert_prints(decode_frame(&frame, VERDICT), expected);
+    assert_prints(decode_frame(&frame, SUMMARY), expected);
 }
 
 Test(decode_udp, addresses_and_ports_are_shown_with_or_without_tags)
@@ -36,24 +36,24 @@ Test(decode_udp, our_port_at_either_end_claims_even_a_damaged_frame)
     struct sample frame = hello();
 
     frame.bytes[PAYLOAD_AT]++;
-    assert_verdict(in_udp(frame, LINK_UDP_PORT, RANDOM_PORT), "[\"hello\",false,\"bad CRC-3\"]");
+    assert_summary(in_udp(frame, LINK_UDP_PORT, RANDOM_PORT), "[\"hello\",false,\"bad CRC-3\"]");
     frame.size--;
     frame = in_udp(frame, RANDOM_PORT, LINK_UDP_PORT);
-    frame.size += 8; /* Ethernet's padding must not stand in for the missing byte */
-    assert_verdict(frame, "[\"hello\",null,\"truncated\"]");
+    frame.size += 8; /* Ethernet's padding must not pass for the missing byte */
+    assert_summary(frame, "[\"hello\",null,\"truncated\"]");
 }
 
 Test(decode_udp, other_ports_need_our_version_and_a_right_crc)
 {
     struct sample frame = hello();
 
-    assert_verdict(in_udp(frame, RANDOM_PORT, RANDOM_PORT), "[\"hello\",true]");
+    assert_summary(in_udp(frame, RANDOM_PORT, RANDOM_PORT), "[\"hello\",true]");
     frame.bytes[PAYLOAD_AT]++;
-    assert_verdict(in_udp(frame, RANDOM_PORT, RANDOM_PORT), NOT_OURS);
+    assert_summary(in_udp(frame, RANDOM_PORT, RANDOM_PORT), NOT_OURS);
     frame = sample_frame(LINK_HELLO);
     set_link_version(frame.bytes + ETHERNET_BYTES, LINK_VERSION + 1);
     seal(&frame);
-    assert_verdict(in_udp(frame, RANDOM_PORT, RANDOM_PORT), NOT_OURS);
+    assert_summary(in_udp(frame, RANDOM_PORT, RANDOM_PORT), NOT_OURS);
 }
 
 Test(decode_udp, a_datagram_of_several_frames_shows_the_first_and_counts_the_rest)
@@ -78,7 +78,7 @@ Test(decode_udp, ip_options_are_skipped)
     frame.size += 4;
     ip[0]++;
     ip[offsetof(struct iphdr, tot_len) + 1] += 4;
-    assert_verdict(frame, "[\"hello\",true]");
+    assert_summary(frame, "[\"hello\",true]");
 }
 
 Test(decode_udp, other_protocols_later_fragments_and_bad_ip_headers_are_not_ours)
@@ -98,6 +98,6 @@ Test(decode_udp, other_protocols_later_fragments_and_bad_ip_headers_are_not_ours
         struct sample frame = in_udp(hello(), LINK_UDP_PORT, LINK_UDP_PORT);
 
         frame.bytes[ETHERNET_BYTES + cases[i].at] = cases[i].value;
-        assert_verdict(frame, NOT_OURS);
+        assert_summary(frame, NOT_OURS);
     }
 }

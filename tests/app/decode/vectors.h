@@ -15,4 +15,5 @@ struct field {
 /* Ends with a row that has no name. */
 extern const struct field fields[];
 
+/* Calls `check` for each test vector in tests/data/hfi-headers.jsonl. */
 void each_vector(void (*check)(json_t *vector, const struct sample *packet));

@@ -1,4 +1,4 @@
-/* What config/ ships. */
+/* The example fabric files and the systemd unit in config/. */
 #include <glob.h>
 
 #include "findings.h"

@@ -1,3 +1,4 @@
+/* Helpers for checking the output of shfi doctor. */
 #pragma once
 
 #include "support/shell.h"
@@ -7,7 +8,7 @@
     "(umask 077; echo 0123456789abcdef >key); export SHFI_HOST=a SHFI_CONFIG=fabric.ini; "         \
     "printf '[fabric]\\nkey = key\\n" fabric "\\n[host a]\\nisr = 1\\n" host "\\n' >fabric.ini; "
 
-/* A macro's arguments are used more than once, and a command must run only once. */
+/* This is a function because a macro would evaluate `outcome`, and so run its command, again. */
 static inline void assert_says(struct outcome outcome, int status, const char *const *parts)
 {
     cr_assert_eq(outcome.status, status, "status %d\n%s%s", outcome.status, outcome.out,

@@ -1,4 +1,4 @@
-/* shfi doctor on what is not a port. */
+/* shfi doctor's checks of everything but ports. */
 #include "findings.h"
 
 SUITE(doctor);

@@ -47,7 +47,7 @@ Test(doctor_ports, af_xdp_needs_real_root_and_a_modest_mtu)
                  "af_xdp needs real root", "at most 3000, not 3001");
 }
 
-Test(doctor_ports, a_sockets_address_must_be_the_kernels_and_a_bare_ports_must_not)
+Test(doctor_ports, a_sockets_address_must_be_the_kernels_and_a_dpdk_ports_must_not)
 {
     const char *const check = "shfi doctor";
 
