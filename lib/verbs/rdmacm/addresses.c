@@ -125,23 +125,23 @@ int id_bind(struct id *id, const struct sockaddr *given)
     return 0;
 }
 
-VERBS_API int rdma_bind_addr(struct rdma_cm_id *id, struct sockaddr *address)
+VERBS_API int rdma_bind_addr(struct rdma_cm_id *public, struct sockaddr *address)
 {
-    if (is_unusable(id->channel))
+    struct id *id = id_lock(public);
+
+    if (!id)
         return -1;
-    manager_lock();
-    return rdma_result(manager_unlock(id_bind(ID(id), address)));
+    return rdma_result(manager_unlock(id_bind(id, address)));
 }
 
 VERBS_API int rdma_resolve_addr(struct rdma_cm_id *public, struct sockaddr *from,
                                 struct sockaddr *to, int timeout_ms)
 {
-    struct id *id = ID(public);
     struct sockaddr_in far;
+    struct id *id = id_lock(public);
 
-    if (is_unusable(public->channel))
+    if (!id)
         return -1;
-    manager_lock();
     int error = read_address(to, &far);
 
     if (!error)
@@ -171,11 +171,10 @@ VERBS_API int rdma_resolve_addr(struct rdma_cm_id *public, struct sockaddr *from
 
 VERBS_API int rdma_resolve_route(struct rdma_cm_id *public, int timeout_ms)
 {
-    struct id *id = ID(public);
+    struct id *id = id_lock(public);
 
-    if (is_unusable(public->channel))
+    if (!id)
         return -1;
-    manager_lock();
     const int error = id->stage == ID_ADDRESSED
                           ? events_reserve(id, 1)
                           : fail(EINVAL, "a route is resolved once, after the address");
@@ -197,10 +196,10 @@ VERBS_API int rdma_join_multicast_ex(struct rdma_cm_id *public,
                                ? attr->join_flags
                                : RDMA_MC_JOIN_FLAG_RESERVED;
     struct sockaddr_in group;
+    struct id *id = id_lock(public);
 
-    if (is_unusable(public->channel))
+    if (!id)
         return -1;
-    manager_lock();
     int error =
         read_address(attr->comp_mask & RDMA_CM_JOIN_MC_ATTR_ADDRESS ? attr->addr : NULL, &group);
 
@@ -209,15 +208,14 @@ VERBS_API int rdma_join_multicast_ex(struct rdma_cm_id *public,
         error = fail(EINVAL, "a join needs a multicast address, known flags, and a datagram "
                              "identifier with an address");
     /* The others are for a lookup that may be under way. */
-    if (error || (error = events_reserve(ID(public), 1 + CM_MOST_EVENTS)))
-        return finish_call(ID(public), error);
-    struct cm_event *event = event_post(ID(public), RDMA_CM_EVENT_MULTICAST_JOIN, 0);
+    if (error || (error = events_reserve(id, 1 + CM_MOST_EVENTS)))
+        return finish_call(id, error);
+    struct cm_event *event = event_post(id, RDMA_CM_EVENT_MULTICAST_JOIN, 0);
 
-    event->public.param.ud =
-        (struct rdma_ud_param){context, 0, id_way_to(ID(public), group.sin_addr.s_addr),
-                               ROCE_MULTICAST_QPN, RDMA_UDP_QKEY};
+    event->public.param.ud = (struct rdma_ud_param){
+        context, 0, id_way_to(id, group.sin_addr.s_addr), ROCE_MULTICAST_QPN, RDMA_UDP_QKEY};
     event->joins = flags == RDMA_MC_JOIN_FLAG_FULLMEMBER;
-    return finish_call(ID(public), 0);
+    return finish_call(id, 0);
 }
 
 VERBS_API int rdma_join_multicast(struct rdma_cm_id *id, struct sockaddr *group, void *context)

@@ -141,20 +141,21 @@ static int connected_attributes(const struct id *id, struct ibv_qp_attr *attr)
                                         : 0);
 }
 
-VERBS_API int rdma_init_qp_attr(struct rdma_cm_id *id, struct ibv_qp_attr *attr, int *mask)
+VERBS_API int rdma_init_qp_attr(struct rdma_cm_id *public, struct ibv_qp_attr *attr, int *mask)
 {
     static const int for_datagrams[] = {[IBV_QPS_INIT] =
                                             IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY,
                                         [IBV_QPS_RTS] = IBV_QP_SQ_PSN};
+    struct id *id = id_get(public);
 
-    if (is_unusable(id->channel))
+    if (!id)
         return -1;
-    if (!id->verbs || attr->qp_state < IBV_QPS_INIT || attr->qp_state > IBV_QPS_RTS)
+    if (!public->verbs || attr->qp_state < IBV_QPS_INIT || attr->qp_state > IBV_QPS_RTS)
         return rdma_result(fail(EINVAL, "it needs an address, and the state INIT, RTR or RTS"));
     *attr = (struct ibv_qp_attr){.qp_state = attr->qp_state, .qkey = RDMA_UDP_QKEY, .port_num = 1};
     device_lock(manager.device);
-    const int result = id->qp_type == IBV_QPT_UD ? for_datagrams[attr->qp_state]
-                                                 : connected_attributes(ID(id), attr);
+    const int result = public->qp_type == IBV_QPT_UD ? for_datagrams[attr->qp_state]
+                                                     : connected_attributes(id, attr);
 
     device_unlock(manager.device);
     *mask = result | IBV_QP_STATE;
@@ -190,11 +191,10 @@ static int unconnected(void)
 /* Another user may have the UDP port. A wildcard then serves only this host until it is free. */
 VERBS_API int rdma_listen(struct rdma_cm_id *public, int backlog)
 {
-    struct id *id = ID(public);
+    struct id *id = id_lock(public);
 
-    if (is_unusable(public->channel))
+    if (!id)
         return -1;
-    manager_lock();
     int error = id->stage == ID_NEW     ? id_bind(id, &(struct sockaddr){.sa_family = AF_INET})
                 : id->stage == ID_BOUND ? 0
                                         : fail(EINVAL, "it listens or connects already");
@@ -251,11 +251,10 @@ static struct cm_data data_of(const struct rdma_conn_param *param)
 VERBS_API int rdma_connect(struct rdma_cm_id *public, struct rdma_conn_param *param)
 {
     const struct rdma_addr *addresses = &public->route.addr;
-    struct id *id = ID(public);
+    struct id *id = id_lock(public);
 
-    if (is_unusable(public->channel))
+    if (!id)
         return -1;
-    manager_lock();
     if (id->stage != ID_ROUTED || id->connection)
         return finish_call(id, fail(EINVAL, "it connects once, after its route is resolved"));
     struct connection *connection =
@@ -301,22 +300,23 @@ int id_establish(struct id *id)
     return error;
 }
 
-VERBS_API int rdma_establish(struct rdma_cm_id *id)
+VERBS_API int rdma_establish(struct rdma_cm_id *public)
 {
-    if (is_unusable(id->channel))
+    struct id *id = id_get(public);
+
+    if (!id)
         return -1;
     return rdma_result(
-        id->qp ? fail(EINVAL, "an identifier with a queue pair is established by itself")
-               : id_establish(ID(id)));
+        public->qp ? fail(EINVAL, "an identifier with a queue pair is established by itself")
+                   : id_establish(id));
 }
 
 VERBS_API int rdma_accept(struct rdma_cm_id *public, struct rdma_conn_param *param)
 {
-    struct id *id = ID(public);
+    struct id *id = id_lock(public);
 
-    if (is_unusable(public->channel))
+    if (!id)
         return -1;
-    manager_lock();
     int error = manager_unlock(id->connection && id->connection->state == CM_ASKED
                                    ? take_terms(public, param, &id->connection->ours)
                                    : fail(EINVAL, "there is no request to accept"));
@@ -329,33 +329,36 @@ VERBS_API int rdma_accept(struct rdma_cm_id *public, struct rdma_conn_param *par
                                          : finish_call(id, error);
 }
 
-VERBS_API int rdma_reject(struct rdma_cm_id *id, const void *data, uint8_t length)
+VERBS_API int rdma_reject(struct rdma_cm_id *public, const void *data, uint8_t length)
 {
-    if (is_unusable(id->channel))
+    struct id *id = id_lock(public);
+
+    if (!id)
         return -1;
-    manager_lock();
-    return rdma_result(manager_unlock(ID(id)->connection
-                                          ? cm_reject(ID(id)->connection, REJECT_BY_CONSUMER,
+    return rdma_result(manager_unlock(id->connection
+                                          ? cm_reject(id->connection, REJECT_BY_CONSUMER,
                                                       (struct cm_data){data, data ? length : 0})
                                           : unconnected()));
 }
 
-VERBS_API int rdma_notify(struct rdma_cm_id *id, enum ibv_event_type event)
+VERBS_API int rdma_notify(struct rdma_cm_id *public, enum ibv_event_type event)
 {
-    if (is_unusable(id->channel))
+    struct id *id = id_get(public);
+
+    if (!id)
         return -1;
-    if (!ID(id)->connection || event != IBV_EVENT_COMM_EST)
+    if (!id->connection || event != IBV_EVENT_COMM_EST)
         return rdma_result(fail(EINVAL, "it takes only IBV_EVENT_COMM_EST, for a connection"));
     manager_lock();
-    cm_note_traffic(ID(id)->connection);
+    cm_note_traffic(id->connection);
     return manager_unlock(0);
 }
 
 VERBS_API int rdma_disconnect(struct rdma_cm_id *public)
 {
-    struct id *id = ID(public);
+    struct id *id = id_get(public);
 
-    if (is_unusable(public->channel))
+    if (!id)
         return -1;
     int error = id->connection && public->qp_type != IBV_QPT_UD
                     ? id_move_qp(id, public->qp, IBV_QPS_ERR)

@@ -54,7 +54,7 @@ VERBS_API int rdma_create_qp_ex(struct rdma_cm_id *id, struct ibv_qp_init_attr_e
         id->qp_type = IBV_QPT_UC;
     for (enum ibv_qp_state state = IBV_QPS_INIT;
          !error && state <= (id->qp_type == IBV_QPT_UD ? IBV_QPS_RTS : IBV_QPS_INIT); state++)
-        error = id_move_qp(ID(id), qp, state);
+        error = id_move_qp(id_unchecked(id), qp, state);
     if (qp && error)
         ibv_destroy_qp(qp);
     if (error) {
@@ -130,8 +130,8 @@ VERBS_API int rdma_create_ep(struct rdma_cm_id **result, struct rdma_addrinfo *i
     id->qp_type = info->ai_qp_type ? (enum ibv_qp_type)info->ai_qp_type : id->qp_type;
     if (attr) {
         attr->qp_type = id->qp_type;
-        ID(id)->qp_attr = *attr;
-        ID(id)->makes_qps = true;
+        id_unchecked(id)->qp_attr = *attr;
+        id_unchecked(id)->makes_qps = true;
     }
     if (info->ai_flags & RAI_PASSIVE
             ? rdma_bind_addr(id, info->ai_src_addr)
@@ -149,22 +149,22 @@ VERBS_API int rdma_create_ep(struct rdma_cm_id **result, struct rdma_addrinfo *i
  */
 VERBS_API int rdma_get_request(struct rdma_cm_id *listener, struct rdma_cm_id **result)
 {
-    struct ibv_qp_init_attr attr = ID(listener)->qp_attr;
+    struct ibv_qp_init_attr attr = id_unchecked(listener)->qp_attr;
     struct rdma_cm_event *event;
 
-    if (!ID(listener)->is_synchronous || ID(listener)->stage != ID_LISTENING)
+    if (!id_unchecked(listener)->is_synchronous || id_unchecked(listener)->stage != ID_LISTENING)
         return rdma_result(fail(EINVAL, "it needs an identifier that listens, and has no channel"));
     if (rdma_get_cm_event(listener->channel, &event))
         return -1;
     struct rdma_cm_id *id = event->id;
 
     manager_lock();
-    ID(listener)->unacknowledged--;
-    ID(id)->unacknowledged++;
-    ((struct cm_event *)event)->owner = ID(id);
+    id_unchecked(listener)->unacknowledged--;
+    id_unchecked(id)->unacknowledged++;
+    ((struct cm_event *)event)->owner = id_unchecked(id);
     manager_unlock(0);
     id->event = event;
-    if (ID(listener)->makes_qps && rdma_create_qp(id, listener->pd, &attr)) {
+    if (id_unchecked(listener)->makes_qps && rdma_create_qp(id, listener->pd, &attr)) {
         rdma_destroy_ep(id);
         return -1;
     }

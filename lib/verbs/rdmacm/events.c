@@ -104,7 +104,8 @@ static void extract(struct id *id, struct event_channel *into)
     TAILQ_INIT(&into->events);
     for (struct cm_event *event = TAILQ_FIRST(&channel->events), *next; event; event = next) {
         next = TAILQ_NEXT(event, entry);
-        if (ID(event->public.id) == id || ID(event->public.id)->listener == id) {
+        if (id_unchecked(event->public.id) == id ||
+            id_unchecked(event->public.id)->listener == id) {
             TAILQ_REMOVE(&channel->events, event, entry);
             TAILQ_INSERT_TAIL(&into->events, event, entry);
         }
@@ -120,8 +121,8 @@ void events_forget(struct id *id) // NOLINT(misc-no-recursion): a request has no
     for (struct cm_event *event = TAILQ_FIRST(&gone.events), *next; event; event = next) {
         next = TAILQ_NEXT(event, entry);
         if (event->public.listen_id) {
-            events_forget(ID(event->public.id));
-            id_free(ID(event->public.id));
+            events_forget(id_unchecked(event->public.id));
+            id_free(id_unchecked(event->public.id));
         }
         free(event);
     }
@@ -143,25 +144,28 @@ static int move(struct id *id, struct rdma_event_channel *channel) // NOLINT(mis
     for (struct cm_event *event = TAILQ_FIRST(&moving.events), *next; event; event = next) {
         next = TAILQ_NEXT(event, entry);
         enqueue(event);
-        if (event->public.listen_id && event->owner == id && move(ID(event->public.id), channel))
-            move(ID(event->public.id), to);
+        if (event->public.listen_id && event->owner == id &&
+            move(id_unchecked(event->public.id), channel))
+            move(id_unchecked(event->public.id), to);
     }
     return 0;
 }
 
 VERBS_API int rdma_migrate_id(struct rdma_cm_id *public, struct rdma_event_channel *channel)
 {
-    if (is_unusable(public->channel))
+    struct id *id = id_get(public);
+
+    if (!id)
         return -1;
-    if (!channel && ID(public)->is_synchronous)
+    if (!channel && id->is_synchronous)
         return rdma_result(fail(EINVAL, "it is synchronous already"));
     if (public->event)
         rdma_ack_cm_event(public->event);
     public->event = NULL;
     manager_lock();
-    while (ID(public)->unacknowledged)
+    while (id->unacknowledged)
         device_wait(manager.device, &manager.acknowledged);
-    return rdma_result(manager_unlock(move(ID(public), channel)));
+    return rdma_result(manager_unlock(move(id, channel)));
 }
 
 static struct cm_event *dequeue(struct event_channel *channel)
@@ -173,8 +177,8 @@ static struct cm_event *dequeue(struct event_channel *channel)
         TAILQ_REMOVE(&channel->events, event, entry);
         event->owner->unacknowledged++;
         if (event->public.listen_id) {
-            ID(event->public.listen_id)->backlog++;
-            ID(event->public.id)->listener = NULL;
+            id_unchecked(event->public.listen_id)->backlog++;
+            id_unchecked(event->public.id)->listener = NULL;
         }
     }
     readiness_set(channel->public.fd, !TAILQ_EMPTY(&channel->events));
@@ -189,10 +193,10 @@ static void act_on(struct cm_event *queued)
 
     /* Other events leave `qp` unread, since another thread may be destroying it. */
     if (event->event == RDMA_CM_EVENT_CONNECT_RESPONSE && event->id->qp) {
-        event->status = id_establish(ID(event->id));
+        event->status = id_establish(id_unchecked(event->id));
         event->event = event->status ? RDMA_CM_EVENT_CONNECT_ERROR : RDMA_CM_EVENT_ESTABLISHED;
     } else if (event->event == RDMA_CM_EVENT_REJECTED) {
-        id_move_qp(ID(event->id), event->id->qp, IBV_QPS_ERR);
+        id_move_qp(id_unchecked(event->id), event->id->qp, IBV_QPS_ERR);
     } else if (queued->joins && event->id->qp &&
                (event->status =
                     -ibv_attach_mcast(event->id->qp, &event->param.ud.ah_attr.grh.dgid, 0))) {
@@ -204,7 +208,7 @@ VERBS_API int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_
 {
     struct cm_event *event;
 
-    if (is_unusable(channel))
+    if (!event_channel_is_usable(channel))
         return -1;
     CHANNEL(channel)->users++;
     pthread_cleanup_push(event_channel_release, channel);
@@ -224,7 +228,7 @@ VERBS_API int rdma_ack_cm_event(struct rdma_cm_event *event)
         return rdma_result(fail(EINVAL, "there is no event to acknowledge"));
     struct id *owner = ((struct cm_event *)event)->owner; /* a request's own id may be gone */
 
-    if (is_unusable(owner->public.channel))
+    if (!id_get(&owner->public))
         return -1;
     device_lock(manager.device);
     owner->unacknowledged--;

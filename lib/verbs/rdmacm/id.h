@@ -67,22 +67,9 @@ extern struct manager {
     LIST_HEAD(, id) ids;
 } manager;
 
-#define ID(public_id) ((struct id *)(public_id))
-
 static inline int rdma_result(int error)
 {
     return error ? (verbs_fail(error), -1) : 0;
-}
-
-/*
- * As in Linux, a forked child cannot use its parent's channels or their identifiers. Nor can a
- * signal handler that has interrupted another call. Sets errno.
- */
-static inline bool is_unusable(const struct rdma_event_channel *channel)
-{
-    if (((const struct event_channel *)channel)->pid != getpid())
-        return verbs_fail(fail(EACCES, "after a fork, the child must make a channel of its own"));
-    return verbs_check_reentry();
 }
 
 static inline void manager_lock(void)
@@ -97,6 +84,43 @@ static inline int manager_unlock(int error)
     device_push(manager.device);
     device_unlock(manager.device);
     return error;
+}
+
+/*
+ * Whether the calling thread may use the channel and its identifiers. As in Linux, a forked child
+ * may not use its parent's. Nor may a signal handler that has interrupted another call. Sets errno
+ * if the result is false.
+ */
+static inline bool event_channel_is_usable(const struct rdma_event_channel *channel)
+{
+    if (((const struct event_channel *)channel)->pid != getpid())
+        return !verbs_fail(fail(EACCES, "after a fork, the child must make a channel of its own"));
+    return !verbs_check_reentry();
+}
+
+/* For an identifier that has been checked already, or of which only plain fields are needed. */
+static inline struct id *id_unchecked(struct rdma_cm_id *public)
+{
+    return (struct id *)public;
+}
+
+/*
+ * Returns our identifier for the program's, or NULL with errno set if the calling thread may not
+ * use it. This is for a call that has work to do before it takes the lock.
+ */
+static inline struct id *id_get(struct rdma_cm_id *public)
+{
+    return event_channel_is_usable(public->channel) ? id_unchecked(public) : NULL;
+}
+
+/* The usual start of a call: id_get(), and then manager_lock() unless the result is NULL. */
+static inline struct id *id_lock(struct rdma_cm_id *public)
+{
+    struct id *id = id_get(public);
+
+    if (id)
+        manager_lock();
+    return id;
 }
 
 /* ids.c */

@@ -73,7 +73,7 @@ struct id *id_new(struct rdma_event_channel *channel, void *context, enum rdma_p
 VERBS_API int rdma_create_id(struct rdma_event_channel *channel, struct rdma_cm_id **result,
                              void *context, enum rdma_port_space space)
 {
-    if ((channel && is_unusable(channel)) ||
+    if ((channel && !event_channel_is_usable(channel)) ||
         rdma_result(port_space_name((uint64_t)space << 16)
                         ? manager_start()
                         : fail(EINVAL, "there is no port space %#x", space)))
@@ -113,15 +113,17 @@ void id_free(struct id *id)
 
 VERBS_API int rdma_destroy_id(struct rdma_cm_id *public)
 {
-    if (is_unusable(public->channel))
+    struct id *id = id_get(public);
+
+    if (!id)
         return -1;
     if (public->event)
         rdma_ack_cm_event(public->event);
     manager_lock();
-    while (ID(public)->unacknowledged)
+    while (id->unacknowledged)
         device_wait(manager.device, &manager.acknowledged);
-    events_forget(ID(public));
-    id_free(ID(public));
+    events_forget(id);
+    id_free(id);
     return manager_unlock(0);
 }
 
@@ -136,9 +138,10 @@ VERBS_API int rdma_set_option(struct rdma_cm_id *id, int level, int name, void *
         (name == RDMA_OPTION_ID_ACK_TIMEOUT && *(uint8_t *)value > MOST_ACK_TIMEOUT))
         return rdma_result(fail(EINVAL, "option %d cannot have that size or value", name));
     if (name == RDMA_OPTION_ID_AFONLY)
-        ID(id)->is_af_only = *(int *)value;
-    if (is_byte)
-        *(name == RDMA_OPTION_ID_TOS ? &ID(id)->traffic_class : &ID(id)->ack_timeout) =
-            *(uint8_t *)value;
+        id_unchecked(id)->is_af_only = *(int *)value;
+    else if (name == RDMA_OPTION_ID_TOS)
+        id_unchecked(id)->traffic_class = *(uint8_t *)value;
+    else if (name == RDMA_OPTION_ID_ACK_TIMEOUT)
+        id_unchecked(id)->ack_timeout = *(uint8_t *)value;
     return 0;
 }
