@@ -29,5 +29,6 @@ executable('starved', 'programs/starved.c', 'support/famine.c', dependencies: [h
            link_args: wrapped)
 executable('verbs-cases', 'programs/verbs-cases.c', 'support/untidy.c',
            dependencies: [ibverbs, dependency('threads')])
-executable('cm-cases', 'programs/cm-cases.c', 'support/untidy.c',
+executable('cm-cases', 'programs/cm/allocation.c', 'programs/cm/common.c', 'programs/cm/listeners.c',
+           'programs/cm/main.c', 'programs/cm/processes.c', 'programs/cm/threads.c', 'support/untidy.c',
            dependencies: [ibverbs, rdmacm, dependency('threads')])
