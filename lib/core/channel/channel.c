@@ -10,6 +10,7 @@ enum {
     PAGE_BYTES = 4096
 };
 
+/* The start of the shared memory. The FIFOs follow it, and then the CAU buffers. */
 struct channel_head {
     struct channel_side sides[2];
     alignas(LINE_BYTES) _Atomic uint64_t distance_line;
@@ -36,7 +37,7 @@ bool connect_request_is_valid(const struct connect_request *request)
     return request->job && address_is_exact(request->from);
 }
 
-/* Where a FIFO that `side` reads begins. */
+/* Returns the offset of a FIFO that `side` reads. Side 2 gives the end of all the FIFOs. */
 static size_t ring_offset(const struct connect_request *request, int side, int role)
 {
     size_t offset = sizeof(struct channel_head);

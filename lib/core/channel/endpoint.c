@@ -45,7 +45,10 @@ uint64_t endpoint_now(struct endpoint *endpoint)
     return running_clock_read(&endpoint->clock, now_ns(), 2 * CHECK_REPLIES_EVERY);
 }
 
-/* A hub may first have to wait for another host, whose hub may then wait for its window. */
+/*
+ * The reply from a remote window gets longer: our hub may have to wait for the other host, whose
+ * hub may then have to wait for the window.
+ */
 void endpoint_await_reply(struct endpoint *endpoint, struct channel *channel)
 {
     const bool is_remote = address_isr(channel->conn.to) != endpoint->folder->isr;
@@ -69,8 +72,9 @@ void endpoint_end_channel(struct endpoint *endpoint, struct channel *channel,
                           enum conn_status status)
 {
     /*
-     * A hub keeps the socket until it has delivered the rest: the window may be waiting on it. With
-     * lanes, other threads may be ringing through it.
+     * Two kinds of channel keep their socket for now. A hub keeps it until it has delivered the
+     * remaining packets, since a closing window waits for the socket to close. And if the channel
+     * has lanes, other threads may be using the socket to wake the peer.
      */
     if (endpoint_is_hub(endpoint) || channel->conn.has_lanes)
         endpoint_watch(endpoint, EPOLL_CTL_DEL, channel->socket, 0, NULL);
@@ -94,17 +98,22 @@ struct channel *endpoint_find(const struct endpoint *endpoint, uint64_t address,
     return channel;
 }
 
-static void hear_peer(struct endpoint *endpoint, struct channel *channel)
+/*
+ * Reads one message from the socket of a channel that needs no more of the handshake: a wake-up
+ * byte, an offer of memory, or the end of the connection. A peer that left no close reason has
+ * died.
+ */
+static void read_peer_socket(struct endpoint *endpoint, struct channel *channel)
 {
     union {
         struct area_offer offer;
         char wake;
-    } said;
+    } message;
     struct passed_fds fds;
-    ssize_t length = receive_with_fds(channel->socket, &said, sizeof said, &fds);
+    ssize_t length = receive_with_fds(channel->socket, &message, sizeof message, &fds);
 
-    if (length == sizeof said.offer && endpoint->ops->area_offered)
-        endpoint->ops->area_offered(endpoint->owner, channel, &said.offer, fds.first);
+    if (length == sizeof message.offer && endpoint->ops->area_offered)
+        endpoint->ops->area_offered(endpoint->owner, channel, &message.offer, fds.first);
     passed_fds_close(&fds);
     if (length != -EPIPE)
         return;
@@ -145,18 +154,19 @@ void endpoint_drop(struct endpoint *endpoint, struct channel *channel, enum conn
     channel->state = CHANNEL_NEW;
 }
 
+/* Retries a connect or ends an overdue wait, if it is time. If not, sets the timer again. */
 static void run_channel_timer(struct endpoint *endpoint, struct channel *channel)
 {
-    const bool is_calling = channel->state == CHANNEL_REQUEST_SENT;
+    const bool is_connecting = channel->state == CHANNEL_REQUEST_SENT;
 
     if (channel->state == CHANNEL_RETRY_WAIT) {
         if (channel->connect_at <= now_ns())
             handshake_connect(endpoint, channel);
         else
             endpoint_wake_by(endpoint, channel->connect_at);
-    } else if (is_calling || channel->state == CHANNEL_CLOSING) {
+    } else if (is_connecting || channel->state == CHANNEL_CLOSING) {
         if (endpoint_now(endpoint) >= channel->reply_by)
-            endpoint_end_channel(endpoint, channel, is_calling ? CONN_SILENT : CONN_NO_HUB);
+            endpoint_end_channel(endpoint, channel, is_connecting ? CONN_SILENT : CONN_NO_HUB);
         else
             endpoint_wake_by(endpoint, now_ns() + CHECK_REPLIES_EVERY);
     }
@@ -197,13 +207,13 @@ void endpoint_service(struct endpoint *endpoint, int timeout_ms)
         else if (channel->state == CHANNEL_REQUEST_SENT)
             handshake_receive_reply(endpoint, channel);
         else
-            hear_peer(endpoint, channel);
+            read_peer_socket(endpoint, channel);
     }
     poller_wake(&endpoint->poller);
 }
 
-/* From the top down, since people choose low numbers for their ports. */
-static int claim_any(struct endpoint *endpoint, unsigned first)
+/* Claims any free slot. It starts from the top, since users choose low numbers for their ports. */
+static int claim_any_slot(struct endpoint *endpoint, unsigned first)
 {
     for (int number = WINDOWS_PER_ISR - 1; number >= 0; number--) {
         int error = folder_claim(endpoint->folder, first + number, &endpoint->slot);
@@ -242,7 +252,7 @@ int endpoint_open(struct endpoint *endpoint, int number)
     if (!error)
         error = biased_locks_enable();
     if (!error)
-        error = number < 0 ? claim_any(endpoint, number == ENDPOINT_ANY_HUB ? FOLDER_HUB : 0)
+        error = number < 0 ? claim_any_slot(endpoint, number == ENDPOINT_ANY_HUB ? FOLDER_HUB : 0)
                            : folder_claim(endpoint->folder, number, &endpoint->slot);
     if (!error)
         error = poller_open(&endpoint->poller);
@@ -260,10 +270,11 @@ int endpoint_open(struct endpoint *endpoint, int number)
 
 void endpoint_release_slot(struct endpoint *endpoint)
 {
-    for (struct channel *caller = LIST_FIRST(&endpoint->callers), *next; caller; caller = next) {
-        next = LIST_NEXT(caller, entry);
-        endpoint_drop(endpoint, caller, CONN_OK);
-        free(caller);
+    for (struct channel *incoming = LIST_FIRST(&endpoint->accepted), *next; incoming;
+         incoming = next) {
+        next = LIST_NEXT(incoming, entry);
+        endpoint_drop(endpoint, incoming, CONN_OK);
+        free(incoming);
     }
     folder_release(endpoint->folder, &endpoint->slot);
 }

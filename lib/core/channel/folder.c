@@ -25,7 +25,10 @@ struct file_name {
     char text[FABRIC_NAME_MAX + 32];
 };
 
-/* In a user namespace everybody may be root, and yet they share /tmp. */
+/*
+ * Returns this user's id outside its user namespace, for the name of the default folder. Different
+ * users may each be root in a namespace of their own, and yet share /tmp.
+ */
 static unsigned long outer_user(void)
 {
     FILE *map = fopen("/proc/self/uid_map", "re");
@@ -43,7 +46,10 @@ static unsigned long outer_user(void)
     return user;
 }
 
-/* Not XDG_RUNTIME_DIR: two programs of one user must meet however each was started. */
+/*
+ * The default is not in XDG_RUNTIME_DIR, since two programs of one user must find each other
+ * however each was started.
+ */
 bool folder_path(const char *given, char path[PATH_MAX])
 {
     given = setting_text_unless(SETTING_DIR, given);
@@ -55,9 +61,10 @@ bool folder_path(const char *given, char path[PATH_MAX])
 }
 
 /*
- * systemd-tmpfiles deletes old files from /tmp, but spares a folder that is locked. It holds a lock
- * itself while it looks through one, and may then remove it. A folder that we may not read cannot
- * be locked, and is only used as a path.
+ * Opens the folder and takes a shared lock on it, because systemd-tmpfiles deletes old files from
+ * /tmp but spares a folder that is locked. That tool holds a lock itself while it scans a folder,
+ * and may then remove the folder, so this retries. A folder that we may not read cannot be locked,
+ * and is only used as a path.
  */
 static int open_and_lock(struct folder *folder, int flags)
 {
@@ -127,7 +134,9 @@ static struct file_name file_name(const struct folder *folder, unsigned number, 
     return name;
 }
 
-/* Through the descriptor, because a socket's path is limited to 107 bytes. */
+/*
+ * The path goes through the folder's descriptor, because a socket's path is limited to 107 bytes.
+ */
 static struct sockaddr_un socket_address(const struct folder *folder, unsigned number,
                                          const char *suffix)
 {
@@ -138,36 +147,39 @@ static struct sockaddr_un socket_address(const struct folder *folder, unsigned n
     return address;
 }
 
-static int dial(const struct folder *folder, unsigned number, const char *suffix)
+static int connect_to_socket(const struct folder *folder, unsigned number, const char *suffix)
 {
     struct sockaddr_un address = socket_address(folder, number, suffix);
-    int dialed = PRIVATE(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    int connection = PRIVATE(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 
-    if (dialed >= 0 && connect(dialed, (struct sockaddr *)&address, sizeof address) == 0)
-        return dialed;
+    if (connection >= 0 && connect(connection, (struct sockaddr *)&address, sizeof address) == 0)
+        return connection;
     int error = errno;
 
-    close_private(&dialed);
+    close_private(&connection);
     return -error;
 }
 
-/* Knocks at the hub's door, if there is one, so that its owner can see that someone was denied. */
+/*
+ * Reports that the folder is not writable. If permission was denied, this also connects briefly to
+ * the hub's control socket, if there is one, so that the hub counts the refused user.
+ */
 static int cannot_write(const struct folder *folder)
 {
     int error = fail_errno("cannot write to the fabric's folder %s", folder->path);
-    int knock = error == -EACCES ? dial(folder, FOLDER_HUB, CONTROL_SUFFIX) : -1;
+    int probe = error == -EACCES ? connect_to_socket(folder, FOLDER_HUB, CONTROL_SUFFIX) : -1;
 
-    if (knock >= 0)
-        close_private(&knock);
+    if (probe >= 0)
+        close_private(&probe);
     return error;
 }
 
-/* Opens a file to exactly those who may write to the folder, whatever the umask. */
-static void admit_writers(const struct folder *folder, const char *name)
+/* Gives access to a file to exactly the users who may write to the folder, whatever the umask. */
+static void grant_access_to_writers(const struct folder *folder, const char *name)
 {
     mode_t writers = folder->status.st_mode & 0222;
 
-    /* Each by itself: in a user namespace, root may be able to give only one of them. */
+    /* Group and owner are set separately: root in a user namespace may be able to set only one. */
     if (fchownat(folder->descriptor, name, -1, folder->status.st_gid, AT_SYMLINK_NOFOLLOW) &&
         !(writers & S_IWOTH))
         writers &= ~S_IWGRP; /* the file's group is not the folder's */
@@ -182,7 +194,7 @@ int folder_open_shared(const struct folder *folder, const char *name, int *descr
 
     *descriptor = PRIVATE(openat(folder->descriptor, name, flags | O_CREAT | O_EXCL, 0600));
     if (*descriptor >= 0)
-        admit_writers(folder, name);
+        grant_access_to_writers(folder, name);
     else if (errno == EEXIST)
         *descriptor = PRIVATE(openat(folder->descriptor, name, flags));
     return *descriptor < 0 ? cannot_write(folder) : 0;
@@ -195,18 +207,18 @@ static int in_use(const struct folder *folder, unsigned number)
                 folder->isr, number, folder->fabric);
 }
 
-static int take_lock(const struct folder *folder, struct slot *slot)
+static int lock_slot(const struct folder *folder, struct slot *slot)
 {
     struct file_name name = file_name(folder, slot->number, ".lock");
     const int flags = O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
     struct stat file;
 
-    /* Its last holder may unlink the file between our open and our lock. */
+    /* The previous holder may unlink the file between our open and our lock. If so, start again. */
     do {
         close_private(&slot->lock);
         slot->lock = PRIVATE(openat(folder->descriptor, name.text, flags | O_CREAT | O_EXCL, 0600));
         if (slot->lock >= 0)
-            admit_writers(folder, name.text);
+            grant_access_to_writers(folder, name.text);
         else if (errno != EEXIST)
             return cannot_write(folder);
         else
@@ -224,7 +236,7 @@ static int make_socket(const struct folder *folder, unsigned number, const char 
 {
     struct sockaddr_un address = socket_address(folder, number, suffix);
 
-    /* In a sticky folder, what another user's dead window left is not ours to remove. */
+    /* In a sticky folder, we cannot remove a socket that another user's dead process left. */
     if (unlinkat(folder->descriptor, file_name(folder, number, suffix).text, 0) && errno != ENOENT)
         return in_use(folder, number);
     *listener = PRIVATE(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
@@ -246,14 +258,14 @@ static int listen_for_writers(const struct folder *folder, unsigned number, cons
 
     if (error)
         return error;
-    admit_writers(folder, file_name(folder, number, suffix).text);
+    grant_access_to_writers(folder, file_name(folder, number, suffix).text);
     return listen_on(folder, *listener);
 }
 
 int folder_claim(const struct folder *folder, unsigned number, struct slot *slot)
 {
     *slot = (struct slot){.number = number, .lock = -1, .listener = -1};
-    int error = take_lock(folder, slot);
+    int error = lock_slot(folder, slot);
 
     if (error) {
         close_private(&slot->lock);
@@ -279,7 +291,7 @@ void folder_release(const struct folder *folder, struct slot *slot)
 
 int folder_connect(const struct folder *folder, unsigned number)
 {
-    return dial(folder, number, "");
+    return connect_to_socket(folder, number, "");
 }
 
 /* The switch's ports. */
@@ -317,7 +329,7 @@ void folder_unlink_standby(const struct folder *folder)
 
 int folder_connect_standby(const struct folder *folder)
 {
-    return dial(folder, FOLDER_HUB, STANDBY_SUFFIX);
+    return connect_to_socket(folder, FOLDER_HUB, STANDBY_SUFFIX);
 }
 
 /* Control sockets. */
@@ -341,7 +353,7 @@ void folder_unlink_control(const struct folder *folder, unsigned number)
 
 int folder_connect_control(const struct folder *folder, unsigned number)
 {
-    return dial(folder, number, CONTROL_SUFFIX);
+    return connect_to_socket(folder, number, CONTROL_SUFFIX);
 }
 
 static bool is_in_group(int socket, const struct ucred *peer, gid_t group)
@@ -381,8 +393,12 @@ bool folder_admits(const struct folder *folder, int socket, uid_t *user)
 
 /* Listing. */
 
-/* Guesses the seat from the digits, and checks that this is what its socket would be called. */
-static bool parse_name(const struct folder *folder, const char *name, unsigned *place)
+/*
+ * True if the file is a window's socket or a hub's control socket in this fabric. *item is then its
+ * entry for folder_list(). This reads the ISR and the slot from the digits in the name, and checks
+ * that they give the same name back.
+ */
+static bool parse_name(const struct folder *folder, const char *name, unsigned *item)
 {
     struct folder host = *folder;
     size_t prefix = strlen(folder->fabric);
@@ -395,7 +411,7 @@ static bool parse_name(const struct folder *folder, const char *name, unsigned *
     unsigned number = strtoul(rest + strcspn(rest, "0123456789"), NULL, 10) % WINDOWS_PER_ISR +
                       (is_hub ? FOLDER_HUB : 0);
 
-    *place = host.isr * FOLDER_SLOTS + number;
+    *item = host.isr * FOLDER_SLOTS + number;
     return strcmp(name, file_name(&host, number, is_hub ? CONTROL_SUFFIX : "").text) == 0;
 }
 

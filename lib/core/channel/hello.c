@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-/* "HFI" and a number, which changes with the greeting, the channel's memory or the doorbell. */
+/* "HFI" and a number. Raise it when the hello, the channel's memory or the doorbell changes. */
 #define HELLO_VERSION UINT32_C(0x48464903)
 
 union control {
@@ -14,18 +14,18 @@ union control {
 
 int send_with_fds(int socket, const void *message, size_t length, struct passed_fds fds)
 {
-    size_t enclosed = ((fds.first >= 0) + (fds.second >= 0)) * sizeof(int);
+    size_t fd_bytes = ((fds.first >= 0) + (fds.second >= 0)) * sizeof(int);
     union control control = {.bytes = {0}};
     struct iovec data = {(void *)message, length};
     struct msghdr whole = {.msg_iov = &data, .msg_iovlen = 1};
 
-    if (enclosed) {
-        control.header.cmsg_len = CMSG_LEN(enclosed);
+    if (fd_bytes) {
+        control.header.cmsg_len = CMSG_LEN(fd_bytes);
         control.header.cmsg_level = SOL_SOCKET;
         control.header.cmsg_type = SCM_RIGHTS;
-        memcpy(control.bytes + CMSG_LEN(0), &fds, enclosed);
+        memcpy(control.bytes + CMSG_LEN(0), &fds, fd_bytes);
         whole.msg_control = &control;
-        whole.msg_controllen = CMSG_SPACE(enclosed);
+        whole.msg_controllen = CMSG_SPACE(fd_bytes);
     }
     if (sendmsg(socket, &whole, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0)
         return 0;
@@ -33,7 +33,7 @@ int send_with_fds(int socket, const void *message, size_t length, struct passed_
                                                                                            : -EPIPE;
 }
 
-static ssize_t receive(int socket, struct iovec data, struct passed_fds *fds, int *flags)
+static ssize_t receive_message(int socket, struct iovec data, struct passed_fds *fds, int *flags)
 {
     union control control;
     struct msghdr whole = {.msg_iov = &data,
@@ -60,7 +60,7 @@ ssize_t receive_with_fds(int socket, void *message, size_t room, struct passed_f
 {
     int flags;
 
-    return receive(socket, (struct iovec){message, room}, fds, &flags);
+    return receive_message(socket, (struct iovec){message, room}, fds, &flags);
 }
 
 void passed_fds_close(struct passed_fds *fds)
@@ -80,7 +80,7 @@ int hello_send(int socket, struct hello hello, struct passed_fds fds)
 int hello_receive(int socket, struct hello *hello, struct passed_fds *fds)
 {
     int flags = 0;
-    ssize_t length = receive(socket, (struct iovec){hello, sizeof *hello}, fds, &flags);
+    ssize_t length = receive_message(socket, (struct iovec){hello, sizeof *hello}, fds, &flags);
 
     if (length < 0)
         return length;

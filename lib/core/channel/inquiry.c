@@ -15,7 +15,7 @@ static struct fifo_report describe_producer(const struct producer *fifo)
     return (struct fifo_report){fifo->lines, fifo->published, fifo->limit + 1 - fifo->lines};
 }
 
-/* Only the valid bits say how far the producer has come. */
+/* The producer's head is not in shared memory, so this finds it by walking the valid packets. */
 static struct fifo_report describe_consumer(const struct consumer *fifo)
 {
     struct consumer ahead = *fifo;
@@ -32,7 +32,7 @@ static void describe_fifos(const struct channel *channel, struct window_report *
     for (int role = 0; role < CHANNEL_FIFOS; role++) {
         struct producer out = channel->out[role];
 
-        producer_room(&out, out.lines); /* takes the consumer's position, if it is a sane one */
+        producer_room(&out, out.lines); /* reads the consumer's position, if that is sane */
         report->out[role] = describe_producer(&out);
         report->in[role] = describe_consumer(&channel->in[role]);
     }
@@ -65,7 +65,7 @@ void inquiry_describe(const struct endpoint *endpoint, uint64_t peer, const char
         describe_fifos(chosen, report);
 }
 
-void inquiry_answer(const struct endpoint *endpoint, int socket, uint64_t peer)
+void inquiry_reply(const struct endpoint *endpoint, int socket, uint64_t peer)
 {
     struct window_report report;
 

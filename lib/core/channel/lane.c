@@ -61,23 +61,23 @@ int lane_consume(const struct channel *channel, unsigned lane, struct memory *me
     return error;
 }
 
-int lane_next_new(const struct channel *channel, struct lane_news *news)
+int lane_next_new(const struct channel *channel, struct lane_news *known_set)
 {
     uint32_t openings = atomic_load(&channel->near->openings);
 
     for (unsigned row = 0; row < LANE_QUEUES; row++) {
-        uint64_t fresh = atomic_load(&channel->near->lanes[row]) & ~news->known[row];
+        uint64_t fresh = atomic_load(&channel->near->lanes[row]) & ~known_set->known[row];
 
         if (fresh)
             return lane_number(__builtin_ctzll(fresh), row);
     }
-    news->openings = openings;
+    known_set->openings = openings;
     return -1;
 }
 
-void lane_note(struct lane_news *news, unsigned lane)
+void lane_note(struct lane_news *known_set, unsigned lane)
 {
-    news->known[lane / LANE_QUEUES] |= UINT64_C(1) << lane % LANE_QUEUES;
+    known_set->known[lane / LANE_QUEUES] |= UINT64_C(1) << lane % LANE_QUEUES;
 }
 
 static bool fits_spill(size_t offset, size_t length)

@@ -43,7 +43,7 @@ bool poller_add(struct poller *poller, struct channel *channel)
     return channel->bell >= 0;
 }
 
-static void cool(struct poller *poller, unsigned index)
+static void cool_channel(struct poller *poller, unsigned index)
 {
     poller->hot[index]->hot = false;
     poller->hot[index] = poller->hot[--poller->hot_count];
@@ -53,7 +53,7 @@ void poller_remove(struct poller *poller, struct channel *channel)
 {
     for (unsigned i = 0; channel->hot; i++) {
         if (poller->hot[i] == channel)
-            cool(poller, i);
+            cool_channel(poller, i);
     }
     if (channel->bell >= 0)
         poller->by_bell[channel->bell] = NULL;
@@ -119,7 +119,7 @@ void poller_answer_doorbell(struct poller *poller)
 }
 
 /* True if it was not armed for those reasons before. A loopback has no socket, and never is. */
-static bool arm(struct channel *channel, unsigned reasons)
+static bool arm_channel(struct channel *channel, unsigned reasons)
 {
     if (channel->state != CHANNEL_OPEN || channel->socket < 0 || !(reasons & ~channel->armed))
         return false;
@@ -143,8 +143,10 @@ static bool stayed_idle(const struct poller *poller, struct channel *channel)
     return idle;
 }
 
-/* One sweep arms an idle channel. A later one cools it, if it was still idle after the grace
- * period. */
+/*
+ * One sweep arms an idle channel. A later one cools it, if it was still idle after the grace
+ * period.
+ */
 void poller_sweep(struct poller *poller)
 {
     if (poller->hot_count <= ALWAYS_HOT)
@@ -162,9 +164,9 @@ void poller_sweep(struct poller *poller)
         if (!stayed_idle(poller, channel))
             continue;
         if (channel->armed == WAKE_ALL)
-            cool(poller, i);
+            cool_channel(poller, i);
         else
-            has_armed |= arm(channel, WAKE_ALL);
+            has_armed |= arm_channel(channel, WAKE_ALL);
     }
     if (has_armed)
         poller->look_again_at = now_ns() + ARMING_GRACE;
@@ -175,7 +177,7 @@ unsigned poller_arm(struct poller *poller, unsigned reasons)
     bool has_armed = false;
 
     for (unsigned i = 0; i < poller->hot_count; i++)
-        has_armed |= arm(poller->hot[i], reasons);
+        has_armed |= arm_channel(poller->hot[i], reasons);
 
     /* Pairs with channel_ring(): it sees this, or our next poll sees its bit in the doorbell. */
     atomic_store(&poller->doorbell->asleep, true);

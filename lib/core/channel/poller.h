@@ -50,19 +50,21 @@ struct poller {
     struct channel *by_bell[POLLER_CHANNELS];
 };
 
+/* These create and free the doorbell. The poller starts as zeros. */
 int poller_open(struct poller *poller);
 void poller_close(struct poller *poller);
 
 /* Gives the channel a bit in the doorbell. False if all are taken. */
 bool poller_add(struct poller *poller, struct channel *channel);
 
-/* The last hot channel takes its place in the list. */
+/* Frees the channel's bit. If the channel was hot, the last hot one takes its place in the list. */
 void poller_remove(struct poller *poller, struct channel *channel);
 
 /* The slow paths of poller_poll(): heating the channels that rang, and cooling idle ones. */
 void poller_answer_doorbell(struct poller *poller);
 void poller_sweep(struct poller *poller);
 
+/* Adds the channel to the hot list, unless it is there already. */
 static inline void poller_heat(struct poller *poller, struct channel *channel)
 {
     if (likely(channel->hot))
