@@ -19,6 +19,7 @@ static inline void bits_set(void *bytes, unsigned first, unsigned count, uint64_
         ((uint8_t *)bytes)[bit / 8] ^= ((value ^ bits_get(bytes, bit, 1)) & 1) << (7 - bit % 8);
 }
 
+/* Defines the accessors name(bytes) and set_name(bytes, value) for one field. */
 #define BIT_FIELD(name, first, count)                                                              \
     static inline uint64_t name(const void *bytes)                                                 \
     {                                                                                              \

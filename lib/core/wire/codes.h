@@ -1,6 +1,10 @@
-/* The values that fields take. A row is C(constant, value, name as shown to users). */
+/*
+ * The values that the fields in fields.h take. A row is C(constant, value, name as shown to users).
+ * wire.h makes an enum of each list, and `shfi decode` and the Wireshark dissector print the names.
+ */
 #pragma once
 
+/* The base header's header_type. */
 #define WIRE_PACKET_TYPES(C)                                                                       \
     C(PACKET_SEND_RECEIVE, 0x00, "send/receive")                                                   \
     C(PACKET_IP, 0x08, "IP with payload")                                                          \
@@ -29,6 +33,7 @@
     C(PACKET_CAU_ACK, 0x32, "CAU acknowledgement")                                                 \
     C(PACKET_CAU_RETRANSMIT, 0x33, "CAU retransmit request")
 
+/* The operation of an RDMA atomic or a GUPS update. */
 #define WIRE_OPCODES(C)                                                                            \
     C(OPCODE_ADD, 0, "add")                                                                        \
     C(OPCODE_AND, 1, "and")                                                                        \
@@ -38,6 +43,7 @@
     C(OPCODE_SWAP_IF_EQUAL, 6, "compare and swap if equal")                                        \
     C(OPCODE_SWAP, 7, "swap")
 
+/* How a CAU reduction combines its operands. */
 #define WIRE_CAU_FUNCTIONS(C)                                                                      \
     C(CAU_NOP, 0x00, "no-op")                                                                      \
     C(CAU_SUM, 0x01, "sum")                                                                        \
@@ -56,7 +62,10 @@
     C(STATUS_POWERBUS_MASTER, 0x08, "PowerBus master")                                             \
     C(STATUS_TRANSLATION_FAULT, 0x10, "translation fault")
 
-/* The RDMA header's status, also bits. "Killed" differs from the list above, as it does at IBM. */
+/*
+ * The RDMA header's status. These are bits too. "Killed" has another value than in the list above,
+ * as it does in IBM's definition.
+ */
 #define WIRE_RDMA_STATUSES(C)                                                                      \
     C(RDMA_GOOD, 0x00, "good")                                                                     \
     C(RDMA_MIGRATION_CONFLICT, 0x01, "migration conflict")                                         \
@@ -64,18 +73,27 @@
     C(RDMA_POWERBUS_MASTER, 0x08, "PowerBus master")                                               \
     C(RDMA_TRANSLATION_FAULT, 0x10, "translation fault")
 
+/*
+ * The route_control field. An indirect route passes through a third host's hub, the via hub. A
+ * striped route spreads its frames over all the ports that work.
+ */
 #define WIRE_ROUTES(C)                                                                             \
     C(ROUTE_DIRECT, 0, "direct")                                                                   \
     C(ROUTE_INDIRECT, 1, "indirect")                                                               \
     C(ROUTE_DIRECT_STRIPED, 2, "direct, striped")                                                  \
     C(ROUTE_INDIRECT_STRIPED, 3, "indirect, by the hub's choice")
 
+/* What a record in a packet holds: see core/fifo/record.h. */
 #define WIRE_RECORD_KINDS(C)                                                                       \
     C(RECORD_WHOLE, 0, "whole")                                                                    \
     C(RECORD_FIRST, 1, "first piece")                                                              \
     C(RECORD_NEXT, 2, "next piece")                                                                \
     C(RECORD_REFERENCE, 3, "reference")
 
+/*
+ * The kinds of frame between two hubs. Hello and welcome set up a session, and goodbye ends it.
+ * Ping and pong test a path. A data frame carries parcels, and is resent until it is acknowledged.
+ */
 #define WIRE_LINK_KINDS(C)                                                                         \
     C(LINK_HELLO, 0, "hello")                                                                      \
     C(LINK_WELCOME, 1, "welcome")                                                                  \
@@ -85,6 +103,15 @@
     C(LINK_PING, 5, "ping")                                                                        \
     C(LINK_PONG, 6, "pong")
 
+/*
+ * The kinds of item in a data frame. A packet parcel carries a packet, or a piece of one, and a
+ * credit returns space in a FIFO. The other three open and close a channel between windows on two
+ * hosts, and have names of their own on the wire and in `shfi decode`:
+ *
+ *   call     a connect request
+ *   answer   the reply to a connect request, which accepts or refuses it
+ *   hang-up  a disconnect; it follows the window's last packet, and the other hub sends one back
+ */
 #define WIRE_PARCEL_KINDS(C)                                                                       \
     C(PARCEL_PACKET, 0, "packet")                                                                  \
     C(PARCEL_CREDIT, 1, "credit")                                                                  \
@@ -92,7 +119,12 @@
     C(PARCEL_ANSWER, 3, "answer")                                                                  \
     C(PARCEL_HANG_UP, 4, "hang-up")
 
-/* Why a call was refused or a channel ended. The names finish "window 1:2 ...". */
+/*
+ * Why a connect request was refused, or why a channel ended. On the wire this is the field named
+ * "verdict". Each name completes a sentence that starts "window 1:2 ...".
+ *
+ * CONN_REFERRED is the reply to a discovery request (JOB_ID_DISCOVERY) that found a port.
+ */
 #define WIRE_CONN_STATUSES(C)                                                                      \
     C(CONN_OK, 0, "accepted")                                                                      \
     C(CONN_ABSENT, 1, "is not open")                                                               \
@@ -115,7 +147,7 @@
     C(CONN_SILENT, 16, "did not answer within SHFI_TIMEOUT: is its process stopped?")              \
     C(CONN_NO_HUB, 17, "is on another host, and this host's hub is down")
 
-/* L(list, its rows) */
+/* All the lists above. A row is L(the name of the enum, its rows). */
 #define WIRE_CODE_LISTS(L)                                                                         \
     L(packet_type, WIRE_PACKET_TYPES)                                                              \
     L(opcode, WIRE_OPCODES)                                                                        \

@@ -1,9 +1,22 @@
 /*
  * The field table: every header on the wire and in a FIFO, and the only place that knows a layout.
+ * wire.h makes accessors from it. `shfi decode` and the Wireshark dissector show users the names of
+ * the headers and fields, so those names cannot change.
  *
- * A row is F(header, name, first bit, width, style). Bits are counted from the most significant bit
- * of the first byte, as on big-endian POWER, and no field crosses an aligned 64-bit word. HFI
- * headers count from the start of their packet; the others from their own start.
+ * A row is F(header, name, first bit, width, style), where the style says how decoders print the
+ * value. Bits are counted from the most significant bit of the first byte, as on big-endian POWER,
+ * and no field crosses an aligned 64-bit word. HFI headers count from the start of their packet;
+ * the others from their own start.
+ *
+ * A few names on the wire differ from the words that the code uses:
+ *
+ *   call     a connect request; also the body that all three control parcels share
+ *   answer   the reply to a connect request
+ *   hang-up  a disconnect
+ *   mirror   the id of a proxy channel: a hub's channel to a local window, on which the hub
+ *            stands for a window on another host
+ *   verdict  the status of a reply, or the reason for a disconnect: an enum conn_status
+ *   way      the index of a path to another hub
  */
 #pragma once
 
@@ -129,13 +142,20 @@
     F(handshake, proof_left, 64, 64, HEX)                                                          \
     F(handshake, proof_right, 128, 64, HEX)
 
-/* The payload of a ping, which may go on with zeros to the MTU, and of its pong. */
+/*
+ * The payload of a ping, which may be padded with zeros to the MTU, and of its pong. `way` is the
+ * path that is being tested, and `full` says that the ping was padded.
+ */
 #define WIRE_PING_FIELDS(F)                                                                        \
     F(ping, sent_at, 0, 64, HEX)                                                                   \
     F(ping, way, 64, 8, NUMBER)                                                                    \
     F(ping, full, 72, 1, NUMBER)
 
-/* Before each item in a data frame. `length` bytes follow, with no padding. */
+/*
+ * Before each item in a data frame. `length` bytes follow, with no padding. `mirror` is the id of
+ * the proxy channel in the hub that receives the parcel. A packet that is split has its position in
+ * `offset`, and `more` set in all its pieces but the last.
+ */
 #define WIRE_PARCEL_FIELDS(F)                                                                      \
     F(parcel, mirror, 0, 16, NUMBER)                                                               \
     F(parcel, fifo, 16, 16, NUMBER)                                                                \
@@ -144,10 +164,15 @@
     F(parcel, more, 48, 1, NUMBER)                                                                 \
     F(parcel, length, 52, 12, NUMBER)
 
-/* The body of a credit parcel. */
+/* The body of a credit parcel: how far the consumer of one FIFO has read. */
 #define WIRE_CREDIT_FIELDS(F) F(credit, position, 0, 32, NUMBER)
 
-/* The body of a call, answer or hang-up parcel. */
+/*
+ * The body of a control parcel: a connect request (call), its reply (answer) or a disconnect
+ * (hang-up). Most of it is a struct connect_request, with `from` as the window on the sender's
+ * host. Here `mirror` is the id of the sender's own proxy channel, to which the other hub addresses
+ * its later parcels. `verdict` is an enum conn_status.
+ */
 #define WIRE_CALL_FIELDS(F)                                                                        \
     F(call, from, 0, 64, HEX)                                                                      \
     F(call, to, 64, 64, HEX)                                                                       \
@@ -159,7 +184,9 @@
     F(call, log2_replies, 208, 8, NUMBER)                                                          \
     F(call, has_lanes, 216, 1, NUMBER)
 
-/* H(header, its rows, bytes from the origin of its offsets to its end) */
+/*
+ * All the headers. A row is H(header, its rows, bytes from the origin of its offsets to its end).
+ */
 #define WIRE_HEADERS(H)                                                                            \
     H(base, WIRE_BASE_FIELDS, 16)                                                                  \
     H(immediate, WIRE_IMMEDIATE_FIELDS, 4)                                                         \

@@ -1,4 +1,7 @@
-/* Management datagrams: those of connection management (CM) and Device Management (DM). */
+/*
+ * The layouts of InfiniBand's management datagrams (MADs), for connection management (CM) and
+ * Device Management (DM).
+ */
 #pragma once
 
 #include "core/wire/bits.h"
@@ -23,7 +26,7 @@ enum {
 
     STATUS_BAD_VERSION = 0x0004,
     STATUS_BAD_METHOD = 0x0008,
-    STATUS_BAD_ATTRIBUTE = 0x000C, /* or not with that method */
+    STATUS_BAD_ATTRIBUTE = 0x000C, /* unknown, or not supported with that method */
     STATUS_BAD_VALUE = 0x001C,
     STATUS_EMPTY_SLOT = 0x0100,
     STATUS_NO_SERVICES = 0x0200,
@@ -75,7 +78,7 @@ enum {
     ABOUT_OTHER = 2,
 
     CM_DATA = 24,
-    IP_CM_BYTES = 36, /* that begin a request's private data */
+    IP_CM_BYTES = 36, /* the IP CM header, at the start of a request's private data */
     DM_DATA = 64,
     DM_SLOTS = 255,
     DM_MOST_SERVICES = 255,
@@ -184,8 +187,10 @@ enum {
     N(diagnostic, timeout_ms, DM_DATA, 0, 32)                                                      \
     N(diag, code, DM_DATA, 0, 16)
 
-/* For a number, req_psn(mad) and set_req_psn(mad, value). For a string, req_local_gid_at and
- * _bytes. */
+/*
+ * For a number, these define accessors such as req_psn(mad) and set_req_psn(mad, value). For a
+ * string, they define its offset and size, such as req_local_gid_at and req_local_gid_bytes.
+ */
 #define MAD_NUMBER(part, name, byte, bit, bits) BIT_FIELD(part##_##name, 8 * (byte) + (bit), bits)
 #define MAD_STRING(part, name, byte, bytes)                                                        \
     enum {                                                                                         \
@@ -194,7 +199,7 @@ enum {
     };
 MAD_FIELDS(MAD_NUMBER, MAD_STRING)
 
-/* Clears it, and writes its header. */
+/* Zeroes a datagram of MAD_BYTES, and writes its common header. */
 static inline void mad_begin(uint8_t *mad, unsigned class, unsigned method,
                              enum mad_attribute attribute, uint64_t transaction)
 {

@@ -11,13 +11,13 @@ enum {
     ONLY = ROCE_IS_FIRST | ROCE_IS_LAST,
     MIGRATED = 0x40,
     MOST_IP_BYTES = 60,
-    LRH_BYTES = 8, /* of InfiniBand's, in whose place the ICRC takes ones */
+    LRH_BYTES = 8, /* RoCEv2 has no LRH, but the ICRC covers this many bytes of ones instead */
     IDENTIFICATION_OFFSET = 4,
     SEGMENT_INDEX_OFFSET = ROCE_OUTER_BYTES + 4,
     DONT_FRAGMENT = 0x4000,
 };
 
-static const struct operation {
+static const struct roce_operation {
     unsigned traits;
     const char *name;
 } operations[32] = {
@@ -82,46 +82,46 @@ static inline size_t ip_bytes(const uint8_t *ip)
 
 /* Reading. */
 
-static inline uint32_t take32(const uint8_t **at)
+static inline uint32_t read_be32(const uint8_t **at)
 {
     *at += sizeof(uint32_t);
     return be32toh(((const volatile loose_uint32 *)*at)[-1]);
 }
 
-static inline uint64_t take64(const uint8_t **at)
+static inline uint64_t read_be64(const uint8_t **at)
 {
     *at += sizeof(uint64_t);
     return be64toh(((const volatile loose_uint64 *)*at)[-1]);
 }
 
-static inline const uint8_t *take_extended(struct roce_packet *packet, const uint8_t *at)
+static inline const uint8_t *read_extended_headers(struct roce_packet *packet, const uint8_t *at)
 {
     const unsigned traits = packet->traits;
 
     if (traits & ROCE_HAS_DETH) {
-        packet->qkey = take32(&at);
-        packet->source_qpn = take32(&at) & ROCE_24_BITS;
+        packet->qkey = read_be32(&at);
+        packet->source_qpn = read_be32(&at) & ROCE_24_BITS;
     }
     if (traits & (ROCE_HAS_RETH | ROCE_HAS_ATOMIC)) {
-        packet->address = take64(&at);
-        packet->key = take32(&at);
+        packet->address = read_be64(&at);
+        packet->key = read_be32(&at);
     }
     if (traits & ROCE_HAS_RETH)
-        packet->dma_length = take32(&at);
+        packet->dma_length = read_be32(&at);
     if (traits & ROCE_HAS_AETH) {
-        const uint32_t word = take32(&at);
+        const uint32_t word = read_be32(&at);
 
         packet->syndrome = word >> 24;
         packet->msn = word & ROCE_24_BITS;
     }
     if (traits & (ROCE_HAS_ATOMIC | ROCE_HAS_ORIGINAL))
-        packet->operand = take64(&at);
+        packet->operand = read_be64(&at);
     if (traits & ROCE_HAS_ATOMIC)
-        packet->compare = take64(&at);
+        packet->compare = read_be64(&at);
     if (traits & ROCE_HAS_IMMEDIATE)
-        packet->immediate = htobe32(take32(&at));
+        packet->immediate = htobe32(read_be32(&at));
     if (traits & ROCE_HAS_IETH)
-        packet->key = take32(&at);
+        packet->key = read_be32(&at);
     return at;
 }
 
@@ -133,10 +133,10 @@ const char *roce_parse(struct roce_packet *packet, const uint8_t *ip, size_t siz
     if (unlikely(outer < ROCE_OUTER_BYTES || size < outer + ROCE_BTH_BYTES + ROCE_ICRC_BYTES))
         return "truncated: it has no whole BTH and ICRC";
     packet->ip = ip;
-    packet->from = htobe32(take32(&at));
-    packet->to = htobe32(take32(&at));
+    packet->from = htobe32(read_be32(&at));
+    packet->to = htobe32(read_be32(&at));
     at = ip + outer;
-    const uint32_t first = take32(&at), second = take32(&at), third = take32(&at);
+    const uint32_t first = read_be32(&at), second = read_be32(&at), third = read_be32(&at);
 
     packet->opcode = first >> 24;
     packet->solicited = first >> 23 & 1;
@@ -151,20 +151,20 @@ const char *roce_parse(struct roce_packet *packet, const uint8_t *ip, size_t siz
 
     if (unlikely(size < overhead))
         return "truncated: its opcode needs more headers";
-    packet->payload = take_extended(packet, at);
+    packet->payload = read_extended_headers(packet, at);
     packet->length = size - overhead;
     return unlikely(first >> 16 & 0xF) ? "its transport version is not 0" : NULL;
 }
 
 /* Writing. */
 
-static inline void put32(uint8_t **at, uint32_t value)
+static inline void write_be32(uint8_t **at, uint32_t value)
 {
     *(loose_uint32 *)*at = htobe32(value);
     *at += sizeof value;
 }
 
-static inline void put64(uint8_t **at, uint64_t value)
+static inline void write_be64(uint8_t **at, uint64_t value)
 {
     *(loose_uint64 *)*at = htobe64(value);
     *at += sizeof value;
@@ -178,9 +178,10 @@ void roce_write_outer(uint8_t *ip, uint32_t from, uint32_t to, uint16_t from_por
     uint64_t sum = (uint64_t)words[0] + words[1] + words[2] + words[3] + words[4];
 
     for (size_t i = 0; i < RTE_DIM(words); i++)
-        put32(&ip, i == 2 ? words[i] | (UINT16_MAX - sum % UINT16_MAX) % UINT16_MAX : words[i]);
-    put32(&ip, (uint32_t)from_port << 16 | ROCE_UDP_PORT);
-    put32(&ip, (size - ROCE_IP_BYTES) << 16);
+        write_be32(&ip,
+                   i == 2 ? words[i] | (UINT16_MAX - sum % UINT16_MAX) % UINT16_MAX : words[i]);
+    write_be32(&ip, (uint32_t)from_port << 16 | ROCE_UDP_PORT);
+    write_be32(&ip, (size - ROCE_IP_BYTES) << 16);
 }
 
 uint8_t *roce_begin(uint8_t *ip, const struct roce_packet *packet)
@@ -191,28 +192,28 @@ uint8_t *roce_begin(uint8_t *ip, const struct roce_packet *packet)
     roce_write_outer(ip, packet->from, packet->to, ROCE_UDP_PORT, packet->traffic_class,
                      ROCE_OUTER_BYTES + ROCE_BTH_BYTES + extended_bytes(traits) + packet->length +
                          pad + ROCE_ICRC_BYTES);
-    put32(&at, (uint32_t)packet->opcode << 24 | packet->solicited << 23 | MIGRATED << 16 |
-                   pad << 20 | ROCE_DEFAULT_PKEY);
-    put32(&at, packet->qpn);
-    put32(&at, (uint32_t)packet->wants_ack << 31 | (packet->psn & ROCE_24_BITS));
+    write_be32(&at, (uint32_t)packet->opcode << 24 | packet->solicited << 23 | MIGRATED << 16 |
+                        pad << 20 | ROCE_DEFAULT_PKEY);
+    write_be32(&at, packet->qpn);
+    write_be32(&at, (uint32_t)packet->wants_ack << 31 | (packet->psn & ROCE_24_BITS));
     if (traits & ROCE_HAS_DETH) {
-        put32(&at, packet->qkey);
-        put32(&at, packet->source_qpn);
+        write_be32(&at, packet->qkey);
+        write_be32(&at, packet->source_qpn);
     }
     if (traits & (ROCE_HAS_RETH | ROCE_HAS_ATOMIC)) {
-        put64(&at, packet->address);
-        put32(&at, packet->key);
+        write_be64(&at, packet->address);
+        write_be32(&at, packet->key);
     }
     if (traits & ROCE_HAS_RETH)
-        put32(&at, packet->dma_length);
+        write_be32(&at, packet->dma_length);
     if (traits & ROCE_HAS_AETH)
-        put32(&at, (uint32_t)packet->syndrome << 24 | (packet->msn & ROCE_24_BITS));
+        write_be32(&at, (uint32_t)packet->syndrome << 24 | (packet->msn & ROCE_24_BITS));
     if (traits & (ROCE_HAS_ATOMIC | ROCE_HAS_ORIGINAL))
-        put64(&at, packet->operand);
+        write_be64(&at, packet->operand);
     if (traits & ROCE_HAS_ATOMIC)
-        put64(&at, packet->compare);
+        write_be64(&at, packet->compare);
     if (traits & ROCE_HAS_IMMEDIATE)
-        put32(&at, be32toh(packet->immediate));
+        write_be32(&at, be32toh(packet->immediate));
     return at;
 }
 
@@ -236,7 +237,10 @@ unsigned roce_segment_index(const uint8_t *ip)
 
 /* The ICRC. It is zlib's CRC-32, with ones in place of all that a router may change. */
 
-/* Returns the bytes that it wrote: a stand-in for the LRH, and the headers through the BTH. */
+/*
+ * Writes the start of what the ICRC covers: ones in place of an LRH, and then the headers through
+ * the BTH, with ones in the fields that may change. Returns the number of bytes written.
+ */
 static inline size_t mask_headers(uint8_t *masked, const uint8_t *ip)
 {
     const size_t udp = ip_bytes(ip), bth = udp + sizeof(struct rte_udp_hdr);
@@ -285,7 +289,7 @@ bool roce_icrc_is_right(const uint8_t *ip, size_t size)
 #define X_TO_THE_0 (UINT32_C(1) << 31)
 #define X_TO_THE_MINUS_1 (CRC_POLYNOMIAL << 1 | 1)
 
-static uint32_t times(uint32_t a, uint32_t b)
+static uint32_t multiply_polynomials(uint32_t a, uint32_t b)
 {
     uint32_t product = 0;
 
@@ -294,7 +298,7 @@ static uint32_t times(uint32_t a, uint32_t b)
     return product;
 }
 
-/* It remembers the last, since the packets of a stream are of one size. */
+/* Returns x^-exponent. The last result is cached, since a stream's packets have one size. */
 static uint32_t x_to_the_minus(size_t exponent)
 {
     static thread_local size_t last_exponent;
@@ -304,13 +308,16 @@ static uint32_t x_to_the_minus(size_t exponent)
     if (exponent == last_exponent)
         return result;
     last_exponent = exponent;
-    for (result = X_TO_THE_0; exponent; exponent >>= 1, power = times(power, power))
-        result = exponent & 1 ? times(result, power) : result;
+    for (result = X_TO_THE_0; exponent; exponent >>= 1, power = multiply_polynomials(power, power))
+        result = exponent & 1 ? multiply_polynomials(result, power) : result;
     return result;
 }
 
-/* A CRC is linear: the error is what those four bytes lack, times x for each bit from them to the
- * end. */
+/*
+ * A CRC is linear. So if only the four bytes of identification and flags are wrong, the error in
+ * the ICRC is the error in those bytes, multiplied by x for each bit from them to the end of the
+ * packet. Dividing by that power of x gives the correction.
+ */
 bool roce_recover_identification(uint8_t *ip, size_t size)
 {
     uint32_t error = icrc_error(ip, size);
@@ -318,7 +325,8 @@ bool roce_recover_identification(uint8_t *ip, size_t size)
 
     if (likely(!error))
         return true;
-    error = times(error, x_to_the_minus(8 * (size - ROCE_ICRC_BYTES - IDENTIFICATION_OFFSET)));
+    error = multiply_polynomials(
+        error, x_to_the_minus(8 * (size - ROCE_ICRC_BYTES - IDENTIFICATION_OFFSET)));
     *(loose_uint32 *)(ip + IDENTIFICATION_OFFSET) ^= htole32(error);
     header->hdr_checksum = 0;
     header->hdr_checksum = rte_ipv4_cksum(header);

@@ -1,10 +1,10 @@
 /*
- * RoCEv2 packets over IPv4:
+ * Parsing and building RoCEv2 packets over IPv4:
  *
- *   | IP | UDP | BTH | DETH | RETH or AtomicETH | AETH | AtomicAckETH | ImmDt | IETH | payload |
- * pad | ICRC |
+ *   | IP | UDP | BTH | extended headers | payload | pad | ICRC |
  *
- * The opcode says which of the headers after the BTH are there.
+ * The opcode says which extended headers are present. Their order is DETH, RETH or AtomicETH, AETH,
+ * AtomicAckETH, ImmDt, IETH.
  */
 #pragma once
 
@@ -18,8 +18,8 @@ enum {
     ROCE_OUTER_BYTES = ROCE_IP_BYTES + 8,
     ROCE_BTH_BYTES = 12,
     ROCE_ICRC_BYTES = 4,
-    ROCE_MOST_OVERHEAD =
-        ROCE_OUTER_BYTES + ROCE_BTH_BYTES + 16 + 4 + ROCE_ICRC_BYTES, /* with a payload */
+    /* The most that a packet with a payload adds to it. The 16 and 4 are a RETH and an ImmDt. */
+    ROCE_MOST_OVERHEAD = ROCE_OUTER_BYTES + ROCE_BTH_BYTES + 16 + 4 + ROCE_ICRC_BYTES,
     ROCE_MOST_BYTES = 4096 + ROCE_MOST_OVERHEAD,
     ROCE_MOST_SEGMENTS = 64,
     ROCE_24_BITS = 0xFFFFFF,
@@ -35,7 +35,9 @@ enum {
     ROCE_SERVICE_BITS = 0xE0,
     ROCE_CNP = 0x81,
 
-    /* These two are followed by middle, last, last with immediate, only, and only with immediate.
+    /*
+     * Each of these two is followed by the opcodes for middle, last, last with immediate, only, and
+     * only with immediate.
      */
     ROCE_SEND_FIRST = 0x00,
     ROCE_WRITE_FIRST = 0x06,
@@ -49,6 +51,7 @@ enum {
     ROCE_FETCH_ADD = 0x14,
 };
 
+/* What an opcode implies: the kind of packet, and the extended headers that it has. */
 enum roce_trait {
     ROCE_IS_FIRST = 1 << 0,
     ROCE_IS_LAST = 1 << 1,
@@ -60,7 +63,7 @@ enum roce_trait {
     ROCE_HAS_RETH = 1 << 7,
     ROCE_HAS_ATOMIC = 1 << 8,
     ROCE_HAS_AETH = 1 << 9,
-    ROCE_HAS_ORIGINAL = 1 << 10,
+    ROCE_HAS_ORIGINAL = 1 << 10, /* an AtomicAckETH */
     ROCE_HAS_IMMEDIATE = 1 << 11,
     ROCE_HAS_IETH = 1 << 12,
 };
@@ -78,6 +81,7 @@ enum {
     NAK_OPERATION,
 };
 
+/* A packet's headers, unpacked. `traits` says which of the extended headers' fields are valid. */
 struct roce_packet {
     uint32_t from; /* these two addresses, and `immediate`, are in network order */
     uint32_t to;
@@ -93,7 +97,7 @@ struct roce_packet {
     uint32_t psn;
     uint32_t qkey;
     uint32_t source_qpn;
-    uint32_t key;
+    uint32_t key; /* the R_Key of a RETH, an AtomicETH or an IETH */
     uint32_t dma_length;
     uint32_t msn;
     uint32_t immediate;
@@ -105,14 +109,17 @@ struct roce_packet {
     size_t length; /* without the pad */
 };
 
-/* 0 for an opcode that is not known. */
+/* Returns the opcode's enum roce_trait bits, or 0 if the opcode is unknown. */
 unsigned roce_traits(uint8_t opcode);
+
+/* Returns a name such as "send first", or NULL if the opcode is unknown. */
 const char *roce_operation_name(uint8_t opcode);
 
 /*
- * Reads an IP packet that is known to be UDP, and whose own header is within `size`. Each byte of
- * the headers is read once. Returns NULL, or what is wrong; `ip` is set once the BTH has been read,
- * and `payload` once the rest has.
+ * Parses an IP packet that is known to be UDP, and whose IP header is within `size`. Each byte of
+ * the headers is read only once, so the packet may be in shared memory. Returns NULL, or a text
+ * that says what is wrong. Even then, packet->ip is set if the BTH was read, and packet->payload if
+ * all the headers were.
  */
 const char *roce_parse(struct roce_packet *packet, const uint8_t *ip, size_t size);
 
@@ -122,28 +129,35 @@ uint8_t *roce_begin(uint8_t *ip, const struct roce_packet *packet);
 /* Adds the pad and an ICRC of zeros after the payload, and returns the size of the whole. */
 size_t roce_end(const uint8_t *ip, uint8_t *payload, size_t length);
 
-/* The ICRC that a whole packet should have, in the wire's order. The second writes it. */
+/* Returns the ICRC that a whole packet should have, in the wire's byte order. */
 uint32_t roce_icrc(const uint8_t *ip, size_t size);
+
+/* Computes a whole packet's ICRC, and writes it into the last four bytes. */
 void roce_seal(uint8_t *ip, size_t size);
 
-/* Only the IP and UDP headers, for a packet of `size` bytes in all. Its identification is 0. */
+/*
+ * Writes only the IP and UDP headers, for a packet of `size` bytes in all. The IP identification is
+ * 0.
+ */
 void roce_write_outer(uint8_t *ip, uint32_t from, uint32_t to, uint16_t from_port,
                       uint8_t traffic_class, size_t size);
 
-/* `size` is at least that of the headers up to the BTH, and the ICRC. */
+/* Checks a packet's ICRC. `size` must cover at least the headers through the BTH, and the ICRC. */
 bool roce_icrc_is_right(const uint8_t *ip, size_t size);
 
 /*
- * A socket does not give the IP header, whose identification and flags the ICRC covers. This works
- * them out from the ICRC, and is false unless the flags come out as those of a whole packet. That
- * alone checks only 15 bits: roce/icrc.h checks the rest.
+ * A UDP socket does not deliver the IP header, whose identification and flags the ICRC covers. This
+ * works them out from the ICRC and writes them into the header. It returns false unless the flags
+ * come out as those of an unfragmented packet. That checks only 15 bits of the ICRC, and
+ * verbs/roce/icrc.h checks the rest.
  */
 bool roce_recover_identification(uint8_t *ip, size_t size);
 
 /*
- * Segmentation offload gives each packet its index in the train as its IP identification. So that a
- * receiver can know that, we also put the index in the six reserved bits of the BTH's fifth byte,
- * which the ICRC leaves out and other receivers ignore. Both calls are for a 20-byte IP header.
+ * UDP segmentation offload gives each packet its index in the batch as its IP identification. So
+ * that a receiver can know that value, we also put the index in the six reserved bits of the BTH's
+ * fifth byte, which the ICRC leaves out and other receivers ignore. Both calls need a 20-byte IP
+ * header.
  */
 void roce_set_segment_index(uint8_t *ip, unsigned index);
 unsigned roce_segment_index(const uint8_t *ip);

@@ -19,11 +19,11 @@
 #include "core/wire/fields.h"
 
 enum {
-    LINE_BYTES = 128,
+    LINE_BYTES = 128, /* the HFI's cache line, and the unit of packets and FIFOs */
     PACKET_MAX_LINES = 16,
     PACKET_MAX_BYTES = PACKET_MAX_LINES * LINE_BYTES,
     GUPS_PER_LINE = 4,
-    CAU_LANES = 8,
+    CAU_LANES = 8, /* the 8-byte operands in a CAU packet; unrelated to a channel's lanes */
     IMMEDIATE_COP_TYPE = 0x3A,
     ISR_BROADCAST = 0x3FFF,
     WINDOWS_PER_ISR = 512,
@@ -35,12 +35,18 @@ enum {
     LINK_CRC_BYTES = 4,
 };
 
-/* Job ids from here up are kept for Ethernet frames. Packets have the first; calls, any. */
+/*
+ * The job ids from JOB_ID_IP up are reserved. An Ethernet port's packets always carry JOB_ID_IP,
+ * but its connect requests carry that only for a cable, and JOB_ID_SWITCH for the switch.
+ * JOB_ID_DISCOVERY asks another host's hub for its next switch port. JOB_ID_ROCE is for channels
+ * between verbs devices.
+ */
 #define JOB_ID_IP UINT32_C(0xFFFFFFF0)
 #define JOB_ID_SWITCH (JOB_ID_IP + 1)
 #define JOB_ID_DISCOVERY (JOB_ID_IP + 2)
 #define JOB_ID_ROCE (JOB_ID_IP + 3)
 
+/* Returns the 64-bit word that holds that bit, as it lies in memory. */
 static inline uint64_t wire_word(const void *header, unsigned bit)
 {
     uint64_t word;
@@ -49,6 +55,7 @@ static inline uint64_t wire_word(const void *header, unsigned bit)
     return word;
 }
 
+/* Returns a word as it lies in memory, with `value` in the field and zeros elsewhere. */
 static inline uint64_t wire_bits(unsigned bit, unsigned width, uint64_t value)
 {
     return htobe64(value << (64 - width) >> bit % 64);
@@ -137,18 +144,22 @@ static inline unsigned gups_elements(unsigned type)
     return type - PACKET_GUPS_1 + 1;
 }
 
-/* Lanes up to the last that is present. Lane 0 is the top bit of payload_cnt. */
+/*
+ * Returns a CAU packet's number of lanes, up to the last that is present. Lane 0 is the top bit of
+ * payload_cnt.
+ */
 static inline unsigned cau_lanes(const void *packet)
 {
     return CAU_LANES - __builtin_ctz(cau_payload_cnt(packet) | 1U << CAU_LANES);
 }
 
-/* From a record's bytes to the next's. */
+/* Returns the room that a record's data takes: its length, rounded up to 8. */
 static inline size_t record_stride(size_t length)
 {
     return (length + 7) & ~(size_t)7;
 }
 
+/* Returns the number of lines that hold that many bytes. */
 static inline unsigned lines_for(size_t bytes)
 {
     return (bytes + LINE_BYTES - 1) / LINE_BYTES;
