@@ -28,7 +28,8 @@ struct backoff {
 /* The slow path of backoff_is_over(). */
 bool backoff_yield(struct backoff *backoff, uint8_t *crowded);
 
-/* Call after each poll that found nothing. Waits a moment, or returns true if it is time to sleep.
+/*
+ * Call after each poll that found nothing. Waits a moment, or returns true if it is time to sleep.
  */
 static inline bool backoff_is_over(struct backoff *backoff, uint8_t *crowded)
 {
@@ -42,7 +43,7 @@ static inline bool backoff_is_over(struct backoff *backoff, uint8_t *crowded)
 /*
  * Programs spin on calls such as ibv_poll_cq() and fi_cq_read() as if each thread had a core of its
  * own. Such a call may not sleep, but it can yield now and then. After a poll that found nothing,
- * it asks the first of these, and if that is true, it calls the second with no lock held.
+ * it asks yield_is_due(), and if that is true, it calls yield_between_polls() with no lock held.
  */
 static inline bool yield_is_due(unsigned empty_polls_in_a_row, const _Atomic uint8_t *crowded)
 {
@@ -50,4 +51,5 @@ static inline bool yield_is_due(unsigned empty_polls_in_a_row, const _Atomic uin
            atomic_load_explicit(crowded, memory_order_relaxed);
 }
 
+/* Yields the CPU, unless the program is yielding by itself, and updates *crowded. */
 void yield_between_polls(_Atomic uint8_t *crowded);

@@ -33,7 +33,9 @@ void biased_lock_init(struct biased_lock *lock);
 /* The slow path of biased_lock_enter(): waits for the other thread, and restores the bias. */
 [[gnu::cold]] void biased_lock_reclaim(struct biased_lock *lock);
 
-/* For the owner. Returns true if the other thread has held the lock, or tried to, since last time.
+/*
+ * Takes the lock for the owner. Returns true if the other thread has held it, or has tried to,
+ * since the owner last entered.
  */
 static inline bool biased_lock_enter(struct biased_lock *lock)
 {
@@ -51,7 +53,7 @@ static inline void biased_lock_leave(struct biased_lock *lock)
     atomic_store_explicit(&lock->inside, false, memory_order_release);
 }
 
-/* For the other thread. The first fails if the owner is inside, or is waiting to enter. */
+/* For the other thread. The try fails if the owner is inside, or is waiting to enter. */
 bool biased_lock_try_acquire(struct biased_lock *lock);
 void biased_lock_acquire(struct biased_lock *lock);
 void biased_lock_release(struct biased_lock *lock);

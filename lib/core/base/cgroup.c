@@ -70,8 +70,11 @@ static bool is_in_list(char *list, const char *word)
     return false;
 }
 
-/* The lines of /proc/self/cgroup are ID:CONTROLLERS:PATH. That of version 2 lists no controllers,
- * and has all those that no other line lists. */
+/*
+ * Returns the path of this process's cgroup for a controller. The lines of /proc/self/cgroup are
+ * ID:CONTROLLERS:PATH. The line for version 2 lists no controllers, and stands for all those that
+ * no other line lists.
+ */
 static const char *find_path(char *lines, const char *controller, bool *is_v1)
 {
     const char *v2_path = NULL;
@@ -152,7 +155,10 @@ static void apply_v2_memory(struct cgroup_room *room, const struct cgroup *cgrou
     apply_limit(room, limit, excess(read_bytes(cgroup, "memory.current", 0), cached));
 }
 
-/* Only the process's own cgroup needs `inherits`, which covers ancestors that are not mounted. */
+/*
+ * `inherits` is for the process's own cgroup. It reads the inherited limit even if the cgroup has
+ * none of its own, and so covers ancestors that are not mounted.
+ */
 static void apply_v1_memory(struct cgroup_room *room, const struct cgroup *cgroup, bool inherits)
 {
     uint64_t limit = read_bytes(cgroup, "memory.limit_in_bytes", CGROUP_UNLIMITED);
@@ -164,8 +170,10 @@ static void apply_v1_memory(struct cgroup_room *room, const struct cgroup *cgrou
     limit = statistic(stat, "hierarchical_memory_limit") ?: limit;
     if (limit >= LEAST_UNLIMITED)
         return;
-    /* Version 1 does not say how much of the kernel's memory is cached file names. Page tables,
-     * stacks and sockets seldom take an eighth of the limit, so what is over that counts as cache.
+    /*
+     * Version 1 does not say how much of the kernel's memory is cached file names. Page tables,
+     * stacks and sockets seldom take an eighth of the limit, so whatever is over that counts as
+     * cache.
      */
     const uint64_t cached = statistic(stat, "total_active_file") +
                             statistic(stat, "total_inactive_file") +

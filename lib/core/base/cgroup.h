@@ -11,12 +11,12 @@
 
 /* In bytes. Both are CGROUP_UNLIMITED if there is no limit, or none that can be read. */
 struct cgroup_room {
-    uint64_t limit; /* the one that leaves the least */
+    uint64_t limit; /* of all the limits that apply, the one that leaves the least free */
     uint64_t free;
 };
 
-/* Caches that the kernel can reclaim count as free. Swap does not. */
+/* Returns the room for ordinary memory. Reclaimable caches count as free, but swap does not. */
 struct cgroup_room cgroup_memory_room(void);
 
-/* For reserved hugepages of that size. */
+/* Returns the room for reserved (hugetlb) hugepages of that size. */
 struct cgroup_room cgroup_hugepage_room(size_t page_bytes);

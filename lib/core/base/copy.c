@@ -4,7 +4,9 @@
 #include <emmintrin.h>
 #endif
 
-/* ThreadSanitizer would watch the choice of a clone, which is made before it has started. */
+/*
+ * No clones under ThreadSanitizer: it would instrument their resolver, which runs before it starts.
+ */
 #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
 #define FOR_EACH_VECTOR_SIZE __attribute__((target_clones("avx2", "default")))
 #else
@@ -15,7 +17,9 @@ enum {
     MEASURE_EVERY_BYTES = 256 << 10,
     FAR_NS = 75, /* a line takes up to 50 ns within a level-3 cache, and 100 or more between two */
 
-    /* Of the last 16. A prefetcher makes many look quick, and an interrupt makes a few look slow.
+    /*
+     * How many of the last 16 samples must be slow to change to far, and how few to change back.
+     * The hardware prefetcher makes many samples look quick, and interrupts make a few look slow.
      */
     SLOW_WHEN_FAR = 4,
     SLOW_WHEN_NEAR = 1,
@@ -72,7 +76,10 @@ static void copy_lines(uint8_t *to, const uint8_t *from, size_t length, size_t t
     copy_line(to + last, from + last);
 }
 
-/* A clone cannot be hidden from other libraries, except as a static function. */
+/*
+ * This wrapper exists because a function with target clones can be hidden from other libraries only
+ * by being static.
+ */
 void copy_ahead(uint8_t *to, const uint8_t *from, size_t length, size_t to_lead, size_t from_lead)
 {
     copy_lines(to, from, length, to_lead, from_lead);

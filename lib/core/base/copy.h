@@ -1,9 +1,11 @@
 /*
  * Copying to and from memory that another core uses.
  *
- * On AMD's processors, cores that do not share a level-3 cache pass data twice as fast through
- * memory as from cache to cache, and cores that do share one, half as fast. A virtual machine's
- * cores move between the two cases, so the distance is measured as the data goes.
+ * On AMD's processors, two cores that do not share a level-3 cache ("far" cores) pass data twice as
+ * fast through memory, with non-temporal stores, as from cache to cache. For cores that do share
+ * one, it is half as fast. A virtual machine's cores move between the two cases, so the distance
+ * between sender and receiver is measured while the data flows. "Streaming" here means writing with
+ * non-temporal stores.
  */
 #pragma once
 
@@ -12,32 +14,44 @@
 
 #include "core/base/machine.h"
 
+/*
+ * One end's estimate of whether the other end is far. It times an atomic exchange on a shared cache
+ * line, and counts the sample only if the other end was the last to write there.
+ */
 struct distance {
-    _Atomic uint64_t *line; /* a cache line that the two ends take from each other */
-    uint64_t own_mark;
-    int64_t bytes_to_go; /* until the next measurement */
-    uint16_t were_slow;  /* a bit for each of the last */
-    atomic_bool is_far;  /* a job reads it while its stand-in may be measuring */
+    _Atomic uint64_t *line; /* the shared cache line */
+    uint64_t own_mark;      /* what this end writes to it */
+    int64_t bytes_to_go;    /* until the next measurement */
+    uint16_t were_slow;     /* a bit for each of the last 16 samples */
+    atomic_bool is_far;     /* atomic, since a job may read it while the progress thread measures */
 };
 
+/* The slow path of distance_note(): takes one sample, and updates `is_far`. */
 void distance_measure(struct distance *distance);
 
-/* Both ends call this for the bytes that pass between them. */
+/* Both ends call this for the bytes that pass between them. It takes a sample now and then. */
 static inline void distance_note(struct distance *distance, size_t bytes)
 {
     if (unlikely((distance->bytes_to_go -= (int64_t)bytes) < 0))
         distance_measure(distance);
 }
 
-/* At least a cache line, while fetching what lies `lead` bytes ahead of one side or of both. */
+/*
+ * Copies `length` bytes, which must be at least a cache line. As it goes, it prefetches `to_lead`
+ * bytes ahead in the destination and `from_lead` bytes ahead in the source.
+ */
 void copy_ahead(uint8_t *to, const uint8_t *from, size_t length, size_t to_lead, size_t from_lead);
 
-/* What a distant sender streams comes from memory, and must be asked for well ahead. */
+/*
+ * Returns how many bytes ahead a receiver should prefetch. What a far sender streams has to come
+ * from memory, and so must be requested well in advance.
+ */
 static inline size_t distance_lead(const struct distance *distance)
 {
     return distance->is_far ? 2048 : 0;
 }
 
+/* Copies out of a FIFO, and prefetches `lead` bytes ahead in it. `lead` is from distance_lead(). */
 static __rte_always_inline void copy_from_ring(uint8_t *to, const uint8_t *from, size_t length,
                                                size_t lead)
 {
@@ -50,9 +64,9 @@ static __rte_always_inline void copy_from_ring(uint8_t *to, const uint8_t *from,
 }
 
 /*
- * memmove(), for any length. From about 2 KiB glibc uses a string instruction, which AMD's
- * processors run 20 times slower if `to` lies a few bytes further into its page than `from`, as
- * malloc()'s does.
+ * memmove(), but without a slow case of long copies. From about 2 KiB glibc uses a string
+ * instruction, which AMD's processors run 20 times slower if `to` lies a few bytes further into its
+ * page than `from` does. Large blocks from malloc() often lie so.
  */
 static inline void copy_long(uint8_t *to, const uint8_t *from, size_t length)
 {
@@ -64,10 +78,10 @@ static inline void copy_long(uint8_t *to, const uint8_t *from, size_t length)
         memmove(to, from, length);
 }
 
-/* Like memcpy(), for part of a copy that is larger than the caches. */
+/* memcpy() with non-temporal stores, for part of a copy that is larger than the caches. */
 void copy_past_caches(uint8_t *to, const uint8_t *from, size_t length);
 
-/* Whole cache lines, to aligned memory and past the caches. It needs stream_fence() after it. */
+/* Streams whole cache lines to aligned memory. Call stream_fence() before publishing them. */
 void stream_lines(uint8_t *to, const uint8_t *from, size_t length);
 
 /* Orders what was streamed before the stores that follow. */

@@ -7,10 +7,10 @@
 
 static thread_local char message[512];
 
-/* The arguments may include the last message, so the new one is built beside it. */
-static void remember(const char *cause, const char *format, va_list arguments)
+/* The arguments may include the last message, so the new one is first built in another buffer. */
+static void store_message(const char *cause, const char *format, va_list arguments)
     __attribute__((format(printf, 2, 0)));
-static void remember(const char *cause, const char *format, va_list arguments)
+static void store_message(const char *cause, const char *format, va_list arguments)
 {
     char text[sizeof message - 64];
 
@@ -23,7 +23,7 @@ int fail(int code, const char *format, ...)
     va_list arguments;
 
     va_start(arguments, format);
-    remember(NULL, format, arguments);
+    store_message(NULL, format, arguments);
     va_end(arguments);
     return -code;
 }
@@ -34,7 +34,7 @@ int fail_errno(const char *format, ...)
     va_list arguments;
 
     va_start(arguments, format);
-    remember(strerror(code), format, arguments);
+    store_message(strerror(code), format, arguments);
     va_end(arguments);
     return -code;
 }

@@ -8,9 +8,9 @@
 
 #include "core/base/error.h"
 
-struct parse {
+struct ini_context {
     struct ini *ini;
-    ini_taker *take;
+    ini_entry_handler *handle;
 };
 
 bool ini_mistake(struct ini *ini, int line, const char *format, ...)
@@ -37,7 +37,8 @@ static void blank_out(char *line, const char *unseen)
 
 /*
  * Gives inih a line without its indentation, which inih would take for a continuation, and without
- * a trailing # comment. Its own switches for these are global, and the program may use it too.
+ * a trailing comment. inih has switches for these, but they are global, and the program may be
+ * using inih too.
  */
 static char *next_line(char *line, int size, void *argument)
 {
@@ -73,23 +74,24 @@ static char *next_line(char *line, int size, void *argument)
     return ini->error ? NULL : line;
 }
 
-static int take_line(void *argument, const char *section, const char *key, const char *value)
+static int handle_entry(void *argument, const char *section, const char *key, const char *value)
 {
-    const struct parse *parse = argument;
+    const struct ini_context *context = argument;
     int length = strlen(value);
     bool quoted = length >= 2 && strchr("\"'", *value) && value[length - 1] == *value;
     char bare[INI_LINE_BYTES];
 
     snprintf(bare, sizeof bare, "%.*s", length - 2 * quoted, value + quoted);
-    return parse->take(parse->ini, section, key, bare);
+    return context->handle(context->ini, section, key, bare);
 }
 
-int ini_read(struct ini *ini, const char *path, ini_taker *take)
+int ini_read(struct ini *ini, const char *path, ini_entry_handler *handle)
 {
     *ini = (struct ini){.path = path, .file = fopen(path, "re")};
     if (!ini->file)
         return ini->error = fail_errno("cannot open %s", path);
-    int first_bad_line = ini_parse_stream(next_line, ini, take_line, &(struct parse){ini, take});
+    int first_bad_line =
+        ini_parse_stream(next_line, ini, handle_entry, &(struct ini_context){ini, handle});
 
     if (ferror(ini->file))
         ini->error = fail_errno("cannot read %s", path);

@@ -1,4 +1,4 @@
-/* The clock, the cache and randomness. */
+/* Small helpers that all the code uses: the clock, random numbers, prefetching and short copies. */
 #pragma once
 
 #include <rte_branch_prediction.h>
@@ -10,6 +10,7 @@
 #include <string.h>
 #include <time.h>
 
+/* Times are in nanoseconds, unless their names say otherwise. */
 #define MICROSECOND UINT64_C(1000)
 #define MILLISECOND (1000 * MICROSECOND)
 #define SECOND (1000 * MILLISECOND)
@@ -19,7 +20,9 @@ enum {
     CACHE_LINE_BYTES = 64
 };
 
-/* At any address. DPDK's own such types are aligned on x86. */
+/*
+ * Integers that may lie at any address. DPDK's unaligned_uint32_t and the like are aligned on x86.
+ */
 typedef uint32_t loose_uint32 __attribute__((aligned(1), may_alias));
 typedef uint64_t loose_uint64 __attribute__((aligned(1), may_alias));
 
@@ -39,7 +42,7 @@ static inline uint64_t random_word(void)
     return word;
 }
 
-/* Spreads near numbers far apart, most of all in the high bits: 2^64 over the golden ratio. */
+/* A multiplicative hash, whose high bits are the best. The factor is 2^64 over the golden ratio. */
 static inline uint64_t scatter(uint64_t number)
 {
     return number * UINT64_C(0x9E3779B97F4A7C15);

@@ -18,8 +18,8 @@
 
 #define GIANT_PAGE_BYTES ((size_t)1 << 30)
 
-static int map(struct memory *memory, void *where, int descriptor, size_t offset, size_t bytes,
-               bool writable)
+static int map_shared(struct memory *memory, void *where, int descriptor, size_t offset,
+                      size_t bytes, bool writable)
 {
     void *base = mmap(where, bytes, PROT_READ | (writable ? PROT_WRITE : 0),
                       MAP_SHARED | (where ? MAP_FIXED : 0), descriptor, offset);
@@ -51,10 +51,13 @@ static int create_file(const char *name, size_t bytes, int flags)
     return error;
 }
 
-/* Passes on the descriptor, or an error in its place. */
+/*
+ * Maps a new file and returns its descriptor, or a negative errno. `descriptor` may itself be an
+ * error, which is then returned.
+ */
 static int map_new(struct memory *memory, void *where, int descriptor, size_t bytes)
 {
-    int error = descriptor < 0 ? 0 : map(memory, where, descriptor, 0, bytes, true);
+    int error = descriptor < 0 ? 0 : map_shared(memory, where, descriptor, 0, bytes, true);
 
     if (!error)
         return descriptor;
@@ -62,13 +65,14 @@ static int map_new(struct memory *memory, void *where, int descriptor, size_t by
     return error;
 }
 
-static int create(struct memory *memory, void *where, const char *name, size_t bytes, int flags)
+static int create_and_map(struct memory *memory, void *where, const char *name, size_t bytes,
+                          int flags)
 {
     return map_new(memory, where, create_file(name, bytes, flags), bytes);
 }
 
-/* Passes on the descriptor, or frees the memory if there is an error. */
-static int keep_unless(int error, struct memory *memory, int descriptor)
+/* Returns the descriptor if `error` is 0. If not, frees the memory and returns the error. */
+static int free_on_error(int error, struct memory *memory, int descriptor)
 {
     if (!error)
         return descriptor;
@@ -77,18 +81,18 @@ static int keep_unless(int error, struct memory *memory, int descriptor)
     return error;
 }
 
-/* The last step. Our own mapping stays writable. */
-static int seal(struct memory *memory, int descriptor, bool others_may_write)
+/* Adds the final seals to a new file. Our own mapping stays writable in any case. */
+static int seal_file(struct memory *memory, int descriptor, bool others_may_write)
 {
     if (descriptor < 0 || fcntl(descriptor, F_ADD_SEALS,
                                 F_SEAL_SEAL | (others_may_write ? 0 : F_SEAL_FUTURE_WRITE)) == 0)
         return descriptor;
-    return keep_unless(fail_errno("cannot seal shared memory"), memory, descriptor);
+    return free_on_error(fail_errno("cannot seal shared memory"), memory, descriptor);
 }
 
 int memory_create_sparse(struct memory *memory, const char *name, size_t bytes, size_t file_bytes)
 {
-    return seal(memory, map_new(memory, NULL, create_file(name, file_bytes, 0), bytes), true);
+    return seal_file(memory, map_new(memory, NULL, create_file(name, file_bytes, 0), bytes), true);
 }
 
 int memory_create(struct memory *memory, const char *name, size_t bytes)
@@ -96,7 +100,8 @@ int memory_create(struct memory *memory, const char *name, size_t bytes)
     return memory_create_sparse(memory, name, bytes, bytes);
 }
 
-static int reserve(struct memory *memory, size_t bytes, size_t alignment)
+/* Reserves an aligned range of addresses, with no access, to be mapped over. */
+static int reserve_addresses(struct memory *memory, size_t bytes, size_t alignment)
 {
     uint8_t *area = mmap(NULL, bytes + alignment, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
@@ -110,23 +115,23 @@ static int reserve(struct memory *memory, size_t bytes, size_t alignment)
     return 0;
 }
 
-/* The kernel collapses only mappings that are aligned as hugepages are. */
+/* The kernel gives transparent hugepages only to mappings that are aligned as hugepages are. */
 static int create_aligned(struct memory *memory, const char *name, size_t bytes)
 {
-    int descriptor = reserve(memory, bytes, HUGE_PAGE_BYTES);
+    int descriptor = reserve_addresses(memory, bytes, HUGE_PAGE_BYTES);
 
-    if (descriptor == 0 && (descriptor = create(memory, memory->base, name, bytes, 0)) < 0)
+    if (descriptor == 0 && (descriptor = create_and_map(memory, memory->base, name, bytes, 0)) < 0)
         memory_unmap(memory);
     return descriptor;
 }
 
 static int create_on_hugetlb(struct memory *memory, const char *name, size_t bytes)
 {
-    int descriptor = create(memory, NULL, name, RTE_ALIGN_CEIL(bytes, HUGE_PAGE_BYTES),
-                            MFD_HUGETLB | MAP_HUGE_2MB);
+    int descriptor = create_and_map(memory, NULL, name, RTE_ALIGN_CEIL(bytes, HUGE_PAGE_BYTES),
+                                    MFD_HUGETLB | MAP_HUGE_2MB);
 
     return descriptor < 0 ? descriptor
-                          : keep_unless(populate_hugetlb(memory, descriptor), memory, descriptor);
+                          : free_on_error(populate_hugetlb(memory, descriptor), memory, descriptor);
 }
 
 static int create_on_largest_pages(struct memory *memory, const char *name, size_t bytes)
@@ -134,17 +139,19 @@ static int create_on_largest_pages(struct memory *memory, const char *name, size
     int descriptor;
 
     if (bytes < HUGE_PAGE_BYTES / 2)
-        descriptor = create(memory, NULL, name, bytes, 0);
+        descriptor = create_and_map(memory, NULL, name, bytes, 0);
     else if ((descriptor = create_on_hugetlb(memory, name, bytes)) >= 0)
         return descriptor;
     else
         descriptor = create_aligned(memory, name, RTE_ALIGN_CEIL(bytes, HUGE_PAGE_BYTES));
     return descriptor < 0 ? descriptor
-                          : keep_unless(populate_ordinary(memory, bytes), memory, descriptor);
+                          : free_on_error(populate_ordinary(memory, bytes), memory, descriptor);
 }
 
-/* The first to touch a page chooses its NUMA node and pays for it in its cgroup, so that must not
- * be left to a peer. */
+/*
+ * The process that first touches a page decides its NUMA node, and is charged for it in its cgroup.
+ * So the creator allocates every page, rather than leave that to a peer.
+ */
 int memory_create_large(struct memory *memory, const char *name, size_t bytes,
                         bool others_may_write)
 {
@@ -153,12 +160,14 @@ int memory_create_large(struct memory *memory, const char *name, size_t bytes,
     sysinfo(&machine);
     if (bytes / machine.mem_unit > machine.totalram)
         return fail(ENOMEM, "%zu bytes is more memory than this host has", bytes);
-    return seal(memory, create_on_largest_pages(memory, name, bytes), others_may_write);
+    return seal_file(memory, create_on_largest_pages(memory, name, bytes), others_may_write);
 }
 
-/* Touching a page past the end would raise SIGBUS. So would a hugepage that was punched out, if
- * none is left. */
-static int check_offered(int descriptor, size_t end, bool may_be_huge)
+/*
+ * Checks that a peer's file cannot raise SIGBUS here. Touching a page past its end would do that.
+ * So would touching a hugepage that the peer has punched out, if the system has no free one left.
+ */
+static int check_peer_file(int descriptor, size_t end, bool may_be_huge)
 {
     int seals = fcntl(descriptor, F_GET_SEALS);
     struct statfs system;
@@ -171,8 +180,10 @@ static int check_offered(int descriptor, size_t end, bool may_be_huge)
     return 0;
 }
 
-/* Another user's hugepages must all exist, and be sealed so that none can be punched out. A process
- * of our own user is trusted, since it could as well send us a signal. */
+/*
+ * Another user's hugepages must all exist, and be sealed so that none can be punched out. A process
+ * of our own user is trusted, since it could just as well kill us with a signal.
+ */
 static int check_hugepages_stay(const struct memory *memory, int descriptor)
 {
     struct statfs system;
@@ -189,18 +200,19 @@ static int check_hugepages_stay(const struct memory *memory, int descriptor)
 
 int memory_map_part(struct memory *memory, int descriptor, size_t offset, size_t bytes)
 {
-    int error = check_offered(descriptor, offset + bytes, false);
+    int error = check_peer_file(descriptor, offset + bytes, false);
 
-    return error ? error : map(memory, NULL, descriptor, offset, bytes, true);
+    return error ? error : map_shared(memory, NULL, descriptor, offset, bytes, true);
 }
 
 int memory_map_large(struct memory *memory, int descriptor, size_t bytes, bool writable)
 {
-    int error = check_offered(descriptor, bytes, true);
+    int error = check_peer_file(descriptor, bytes, true);
 
     if (!error)
-        error = reserve(memory, RTE_ALIGN_CEIL(bytes, (size_t)getpagesize()), HUGE_PAGE_BYTES);
-    if (!error && ((error = map(memory, memory->base, descriptor, 0, bytes, writable)) ||
+        error = reserve_addresses(memory, RTE_ALIGN_CEIL(bytes, (size_t)getpagesize()),
+                                  HUGE_PAGE_BYTES);
+    if (!error && ((error = map_shared(memory, memory->base, descriptor, 0, bytes, writable)) ||
                    (error = check_hugepages_stay(memory, descriptor))))
         memory_unmap(memory);
     return error;
@@ -213,8 +225,8 @@ int memory_map(struct memory *memory, int descriptor, size_t bytes)
 
 int memory_create_blank(struct memory *memory, size_t bytes)
 {
-    int error = reserve(memory, RTE_ALIGN_CEIL(bytes, HUGE_PAGE_BYTES),
-                        bytes < GIANT_PAGE_BYTES ? HUGE_PAGE_BYTES : GIANT_PAGE_BYTES);
+    int error = reserve_addresses(memory, RTE_ALIGN_CEIL(bytes, HUGE_PAGE_BYTES),
+                                  bytes < GIANT_PAGE_BYTES ? HUGE_PAGE_BYTES : GIANT_PAGE_BYTES);
 
     if (!error && mprotect(memory->base, memory->bytes, PROT_READ)) {
         error = fail_errno("cannot map %zu bytes", bytes);

@@ -1,4 +1,4 @@
-/* Numbers that users type. */
+/* Strict parsing of the numbers that users type. */
 #pragma once
 
 #include <stdint.h>
@@ -6,5 +6,5 @@
 /* True if all of `text` is a decimal number from `least` to `most`. */
 bool parse_whole(const char *text, uint64_t least, uint64_t most, uint64_t *number);
 
-/* The same for a fraction, whose decimal mark is a point in any locale. */
+/* Like parse_whole(), for a real number. The decimal mark is a point, whatever the locale. */
 bool parse_real(const char *text, double least, double most, double *number);

@@ -32,7 +32,7 @@ enum {
 /* What may be taken without reading the cgroup's files, which costs more than a small region. */
 static _Atomic int64_t credit_bytes;
 
-static void touch(uint8_t *start, size_t bytes, size_t stride)
+static void touch_pages(uint8_t *start, size_t bytes, size_t stride)
 {
     for (size_t offset = 0; offset < bytes; offset += stride)
         ((volatile uint8_t *)start)[offset] = 0;
@@ -44,7 +44,7 @@ int populate_hugetlb(struct memory *memory, int descriptor)
         if (errno != EINTR)
             return fail_errno("cannot allocate %zu bytes of hugepages", memory->bytes);
     }
-    touch(memory->base, memory->bytes, HUGE_PAGE_BYTES);
+    touch_pages(memory->base, memory->bytes, HUGE_PAGE_BYTES);
     memory->pages = PAGES_HUGE;
     return 0;
 }
@@ -75,8 +75,10 @@ static int check_room(size_t needed, uint64_t *free_bytes)
                 needed, room.limit >> 20, *free_bytes);
 }
 
-/* The kernel collapses only a hugepage of which some part exists. */
-static bool take_hugepages(uint8_t *start, size_t bytes)
+/*
+ * MADV_COLLAPSE needs some part of each hugepage to exist, so one small page of each comes first.
+ */
+static bool allocate_hugepages(uint8_t *start, size_t bytes)
 {
     for (size_t offset = 0; offset < bytes; offset += HUGE_PAGE_BYTES) {
         if (madvise(start + offset, 1, MADV_POPULATE_WRITE))
@@ -85,13 +87,13 @@ static bool take_hugepages(uint8_t *start, size_t bytes)
     return madvise(start, bytes, MADV_COLLAPSE) == 0;
 }
 
-static int take_small_pages(uint8_t *start, size_t bytes)
+static int allocate_small_pages(uint8_t *start, size_t bytes)
 {
     if (madvise(start, bytes, MADV_POPULATE_WRITE) == 0)
         return 0;
     if (errno != EINVAL)
         return fail(ENOMEM, "the system has no memory for %zu more bytes", bytes);
-    touch(start, bytes, SMALL_PAGE_BYTES); /* Linux before 5.14 */
+    touch_pages(start, bytes, SMALL_PAGE_BYTES); /* Linux before 5.14 */
     return 0;
 }
 
@@ -113,10 +115,10 @@ int populate_ordinary(struct memory *memory, size_t bytes)
         const size_t share = RTE_MAX(free_bytes / STEPS_AT_ONCE / unit, (uint64_t)1) * unit;
 
         step = RTE_MIN(share, bytes - done);
-        if (tries_huge && take_hugepages(start, RTE_ALIGN_CEIL(step, HUGE_PAGE_BYTES)))
+        if (tries_huge && allocate_hugepages(start, RTE_ALIGN_CEIL(step, HUGE_PAGE_BYTES)))
             continue;
         all_huge = false;
-        if ((error = take_small_pages(start, step)))
+        if ((error = allocate_small_pages(start, step)))
             return error;
     }
     memory->pages = all_huge ? PAGES_TRANSPARENT : PAGES_SMALL;

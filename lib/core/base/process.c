@@ -13,10 +13,12 @@
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 
 static pthread_mutex_t descriptors_lock = PTHREAD_MUTEX_INITIALIZER;
-static bool *is_private;
-static int descriptors;
+static bool *is_private; /* indexed by descriptor */
+static int descriptors;  /* the length of that array */
 
-/* A rite may wait for threads that open and close descriptors, so it has a lock of its own. */
+/*
+ * An exit hook may wait for threads that open and close descriptors, so hooks have their own lock.
+ */
 static pthread_mutex_t exit_hooks_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, exit_hook) exit_hooks;
 

@@ -44,7 +44,7 @@ enum setting_type {
     SETTING_IS_CHOICE,  /* one of `choices` */
     SETTING_IS_FLAG,    /* 1, yes, true or on; 0, no, false or off */
     SETTING_IS_INTEGER, /* from `least` to `most` */
-    SETTING_IS_REAL,    /* the same */
+    SETTING_IS_REAL,    /* from `least` to `most`, with a fraction */
 };
 
 struct setting_spec {
@@ -70,7 +70,10 @@ static inline const char *setting_name(enum setting setting)
 /* The variable's text, unchecked. If it is not set: the default value, or NULL. */
 const char *setting_text(enum setting setting);
 
-/* The same, unless the caller has a value of its own (`given` is not NULL), as from an option. */
+/*
+ * Returns `given`, as from an option, if that is not NULL or empty. If `given` is NULL, this is
+ * setting_text(); if it is empty, this returns the default value.
+ */
 const char *setting_text_unless(enum setting setting, const char *given);
 
 /* True if the text is a valid value. *number gets what it means, if it is a number or a flag. */
@@ -83,7 +86,7 @@ bool setting_parse(enum setting setting, const char *text, double *number);
 [[nodiscard]] int setting_check(enum setting setting);
 [[nodiscard]] int setting_number(enum setting setting, double *number);
 
-/* False too if the value is invalid. */
+/* True if a flag is on. An invalid value counts as off. */
 bool setting_is_on(enum setting setting);
 
 /* The setting that an entry of the environment (NAME=VALUE) is for, or SETTINGS if none is. */

@@ -67,10 +67,10 @@ void command_prepare(struct command *command, uint16_t opcode, const struct comm
     command->error = command->deadline = command->memo = 0;
 }
 
-static void bracket(const struct command_table *table, void (*side)(void *context))
+static void call_table_hook(const struct command_table *table, void (*hook)(void *context))
 {
-    if (side)
-        side(table->context);
+    if (hook)
+        hook(table->context);
 }
 
 enum command_status command_execute(struct command_table *table, struct command *command)
@@ -82,10 +82,10 @@ enum command_status command_execute(struct command_table *table, struct command 
         row++;
     if (row == table->rows + table->row_count)
         return COMMAND_BAD_OPCODE;
-    bracket(table, table->begin);
+    call_table_hook(table, table->begin);
     const enum command_status status = run_row(table, row, command);
 
-    bracket(table, table->end);
+    call_table_hook(table, table->end);
     return status;
 }
 
@@ -157,14 +157,14 @@ unsigned resource_count(const struct command_table *table, unsigned kind)
 
 void command_forget_client(struct command_table *table, const struct command_client *client)
 {
-    bracket(table, table->begin);
+    call_table_hook(table, table->begin);
     for (struct resource *resource = LIST_FIRST(&table->resources), *next; resource;
          resource = next) {
         next = LIST_NEXT(resource, entry);
         if (resource->owner == client)
             resource_free(table, resource);
     }
-    bracket(table, table->end);
+    call_table_hook(table, table->end);
 }
 
 int command_error(const struct command *command, unsigned status)

@@ -42,15 +42,15 @@ int mailbox_post(struct mailbox *mailbox, struct command *command)
                                       .in_modifier = command->in_modifier,
                                       .op_modifier = command->op_modifier};
 
-    /* A hub that has hung up may have said why, which mailbox_await() will read. */
+    /* A hub that has disconnected may have said why, which mailbox_await() will read. */
     if (command_message_send(mailbox->socket, message, &command->in) == -EAGAIN)
         return fail(EBUSY, "the hub is not reading its commands: is its process stopped?");
     entry->command = command;
-    entry->answered = false;
+    entry->has_reply = false;
     return entry - mailbox->entries;
 }
 
-static int take_reply(struct mailbox *mailbox, struct mailbox_entry *awaited)
+static int receive_reply(struct mailbox *mailbox, struct mailbox_entry *awaited)
 {
     struct command_data data;
     struct command_message message;
@@ -70,7 +70,7 @@ static int take_reply(struct mailbox *mailbox, struct mailbox_entry *awaited)
     }
     entry->command->out = data;
     entry->status = message.status;
-    entry->answered = true;
+    entry->has_reply = true;
     return 0;
 }
 
@@ -81,14 +81,14 @@ int mailbox_await(struct mailbox *mailbox, int index)
     uint64_t deadline = now_ns() + mailbox->timeout_ms * MILLISECOND;
     int error = 0;
 
-    while (!error && !entry->answered) {
+    while (!error && !entry->has_reply) {
         uint64_t now = now_ns();
 
         if (now >= deadline)
             error = fail(ETIMEDOUT, "the hub did not answer in %g s: is its process stopped?",
                          mailbox->timeout_ms / 1e3);
         else if (poll(&wait, 1, (deadline - now) / MILLISECOND + 1) > 0)
-            error = take_reply(mailbox, entry);
+            error = receive_reply(mailbox, entry);
     }
     if (!error)
         error = command_error(entry->command, entry->status);

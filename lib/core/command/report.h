@@ -19,7 +19,7 @@ struct report_field {
     const char *name;
     size_t offset;
     size_t text_bytes;   /* 0 for a uint64_t */
-    const char *trouble; /* what it means, if any value but 0 is worth a remark */
+    const char *trouble; /* if any value but 0 is a sign of trouble: what it means; or NULL */
 };
 
 /* Rows of such a table. REPORT_COUNTER is for a member of the report's struct shfi_counters. */

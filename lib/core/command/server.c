@@ -9,8 +9,8 @@
 #include "core/command/message.h"
 
 enum {
-    MOST_CLIENTS =
-        64, /* and as many again who are privileged, so that others cannot shut them out */
+    /* Privileged clients may bring the total to twice this, so that others cannot shut them out. */
+    MOST_CLIENTS = 64,
     EVENTS_PER_TURN = 64,
     ACCEPT_AGAIN_MS = 100,
 };
@@ -18,34 +18,36 @@ enum {
 struct server_client {
     struct command_client client;
     int socket;
+
+    /* Each value is also the epoll event for which the socket is watched in that state. */
     enum client_state {
-        CLIENT_IDLE = EPOLLIN, /* each is what its socket is watched for */
-        CLIENT_WAITING = EPOLLRDHUP,
-        CLIENT_UNANSWERED = EPOLLOUT,
+        CLIENT_IDLE = EPOLLIN,       /* it may send its next command */
+        CLIENT_WAITING = EPOLLRDHUP, /* its command returned COMMAND_LATER */
+        CLIENT_REPLYING = EPOLLOUT,  /* its reply has yet to fit in the socket */
     } state;
     struct command_message message;
     struct command command;
     LIST_ENTRY(server_client) entry;
 };
 
-static bool watch(struct server *server, int operation, int socket, uint32_t how, void *tag)
+static bool watch_socket(struct server *server, int operation, int socket, uint32_t how, void *tag)
 {
     struct epoll_event event = {.events = how, .data.ptr = tag};
 
     return epoll_ctl(server->events, operation, socket, &event) == 0;
 }
 
-static void dismiss(struct server *server, struct server_client *client)
+static void close_client(struct server *server, struct server_client *client)
 {
     command_forget_client(server->table, &client->client);
-    watch(server, EPOLL_CTL_DEL, client->socket, 0, NULL);
+    watch_socket(server, EPOLL_CTL_DEL, client->socket, 0, NULL);
     close_private(&client->socket);
     LIST_REMOVE(client, entry);
     server->client_count--;
     free(client);
 }
 
-static void turn_away(int socket, enum command_status status, const char *why)
+static void send_refusal(int socket, enum command_status status, const char *why)
 {
     struct command refusal = {0};
 
@@ -55,23 +57,23 @@ static void turn_away(int socket, enum command_status status, const char *why)
         socket, (struct command_message){.token = TOKEN_NONE, .status = status}, &refusal.out);
 }
 
-/* False if the socket is not kept. */
-static bool welcome(struct server *server, int socket)
+/* Makes a client of an accepted socket. Returns false if it sent a refusal instead. */
+static bool add_client(struct server *server, int socket)
 {
     uid_t user;
 
     if (!folder_admits(server->folder, socket, &user)) {
         server->refused_users++;
-        turn_away(socket, COMMAND_WRONG_OWNER,
-                  "the hub admits only users who may write to the fabric's folder");
+        send_refusal(socket, COMMAND_WRONG_OWNER,
+                     "the hub admits only users who may write to the fabric's folder");
         return false;
     }
     bool privileged = user == 0 || user == geteuid();
     struct server_client *client =
         server->client_count < MOST_CLIENTS * (1U + privileged) ? calloc(1, sizeof *client) : NULL;
 
-    if (!client || !watch(server, EPOLL_CTL_ADD, socket, CLIENT_IDLE, client)) {
-        turn_away(socket, COMMAND_OVER_LIMIT, "the hub has too many clients");
+    if (!client || !watch_socket(server, EPOLL_CTL_ADD, socket, CLIENT_IDLE, client)) {
+        send_refusal(socket, COMMAND_OVER_LIMIT, "the hub has too many clients");
         free(client);
         return false;
     }
@@ -90,7 +92,7 @@ static bool accept_client(struct server *server)
 
     if (socket < 0)
         return errno == EAGAIN;
-    if (!welcome(server, socket))
+    if (!add_client(server, socket))
         close_private(&socket);
     return true;
 }
@@ -102,7 +104,8 @@ static int read_command(struct server *server, struct server_client *client)
 
     if (error == -EPROTO) {
         server->bad_commands++;
-        turn_away(client->socket, COMMAND_BAD_PARAMETER, "that is not a command of this version");
+        send_refusal(client->socket, COMMAND_BAD_PARAMETER,
+                     "that is not a command of this version");
     }
     command->opcode = client->message.opcode;
     command->op_modifier = client->message.op_modifier;
@@ -112,32 +115,36 @@ static int read_command(struct server *server, struct server_client *client)
     return error;
 }
 
-/* Takes the visitor's command as far as it will go. False if the visitor is to be dismissed. */
-static bool attend(struct server *server, struct server_client *client)
+/*
+ * Reads, runs and replies to the client's command, as far as that is possible without blocking.
+ * Returns false if the client must be closed.
+ */
+static bool serve_client(struct server *server, struct server_client *client)
 {
     enum client_state state = client->state;
     int error = state == CLIENT_IDLE ? read_command(server, client) : 0;
 
     if (error)
         return error == -EAGAIN;
-    if (state != CLIENT_UNANSWERED) {
+    if (state != CLIENT_REPLYING) {
         enum command_status status = command_execute(server->table, &client->command);
 
         server->bad_commands += status == COMMAND_BAD_OPCODE;
         client->message.status = status;
-        state = status == COMMAND_LATER ? CLIENT_WAITING : CLIENT_UNANSWERED;
+        state = status == COMMAND_LATER ? CLIENT_WAITING : CLIENT_REPLYING;
     }
-    if (state == CLIENT_UNANSWERED) {
+    if (state == CLIENT_REPLYING) {
         error = command_message_send(client->socket, client->message, &client->command.out);
         state = error ? state : CLIENT_IDLE;
     }
-    if (state != client->state && !watch(server, EPOLL_CTL_MOD, client->socket, state, client))
+    if (state != client->state &&
+        !watch_socket(server, EPOLL_CTL_MOD, client->socket, state, client))
         return false;
     client->state = state;
     return error != -EPIPE;
 }
 
-/* Returns when to do it next. */
+/* Retries the commands that returned COMMAND_LATER. Returns when to do so next. */
 static uint64_t retry_waiting(struct server *server)
 {
     uint64_t due = NEVER;
@@ -147,32 +154,32 @@ static uint64_t retry_waiting(struct server *server)
         next = LIST_NEXT(client, entry);
         if (client->state != CLIENT_WAITING)
             continue;
-        if (!attend(server, client))
-            dismiss(server, client);
+        if (!serve_client(server, client))
+            close_client(server, client);
         else if (client->state == CLIENT_WAITING)
             due = RTE_MIN(due, client->command.again_at);
     }
     return due;
 }
 
-static struct worker_sleep take_turn(void *object, bool readable)
+static struct worker_sleep server_turn(void *object, bool readable)
 {
     struct server *server = object;
     struct epoll_event events[EVENTS_PER_TURN];
     int count = epoll_wait(server->events, events, EVENTS_PER_TURN, 0);
-    bool starved = false;
+    bool out_of_descriptors = false;
 
     for (int i = 0; i < count; i++) {
         struct server_client *client = events[i].data.ptr;
 
         if (!client)
-            starved = !accept_client(server);
-        else if (client->state == CLIENT_WAITING || !attend(server, client))
-            dismiss(server, client);
+            out_of_descriptors = !accept_client(server);
+        else if (client->state == CLIENT_WAITING || !serve_client(server, client))
+            close_client(server, client);
     }
     const uint64_t due = retry_waiting(server);
 
-    if (starved) /* the listener stays readable, so it cannot be watched */
+    if (out_of_descriptors) /* the listener stays readable, so it cannot be watched */
         return (struct worker_sleep){now_ns() + ACCEPT_AGAIN_MS * MILLISECOND, -1};
     return (struct worker_sleep){due, server->events};
 }
@@ -184,7 +191,7 @@ static void close_sockets(struct server *server)
     close_private(&server->events);
 }
 
-/* At exit the thread still runs, so the socket loses only its name. */
+/* At exit the thread is still running, so this only unlinks the socket, and does not close it. */
 static void unlink_at_exit(void *object)
 {
     struct server *server = object;
@@ -203,11 +210,12 @@ int server_open(struct server *server, struct command_table *table, const struct
 
     if (!error) {
         server->events = PRIVATE(epoll_create1(EPOLL_CLOEXEC));
-        if (server->events < 0 || !watch(server, EPOLL_CTL_ADD, server->listener, EPOLLIN, NULL))
+        if (server->events < 0 ||
+            !watch_socket(server, EPOLL_CTL_ADD, server->listener, EPOLLIN, NULL))
             error = fail_errno("cannot watch the hub's socket");
     }
     if (!error)
-        error = worker_start(&server->worker, "shfi-control", take_turn, server, false);
+        error = worker_start(&server->worker, "shfi-control", server_turn, server, false);
     if (error) {
         close_sockets(server);
         return error;
@@ -223,7 +231,7 @@ void server_close(struct server *server)
     for (struct server_client *client = LIST_FIRST(&server->clients), *next; client;
          client = next) {
         next = LIST_NEXT(client, entry);
-        dismiss(server, client);
+        close_client(server, client);
     }
     close_sockets(server);
 }

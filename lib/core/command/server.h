@@ -1,7 +1,7 @@
 /*
- * Serves a command table on the socket beside a seat, from a thread that sleeps when idle. Each
- * client's commands run in order. One that waits, or whose reply does not fit in the socket, holds
- * up only that client.
+ * Serves a command table on the control socket of a hub's slot, from a worker thread that sleeps
+ * when it is idle. Each client's commands run in order. A command that waits, or whose reply does
+ * not fit in the socket, delays only its own client.
  */
 #pragma once
 
@@ -15,23 +15,26 @@ struct server {
     const struct folder *folder;
     unsigned slot;
     int listener;
-    int events;
+    int events; /* an epoll descriptor, for the listener and the clients */
     unsigned client_count;
     LIST_HEAD(, server_client) clients;
-    _Atomic uint64_t refused_users;
-    _Atomic uint64_t bad_commands;
+    _Atomic uint64_t refused_users; /* connections that folder_admits() refused */
+    _Atomic uint64_t bad_commands;  /* those of an unknown format or opcode */
     struct worker worker;
     struct exit_hook exit_hook;
 };
 
-/* The server starts as zeros. The caller holds the seat, and keeps it until the server closes. */
+/*
+ * Creates the socket and starts the thread. The server must start as zeros. The caller must hold
+ * the slot until it has closed the server.
+ */
 int server_open(struct server *server, struct command_table *table, const struct folder *folder,
                 unsigned slot);
 
-/* Frees what its clients held. */
+/* Stops the thread, disconnects the clients and frees their resources. */
 void server_close(struct server *server);
 
-/* From any thread: has the commands that wait tried again. */
+/* Makes the server retry the commands that returned COMMAND_LATER. Any thread may call it. */
 static inline void server_wake(struct server *server)
 {
     worker_wake(&server->worker);

@@ -16,7 +16,10 @@ uint8_t *record_reserve_piece(struct record_writer *writer, uint32_t tag, uint64
     return room + RECORD_TOTAL_BYTES;
 }
 
-/* A next piece that fills a packet needs no stage, unless it would be the first of its burst. */
+/*
+ * Streams a next piece that fills a whole packet straight from the message, without the scratch
+ * buffer. Returns false if the FIFO is full, or if the packet would be the first of its burst.
+ */
 static bool stream_piece(struct record_writer *writer, uint32_t tag, const uint8_t *bytes)
 {
     struct producer *fifo = writer->fifo;

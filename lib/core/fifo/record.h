@@ -1,11 +1,12 @@
 /*
- * Messages and frames in a FIFO. A packet holds as many as are sent together, because the cost of
- * a FIFO is its cache lines:
+ * Records: how messages and Ethernet frames are packed into a FIFO's packets. One packet holds as
+ * many records as are sent together, because the cost of a FIFO is the cache lines that it moves:
  *
  *   | base header | record header | bytes, padded to 8 | record header | bytes | ...
  *
- * Neighbours with the same length and tag share one record header, which counts the repeats.
- * What is too long for one packet goes as a first piece, which gives the total, and next pieces.
+ * Consecutive records with the same length and tag share one record header, which counts the
+ * repeats. Such a sequence is called a run. A message that is too long for one packet is split into
+ * a first piece, which starts with the total length, and next pieces.
  */
 #pragma once
 
@@ -15,23 +16,27 @@
 
 enum {
     RECORD_MAX_BYTES = PACKET_MAX_BYTES - WIRE_END_base - WIRE_END_record,
-    RECORD_MOST_REPEATS = 127,
+    RECORD_MOST_REPEATS = 127, /* after the first record of a run */
     RECORD_TINY_BYTES = CACHE_LINE_BYTES - WIRE_END_base - WIRE_END_record,
 };
 
+/*
+ * The sending side. Records go into an open packet, which is appended to the FIFO when it is
+ * closed.
+ */
 struct record_writer {
-    uint8_t *cursor; /* in the open packet */
-    uint8_t *end;    /* the end of its room */
-    uint8_t *packet; /* NULL, as are the two above, if no packet is open */
-    size_t lead;
-    uint8_t *scratch; /* where packets are built, in a burst that is streamed; or NULL */
-    bool leads_in;
+    uint8_t *cursor;  /* where the next record goes in the open packet */
+    uint8_t *end;     /* the end of the open packet's room */
+    uint8_t *packet;  /* NULL, as are the two above, if no packet is open */
+    size_t lead;      /* how many bytes ahead of the cursor to prefetch */
+    uint8_t *scratch; /* where packets are built for non-temporal stores; or NULL */
+    bool leads_in;    /* each burst starts with an empty packet: see record_lead_in() */
     struct producer *fifo;
-    struct header header;
-    uint64_t packets;
+    struct header header; /* the template for each packet's base header */
+    uint64_t packets;     /* a count of those written */
 };
 
-/* What is left of the packet that is being read. */
+/* The reader's position in the packet that it is reading. */
 struct record_place {
     const uint8_t *cursor;
     const uint8_t *end;
@@ -40,12 +45,13 @@ struct record_place {
     uint32_t tag;
 };
 
+/* The receiving side, which checks all that the producer wrote. record_reader() makes one. */
 struct record_reader {
     struct record_place place;
-    uint64_t missing; /* of the message or frame that is arriving in pieces */
-    uint64_t total;
-    uint32_t lines; /* of the packet that is being read */
-    bool broken;    /* the producer broke the format, and nothing more is read */
+    uint64_t missing; /* the bytes still to come of a message that is arriving in pieces */
+    uint64_t total;   /* the whole length of that message */
+    uint32_t lines;   /* of the packet that is being read */
+    bool broken;      /* the producer broke the format, and nothing more is read */
     struct consumer *fifo;
     uint64_t expected;   /* the job id and type, as in a header's first word */
     uint64_t checked;    /* the bits of it that must match */
@@ -54,22 +60,30 @@ struct record_reader {
     uint64_t packets;
 };
 
-/* Bytes [offset, offset + length) of a message or frame. */
+/*
+ * What the reader returns: bytes [offset, offset + length) of a message or frame of `total` bytes.
+ */
 struct record {
     const uint8_t *data;
     uint32_t length;
     uint32_t tag;
-    uint32_t count; /* of whole ones alike, each record_stride() after the last */
+    uint32_t count; /* the records in the run, record_stride() apart; 0 for a reference */
     uint64_t offset;
     uint64_t total;
 };
 
-/* It holds only the address and length of a message, in memory that the reader has mapped. */
+/*
+ * True if the record is a reference: it holds only the address and length of a message, which lies
+ * in memory of the sender's that the reader has mapped.
+ */
 static inline bool record_is_reference(const struct record *record)
 {
     return !record->count;
 }
 
+/*
+ * Appends the open packet, if there is one, to the FIFO, with `flags` in its header's first word.
+ */
 static __rte_always_inline void record_close_packet(struct record_writer *writer, uint64_t flags)
 {
     uint8_t *packet = writer->packet;
@@ -90,22 +104,23 @@ static __rte_always_inline void record_close_packet(struct record_writer *writer
     writer->packets++;
 }
 
+/* True if no packet is open, and all that was appended has been published. */
 static inline bool record_writer_is_idle(const struct record_writer *writer)
 {
     return !writer->packet && writer->fifo->head == writer->fifo->published;
 }
 
-/*
- * Until record_end_long_bursts(), each burst begins with a line that holds nothing: a consumer that
- * waits keeps taking the line that it polls, and each store there would hold up all those behind
- * it. With a stage, which has room for a packet, the rest goes past the caches if it is long
- * enough. The writer is idle.
- */
+/* The sizes in bytes from which a burst gets a lead-in, and from which it is streamed. */
 enum {
     RECORD_LEAST_LONG_BURST = 256,
     RECORD_LEAST_STREAMED_BURST = 2048,
 };
 
+/*
+ * Chooses how to write bursts of about `bytes` bytes, until record_end_long_bursts(). Long ones get
+ * a lead-in. Still longer ones are built in `scratch`, and streamed into the ring with non-temporal
+ * stores. `scratch` has room for one packet, or is NULL for no streaming. The writer must be idle.
+ */
 static inline void record_begin_long_bursts(struct record_writer *writer, size_t bytes,
                                             uint8_t *scratch)
 {
@@ -119,6 +134,11 @@ static inline void record_end_long_bursts(struct record_writer *writer)
     writer->scratch = NULL;
 }
 
+/*
+ * Starts a burst with a one-line packet that holds nothing. A waiting consumer keeps pulling the
+ * line that it polls into its own cache, so each store to that line would delay all the stores
+ * behind it. With a lead-in, that line is written only when the burst is published.
+ */
 static inline void record_lead_in(struct record_writer *writer)
 {
     struct header header = writer->header;
@@ -127,7 +147,10 @@ static inline void record_lead_in(struct record_writer *writer)
     producer_append(writer->fifo, header, 1, WIRE_END_base);
 }
 
-/* Starts a packet with room for a record of `length` bytes. */
+/*
+ * Closes the open packet, and opens one with room for a record of `length` bytes. False if the FIFO
+ * is full.
+ */
 static __rte_always_inline bool record_open_packet(struct record_writer *writer, size_t length)
 {
     record_close_packet(writer, 0);
@@ -146,7 +169,10 @@ static __rte_always_inline bool record_open_packet(struct record_writer *writer,
     return true;
 }
 
-/* Room for up to RECORD_MAX_BYTES, aligned to 8, or NULL if the FIFO is full. */
+/*
+ * Reserves a record of up to RECORD_MAX_BYTES. Returns where to write its data, aligned to 8, or
+ * NULL if the FIFO is full.
+ */
 static __rte_always_inline uint8_t *
 record_reserve(struct record_writer *writer, enum record_kind kind, uint32_t tag, size_t length)
 {
@@ -162,7 +188,10 @@ record_reserve(struct record_writer *writer, enum record_kind kind, uint32_t tag
     return at + WIRE_END_record;
 }
 
-/* Room for repeat number `repeat`, from 1, of the whole record that was just reserved; or NULL. */
+/*
+ * Reserves repeat number `repeat`, counted from 1, of the whole record that was just reserved.
+ * Returns NULL if the packet or the run is full. Finish the run with record_end_repeats().
+ */
 static __rte_always_inline uint8_t *record_reserve_repeat(struct record_writer *writer,
                                                           size_t length, unsigned repeat)
 {
@@ -175,7 +204,9 @@ static __rte_always_inline uint8_t *record_reserve_repeat(struct record_writer *
     return at;
 }
 
-/* In a ring so long that its lines have left the consumer's cache, long copies need no prefetching.
+/*
+ * In a ring so long that its lines have left the consumer's cache before they are reused, long
+ * copies need no prefetching.
  */
 enum {
     RECORD_COLD_RING_LINES = 8192,
@@ -193,14 +224,17 @@ static __rte_always_inline void record_fill(const struct record_writer *writer, 
         copy_ahead(room, bytes, length, writer->lead, 0);
 }
 
-/* Says how many repeats followed the record whose room is `first`. */
+/* Ends a run, by storing its number of repeats. `first` is what record_reserve() returned. */
 static inline void record_end_repeats(uint8_t *first, unsigned repeats)
 {
     if (repeats)
         set_record_repeats(first - WIRE_END_record, repeats);
 }
 
-/* Publishes all that was reserved, with `flags` in the last header's first word. */
+/*
+ * Publishes all that was reserved, with `flags` in the first word of the last packet's header.
+ * Returns false if there was nothing to publish.
+ */
 static __rte_always_inline bool record_publish(struct record_writer *writer, uint64_t flags)
 {
     record_close_packet(writer, flags);
@@ -210,8 +244,9 @@ static __rte_always_inline bool record_publish(struct record_writer *writer, uin
 }
 
 /*
- * Publishes a record of up to RECORD_TINY_BYTES by itself, when the writer is idle. The
- * stores to its one cache line come together, so a consumer that is polling there takes it once.
+ * Writes and publishes one record of up to RECORD_TINY_BYTES. The writer must be idle. The stores
+ * to the packet's one cache line are made together, so that a consumer that is polling there
+ * fetches it only once. Returns false if the FIFO is full.
  */
 static __rte_always_inline bool record_send_tiny(struct record_writer *writer, uint64_t flags,
                                                  uint32_t tag, const void *data, size_t length)
@@ -240,18 +275,27 @@ static __rte_always_inline bool record_send_tiny(struct record_writer *writer, u
     return true;
 }
 
-/* Room for the piece at `offset` of `total` bytes, whose length it chooses; or NULL. */
+/*
+ * Reserves the piece that starts at `offset` in a message of `total` bytes, and sets *length to the
+ * size of that piece. Returns where to write it, or NULL if the FIFO is full.
+ */
 uint8_t *record_reserve_piece(struct record_writer *writer, uint32_t tag, uint64_t offset,
                               uint64_t total, size_t *length);
 
-/* Reserves that piece, and fills it from the message. False if the FIFO is full. */
+/*
+ * Reserves a piece as record_reserve_piece() does, and fills it from the message. False if the FIFO
+ * is full.
+ */
 bool record_add_piece(struct record_writer *writer, uint32_t tag, const uint8_t *message,
                       uint64_t offset, uint64_t total, size_t *length);
 
 /* True if every piece of `total` bytes could be reserved now. */
 bool record_has_room(struct record_writer *writer, size_t total);
 
-/* True if that many whole records, of that many bytes together, could be. The writer is idle. */
+/*
+ * True if `count` whole records, of `bytes` bytes in all, could be reserved now. The writer must be
+ * idle.
+ */
 static inline bool record_has_room_for_many(struct record_writer *writer, unsigned count,
                                             size_t bytes)
 {
@@ -261,10 +305,16 @@ static inline bool record_has_room_for_many(struct record_writer *writer, unsign
     return producer_room(writer->fifo, lines) >= lines;
 }
 
+/*
+ * Deals with a packet whose header is wrong. One of another job is counted and skipped, and any
+ * other breaks the reader. Returns false.
+ */
 bool record_refuse_packet(struct record_reader *reader, uint64_t first_word) __attribute__((cold));
+
+/* The slow path of record_next(): reads a piece or a reference. False if it is malformed. */
 bool record_take_piece(struct record_reader *reader, struct record *record);
 
-/* Reads no more, since the producer broke the format. Returns false. */
+/* Counts a malformed packet and stops reading this FIFO for good. Returns false. */
 bool record_give_up(struct record_reader *reader) __attribute__((cold));
 
 static inline bool record_place_has_more(const struct record_place *place)
@@ -272,7 +322,10 @@ static inline bool record_place_has_more(const struct record_place *place)
     return place->repeats || place->cursor < place->end;
 }
 
-/* True if there is a record to read. Whatever was read before may then be released. */
+/*
+ * True if there is a record to read. If the current packet is finished, this moves on to the next,
+ * so the records that were read before may then be released.
+ */
 static __rte_always_inline bool record_is_waiting(struct record_reader *reader)
 {
     struct header header;
@@ -313,6 +366,7 @@ static inline bool record_reader_is_drained(const struct record_reader *reader)
     return reader->broken || (!record_place_has_more(&reader->place) && consumer_is_empty(&ahead));
 }
 
+/* Takes up to `most` records from the run that record_find_run() has found. */
 static inline struct record record_take_run(struct record_place *place, uint32_t most)
 {
     struct record run = {place->cursor, place->length, place->tag, RTE_MIN(place->repeats, most), 0,
@@ -324,8 +378,9 @@ static inline struct record record_take_run(struct record_place *place, uint32_t
 }
 
 /*
- * True if `place` is now at a run of whole records. If not, it is at a piece or at the end. `place`
- * is the reader's, or for a loop a copy that stays in registers and is stored at the end.
+ * Moves `place` to the next run of whole records, and returns true if there is one. If not, `place`
+ * is at a piece, at a reference or at the end. `place` is either the reader's own, or a copy that a
+ * loop keeps in registers and stores back when it ends.
  */
 static __rte_always_inline bool record_find_run(struct record_reader *reader,
                                                 struct record_place *place)
@@ -349,7 +404,10 @@ static __rte_always_inline bool record_find_run(struct record_reader *reader,
     return true;
 }
 
-/* The next record and up to `most` - 1 repeats, in place, until the consumer is next released. */
+/*
+ * Reads the next record, with up to `most` - 1 of its repeats. Returns false if there is none. The
+ * data stays in the ring, and is valid until the consumer next releases space.
+ */
 static __rte_always_inline bool record_next(struct record_reader *reader,
                                             struct record_place *place, uint32_t most,
                                             struct record *record)
@@ -370,7 +428,7 @@ static __rte_always_inline bool record_next(struct record_reader *reader,
     return sound;
 }
 
-/* A reader of IP packets takes every type of them. */
+/* Returns a reader for packets of one job and type. PACKET_IP accepts all the IP variants too. */
 static inline struct record_reader record_reader(struct consumer *fifo, uint32_t job,
                                                  enum packet_type type,
                                                  struct shfi_counters *counters)

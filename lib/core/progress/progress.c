@@ -8,10 +8,10 @@
 #define SHORTEST_TICK MILLISECOND
 #define LONGEST_TICK (8 * MILLISECOND)
 
-/* After traffic. It outlasts the gap in a stream when its sender is interrupted. */
+/* How long to spin after traffic. It outlasts the gap in a stream whose sender is interrupted. */
 #define SPIN_FOR (50 * MICROSECOND)
 
-/* While the thread is serving, and so is not asleep on them. */
+/* How often a serving thread checks the sockets, since it is not asleep on them. */
 #define SOCKETS_EVERY (100 * MICROSECOND)
 
 enum {
@@ -154,7 +154,7 @@ static void yield_if_busy_polling(struct progress *progress, struct service *ser
         service->backoff = (struct backoff){0};
 }
 
-static struct worker_sleep serve(struct progress *progress, bool readable)
+static struct worker_sleep serve_until_idle(struct progress *progress, bool readable)
 {
     struct service service = {.sockets_at = readable ? 0 : now_ns() + SOCKETS_EVERY};
 
@@ -181,7 +181,7 @@ static struct worker_sleep serve(struct progress *progress, bool readable)
     return stand_by(progress);
 }
 
-static struct worker_sleep take_turn(void *object, bool readable)
+static struct worker_sleep progress_turn(void *object, bool readable)
 {
     struct progress *progress = object;
     const bool is_polling = owner_is_polling(progress);
@@ -194,7 +194,7 @@ static struct worker_sleep take_turn(void *object, bool readable)
         return (struct worker_sleep){now_ns() + SHORTEST_TICK,
                                      readable ? -1 : progress->endpoint->events};
     if (atomic_exchange(&progress->handed_over, false) || !is_polling)
-        return serve(progress, readable);
+        return serve_until_idle(progress, readable);
     progress->active_at = now_ns();
     return readable ? serve_once(progress) : stand_by(progress);
 }
@@ -202,7 +202,7 @@ static struct worker_sleep take_turn(void *object, bool readable)
 int progress_start(struct progress *progress, const char *name, bool has_alarm)
 {
     progress->active_at = now_ns();
-    return worker_start(&progress->worker, name, take_turn, progress, has_alarm);
+    return worker_start(&progress->worker, name, progress_turn, progress, has_alarm);
 }
 
 void progress_stop(struct progress *progress)
