@@ -1,16 +1,17 @@
 /*
- * Collectives, for both levels of the SoftHFI API. Include <shfi.h> or <shfi/window.h>, which make
- * the groups.
+ * Collectives, for both levels of the SoftHFI API. Include <shfi.h> or <shfi/window.h>, which have
+ * the calls that make groups.
  *
- * Every member makes the same calls on a group, in the same order. Different groups go on
- * independently. No member finishes a collective before all have begun it, so a failure reaches
- * all:
+ * Every member of a group must make the same calls on it, in the same order. Different groups are
+ * independent. No member finishes a collective before all have begun it, so every member learns of
+ * a failure:
  *
- *   -EINVAL      the members' calls differ, or one makes no sense; no buffer has changed
- *   -ENOMEM      a member had no memory to stage a long vector; no buffer has changed
+ *   -EINVAL      the members' calls differ, or one is invalid; no buffer has changed
+ *   -ENOMEM      a member had no memory for a staging buffer; no buffer has changed
  *   -ECONNRESET  a member has gone, or has closed the group; the output may hold anything
  *
- * After the last, the group is of no more use: the survivors close it and make another.
+ * After -ECONNRESET the group cannot be used again. The remaining members close it, and may make
+ * another.
  */
 #ifndef SHFI_GROUP_H
 #define SHFI_GROUP_H
@@ -31,11 +32,11 @@ typedef enum shfi_type {
 } shfi_type;
 
 /*
- * How a reduction combines them. Every member gets the same bits, and so does every run with the
- * same call and placement.
+ * How a reduction combines its elements. Every member gets exactly the same bits, and so does every
+ * run with the same call and the same placement of members on hosts.
  *
- * Integer sums wrap around. Floating sums round to nearest and overflow to infinity, whatever modes
- * the program has set. A minimum or maximum takes -0 as less than +0. Combining a NaN with
+ * Integer sums wrap around. Floating-point sums round to nearest and overflow to infinity, whatever
+ * modes the program has set. A minimum or maximum takes -0 as less than +0. Combining a NaN with
  * anything, or adding opposite infinities, gives C's NAN. The bitwise functions are for integers
  * only.
  */
@@ -49,34 +50,53 @@ typedef enum shfi_function {
     SHFI_BIT_OR = 0x17
 } shfi_function;
 
-/* How many members it has, and this one's place in their list. A `root` is such a place. */
+/* Returns the number of members. */
 SHFI_API int shfi_group_members(const shfi_group *group);
+
+/* Returns the caller's index in the list of members. A `root` below is such an index. */
 SHFI_API int shfi_group_member(const shfi_group *group);
 
-/* Frees the group and its requests. What has not finished fails on the other members. */
+/*
+ * Frees the group and its requests. Collectives that have not finished fail on the other members.
+ */
 SHFI_API void shfi_group_close(shfi_group *group);
 
 /*
- * Blocking calls. In a job they run handlers meanwhile; otherwise they leave messages unread.
+ * Blocking calls. On a job's group, they run the message handler while they wait. On a group from
+ * shfi_group_open(), they leave messages unread.
  *
- * To work in place, make `input` and `output` the same, or the shorter of them one of the longer's
- * blocks. They may not overlap in any other way.
+ * To work in place, make `input` and `output` the same. If one of them has a block for each member
+ * and the other is a single block, make the single block any one of those. They may not overlap in
+ * any other way.
  */
 
+/* Waits until every member has called it. */
 SHFI_API int shfi_group_barrier(shfi_group *group);
+
+/* Copies `length` bytes from the root's `data` to every other member's. */
 SHFI_API int shfi_group_bcast(shfi_group *group, void *data, size_t length, int root);
 
-/* Only the root's `output` is used. */
+/*
+ * Combines the members' inputs of `count` elements, element by element, into the root's `output`.
+ * The other members' `output` is not used.
+ */
 SHFI_API int shfi_group_reduce(shfi_group *group, const void *input, void *output, size_t count,
                                shfi_type type, shfi_function function, int root);
+
+/* Like shfi_group_reduce(), but every member gets the result. */
 SHFI_API int shfi_group_allreduce(shfi_group *group, const void *input, void *output, size_t count,
                                   shfi_type type, shfi_function function);
 
-/* `input` has a block of `count` elements for each member, who gets all those blocks combined. */
+/*
+ * `input` has a block of `count` elements for each member. Member i's `output` gets block i of all
+ * the inputs, combined.
+ */
 SHFI_API int shfi_group_reduce_scatter(shfi_group *group, const void *input, void *output,
                                        size_t count, shfi_type type, shfi_function function);
 
-/* `output` gets a block of `length` bytes from each member. */
+/*
+ * Each member's `input` of `length` bytes becomes a block of every `output`, in the members' order.
+ */
 SHFI_API int shfi_group_allgather(shfi_group *group, const void *input, void *output,
                                   size_t length);
 
@@ -95,30 +115,38 @@ enum shfi_collective_kind {
     SHFI_ALLTOALL
 };
 
-/* The arguments of one of the calls above. Those that it does not take are ignored. */
+/* The arguments of one of the blocking calls. Fields that the call does not take are ignored. */
 struct shfi_collective {
     enum shfi_collective_kind kind;
     const void *input;
-    void *output; /* or `data` */
-    size_t count; /* or `length` */
+    void *output; /* or a broadcast's `data` */
+    size_t count; /* or `length`, for the calls that count bytes */
     shfi_type type;
     shfi_function function;
     int root;
-    uint64_t cookie;
+    uint64_t cookie; /* any value; SHFI_EVENT_COLLECTED returns it */
 };
 
 /*
- * Queues a collective, which goes on even while the program computes. Leave its buffers alone until
- * it has finished. Any number may be queued, and other members may use the blocking call.
+ * Queues a collective, which makes progress even while the program computes. Do not touch its
+ * buffers until it has finished. Any number may be queued, and other members may make the matching
+ * blocking call instead.
  *
- * *request is for one of the next two calls. Outside a job `request` may be NULL: the window then
- * gets SHFI_EVENT_COLLECTED, with the cookie and the status.
+ * Pass *request to shfi_request_test() or shfi_request_wait(). On a group from shfi_group_open(),
+ * `request` may be NULL: the window then gets SHFI_EVENT_COLLECTED, with the cookie and the status.
  */
 SHFI_API int shfi_group_start(shfi_group *group, const struct shfi_collective *collective,
                               shfi_request **request);
 
-/* Each returns the collective's status and frees the request; or the first, -EAGAIN. */
+/*
+ * Returns -EAGAIN if the collective has not finished. If it has, frees the request and returns the
+ * collective's status.
+ */
 SHFI_API int shfi_request_test(shfi_request *request);
+
+/*
+ * Blocks until the collective has finished, frees the request and returns the collective's status.
+ */
 SHFI_API int shfi_request_wait(shfi_request *request);
 
 #endif

@@ -1,14 +1,19 @@
 /*
  * SoftHFI's lower level: windows, for programs that want control. <shfi.h> is simpler.
  *
- * One thread at a time may use a window and all that belongs to it; a forked child may not. Calls
- * return a negative errno on failure, and shfi_why() then gives the cause. Only those that say so
- * block. A peer that has gone gives the same error from every call:
+ * A window is a process's endpoint on the fabric, with one queue of events. A peer is a reliable
+ * connection from it to another window, much like an RC queue pair. A region is memory that peers
+ * can read and write by its key, like a verbs memory region. A cookie is any 64-bit value, which an
+ * operation's event gives back, like a wr_id.
+ *
+ * Only one thread at a time may use a window and all that belongs to it, and a forked child may not
+ * use it at all. Calls return a negative errno on failure, and shfi_why() then gives the cause.
+ * Only the calls that say so block. Once a peer has gone, every call on it gives the same error:
  *
  *   -EPIPE         it closed                    -ECONNREFUSED  there is no such window
  *   -ECONNRESET    it ended without closing     -EACCES        it belongs to another job
  *   -EHOSTUNREACH  its host does not answer     -EPROTO        it broke the protocol
- *   -EMSGSIZE      the path's MTU is too small  -ETIMEDOUT     it never answered our call
+ *   -EMSGSIZE      the path's MTU is too small  -ETIMEDOUT     it never replied to our connect
  *   -ENOBUFS       memory or descriptors ran out at either end
  */
 #ifndef SHFI_WINDOW_H
@@ -20,22 +25,28 @@ typedef struct shfi_window shfi_window;
 typedef struct shfi_peer shfi_peer;
 
 /*
- * shfi_window_address() names one opening of a window, and can be sent to other processes.
- * SHFI_ADDRESS() names whichever window has that number, now or once it opens.
+ * A window's address. One from shfi_window_address() names only that opening of the window, and can
+ * be sent to other processes. One from SHFI_ADDRESS() names whichever window has that number, now
+ * or once it opens. `isr` is the host's number in the fabric file, or 0 on a host by itself.
  */
 typedef uint64_t shfi_address;
 #define SHFI_ADDRESS(isr, number) ((shfi_address)(isr) << 9 | (number))
 
 /* Windows. */
 
-/* Zero or NULL gives each default. */
+/* A field that is zero or NULL gets its default. */
 struct shfi_window_options {
-    uint32_t job; /* only windows with the same job id can meet; 1 by default */
-    int fixed;    /* take `number`, from 0 to 511, rather than any that is free */
+    uint32_t job; /* only windows with the same job id can connect; 1 by default */
+    int fixed;    /* if not 0, take `number`, from 0 to 511, rather than any free one */
     unsigned number;
-    unsigned peers;       /* about how many there will be; FIFOs are smaller when there are many */
-    unsigned patience_ms; /* how long to keep calling a window that is not open yet; 30 s */
-    int borrows; /* take long messages in place, in a sender's memory: see shfi_peer_post() */
+    unsigned peers; /* about how many peers there will be; with many, each gets smaller FIFOs */
+
+    /* The connect timeout: how long to retry a peer that is not open yet. 30 s by default. */
+    unsigned patience_ms;
+
+    int borrows; /* if not 0, read long messages in the sender's memory: see shfi_peer_post() */
+
+    /* Each of these overrides the environment variable that is named beside it. */
     const char *fabric; /* SHFI_FABRIC */
     const char *dir;    /* SHFI_DIR */
     const char *config; /* SHFI_CONFIG, the fabric file */
@@ -43,56 +54,64 @@ struct shfi_window_options {
 };
 
 /*
- * For a library that uses windows under a PMIx launcher. If the ranks are on several hosts, it
- * joins them in one fabric, for every window that this process opens afterwards. Its first call is
- * then collective. Returns the number of ranks, which is 1 with no such launcher.
+ * For a library that uses windows under a PMIx launcher, such as mpirun. If the ranks are on
+ * several hosts, this connects the hosts in one fabric, which every window that this process opens
+ * afterwards uses. The first call is then collective. Returns the number of ranks, which is 1 with
+ * no such launcher.
  */
 SHFI_API int shfi_join_fabric(void);
 
-/* `options` may be NULL. Fails with -EADDRINUSE if the number is taken. */
+/* Opens a window. `options` may be NULL. Fails with -EADDRINUSE if the number is taken. */
 SHFI_API int shfi_window_open(const struct shfi_window_options *options, shfi_window **window);
 
 /*
- * Frees the window with its peers, regions and groups. Blocks until all that was accepted has
- * reached its peer's host, and returns an error if some may not have. exit() delivers it too.
- * Posts, puts, gets and atomics that have not completed may be dropped: flush first.
+ * Frees the window with its peers, regions and groups. Blocks until every message that was accepted
+ * for sending has reached its peer's host, and returns an error if some may not have. exit()
+ * delivers those messages too. Posts, puts, gets and atomics that have not completed may be
+ * dropped, so flush first.
  */
 SHFI_API int shfi_window_close(shfi_window *window);
 
+/* Returns the address of this opening of the window. */
 SHFI_API shfi_address shfi_window_address(const shfi_window *window);
+
+/* Copies the window's counters to *counters. */
 SHFI_API void shfi_window_counters(shfi_window *window, struct shfi_counters *counters);
 
 /* Peers. */
 
 /*
- * A reference to the peer at that address, which may be the window's own. It connects in the
- * background; until it has, sends return -EAGAIN. A peer that has gone stays so: open it again.
+ * Gets a counted reference to the peer at that address, which may be the window's own. The
+ * connection is made in the background, and until it is, sends return -EAGAIN. A peer that has gone
+ * never reconnects: open its address again to get a new one.
  */
 SHFI_API int shfi_peer_open(shfi_window *window, shfi_address address, shfi_peer **peer);
 
 /*
- * Gives back a reference. The last one ends the connection: what was accepted is still delivered,
- * but messages from the peer that were not read are dropped, and so may be posts, puts, gets and
- * atomics that have not completed. No later flush covers them or its updates, so flush first.
+ * Releases a reference. Releasing the last one ends the connection. Messages that were accepted for
+ * sending are still delivered, but unread messages from the peer are dropped. Posts, puts, gets and
+ * atomics that have not completed may be dropped too. No later flush covers those operations, or
+ * the updates that were sent to this peer, so flush first.
  *
- * A connection that a group uses stays open, unless such calls have not completed: then it ends,
- * and the group may fail.
+ * A connection that a group uses stays open, unless such operations have not completed. In that
+ * case it ends, and the group may fail.
  */
 SHFI_API void shfi_peer_close(shfi_peer *peer);
 
+/* Returns the address of the peer's window. */
 SHFI_API shfi_address shfi_peer_address(const shfi_peer *peer);
 
-/* A pointer of the program's own, which starts as NULL. */
+/* Returns where the program may keep a pointer of its own for this peer. It starts as NULL. */
 SHFI_API void **shfi_peer_context(shfi_peer *peer);
 
 /*
- * Sending. Messages to one peer arrive once, in order and intact. A message is accepted when its
- * call succeeds. After -EAGAIN, or a burst that was cut short, SHFI_EVENT_WRITABLE says when to try
- * again.
+ * Sending. Messages to one peer arrive once, in order and intact. A message is "accepted" when the
+ * call that sends it succeeds. After -EAGAIN, or a burst that was cut short, SHFI_EVENT_WRITABLE
+ * says when to try again.
  */
 
 enum {
-    SHFI_SHORT_MAX = 2024 /* bytes, for all but shfi_peer_post(); more gives -EMSGSIZE */
+    SHFI_SHORT_MAX = 2024 /* the longest message, except for a post; more gives -EMSGSIZE */
 };
 
 struct shfi_message {
@@ -102,32 +121,36 @@ struct shfi_message {
 };
 
 /*
- * Immediate send: copies one message, which the peer can see at once. Only those that closely
- * follow another to a peer on another host wait to share a frame: until the next poll, or for 2 ms
- * at most.
+ * Copies and sends one message, which the peer can see at once. There is one exception: a message
+ * that closely follows another to a peer on another host waits to share a frame, until the next
+ * poll or for 2 ms at most.
  */
 SHFI_API int shfi_peer_send(shfi_peer *peer, uint32_t tag, const void *data, size_t length);
 
-/* Copies as many as fit, which is several times faster. Returns how many, or an error if none. */
+/*
+ * Copies and sends as many of the messages as fit, which is several times faster than sending each
+ * by itself. Returns how many were accepted, or an error if none was.
+ */
 SHFI_API int shfi_peer_send_burst(shfi_peer *peer, const struct shfi_message *messages, int count);
 
 /*
- * Sends in place: reserve one or more messages, write them at *room (aligned to 8), and commit.
- * Make no other call on the window meanwhile, and commit before waiting for room.
+ * These send without a copy. Reserve one or more messages, write each at its *room (aligned to 8
+ * bytes), and then commit them all. Make no other call on the window meanwhile. If a reserve
+ * returns -EAGAIN, commit before waiting for room.
  */
 SHFI_API int shfi_peer_reserve(shfi_peer *peer, uint32_t tag, size_t length, void **room);
 SHFI_API int shfi_peer_commit(shfi_peer *peer);
 
 /*
- * Queues a message of any length, and never returns -EAGAIN. It moves even while the program
- * computes, and is accepted when SHFI_EVENT_SENT returns the cookie. Until then, leave `data` as it
- * is.
+ * Queues a message of any length, and never returns -EAGAIN. The message is sent even while the
+ * program computes. It has been accepted when SHFI_EVENT_SENT returns the cookie, and until then
+ * `data` must not change.
  *
- * A long one is not copied at all if it is aligned to 8 in readable memory from
- * shfi_region_alloc(), and the peer is on this host and `borrows`. The peer then gets it in one
- * event, and it completes when the peer calls shfi_peer_give_back() or polls again. If you close
- * the peer or the window before then, it may still be reading: free that memory, but do not change
- * it.
+ * A message longer than SHFI_SHORT_MAX is not copied at all if it is aligned to 8 bytes in a
+ * readable region from shfi_region_alloc(), and the peer is on this host and has set `borrows`. The
+ * peer then gets it in one event, and the post completes when the peer calls shfi_peer_give_back()
+ * or polls again. If you close the peer or the window before then, the peer may still be reading:
+ * you may free that memory, but must not change it.
  */
 SHFI_API int shfi_peer_post(shfi_peer *peer, uint32_t tag, const void *data, size_t length,
                             uint64_t cookie);
@@ -136,28 +159,31 @@ SHFI_API int shfi_peer_post(shfi_peer *peer, uint32_t tag, const void *data, siz
 
 enum shfi_event_kind {
     SHFI_EVENT_MESSAGE, /* a message, or the next piece of one that is longer than SHFI_SHORT_MAX */
-    SHFI_EVENT_SENT,    /* a post has completed, or a put's memory is the program's again */
+    SHFI_EVENT_SENT,    /* a post has completed, or a put's source buffer may be reused */
     SHFI_EVENT_DONE,    /* a put, get or atomic has been applied, or has failed */
-    SHFI_EVENT_WRITTEN, /* the peer's put or atomic with SHFI_TELL_TARGET has been applied to `data`
-                         */
-    SHFI_EVENT_READ,    /* the same for its get */
+    SHFI_EVENT_WRITTEN, /* a peer's put or atomic with SHFI_TELL_TARGET has changed `data` */
+    SHFI_EVENT_READ,    /* a peer's get with SHFI_TELL_TARGET has read `data` */
     SHFI_EVENT_FENCED,  /* a fence has completed */
     SHFI_EVENT_WRITABLE, /* a send that was refused is worth trying again */
-    SHFI_EVENT_GONE,     /* the peer's last event, after all that it sent */
+    SHFI_EVENT_GONE,     /* the peer has gone; this comes after all that it sent */
     SHFI_EVENT_COLLECTED /* a collective has finished; it has no peer */
 };
 
 struct shfi_event {
-    /* For a peer that the program never opened, good until the poll after its SHFI_EVENT_GONE. */
+    /*
+     * If the program never opened this peer, it is valid until the poll after its SHFI_EVENT_GONE.
+     */
     shfi_peer *peer;
-    uint16_t kind;
+    uint16_t kind;  /* an enum shfi_event_kind */
     int16_t status; /* 0, or a negative errno */
-    uint32_t tag;
+    uint32_t tag;   /* a message's tag */
 
     /*
-     * A message's bytes [offset, offset + length) of `total`, in place and aligned to 8, until the
-     * next poll. For SHFI_EVENT_WRITTEN and SHFI_EVENT_READ, `offset` is the key that the peer
-     * used; if that region has since been deregistered, the status is -EFAULT and `data` is NULL.
+     * For a message, `data` is its bytes [offset, offset + length) of `total`. They are aligned to
+     * 8 bytes, and are valid until the next poll.
+     *
+     * For SHFI_EVENT_WRITTEN and SHFI_EVENT_READ, `offset` is the key that the peer used. If that
+     * region has since been deregistered, the status is -EFAULT and `data` is NULL.
      */
     const void *data;
     size_t length;
@@ -169,101 +195,134 @@ struct shfi_event {
 };
 
 /*
- * Makes progress, and returns up to `most` events. If there are none it blocks for up to timeout_ms
- * (-1: for ever), spinning, then yielding, then asleep; 0 means that the time ran out.
+ * Makes progress, writes up to `most` events and returns how many. If there are none, it blocks for
+ * up to timeout_ms (-1: for ever): it spins, then yields, and then sleeps. It returns 0 if the time
+ * runs out.
  */
 SHFI_API int shfi_window_poll(shfi_window *window, struct shfi_event *events, int most,
                               int timeout_ms);
 
-/* Has finished with the oldest of the peer's messages that are longer than SHFI_SHORT_MAX in one
- * event. */
+/*
+ * Says that the program has finished with the oldest message that it has borrowed from this peer,
+ * so that the sender's post can complete before the next poll. A borrowed message is one that is
+ * longer than SHFI_SHORT_MAX and came in a single event: see shfi_peer_post().
+ */
 SHFI_API void shfi_peer_give_back(shfi_peer *peer);
 
 /*
- * To sleep in an event loop of your own: poll until that returns 0, call shfi_window_arm(), and
- * unless it returns -EAGAIN wait for the descriptor to be readable. Never read it or close it.
+ * These are for sleeping in an event loop of your own. Call shfi_window_poll() until it returns 0,
+ * and then shfi_window_arm(). If that returns -EAGAIN, poll again. If not, wait for the descriptor
+ * to be readable. Never read or close the descriptor.
  */
 SHFI_API int shfi_window_descriptor(const shfi_window *window);
 SHFI_API int shfi_window_arm(shfi_window *window);
 
-/* A flush or a collective that has to wait then keeps calling `busy`, and never sleeps. That may
- * use the window. */
+/*
+ * Sets a function for a flush or a collective to call over and over while it waits, in place of
+ * sleeping. `busy` may use the window. NULL removes it.
+ */
 SHFI_API void shfi_window_on_wait(shfi_window *window, void (*busy)(void *context), void *context);
 
 /* Regions. */
 
-/* The address of a region's first byte, as its window's peers use it: add an offset in bytes. */
+/*
+ * The address by which peers reach a region's first byte. Add an offset in bytes to reach the
+ * others. It does the work of both a remote address and an rkey in verbs.
+ */
 typedef uint64_t shfi_key;
 
 enum shfi_rights {
     SHFI_ALLOW_READ = 1,
     SHFI_ALLOW_WRITE = 2,
-    SHFI_ALLOW_ATOMIC = 4, /* and updates; the memory must be aligned to 8 */
+    SHFI_ALLOW_ATOMIC = 4, /* atomics and updates; the memory must be aligned to 8 bytes */
     SHFI_ALLOW_ALL = 7
 };
 
-/* Up to 4096 regions of less than 1 TiB each. The memory stays the program's. */
+/*
+ * Makes the program's own memory a region, and sets *key. `rights` is a mask of enum shfi_rights. A
+ * window can have up to 4096 regions, of less than 1 TiB each. The program still owns the memory.
+ */
 SHFI_API int shfi_region_register(shfi_window *window, void *base, size_t bytes, unsigned rights,
                                   shfi_key *key);
 
 /*
- * A region of new, zeroed memory, on this thread's NUMA node and on hugepages where that is
- * possible. If it may be read, peers on this host map it, and their puts and gets are one copy that
- * they make themselves. A forked child does not inherit it.
+ * Allocates zeroed memory as a region, on this thread's NUMA node and on hugepages where that is
+ * possible. If `rights` allow reading, peers on this host map the region, and each of their puts
+ * and gets is one copy that they make themselves. A forked child does not inherit the memory.
  */
 SHFI_API int shfi_region_alloc(shfi_window *window, size_t bytes, unsigned rights, void **base,
                                shfi_key *key);
 
-/* Once this returns, the key is refused and nothing touches the memory. What was allocated is
- * freed. */
+/*
+ * Removes a region. Once this returns, the key is refused and nothing touches the memory. Memory
+ * from shfi_region_alloc() is freed.
+ */
 SHFI_API int shfi_region_deregister(shfi_window *window, shfi_key key);
 
 /*
- * One-sided operations. They need nothing of the peer's program: it may be computing, or have
- * messages that it has not read. Those to one peer take effect once each, in the order of their
- * calls.
+ * One-sided operations. They need nothing of the peer's program, which may be computing, or have
+ * messages that it has not read. The operations to one peer take effect once each, in the order of
+ * their calls.
  *
- * Each call returns at once, or with -EAGAIN if 256 are incomplete or unreported, or during a
- * fence. SHFI_EVENT_DONE then gives the cookie and a status. An operation that is refused changes
- * nothing:
+ * Each call returns at once. It returns -EAGAIN during a fence, or if 256 operations are incomplete
+ * or have events that were not yet polled. SHFI_EVENT_DONE later gives the cookie and a status.
+ * Until that event, do not change a put's source, or use the buffer of a get or of an atomic's old
+ * value. An operation that is refused changes nothing:
  *
  *   -EFAULT   no region has that key                -EPERM    its rights do not allow it
  *   -ERANGE   it goes past the region's end         -EINVAL   the word is not aligned to its size
  *
- * With -ENOMEM it took effect, but the target had no memory for the event of SHFI_TELL_TARGET.
- *
- * Until then, leave a put's memory as it is, and do not use that of a get or of an old value.
+ * A status of -ENOMEM means that the operation took effect, but that the target had no memory for
+ * the event that SHFI_TELL_TARGET asked for.
  */
 
 enum shfi_flags {
-    SHFI_QUIET = 1, /* no SHFI_EVENT_DONE: the next fence or flush stands for it */
-    SHFI_TELL_SENT =
-        2, /* SHFI_EVENT_SENT too, which for a put comes as soon as its memory is free */
-    SHFI_TELL_TARGET =
-        4 /* the peer gets an event with the cookie; if it has 1024 unread, this may wait */
+    /* Give no SHFI_EVENT_DONE. The next fence or flush reports the completion, or the failure. */
+    SHFI_QUIET = 1,
+
+    /* Also give SHFI_EVENT_SENT, which for a put comes as soon as its source may be reused. */
+    SHFI_TELL_SENT = 2,
+
+    /*
+     * Give the peer SHFI_EVENT_WRITTEN or SHFI_EVENT_READ, with the cookie. If the peer has 1024
+     * such events unread, the operation may be delayed.
+     */
+    SHFI_TELL_TARGET = 4
 };
 
-/* Any length and alignment. */
+/*
+ * An RDMA write to the peer's region, and an RDMA read from it, of any length and alignment.
+ * `flags` is a mask of enum shfi_flags.
+ */
 SHFI_API int shfi_peer_put(shfi_peer *peer, shfi_key to, const void *from, size_t length,
                            unsigned flags, uint64_t cookie);
 SHFI_API int shfi_peer_get(shfi_peer *peer, shfi_key from, void *to, size_t length, unsigned flags,
                            uint64_t cookie);
 
-/* The word is an unsigned integer, and the operands are cut to its size. */
+/*
+ * An atomic operation on a peer's word. The word is an unsigned integer, and the operands are
+ * truncated to its size.
+ */
 struct shfi_atomic {
     shfi_key word;
     unsigned bytes; /* 1, 2, 4 or 8 */
     shfi_op op;
     uint64_t value;
-    uint64_t compare;
-    uint64_t *old; /* gets what the word held; or NULL */
+    uint64_t compare; /* only for SHFI_SWAP_IF_EQUAL and SHFI_SWAP_IF_UNEQUAL */
+    uint64_t *old;    /* gets what the word held; or NULL */
 };
 
-/* Atomics and updates through one window are atomic with each other, but not with puts. */
+/*
+ * Starts an atomic operation. The atomics and updates that reach one window are atomic with each
+ * other, but not with puts.
+ */
 SHFI_API int shfi_peer_atomic(shfi_peer *peer, const struct shfi_atomic *atomic, unsigned flags,
                               uint64_t cookie);
 
-/* SHFI_EVENT_SENT returns the cookie once the memory of every earlier put to the peer is free. */
+/*
+ * Asks for an SHFI_EVENT_SENT with this cookie, once the source buffer of every earlier put to the
+ * peer may be reused.
+ */
 SHFI_API int shfi_peer_prefence(shfi_peer *peer, uint64_t cookie);
 
 struct shfi_word_update {
@@ -272,21 +331,24 @@ struct shfi_word_update {
 };
 
 /*
- * GUPS updates: quiet atomics on 8-byte words, several times faster. Returns how many were
- * accepted, or an error if none was. -EAGAIN also while an earlier put or get is still leaving.
+ * Sends updates, as in the GUPS (RandomAccess) benchmark. They are like atomics with SHFI_QUIET on
+ * 8-byte words, but several times faster. Returns how many were accepted, or an error if none was.
+ * It also returns -EAGAIN while an earlier put or get is still being sent.
  */
 SHFI_API int shfi_peer_update(shfi_peer *peer, shfi_op op, const struct shfi_word_update *updates,
                               int count);
 
 /*
  * Holds back later messages and operations to the peer until all earlier operations have been
- * applied. SHFI_EVENT_FENCED then returns the cookie, with the status of an update or quiet
- * operation if any was refused since the last fence. Returns -EAGAIN while another fence is under
- * way.
+ * applied. SHFI_EVENT_FENCED then returns the cookie. If an update or an operation with SHFI_QUIET
+ * was refused since the last fence, the event has its status. Returns -EAGAIN while another fence
+ * is under way.
  */
 SHFI_API int shfi_peer_fence(shfi_peer *peer, uint64_t cookie);
 
-/* Blocks until every peer has applied all operations so far, and returns a status as a fence does.
+/*
+ * Blocks until every peer has applied all the operations so far. Returns 0, or the status of a
+ * refused operation as a fence does.
  */
 SHFI_API int shfi_window_flush(shfi_window *window);
 
@@ -297,9 +359,10 @@ enum {
 };
 
 /*
- * Every member opens the group with the same id and the same list, which includes itself; members
- * whose lists differ get -EINVAL if they meet, but may wait for ever. It does not block. An id is
- * for one group at a time in each window. <shfi/group.h> has the collectives.
+ * Opens a group of windows, for the collectives in <shfi/group.h>. It does not block. Every member
+ * must use the same id, below SHFI_GROUP_IDS, and the same list, which includes itself. Members
+ * whose lists differ get -EINVAL if they exchange packets, but may wait for ever if they do not. A
+ * window can use an id for only one group at a time.
  */
 SHFI_API int shfi_group_open(shfi_window *window, unsigned id, const shfi_address *members,
                              size_t count, shfi_group **group);
