@@ -1,3 +1,4 @@
+/* FIFOs and records, with the producer and the consumer in one thread. */
 #include <criterion/criterion.h>
 #include <sys/mman.h>
 
@@ -38,7 +39,7 @@ static void set_up(void)
 
 TestSuite(fifo, .init = set_up);
 
-static bool next(struct record *record)
+static bool next_record(struct record *record)
 {
     consumer_release(&consumer);
     return record_next(&reader, &reader.place, 1, record);
@@ -69,8 +70,8 @@ Test(fifo, a_payload_that_looks_like_a_header_is_never_taken_for_one)
                 memcpy(room + at, fake, sizeof fake);
             record_publish(&writer, 0);
         }
-        cr_assert(next(&record) && record.tag == number && record.length == length);
-        cr_assert_not(next(&record), "a ghost followed message %u", number);
+        cr_assert(next_record(&record) && record.tag == number && record.length == length);
+        cr_assert_not(next_record(&record), "a false record followed message %u", number);
     }
     cr_assert_eq(counters.malformed + counters.wrong_job, 0);
 }
@@ -81,10 +82,10 @@ Test(fifo, nothing_is_seen_before_it_is_published)
 
     for (int i = 0; i < 3; i++)
         cr_assert_not_null(record_reserve(&writer, RECORD_WHOLE, i, RECORD_MAX_BYTES));
-    cr_assert_not(next(&record));
+    cr_assert_not(next_record(&record));
     record_publish(&writer, 0);
     for (uint32_t i = 0; i < 3; i++)
-        cr_assert(next(&record) && record.tag == i);
+        cr_assert(next_record(&record) && record.tag == i);
 }
 
 Test(fifo, a_full_fifo_pushes_back_whatever_the_consumer_claims)
@@ -120,7 +121,7 @@ Test(fifo, streamed_messages_arrive_intact_however_they_are_cut_into_bursts)
                  i--)
                 sent += length;
             record_publish(&writer, 0);
-            for (; next(&record); received += record.length)
+            for (; next_record(&record); received += record.length)
                 cr_assert(record.tag == name && record.offset == received &&
                           record.total == total &&
                           text_matches(record.data, name, received, record.length));
@@ -147,7 +148,7 @@ Test(fifo, messages_of_any_length_arrive_in_order_and_intact)
             sending += !sent;
         }
         record_publish(&writer, 0);
-        for (int i = random_below(&seed, 20); i > 0 && next(&record); i--) {
+        for (int i = random_below(&seed, 20); i > 0 && next_record(&record); i--) {
             cr_assert(record.tag == receiving && record.offset == received &&
                       record.total == text_length(receiving));
             cr_assert(text_matches(record.data, receiving, received, record.length));
@@ -163,8 +164,8 @@ Test(fifo, a_packet_of_another_job_is_skipped_and_counted)
 
     record_send_tiny(&writer, bits_base_job_id(8), 1, "", 0);
     record_send_tiny(&writer, 0, 2, "", 0);
-    cr_assert_not(next(&record));
-    cr_assert(next(&record) && record.tag == 2);
+    cr_assert_not(next_record(&record));
+    cr_assert(next_record(&record) && record.tag == 2);
     cr_assert_eq(counters.wrong_job, 1);
 }
 

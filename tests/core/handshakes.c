@@ -1,4 +1,7 @@
-/* Calls on one host that cannot be answered at once: none may hang, and none fail needlessly. */
+/*
+ * Connect requests within one host that get no reply at once. None may hang, and none may fail if
+ * waiting would help.
+ */
 #include <sys/resource.h>
 #include <sys/socket.h>
 
@@ -51,7 +54,7 @@ static int congest(void)
     return pair[1];
 }
 
-static shfi_window *open_impatient_window(void)
+static shfi_window *open_window_with_short_connect_timeout(void)
 {
     shfi_window *window;
 
@@ -67,11 +70,11 @@ static void post_to_child(shfi_window *window)
     assert_ok(shfi_peer_post(peer, 0, "", 0, 0));
 }
 
-Test(handshakes, a_call_waits_until_the_other_side_can_pass_its_descriptor)
+Test(handshakes, a_connect_waits_until_the_other_side_can_pass_its_descriptor)
 {
     const pid_t child = spawn_stopped(wait_with_a_low_limit);
     const int in_flight = congest();
-    shfi_window *window = open_impatient_window();
+    shfi_window *window = open_window_with_short_connect_timeout();
     struct shfi_event event;
 
     kill(child, SIGCONT);
@@ -83,14 +86,14 @@ Test(handshakes, a_call_waits_until_the_other_side_can_pass_its_descriptor)
     shfi_window_close(window);
 }
 
-Test(handshakes, a_call_that_stays_congested_fails_with_the_remedy)
+Test(handshakes, a_connect_that_stays_congested_fails_with_the_remedy)
 {
     const pid_t child = spawn_stopped(wait_with_a_low_limit);
     const int in_flight = congest();
 
     kill(child, SIGCONT);
     setenv("SHFI_TIMEOUT", "0.5", 1);
-    shfi_window *window = open_impatient_window();
+    shfi_window *window = open_window_with_short_connect_timeout();
 
     post_to_child(window);
     cr_assert_eq(expect(window, SHFI_EVENT_SENT).status, -ENOBUFS, "%s", shfi_why());
@@ -100,7 +103,7 @@ Test(handshakes, a_call_that_stays_congested_fails_with_the_remedy)
     shfi_window_close(window);
 }
 
-Test(handshakes, a_call_to_a_stopped_process_ends_at_the_time_out)
+Test(handshakes, a_connect_to_a_stopped_process_ends_at_the_timeout)
 {
     const pid_t child = spawn_stopped(stop_and_wait);
 
@@ -114,7 +117,7 @@ Test(handshakes, a_call_to_a_stopped_process_ends_at_the_time_out)
     shfi_window_close(window);
 }
 
-static int call_and_stop(shfi_window *window)
+static int connect_and_stop(shfi_window *window)
 {
     struct shfi_event event;
     shfi_peer *peer;
@@ -125,23 +128,23 @@ static int call_and_stop(shfi_window *window)
     return shfi_window_poll(window, &event, 1, WAIT_MS) != 1 || event.status;
 }
 
-Test(handshakes, time_in_which_the_caller_was_stopped_too_does_not_count)
+Test(handshakes, time_in_which_the_initiator_was_stopped_too_does_not_count)
 {
-    const pid_t callee = spawn_stopped(stop_and_wait);
+    const pid_t target = spawn_stopped(stop_and_wait);
 
     setenv("SHFI_TIMEOUT", "2", 1);
-    const pid_t caller = spawn_window(1, call_and_stop);
+    const pid_t initiator = spawn_window(1, connect_and_stop);
 
-    cr_assert_eq(waitpid(caller, NULL, WUNTRACED), caller);
+    cr_assert_eq(waitpid(initiator, NULL, WUNTRACED), initiator);
     usleep(2200000);
-    kill(caller, SIGCONT);
+    kill(initiator, SIGCONT);
     usleep(100000);
-    kill(callee, SIGCONT);
-    cr_assert_eq(exit_status(caller), 0);
-    end_child(callee);
+    kill(target, SIGCONT);
+    cr_assert_eq(exit_status(initiator), 0);
+    end_child(target);
 }
 
-Test(handshakes, a_time_out_that_is_no_number_of_seconds_is_refused)
+Test(handshakes, a_timeout_that_is_no_number_of_seconds_is_refused)
 {
     static const char *const wrong[] = {"soon", "10s", "0", "-1", "nan", "100000"};
     shfi_window *window;
@@ -153,7 +156,10 @@ Test(handshakes, a_time_out_that_is_no_number_of_seconds_is_refused)
     }
 }
 
-/* Every file is old at an age of 0. The first run shows that the tool does delete what it may. */
+/*
+ * With an age of 0, systemd-tmpfiles takes every file for old. The first run shows that it does
+ * delete files from a folder that is not locked.
+ */
 Test(handshakes, systemd_tmpfiles_spares_the_sockets_of_a_window_that_is_open)
 {
     static const char clean[] = "echo \"e $SCRATCH/tmp - - - 0\" | systemd-tmpfiles --clean - && ";

@@ -37,14 +37,17 @@ static bool count_wake(void *object)
     return true;
 }
 
-/* The thread calls this between two of its looks at the owner, so that no clock is involved. */
+/*
+ * The progress thread calls this between two of its checks on the owner. So the owner always seems
+ * to have polled, whatever the timing.
+ */
 static void give_lock_and_let_owner_poll(void *object)
 {
     give_lock(object);
     owner_polls += owner_keeps_polling;
 }
 
-static void start(void)
+static void start_progress_thread(void)
 {
     static const struct endpoint_ops endpoint_ops;
     static const struct progress_ops ops = {.lock = take_lock,
@@ -61,7 +64,7 @@ static void start(void)
     cr_assert_eq(progress_start(&progress, "test", false), 0);
 }
 
-static void stop(void)
+static void stop_progress_thread(void)
 {
     progress_stop(&progress);
     endpoint_close(&endpoint);
@@ -81,27 +84,27 @@ static bool is_asleep_for_good(void)
 
 Test(progress, an_idle_thread_sleeps_with_no_limit_until_it_is_handed_the_work)
 {
-    start();
+    start_progress_thread();
     AWAIT(is_asleep_for_good());
     const unsigned before = thread_polls;
 
     owner_polls++; /* which would keep it standing by, but for the hand-over */
     progress_hand_over(&progress);
     AWAIT(thread_polls > before && is_asleep_for_good());
-    stop();
+    stop_progress_thread();
 }
 
 Test(progress, a_thread_with_endless_traffic_still_gives_way_to_an_interrupt_and_to_its_owner)
 {
     has_endless_traffic = true;
-    start();
+    start_progress_thread();
     AWAIT(thread_polls > 100);
     cr_assert_eq(wakes, 1);
     progress_interrupt(&progress);
     AWAIT(wakes >= 2);
     owner_keeps_polling = true;
     AWAIT(wakes >= 10);
-    stop();
+    stop_progress_thread();
 }
 
 /* One end of a channel, with no memory but the flags that arming and prodding use. */

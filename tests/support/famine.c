@@ -22,7 +22,7 @@ static _Atomic enum famine kind = FAMINE_DESCRIPTORS;
 static atomic_long left;
 static struct rlimit usual_limit;
 
-static bool fails(void)
+static bool should_fail(void)
 {
     const long before = kind == FAMINE_DESCRIPTORS ? 1 : left--;
 
@@ -37,7 +37,7 @@ static bool fails(void)
     type __wrap_##name parameters;                                                                 \
     type __wrap_##name parameters                                                                  \
     {                                                                                              \
-        return fails() ? (failure) : __real_##name arguments;                                      \
+        return should_fail() ? (failure) : __real_##name arguments;                                \
     }
 
 WRAP(void *, malloc, NULL, (size_t a), (a))

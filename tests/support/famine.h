@@ -1,19 +1,27 @@
-/* Makes memory, threads or descriptors run out. The program is linked with --wrap for famine.c. */
+/*
+ * Fault injection: makes memory, threads or descriptors run out. Such a shortage is called a famine
+ * here. The program must be linked with --wrap for each function that famine.c wraps.
+ */
 #pragma once
 
 enum famine {
     FAMINE_ONCE,        /* one allocation, mapping or new thread fails */
-    FAMINE_FOR_GOOD,    /* and so does every later one */
-    FAMINE_DESCRIPTORS, /* the real limit */
+    FAMINE_FOR_GOOD,    /* that one fails, and so does every later one */
+    FAMINE_DESCRIPTORS, /* RLIMIT_NOFILE is lowered */
 };
 
-/* It strikes once that many have been had. */
+/*
+ * Starts a shortage. `plenty` is how many allocations succeed first, or the limit on descriptors.
+ */
 void famine_begin(enum famine famine, unsigned plenty);
 
-/* True if it may have struck. */
+/* Ends the shortage. True if it may have made something fail. */
 bool famine_end(void);
 
-/* What the process holds. The heap's count is right only with glibc's thread cache off. */
+/*
+ * The resources that the process holds, for finding leaks. The heap's count is right only with
+ * glibc's thread cache off.
+ */
 struct holdings {
     unsigned long heap_bytes;
     unsigned descriptors;

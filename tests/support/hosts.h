@@ -1,4 +1,4 @@
-/* Scripts that run beside hosts of their own. */
+/* Running a test's script with several simulated hosts, each in a network namespace. */
 #pragma once
 
 #include "support/shell.h"

@@ -21,13 +21,14 @@ static inline uint64_t random_below(uint64_t *seed, uint64_t bound)
     return random_next(seed) % bound;
 }
 
-/* Bytes [offset, offset + length) of the text that `name` stands for. */
+/* Writes bytes [offset, offset + length) of a pseudo-random test pattern, which `name` selects. */
 static inline void text_fill(void *data, uint64_t name, size_t offset, size_t length)
 {
     for (size_t i = 0; i < length; i++)
         ((uint8_t *)data)[i] = scramble((name << 32) + name + offset + i + 1);
 }
 
+/* True if the data is what text_fill() writes for the same arguments. */
 static inline bool text_matches(const void *data, uint64_t name, size_t offset, size_t length)
 {
     for (size_t i = 0; i < length; i++) {

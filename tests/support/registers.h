@@ -18,7 +18,9 @@ static inline void clean_vector_registers(void)
     __asm__ volatile("vzeroupper");
 }
 
-/* The others need this to be true. A processor may report its registers as in use at all times. */
+/*
+ * True if the two functions above work here. Some processors report the registers as always in use.
+ */
 static inline bool can_see_vector_state(void)
 {
     constexpr unsigned xsave_leaf = 0xD;

@@ -145,7 +145,7 @@ void scratch_leave(void)
 }
 
 /* Replaces *text with the contents of a file, and closes the file. */
-static void collect(int file, char **text)
+static void read_and_close(int file, char **text)
 {
     off_t size = lseek(file, 0, SEEK_END);
 
@@ -196,8 +196,8 @@ struct outcome sh(const char *format, ...)
     va_end(arguments);
     outcome.status = sh_wait(sh_start(command, -1, out, err));
     free(command);
-    collect(out, &outcome.out);
-    collect(err, &outcome.err);
+    read_and_close(out, &outcome.out);
+    read_and_close(err, &outcome.err);
     return outcome;
 }
 

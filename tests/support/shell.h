@@ -16,7 +16,7 @@
 /* Lines for a fabric file, as printf takes them. */
 #define BAD_NETWORK "[faults]\\ndrop=0.05\\nduplicate=0.05\\nreorder=0.05\\ncorrupt=0.05"
 
-/* Both the soft and the hard limit. */
+/* The usual limits of an ordinary user. Tests get each as both the soft and the hard limit. */
 enum {
     STOCK_DESCRIPTORS = 1024,
     STOCK_LOCKED_BYTES = 8 << 20,
@@ -43,7 +43,7 @@ void need_namespaces(void);
 /* Skips the test under a sanitiser. */
 void need_no_sanitiser(const char *why);
 
-/* fabric.ini, for hosts h0 and h1 on a memif with BAD_NETWORK. */
+/* Writes fabric.ini and its key, for hosts h0 and h1 on a memif with the faults of BAD_NETWORK. */
 void write_memif_fabric(void);
 
 /* Runs a bash command, and ends it and all that it started after 100 s. */
@@ -53,10 +53,10 @@ struct outcome sh(const char *format, ...) __attribute__((format(printf, 1, 2)))
 pid_t sh_start(const char *command, int in, int out, int err);
 int sh_wait(pid_t child);
 
-/* The command succeeded, and its output has `text` that many times. */
+/* Asserts that the command succeeded, and that its output has `text` that many times. */
 void assert_lines(struct outcome outcome, const char *text, int wanted);
 
-/* Criterion hangs on a very long message. */
+/* These two cut the output short in their messages, since Criterion hangs on a very long one. */
 #define assert_succeeds(command)                                                                   \
     do {                                                                                           \
         const struct outcome seen = (command);                                                     \

@@ -1,4 +1,7 @@
-/* For a program that leaves its objects for the exit to deal with, as many do. */
+/*
+ * Turns LeakSanitizer off. Link it into a test program that exits without freeing its objects, as
+ * many real programs do.
+ */
 int __lsan_is_turned_off(void);
 
 int __lsan_is_turned_off(void)

@@ -1,4 +1,7 @@
-/* Ranks that allocate under a cgroup's limit. Those for memory expect one of 128 MiB. */
+/*
+ * A program whose ranks allocate memory under a cgroup's limit. Its arguments name the scenarios to
+ * run. All but count-huge expect a memory limit of 128 MiB.
+ */
 
 #include "hfi/job/job.h"
 #include "programs/check.h"
@@ -6,7 +9,7 @@
 #define MIB ((size_t)1 << 20)
 #define LIMIT (128 * MIB)
 
-/* Every rank writes all of its right-hand neighbour's part, and reads it back. */
+/* Every rank writes to the whole of the next rank's part of a new array, and reads it back. */
 static shfi_array *use_array(size_t bytes)
 {
     const size_t count = bytes / sizeof(uint64_t);
@@ -41,8 +44,11 @@ static void half(void)
     CHECK(shfi_array_free(use_array(LIMIT / 2 / ranks)) == 0);
 }
 
-/* Takes regions of each size until they are refused. These have no descriptor to run out of. */
-static void take_all(size_t largest, size_t smallest)
+/*
+ * Allocates regions of each size until they are refused. They are write-only, and so keep no
+ * descriptor open: memory runs out before descriptors do.
+ */
+static void allocate_until_refused(size_t largest, size_t smallest)
 {
     uint64_t total = 0;
     shfi_key key;
@@ -60,15 +66,17 @@ static void take_all(size_t largest, size_t smallest)
 
 static void greedy(void)
 {
-    take_all(16 * MIB, 4096);
+    allocate_until_refused(16 * MIB, 4096);
 }
 
-static void crumbs(void)
+static void many_small_regions(void)
 {
-    take_all(40 << 10, 40 << 10);
+    allocate_until_refused(40 << 10, 40 << 10);
 }
 
-/* Says how many mappings are of reserved hugepages: the rank's own part, and its neighbour's. */
+/*
+ * Prints how many mappings are on reserved hugepages. They can be this rank's part and the next's.
+ */
 static void count_huge(void)
 {
     shfi_array *array = use_array(8 * MIB);
@@ -86,9 +94,10 @@ static void count_huge(void)
 
 int main(int argc, char **argv)
 {
-    static const struct scenario scenarios[] = {{"too-much", too_much},     {"half", half},
-                                                {"greedy", greedy},         {"crumbs", crumbs},
-                                                {"count-huge", count_huge}, {NULL, NULL}};
+    static const struct scenario scenarios[] = {
+        {"too-much", too_much},     {"half", half},
+        {"greedy", greedy},         {"crumbs", many_small_regions},
+        {"count-huge", count_huge}, {NULL, NULL}};
 
     return run_scenarios(scenarios, argv + 1, argc - 1);
 }

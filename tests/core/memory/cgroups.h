@@ -1,3 +1,4 @@
+/* What the tests that run in real cgroups share. */
 #pragma once
 
 #include "support/shell.h"

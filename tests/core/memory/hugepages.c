@@ -7,8 +7,10 @@ enum {
     TRIES = 20
 };
 
-/* Tests that run beside this one may take the pages first, so only the status must be right at the
- * first try. */
+/*
+ * Runs the command with hugepages reserved, and checks that its output contains `wanted`. Other
+ * tests may take the pages first, so wrong output is retried. A failing exit status is not.
+ */
 static void assert_says_with_hugepages(const char *command, const char *wanted)
 {
     struct outcome outcome = sh("hugepages 64 true");
@@ -67,5 +69,5 @@ Test(hugepages, as_root_the_doctor_counts_only_those_that_the_cgroup_allows)
 Test(hugepages, as_root_one_user_cannot_take_pages_from_under_another)
 {
     need_root("reserve hugepages");
-    assert_says_with_hugepages("\"$BUILD/tests/core/memory/stranger\"", "passed");
+    assert_says_with_hugepages("\"$BUILD/tests/core/memory/other_user\"", "passed");
 }

@@ -1,9 +1,14 @@
-/* A system has each controller in only one version, so these tests make up both kinds of tree. */
+/*
+ * Reading the limits of cgroup v1 and v2. A system has each controller in only one version, so
+ * these tests fake both kinds of tree in a mount namespace.
+ */
 #include "support/shell.h"
 
 SUITE(cgroup_trees);
 
-/* `files` is shell that fills /sys/fs/cgroup with `put FILE MIB` and `put_stat FOLDER KEY=MIB...`.
+/*
+ * Runs `shfi doctor` with `membership` as its /proc/self/cgroup. `files` is a shell script that
+ * fills /sys/fs/cgroup, with `put FILE MIB` and `put_stat FOLDER KEY=MIB...`.
  */
 static void assert_doctor_says(const char *membership, const char *files, const char *wanted)
 {

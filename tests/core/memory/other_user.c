@@ -12,7 +12,7 @@
 enum {
     BYTES = 4 << 20,
     PUTS = 200,
-    STRANGER = 4242
+    OTHER_USER = 4242
 };
 
 /* Ends without saying "passed", so the test tries again. */
@@ -22,7 +22,7 @@ static void need_hugepages(const struct memory *memory)
         errx(0, "no hugepages are free");
 }
 
-static int create(bool others_may_write)
+static int create_on_hugepages(bool others_may_write)
 {
     struct memory memory;
     int file = memory_create_large(&memory, "offered", BYTES, others_may_write);
@@ -37,7 +37,7 @@ static int punch_hole(int file)
     return fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, BYTES);
 }
 
-static void put(shfi_window *window, shfi_peer *peer, shfi_key key)
+static void put_and_wait(shfi_window *window, shfi_peer *peer, shfi_key key)
 {
     struct shfi_event event;
 
@@ -48,7 +48,10 @@ static void put(shfi_window *window, shfi_peer *peer, shfi_key key)
     MUST(event.kind == SHFI_EVENT_DONE && event.status == 0);
 }
 
-/* Calls as that user, and then becomes root again, so that it maps any file that it is given. */
+/*
+ * True if the region's owner lets that user map the region. This connects as the user and then
+ * becomes root again, so that it would map any file that the owner passed to it.
+ */
 static bool is_given_file(uid_t user, shfi_address owner, shfi_key key)
 {
     struct waiter waiter = {0};
@@ -62,7 +65,7 @@ static bool is_given_file(uid_t user, shfi_address owner, shfi_key key)
         window_idle(window, &waiter);
     MUST(seteuid(0) == 0);
     for (int i = 0; i < PUTS && !is_mapped; i++) {
-        put(window, peer, key);
+        put_and_wait(window, peer, key);
         usleep(1000);
         window_enter(window);
         is_mapped = rdma_reach(&peer->source, key, 1, SHFI_ALLOW_WRITE);
@@ -81,19 +84,19 @@ static void check_offers(void)
     MUST(chmod(".", 0777) == 0 && shfi_window_open(NULL, &owner) == 0 &&
          shfi_region_alloc(owner, BYTES, SHFI_ALLOW_ALL, &base, &key) == 0);
     need_hugepages(&region_of(&owner->regions, key)->memory);
-    MUST(!is_given_file(STRANGER, shfi_window_address(owner), key) && strcmp(base, "text") == 0);
+    MUST(!is_given_file(OTHER_USER, shfi_window_address(owner), key) && strcmp(base, "text") == 0);
     MUST(is_given_file(0, shfi_window_address(owner), key));
     shfi_window_close(owner);
 }
 
 int main(void)
 {
-    const int writable = create(true), sealed = create(false);
+    const int writable = create_on_hugepages(true), sealed = create_on_hugepages(false);
     struct memory view;
 
     check_offers();
     MUST(memory_map_large(&view, writable, BYTES, true) == 0);
-    MUST(seteuid(STRANGER) == 0);
+    MUST(seteuid(OTHER_USER) == 0);
     MUST(memory_map_large(&view, writable, BYTES, true) == -EPROTO);
     MUST(memory_map_large(&view, writable, BYTES, false) == -EPROTO);
     MUST(memory_map_large(&view, sealed, BYTES, false) == 0);
