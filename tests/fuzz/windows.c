@@ -1,6 +1,7 @@
 /*
- * Two real windows, which do what the tape says to each other while their channel is damaged: its
- * unread packets between calls, or any of its memory, by another thread, during them.
+ * Two real windows do to each other what the tape (the fuzzer's input) says, while their channel is
+ * damaged. fuzz_packets() changes unread packets between calls. fuzz_fifo() has another thread
+ * change any of the channel's memory during a poll.
  */
 #include "fuzz/fuzz.h"
 #include "hfi/window/internal.h"
@@ -109,7 +110,7 @@ static void start_collective(struct end ends[2], struct tape *tape)
 }
 
 /* A call may fail, once the channel has been damaged. */
-static void act(struct end ends[2], struct end *end, struct tape *tape)
+static void make_random_call(struct end ends[2], struct end *end, struct tape *tape)
 {
     const shfi_key key = ends[end == ends].keys[tape_below(tape, REGION_KINDS)];
     const shfi_key word = key + 8 * tape_length(tape, REGION_BYTES / 8);
@@ -151,7 +152,7 @@ static void act(struct end ends[2], struct end *end, struct tape *tape)
     }
 }
 
-/* Where that end will soon read: in a FIFO, a CAU entry, its peer's counters or the boards. */
+/* A line that the end will soon read: in a FIFO, a CAU entry, its peer's counters or the boards. */
 static uint8_t *unread_place(const struct end *end, struct tape *tape, size_t kinds)
 {
     const struct channel *channel = &end->peer->channel;
@@ -177,7 +178,7 @@ static uint8_t *unread_place(const struct end *end, struct tape *tape, size_t ki
     }
 }
 
-static void play(struct tape *tape, void (*meddle)(struct end *end, struct tape *tape))
+static void play_tape(struct tape *tape, void (*damage)(struct end *end, struct tape *tape))
 {
     struct end ends[2] = {0};
 
@@ -189,11 +190,11 @@ static void play(struct tape *tape, void (*meddle)(struct end *end, struct tape 
         const size_t choice = tape_below(tape, 4);
 
         if (choice == 0)
-            meddle(end, tape);
+            damage(end, tape);
         else if (choice == 1)
             poll_end(end);
         else
-            act(ends, end, tape);
+            make_random_call(ends, end, tape);
     }
     for (int i = 0; i < 4; i++)
         poll_end(&ends[i % 2]);
@@ -212,21 +213,20 @@ static void damage_packet(struct end *end, struct tape *tape)
 
 void fuzz_packets(struct tape *tape)
 {
-    play(tape, damage_packet);
+    play_tape(tape, damage_packet);
 }
 
-/* A line that keeps changing between what it held and something else, so that two readings differ.
- */
+/* A thread keeps switching one line between two versions, so that two reads of it can differ. */
 
 static struct {
     _Atomic(volatile uint64_t *) line;
-    atomic_bool is_at_it;
+    atomic_bool has_started;
     uint64_t versions[2][LINE_BYTES / sizeof(uint64_t)];
 } flicker;
 
 static void *keep_flickering(void *unused)
 {
-    for (volatile uint64_t *line; (line = flicker.line); flicker.is_at_it = true) {
+    for (volatile uint64_t *line; (line = flicker.line); flicker.has_started = true) {
         for (size_t i = 0; i < 64 * RTE_DIM(flicker.versions[0]); i++) {
             const size_t word = i % RTE_DIM(flicker.versions[0]);
 
@@ -246,9 +246,9 @@ static void poll_under_flicker(struct end *end, struct tape *tape)
     memcpy(flicker.versions[1], line, LINE_BYTES);
     tape_damage(tape, (uint8_t *)flicker.versions[1], LINE_BYTES);
     flicker.line = (volatile uint64_t *)line;
-    flicker.is_at_it = false;
+    flicker.has_started = false;
     REQUIRE(!pthread_create(&thread, NULL, keep_flickering, NULL));
-    while (!flicker.is_at_it)
+    while (!flicker.has_started)
         sched_yield();
     poll_end(end);
     flicker.line = NULL;
@@ -257,5 +257,5 @@ static void poll_under_flicker(struct end *end, struct tape *tape)
 
 void fuzz_fifo(struct tape *tape)
 {
-    play(tape, poll_under_flicker);
+    play_tape(tape, poll_under_flicker);
 }

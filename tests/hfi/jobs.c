@@ -85,7 +85,7 @@ Test(jobs, a_rank_that_ends_without_leaving_hangs_no_other)
     assert_lines(sh("shfi run -n 8 rank slips-away && echo ended"), "ended", 1);
 }
 
-Test(jobs, a_hang_up_that_is_ignored_ends_nothing)
+Test(jobs, a_sighup_that_is_ignored_ends_nothing)
 {
     assert_lines(
         sh("nohup shfi run sh -c 'touch up; until [ -e go ]; do sleep 0.01; done; echo lived' & "

@@ -30,7 +30,7 @@ Test(launchers, a_benchmark_under_shfi_run_is_one_benchmark_on_all_its_ranks)
     assert_contains(outcome.out, "\"ranks\": 3");
 }
 
-Test(launchers, a_hundred_ranks_can_all_call_each_other_with_the_stock_limit_on_descriptors)
+Test(launchers, a_hundred_ranks_can_all_connect_with_the_stock_limit_on_descriptors)
 {
     assert_lines(sh("shfi run -n 100 disturbed calls-everyone"), "passed", 100);
 }

@@ -1,4 +1,4 @@
-/* Refusals past the limits of docs/limits.md, which must need no memory to speak of. */
+/* Refusals past the limits of docs/limits.md. A refusal must itself need almost no memory. */
 #include <sys/resource.h>
 
 #include "support/windows.h"
@@ -41,7 +41,7 @@ enum {
     WINDOWS_PER_PROCESS = 32 /* their descriptors fit in the stock limit */
 };
 
-/* Has one window already. Stops when it has them all. */
+/* Opens more windows after the one that it is given, and then stops itself. */
 static int hold_windows(shfi_window *window)
 {
     const unsigned first = shfi_window_address(window) % WINDOWS_PER_ISR;
@@ -130,7 +130,7 @@ static int use_up_descriptors(shfi_window *window)
     return pause();
 }
 
-Test(limits, a_window_with_no_descriptor_left_refuses_a_caller_rather_than_keep_it_waiting)
+Test(limits, a_window_with_no_descriptor_left_refuses_a_connect_request_at_once)
 {
     const pid_t child = spawn_window(2, use_up_descriptors);
     shfi_window *window = open_window(1);

@@ -14,7 +14,7 @@ struct inbox {
     uint64_t completed;
 };
 
-static void drain(shfi_window *window, struct inbox *inbox)
+static void check_events(shfi_window *window, struct inbox *inbox)
 {
     struct shfi_event events[7];
     int count = shfi_window_poll(window, events, RTE_DIM(events), 0);
@@ -31,34 +31,36 @@ static void drain(shfi_window *window, struct inbox *inbox)
     }
 }
 
-/* Sends message `number`, and perhaps those after it that are alike. Returns how many. */
-static int send_somehow(shfi_peer *peer, uint64_t number, uint64_t way, uint8_t *buffer)
+/*
+ * Sends message `number` by a random method; a burst also takes some that follow. Returns how many.
+ */
+static int send_somehow(shfi_peer *peer, uint64_t number, uint64_t method, uint8_t *buffer)
 {
     struct shfi_message burst[300];
     uint32_t tag = number / 300;
     size_t length = text_length(tag);
-    int count = length > SHFI_SHORT_MAX || way % 4 ? 1 : 1 + way / 4 % (300 - number % 300);
+    int count = length > SHFI_SHORT_MAX || method % 4 ? 1 : 1 + method / 4 % (300 - number % 300);
     void *room;
 
     for (int i = 0; i < count; i++) {
         burst[i] = (struct shfi_message){buffer + i * length, length, tag};
         text_fill(buffer + i * length, number + i, 0, length);
     }
-    if (length > SHFI_SHORT_MAX || way % 4 == 1)
+    if (length > SHFI_SHORT_MAX || method % 4 == 1)
         return shfi_peer_post(peer, tag, buffer, length, number) + 1;
-    if (way % 4 == 0)
+    if (method % 4 == 0)
         return shfi_peer_send_burst(peer, burst, count);
-    int status = way % 4 == 2 ? shfi_peer_send(peer, tag, buffer, length)
-                              : shfi_peer_reserve(peer, tag, length, &room);
+    int status = method % 4 == 2 ? shfi_peer_send(peer, tag, buffer, length)
+                                 : shfi_peer_reserve(peer, tag, length, &room);
 
-    if (!status && way % 4 == 3) {
+    if (!status && method % 4 == 3) {
         memcpy(room, buffer, length);
         status = shfi_peer_commit(peer);
     }
     return status ? status : 1;
 }
 
-static void send_every_way(shfi_window *from, shfi_window *to)
+static void send_by_every_method(shfi_window *from, shfi_window *to)
 {
     static uint8_t buffer[300 * SHFI_SHORT_MAX];
     struct inbox ours = {0}, theirs = {0};
@@ -71,8 +73,8 @@ static void send_every_way(shfi_window *from, shfi_window *to)
         cr_assert(sent > 0 || sent == -EAGAIN, "%s", shfi_why());
         number += RTE_MAX(sent, 0);
         while (peer->owner_flags & OWNER_POSTS || sent < 0 || random_below(&seed, 4) == 0) {
-            drain(from, from == to ? &theirs : &ours);
-            drain(to, &theirs);
+            check_events(from, from == to ? &theirs : &ours);
+            check_events(to, &theirs);
             sent = 0;
         }
     }
@@ -81,14 +83,14 @@ static void send_every_way(shfi_window *from, shfi_window *to)
 
 Test(messages, all_four_ways_of_sending_keep_one_order)
 {
-    send_every_way(open_window(1), open_window(2));
+    send_by_every_method(open_window(1), open_window(2));
 }
 
 Test(messages, a_window_can_send_to_itself)
 {
     shfi_window *window = open_window(1);
 
-    send_every_way(window, window);
+    send_by_every_method(window, window);
 }
 
 Test(messages, a_full_fifo_pushes_back_and_says_when_it_has_room)

@@ -1,4 +1,4 @@
-/* Peers that come late, leave or die, and who may meet whom. */
+/* Peers that come late, leave or die, and which windows may connect to which. */
 #include <dirent.h>
 
 #include "support/windows.h"
@@ -21,7 +21,7 @@ Test(peers, a_peer_that_comes_late_gets_what_was_posted_for_it)
     cr_assert_eq(shfi_peer_address(peer), shfi_window_address(late));
 }
 
-Test(peers, one_that_never_comes_is_an_error)
+Test(peers, a_peer_that_never_comes_is_an_error)
 {
     shfi_window *window;
     shfi_peer *peer;
@@ -36,7 +36,7 @@ Test(peers, one_that_never_comes_is_an_error)
     cr_assert_eq(expect(window, SHFI_EVENT_GONE).status, -EHOSTUNREACH);
 }
 
-Test(peers, calls_that_cross_make_one_channel)
+Test(peers, connect_requests_that_cross_make_one_channel)
 {
     for (int round = 0; round < 100; round++) {
         shfi_window *windows[] = {open_window(round % 2), open_window(1 - round % 2)};
@@ -182,7 +182,7 @@ Test(peers, a_group_outlives_a_connection_that_was_closed_before_it)
     cr_assert_eq(exit_status(child), 0);
 }
 
-Test(peers, a_window_that_never_polls_serves_more_callers_than_it_can_hold_at_once)
+Test(peers, a_window_that_never_polls_serves_more_connections_than_it_can_hold_at_once)
 {
     shfi_window *client = open_window(1);
     struct shfi_event event;
@@ -191,7 +191,7 @@ Test(peers, a_window_that_never_polls_serves_more_callers_than_it_can_hold_at_on
     for (int i = 0; i < POLLER_CHANNELS + 100; i++) {
         shfi_peer *peer = connect_to(client, SHFI_ADDRESS(0, 2));
 
-        cr_assert_eq(peer->channel.state, CHANNEL_OPEN, "call %d was refused", i);
+        cr_assert_eq(peer->channel.state, CHANNEL_OPEN, "connect request %d was refused", i);
         shfi_peer_close(peer);
         shfi_window_poll(client, &event, 1, 0);
     }
@@ -223,7 +223,7 @@ Test(peers, another_job_is_refused_and_counted)
     cr_assert_eq(counters.wrong_job, 1);
 }
 
-Test(peers, one_that_breaks_the_format_is_cut_off)
+Test(peers, a_peer_that_breaks_the_format_is_disconnected)
 {
     shfi_window *from = open_window(1), *to = open_window(2);
     shfi_peer *peer = connect_to(from, SHFI_ADDRESS(0, 2));

@@ -17,7 +17,7 @@ static void open_both(void)
     peer = connect_to(source, shfi_window_address(target));
 }
 
-static uint8_t *allocate(shfi_window *window, size_t bytes, unsigned rights, shfi_key *key)
+static uint8_t *allocate_region(shfi_window *window, size_t bytes, unsigned rights, shfi_key *key)
 {
     void *base;
 
@@ -25,13 +25,13 @@ static uint8_t *allocate(shfi_window *window, size_t bytes, unsigned rights, shf
     return base;
 }
 
-static int put(shfi_key to, const void *from, size_t length)
+static int put_and_wait(shfi_key to, const void *from, size_t length)
 {
     assert_ok(shfi_peer_put(peer, to, from, length, 0, 0));
     return expect(source, SHFI_EVENT_DONE).status;
 }
 
-static int get(shfi_key from, void *to, size_t length)
+static int get_and_wait(shfi_key from, void *to, size_t length)
 {
     assert_ok(shfi_peer_get(peer, from, to, length, 0, 0));
     return expect(source, SHFI_EVENT_DONE).status;
@@ -48,14 +48,14 @@ static uint64_t packets_sent(shfi_window *window)
     return sum;
 }
 
-/* Until a get needs no packet. */
+/* Waits until the source has mapped the region, which shows as a get that needs no packet. */
 static void await_mapping(shfi_key key)
 {
     uint8_t byte;
 
     for (uint64_t before = UINT64_MAX, tries = 0; before != packets_sent(source); usleep(100)) {
         before = packets_sent(source);
-        cr_assert(get(key, &byte, 1) == 0 && tries++ < WAIT_MS);
+        cr_assert(get_and_wait(key, &byte, 1) == 0 && tries++ < WAIT_MS);
     }
 }
 
@@ -97,8 +97,8 @@ Test(rdma, the_library_chooses_small_half_or_full_by_itself)
 
     open_both();
     assert_ok(shfi_region_register(target, memory, sizeof memory, SHFI_ALLOW_ALL, &key));
-    cr_assert(put(key, bytes, 1984) == 0 && get(key, bytes, 1984) == 0 &&
-              put(key, bytes, 1985) == 0);
+    cr_assert(put_and_wait(key, bytes, 1984) == 0 && get_and_wait(key, bytes, 1984) == 0 &&
+              put_and_wait(key, bytes, 1985) == 0);
     assert_ok(shfi_peer_atomic(peer, &(struct shfi_atomic){key, 4, SHFI_ADD, 1, 0, NULL}, 0, 0));
     expect(source, SHFI_EVENT_DONE);
     const uint64_t *sent = source->traffic.sent;
@@ -116,11 +116,11 @@ Test(rdma, allocated_memory_is_mapped_with_its_rights_and_given_back_when_it_is_
     uint8_t byte = 7;
 
     open_both();
-    uint8_t *memory = allocate(target, 3 * MIB, SHFI_ALLOW_ALL, &key);
+    uint8_t *memory = allocate_region(target, 3 * MIB, SHFI_ALLOW_ALL, &key);
 
-    allocate(target, 100, SHFI_ALLOW_READ, &to_read);
-    allocate(target, 100, SHFI_ALLOW_WRITE, &to_write);
-    cr_assert(put(to_write, &byte, 1) == 0 && get(to_write, &byte, 1) == -EPERM);
+    allocate_region(target, 100, SHFI_ALLOW_READ, &to_read);
+    allocate_region(target, 100, SHFI_ALLOW_WRITE, &to_write);
+    cr_assert(put_and_wait(to_write, &byte, 1) == 0 && get_and_wait(to_write, &byte, 1) == -EPERM);
     await_mapping(key);
     await_mapping(to_read);
     cr_assert(count_mappings("rw-s") == 4 && count_mappings("r--s") == 1);
@@ -134,12 +134,13 @@ Test(rdma, allocated_memory_is_mapped_with_its_rights_and_given_back_when_it_is_
 
     uint64_t before = packets_sent(source);
 
-    cr_assert(put(key + 3 * MIB - 1, &byte, 1) == 0 && memory[3 * MIB - 1] == 7 &&
+    cr_assert(put_and_wait(key + 3 * MIB - 1, &byte, 1) == 0 && memory[3 * MIB - 1] == 7 &&
               packets_sent(source) == before);
-    cr_assert(put(key + 3 * MIB, &byte, 1) == -ERANGE && put(to_read, &byte, 1) == -EPERM &&
-              get(to_read + 100, &byte, 1) == -ERANGE);
+    cr_assert(put_and_wait(key + 3 * MIB, &byte, 1) == -ERANGE &&
+              put_and_wait(to_read, &byte, 1) == -EPERM &&
+              get_and_wait(to_read + 100, &byte, 1) == -ERANGE);
     assert_ok(shfi_region_deregister(target, key));
-    cr_assert_eq(put(key, &byte, 1), -EFAULT);
+    cr_assert_eq(put_and_wait(key, &byte, 1), -EFAULT);
     assert_contains(shfi_why(), "not that of a registered region");
     for (int tries = 0; count_mappings("rw-s") != 2; usleep(1000))
         cr_assert_lt(tries++, 1000);
@@ -156,12 +157,16 @@ Test(rdma, a_window_reaches_its_own_regions)
     peer = connect_to(source, shfi_window_address(source));
     assert_ok(shfi_region_register(source, memory, sizeof memory, SHFI_ALLOW_WRITE, &key));
     text_fill(bytes, 1, 0, sizeof bytes);
-    cr_assert(put(key, bytes, sizeof bytes) == 0 && text_matches(memory, 1, 0, sizeof memory));
-    cr_assert(get(key, bytes, 1) == -EPERM && put(key + 1, bytes, sizeof bytes) == -ERANGE);
+    cr_assert(put_and_wait(key, bytes, sizeof bytes) == 0 &&
+              text_matches(memory, 1, 0, sizeof memory));
+    cr_assert(get_and_wait(key, bytes, 1) == -EPERM &&
+              put_and_wait(key + 1, bytes, sizeof bytes) == -ERANGE);
 }
 
-/* Addresses that cost little memory: all but the last `own_bytes` are the same 32 MiB, over and
- * over. */
+/*
+ * Maps `bytes` that cost little memory, being the same 32 MiB over and over, and then `own_bytes`
+ * of ordinary memory.
+ */
 static uint8_t *map_repeated(size_t bytes, size_t own_bytes)
 {
     uint8_t *base = mmap(NULL, bytes + own_bytes, PROT_READ | PROT_WRITE,
@@ -186,12 +191,12 @@ Test(rdma, a_transfer_of_over_4_gib_works_and_one_that_is_a_byte_too_long_change
     open_both();
     assert_ok(shfi_region_register(target, theirs, length, SHFI_ALLOW_ALL, &key));
     text_fill(ours + four_gib - 32 * MIB, 1, 0, 33 * MIB);
-    cr_assert(put(key + length - 70 * MIB + 1, ours, 70 * MIB) == -ERANGE &&
+    cr_assert(put_and_wait(key + length - 70 * MIB + 1, ours, 70 * MIB) == -ERANGE &&
               !memchr(theirs + four_gib - 32 * MIB, ours[1], 33 * MIB));
-    cr_assert(put(key, ours, length) == 0 &&
+    cr_assert(put_and_wait(key, ours, length) == 0 &&
               text_matches(theirs + four_gib - 32 * MIB, 1, 0, 33 * MIB));
     memset(ours + four_gib - 32 * MIB, 0, 33 * MIB);
-    cr_assert(get(key, ours, length) == 0 &&
+    cr_assert(get_and_wait(key, ours, length) == 0 &&
               text_matches(ours + four_gib - 32 * MIB, 1, 0, 33 * MIB) && !ours[length]);
 }
 
@@ -205,8 +210,9 @@ Test(rdma, a_message_overtakes_a_long_transfer_but_not_a_fence)
 
     open_both();
     assert_ok(shfi_region_register(target, theirs, length + 1, SHFI_ALLOW_ALL, &key));
-    for (int tries = 1; !overtook;
-         tries++) { /* this thread may be kept waiting while the engines run */
+
+    /* It may take several tries, since this thread may be kept waiting while the engines run. */
+    for (int tries = 1; !overtook; tries++) {
         cr_assert_lt(ours[length] = tries, 10);
         cr_assert(shfi_peer_put(peer, key, ours, length + 1, SHFI_QUIET, 0) == 0 &&
                   shfi_peer_send(peer, 0, "", 0) == 0);
@@ -239,7 +245,7 @@ Test(rdma, a_prefence_frees_the_buffers_and_the_target_is_told_where_a_put_went)
     cr_assert(text_matches(event.data, 1, 0, event.length));
 }
 
-Test(rdma, unread_messages_hold_up_nothing_and_unread_notices_lose_nothing)
+Test(rdma, unread_messages_hold_up_nothing_and_no_unread_notification_is_lost)
 {
     static uint64_t word;
     struct shfi_event event;
@@ -257,8 +263,8 @@ Test(rdma, unread_messages_hold_up_nothing_and_unread_notices_lose_nothing)
         else
             shfi_window_poll(source, &event, 1, 1);
     }
-    for (uint64_t heard = 0; heard < asked && shfi_window_poll(target, &event, 1, WAIT_MS) == 1;)
-        cr_assert(event.kind == SHFI_EVENT_MESSAGE || event.cookie == heard++);
+    for (uint64_t seen = 0; seen < asked && shfi_window_poll(target, &event, 1, WAIT_MS) == 1;)
+        cr_assert(event.kind == SHFI_EVENT_MESSAGE || event.cookie == seen++);
     cr_assert(shfi_window_flush(source) == 0 && old == asked - 1 && word == asked);
 }
 
@@ -328,7 +334,7 @@ Test(rdma, what_a_dead_target_had_not_answered_completes_with_an_error)
     shfi_key key = *(const shfi_key *)event.data;
 
     peer = event.peer;
-    cr_assert(get(key, &word, sizeof word) == 0 && kill(child, SIGSTOP) == 0 &&
+    cr_assert(get_and_wait(key, &word, sizeof word) == 0 && kill(child, SIGSTOP) == 0 &&
               waitpid(child, NULL, WUNTRACED) == child);
     for (int i = 0; i < RDMA_OPERATIONS; i++)
         assert_ok(shfi_peer_get(peer, key, &word, sizeof word, 0, i));
@@ -342,7 +348,7 @@ Test(rdma, what_a_dead_target_had_not_answered_completes_with_an_error)
     expect(source, SHFI_EVENT_GONE);
 }
 
-/* Returns the length of the message's first event. */
+/* Posts a message and checks its arrival. Returns the length of the message's first event. */
 static size_t post_and_read(const uint8_t *bytes, size_t length)
 {
     struct shfi_event event;
@@ -367,7 +373,7 @@ Test(rdma, a_long_message_from_allocated_memory_is_read_in_place_unless_its_send
     shfi_key key;
 
     open_both();
-    uint8_t *bytes = allocate(source, MIB, SHFI_ALLOW_READ, &key);
+    uint8_t *bytes = allocate_region(source, MIB, SHFI_ALLOW_READ, &key);
 
     text_fill(bytes, 1, 0, MIB);
     for (int tries = 0; post_and_read(bytes + 8, 100000) != 100000; usleep(1000))
@@ -381,7 +387,8 @@ Test(rdma, a_long_message_from_allocated_memory_is_read_in_place_unless_its_send
     cr_assert_eq(expect(target, SHFI_EVENT_GONE).status, -EPIPE);
 }
 
-/* Requests and replies with random fields, near enough to good ones to get past the first checks.
+/*
+ * Requests and replies with random fields, near enough to good ones to get past the first checks.
  */
 Test(rdma, a_faulty_peers_packets_reach_nothing_outside_a_region)
 {
@@ -426,7 +433,7 @@ Test(rdma, a_faulty_peers_packets_reach_nothing_outside_a_region)
               counters.stale_region > 1000);
 }
 
-Test(rdma, a_stranger_that_was_in_an_event_lasts_until_it_is_reported_gone)
+Test(rdma, an_unopened_peer_that_was_in_an_event_lasts_until_it_is_reported_gone)
 {
     static uint64_t word;
     shfi_key key;
@@ -434,19 +441,19 @@ Test(rdma, a_stranger_that_was_in_an_event_lasts_until_it_is_reported_gone)
     open_both();
     assert_ok(shfi_region_register(target, &word, sizeof word, SHFI_ALLOW_ALL, &key));
     assert_ok(shfi_peer_put(peer, key, &key, sizeof key, SHFI_TELL_TARGET, 0));
-    shfi_peer *stranger = expect(target, SHFI_EVENT_WRITTEN).peer;
+    shfi_peer *unopened = expect(target, SHFI_EVENT_WRITTEN).peer;
 
     shfi_peer_close(peer);
-    usleep(100000); /* for the stand-in */
-    cr_assert_eq(expect(target, SHFI_EVENT_GONE).peer, stranger);
+    usleep(100000); /* time for the progress thread to see the close */
+    cr_assert_eq(expect(target, SHFI_EVENT_GONE).peer, unopened);
 }
 
-Test(rdma, a_notice_that_outlives_its_region_has_no_data)
+Test(rdma, a_notification_that_outlives_its_region_has_no_data)
 {
     shfi_key key;
 
     open_both();
-    allocate(target, 100, SHFI_ALLOW_ALL, &key);
+    allocate_region(target, 100, SHFI_ALLOW_ALL, &key);
     assert_ok(shfi_peer_put(peer, key, &key, sizeof key, SHFI_TELL_TARGET, 0));
     expect(source, SHFI_EVENT_DONE);
     assert_ok(shfi_region_deregister(target, key));
@@ -462,7 +469,7 @@ Test(rdma, a_flush_does_not_fail_for_what_was_acknowledged_before_the_peer_close
 
     open_both();
     assert_ok(shfi_region_register(target, &word, sizeof word, SHFI_ALLOW_ALL, &key));
-    cr_assert_eq(put(key, &key, sizeof key), 0);
+    cr_assert_eq(put_and_wait(key, &key, sizeof key), 0);
     assert_ok(shfi_window_close(target));
     expect(source, SHFI_EVENT_GONE);
     assert_ok(shfi_window_flush(source));

@@ -1,4 +1,4 @@
-/* GUPS updates between windows. The target never polls: its stand-in does all the work. */
+/* GUPS updates between windows. The target never polls: its progress thread does all the work. */
 #include <poll.h>
 
 #include "support/windows.h"
@@ -25,7 +25,7 @@ static void set_up(void)
 
 TestSuite(updates, .init = set_up, .fini = scratch_leave);
 
-static void update(shfi_op op, const struct shfi_word_update *updates, int count)
+static void send_updates(shfi_op op, const struct shfi_word_update *updates, int count)
 {
     for (int taken; count; updates += taken, count -= taken) {
         while ((taken = shfi_peer_update(peer, op, updates, count)) == -EAGAIN)
@@ -34,13 +34,15 @@ static void update(shfi_op op, const struct shfi_word_update *updates, int count
     }
 }
 
-static struct shfi_counters refused(shfi_key word, int status)
+/* Sends five updates that the target must refuse with `status`, and returns its counters. */
+static struct shfi_counters expect_refusal(shfi_key word, int status)
 {
     static const uint64_t untouched[WORDS + 2];
     struct shfi_counters counters;
 
-    update(SHFI_SWAP,
-           (struct shfi_word_update[]){{word, 1}, {word, 1}, {word, 1}, {word, 1}, {word, 1}}, 5);
+    send_updates(SHFI_SWAP,
+                 (struct shfi_word_update[]){{word, 1}, {word, 1}, {word, 1}, {word, 1}, {word, 1}},
+                 5);
     cr_assert_eq(shfi_window_flush(source), status);
     assert_contains(shfi_why(), "window 0:2 refused an operation");
     shfi_window_counters(target, &counters);
@@ -70,7 +72,7 @@ Test(updates, every_opcode_matches_a_plain_model_while_the_target_has_unread_mes
             model[index + 1] =
                 (uint64_t[]){old + value, old & value, old | value, old ^ value, value}[op];
         }
-        update(ops[op], burst, count);
+        send_updates(ops[op], burst, count);
         if (round % 100 == 99) {
             assert_ok(shfi_window_flush(source));
             cr_assert_arr_eq(memory, model, sizeof model);
@@ -81,18 +83,18 @@ Test(updates, every_opcode_matches_a_plain_model_while_the_target_has_unread_mes
 /* Makes the region the engine's most recent one, so that the quick check is the one under test. */
 static void warm_up(void)
 {
-    update(SHFI_ADD, &(struct shfi_word_update){key, 0}, 1);
+    send_updates(SHFI_ADD, &(struct shfi_word_update){key, 0}, 1);
     assert_ok(shfi_window_flush(source));
 }
 
 Test(updates, an_address_out_of_bounds_is_refused_and_counted)
 {
     warm_up();
-    cr_assert_eq(refused(key + WORDS * 8, -ERANGE).out_of_bounds, 5);
-    cr_assert_eq(refused(key - 8, -EFAULT).stale_region, 5);
+    cr_assert_eq(expect_refusal(key + WORDS * 8, -ERANGE).out_of_bounds, 5);
+    cr_assert_eq(expect_refusal(key - 8, -EFAULT).stale_region, 5);
     assert_ok(shfi_region_register(target, words, 15, SHFI_ALLOW_ATOMIC, &key));
     warm_up();
-    cr_assert_eq(refused(key + 8, -ERANGE).out_of_bounds, 10);
+    cr_assert_eq(expect_refusal(key + 8, -ERANGE).out_of_bounds, 10);
 }
 
 Test(updates, a_stale_region_is_refused_and_counted_even_when_its_slot_is_reused)
@@ -101,10 +103,10 @@ Test(updates, a_stale_region_is_refused_and_counted_even_when_its_slot_is_reused
 
     warm_up();
     assert_ok(shfi_region_deregister(target, key));
-    cr_assert_eq(refused(key, -EFAULT).stale_region, 5);
+    cr_assert_eq(expect_refusal(key, -EFAULT).stale_region, 5);
     for (int i = 0; i < MOST_REGIONS; i++)
         assert_ok(shfi_region_register(target, words, 8, SHFI_ALLOW_ATOMIC, &newer));
-    cr_assert_eq(refused(key, -EFAULT).stale_region, 10);
+    cr_assert_eq(expect_refusal(key, -EFAULT).stale_region, 10);
     cr_assert_eq(shfi_region_deregister(target, key), -ENOENT);
     cr_assert_eq(shfi_region_register(target, words, 8, 0, &newer), -ENOSPC);
 }
@@ -113,13 +115,13 @@ Test(updates, a_wrong_job_id_is_refused_and_counted)
 {
     warm_up();
     set_gups_job_id(&peer->gups.first_word, 2);
-    cr_assert_eq(refused(key, -EFAULT).wrong_job, 5);
+    cr_assert_eq(expect_refusal(key, -EFAULT).wrong_job, 5);
 }
 
 Test(updates, a_region_without_the_right_is_refused_and_counted)
 {
     assert_ok(shfi_region_register(target, words, 8, 0, &key));
-    cr_assert_eq(refused(key, -EPERM).forbidden, 5);
+    cr_assert_eq(expect_refusal(key, -EPERM).forbidden, 5);
 }
 
 Test(updates, an_opcode_that_an_element_cannot_carry_is_refused_at_both_ends)
@@ -145,7 +147,7 @@ Test(updates, an_opcode_that_an_element_cannot_carry_is_refused_at_both_ends)
 Test(updates, a_message_after_a_fence_comes_after_the_updates)
 {
     for (uint64_t round = 1; round <= 200; round++) {
-        update(SHFI_ADD, &(struct shfi_word_update){key, 1}, 1);
+        send_updates(SHFI_ADD, &(struct shfi_word_update){key, 1}, 1);
         assert_ok(shfi_peer_fence(peer, round));
         assert_ok(shfi_peer_post(peer, 0, "", 0, 0));
         for (int seen = 0; seen < 2; seen++) {
@@ -162,7 +164,7 @@ Test(updates, a_message_after_a_fence_comes_after_the_updates)
 
 Test(updates, a_flush_fails_if_the_target_went_first)
 {
-    update(SHFI_ADD, &(struct shfi_word_update){key, 1}, 1);
+    send_updates(SHFI_ADD, &(struct shfi_word_update){key, 1}, 1);
     assert_ok(shfi_window_close(target));
     cr_assert_eq(shfi_window_flush(source), -EPIPE);
 }
@@ -216,7 +218,7 @@ static bool target_is_prodded_within(int ms)
 Test(updates, a_flush_wakes_a_target_that_is_not_polling_unless_every_rank_is_about_to)
 {
     progress_stop(&target->progress);
-    update(SHFI_ADD, &(struct shfi_word_update){key, 1}, 1);
+    send_updates(SHFI_ADD, &(struct shfi_word_update){key, 1}, 1);
     usleep(300000); /* past the timer of the handshake */
     window_enter(target);
     endpoint_service(&target->endpoint, 0);

@@ -23,17 +23,17 @@ static void count_message(void *context, int from, const void *message, size_t l
     received++;
 }
 
-static void greet_everyone(void *context, int from, const void *message, size_t length)
+static void send_to_everyone(void *context, int from, const void *message, size_t length)
 {
     for (int to = 0; length && to < ranks; to++)
         CHECK(shfi_send(job, to, "", 0) == 0);
     received += !length;
 }
 
-/* A handler's sends do not wait, so every rank calls every other at once. */
-static void calls_everyone(void)
+/* A handler's sends do not wait, so every rank connects to every other at once. */
+static void connects_to_everyone(void)
 {
-    shfi_on_message(job, greet_everyone, NULL);
+    shfi_on_message(job, send_to_everyone, NULL);
     CHECK(shfi_send(job, rank, "go", 2) == 0 && shfi_sync(job) == 0 && received == ranks);
 }
 
@@ -114,7 +114,7 @@ static void sends_lone_messages(void)
         ROUNDS = 3
     };
 
-    calls_everyone();
+    connects_to_everyone();
     received = 0;
     CHECK(shfi_barrier(job) == 0);
     for (int round = 0; rank == 0 && round < ROUNDS; round++) {
@@ -204,7 +204,7 @@ static size_t heap_in_use(void)
 
 static void gives_memory_back(void)
 {
-    calls_everyone();
+    connects_to_everyone();
     const size_t before = heap_in_use();
 
     shfi_on_message(job, count_message, NULL);
@@ -218,7 +218,7 @@ static void gives_memory_back(void)
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        {"calls-everyone", calls_everyone},
+        {"calls-everyone", connects_to_everyone},
         {"rejoins", rejoins},
         {"spawns", spawns},
         {"exits-on-a-signal", exits_on_a_signal},

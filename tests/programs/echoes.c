@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static void check(int status)
+static void check_status(int status)
 {
     if (status < 0)
         errx(EXIT_FAILURE, "%s", shfi_why());
@@ -19,12 +19,12 @@ static shfi_peer *exchange(shfi_window *window, shfi_address address)
     struct shfi_event event;
     shfi_peer *peer;
 
-    check(shfi_peer_open(window, address, &peer));
-    check(shfi_peer_post(peer, 0, "hello", 5, 0));
+    check_status(shfi_peer_open(window, address, &peer));
+    check_status(shfi_peer_post(peer, 0, "hello", 5, 0));
     for (int awaited = 2; awaited;
          awaited -= event.kind == SHFI_EVENT_SENT || event.kind == SHFI_EVENT_MESSAGE) {
-        check(shfi_window_poll(window, &event, 1, -1));
-        check(event.status);
+        check_status(shfi_window_poll(window, &event, 1, -1));
+        check_status(event.status);
     }
     puts("echoed");
     fflush(stdout);
@@ -38,14 +38,14 @@ int main(int argc, char **argv)
 
     if (argc != 2)
         errx(EXIT_FAILURE, "name the other host's ISR");
-    check(shfi_window_open(&(struct shfi_window_options){.fixed = 1, .number = 1}, &window));
+    check_status(shfi_window_open(&(struct shfi_window_options){.fixed = 1, .number = 1}, &window));
     puts("open");
     fflush(stdout);
     for (int command; (command = getchar()) != EOF;) {
         if (command == '\n')
             peer = exchange(window, SHFI_ADDRESS(strtoul(argv[1], NULL, 10), 1));
         else if (peer)
-            check(shfi_peer_send(peer, 0, "more", 4));
+            check_status(shfi_peer_send(peer, 0, "more", 4));
     }
-    check(shfi_window_close(window));
+    check_status(shfi_window_close(window));
 }

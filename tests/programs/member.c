@@ -1,5 +1,8 @@
-/* Usage: member SCENARIO [NUMBER], under shfi run. It fails if a promise about groups does not
- * hold. */
+/*
+ * Usage: member SCENARIO [NUMBER], under shfi run
+ *
+ * It fails if a promise about groups does not hold.
+ */
 #include <math.h>
 #include <signal.h>
 #include <time.h>
@@ -31,24 +34,24 @@ static int call_blocking(shfi_group *group, const struct shfi_collective *c)
     }
 }
 
-static void end(struct exercise *exercise, int status)
+static void check_exercise(struct exercise *exercise, int status)
 {
     if (status || !exercise_end(exercise))
         errx(1, "%s: %s", exercise_name(exercise), status ? shfi_why() : "a wrong result");
 }
 
-/* Some members block, and some do not. */
-static void run(shfi_group *group, struct exercise exercise)
+/* Runs and checks one collective. Some members use the blocking call, and some a request. */
+static void run_exercise(shfi_group *group, struct exercise exercise)
 {
     shfi_request *request;
 
     exercise_begin(&exercise, shfi_group_member(group));
     if (scramble(exercise.seed + rank) % 4) {
-        end(&exercise, call_blocking(group, &exercise.call));
+        check_exercise(&exercise, call_blocking(group, &exercise.call));
         return;
     }
     CHECK(shfi_group_start(group, &exercise.call, &request) == 0);
-    end(&exercise, shfi_request_wait(request));
+    check_exercise(&exercise, shfi_request_wait(request));
 }
 
 /* Each short length with every function and type, or with NUMBER of them; long ones with one. */
@@ -67,8 +70,8 @@ static void everything(void)
                             : number                        ? number
                                                             : COMBINATIONS;
                  left--; seed++)
-                run(shfi_everyone(job),
-                    exercise_of(kind, combination_at(seed), lengths[i], ranks, seed));
+                run_exercise(shfi_everyone(job),
+                             exercise_of(kind, combination_at(seed), lengths[i], ranks, seed));
         }
     }
 }
@@ -101,8 +104,10 @@ static shfi_group *any_group(uint64_t seed)
     return group;
 }
 
-/* Groups come and go while others have collectives queued, which each rank starts in an order of
- * its own. */
+/*
+ * Groups come and go while others have collectives queued, which each rank starts in an order of
+ * its own.
+ */
 static void overlapping(void)
 {
     enum {
@@ -134,8 +139,8 @@ static void overlapping(void)
             int status = groups[g] ? shfi_request_test(requests[g][q]) : 0;
 
             if (groups[g])
-                end(&exercises[g][q],
-                    status == -EAGAIN ? shfi_request_wait(requests[g][q]) : status);
+                check_exercise(&exercises[g][q],
+                               status == -EAGAIN ? shfi_request_wait(requests[g][q]) : status);
         }
         groups[renewed] = made;
     }
@@ -197,7 +202,7 @@ static void differs(void)
     CHECK(shfi_allreduce(job, values, 20000, SHFI_DOUBLE, SHFI_SUM) == 0 && values[0] == ranks);
 }
 
-/* Until the other ranks have made a file of that name. */
+/* Makes no call until another rank has made a file of that name. */
 static void compute_until(const char *name)
 {
     while (access(name, F_OK))
@@ -219,13 +224,13 @@ static void offloaded(void)
     if (rank == 0)
         compute_until("finished");
     for (int i = 0; i < 2; i++)
-        end(&exercises[i], shfi_request_wait(requests[i]));
+        check_exercise(&exercises[i], shfi_request_wait(requests[i]));
     touch("finished");
 }
 
 /*
  * The last rank is killed among collectives of NUMBER bytes. With 0 it dies at once, and rank 0,
- * who is in the middle of the tree, computes until another has heard.
+ * which is in the middle of the tree, computes until rank 1 has learnt of the death.
  */
 static void survives(void)
 {
@@ -250,7 +255,7 @@ static void survives(void)
         list[i] = i;
     CHECK(shfi_group_new(job, list, ranks - 1, &survivors) == 0);
     for (uint64_t seed = 0; seed < 50; seed++)
-        run(survivors, any_exercise(survivors, seed));
+        run_exercise(survivors, any_exercise(survivors, seed));
     printf("rank %d survived\n", rank);
     free(data);
     exit(0);
@@ -268,7 +273,7 @@ static void crowds(void)
     shfi_group_close(groups[30]);
     CHECK(shfi_group_new(job, list, ranks, &groups[30]) == 0);
     for (int i = 0; i < 62; i++)
-        run(groups[i], any_exercise(groups[i], i));
+        run_exercise(groups[i], any_exercise(groups[i], i));
     CHECK(shfi_group_new(job, rank == 2 ? (int[]){1, 0, 2} : list, 3, groups) == -EINVAL &&
           strstr(shfi_why(), "order"));
     CHECK(shfi_group_new(job, (int[]){rank, rank}, 2, groups) == -EINVAL);

@@ -61,7 +61,7 @@ static uint8_t copies[REGIONS][REGION_BYTES];
 static shfi_key keys[2][REGIONS];
 static shfi_key *their_keys;
 static struct operation batch[MOST_IN_BATCH];
-static uint64_t notices_asked, notices_heard; /* sums of lengths and cookies */
+static uint64_t notifications_asked, notifications_seen; /* sums of lengths and cookies */
 static bool partner_is_done;
 
 static void deny_reading_other_processes(void)
@@ -81,7 +81,7 @@ static void deny_reading_other_processes(void)
 static void take_event(const struct shfi_event *event)
 {
     if (event->kind == SHFI_EVENT_WRITTEN || event->kind == SHFI_EVENT_READ) {
-        notices_heard += event->length + event->cookie + (event->kind == SHFI_EVENT_READ);
+        notifications_seen += event->length + event->cookie + (event->kind == SHFI_EVENT_READ);
     } else if (event->kind == SHFI_EVENT_DONE || event->kind == SHFI_EVENT_SENT) {
         struct operation *operation = &batch[event->cookie];
 
@@ -115,7 +115,7 @@ static size_t choose_length(void)
                                     : random_below(&seed, REGION_BYTES);
 }
 
-static uint64_t apply(uint8_t *word, size_t bytes, const struct shfi_atomic *atomic)
+static uint64_t apply_to_model(uint8_t *word, size_t bytes, const struct shfi_atomic *atomic)
 {
     const uint64_t mask = UINT64_MAX >> (64 - 8 * bytes);
     uint64_t old = 0, new;
@@ -146,8 +146,10 @@ static uint64_t apply(uint8_t *word, size_t bytes, const struct shfi_atomic *ato
     return old;
 }
 
-/* Sets its status, and returns its address. Most operations are near each other. */
-static shfi_key place(struct operation *operation, uint8_t **in_copy)
+/*
+ * Chooses the operation's address, and sets the status that it must get. Most are near each other.
+ */
+static shfi_key choose_address(struct operation *operation, uint8_t **in_copy)
 {
     const bool is_word = operation->kind >= ATOMIC;
     const uint64_t fault = random_below(&seed, 40);
@@ -172,8 +174,8 @@ static shfi_key place(struct operation *operation, uint8_t **in_copy)
     return their_keys[region] + offset;
 }
 
-static int call(const struct operation *operation, shfi_key address,
-                const struct shfi_atomic *atomic)
+static int submit_operation(const struct operation *operation, shfi_key address,
+                            const struct shfi_atomic *atomic)
 {
     const uint64_t cookie = operation - batch;
 
@@ -192,7 +194,7 @@ static int call(const struct operation *operation, shfi_key address,
     }
 }
 
-static void start(struct operation *operation, unsigned kinds)
+static void start_operation(struct operation *operation, unsigned kinds)
 {
     static const shfi_op ops[] = {
         SHFI_ADD, SHFI_AND, SHFI_OR, SHFI_XOR, SHFI_SWAP, SHFI_SWAP_IF_EQUAL, SHFI_SWAP_IF_UNEQUAL};
@@ -206,7 +208,7 @@ static void start(struct operation *operation, unsigned kinds)
     *operation = (struct operation){kind, kind == UPDATE ? SHFI_QUIET : random_below(&seed, 8),
                                     .length = length, .bytes = malloc(length + 1),
                                     .expected = calloc(length + 1, 1)};
-    struct shfi_atomic atomic = {place(operation, &in_copy),
+    struct shfi_atomic atomic = {choose_address(operation, &in_copy),
                                  length,
                                  ops[random_below(&seed, kind == UPDATE ? 5 : 7)],
                                  random_next(&seed),
@@ -221,11 +223,11 @@ static void start(struct operation *operation, unsigned kinds)
     if (!operation->status && kind == PUT)
         memcpy(in_copy, operation->bytes, length);
     if (!operation->status && kind >= ATOMIC)
-        operation->expected_old = apply(in_copy, length, &atomic) * !!atomic.old;
+        operation->expected_old = apply_to_model(in_copy, length, &atomic) * !!atomic.old;
     if (!operation->status && operation->flags & SHFI_TELL_TARGET)
-        notices_asked += length + (operation - batch) + (kind == GET);
+        notifications_asked += length + (operation - batch) + (kind == GET);
     operation->events = !(operation->flags & SHFI_QUIET) + !!(operation->flags & SHFI_TELL_SENT);
-    while ((status = call(operation, atomic.word, &atomic)) == -EAGAIN)
+    while ((status = submit_operation(operation, atomic.word, &atomic)) == -EAGAIN)
         poll_window(-1);
     CHECK(status >= 0);
 }
@@ -237,7 +239,7 @@ static void run_batch(void)
     int quiet_failure = 0;
 
     for (unsigned i = 0; i < count; i++) {
-        start(&batch[i], kinds);
+        start_operation(&batch[i], kinds);
         if (batch[i].flags & SHFI_QUIET && batch[i].status)
             quiet_failure |= 1 << -batch[i].status % 32;
         if (random_below(&seed, 20) == 0)
@@ -305,11 +307,11 @@ int main(int argc, char **argv)
     CHECK(shfi_peer_send(peer, 0, NULL, 0) == 0);
     while (poll_window(partner_is_done ? 0 : -1))
         ;
-    int64_t unheard = notices_asked - notices_heard;
+    int64_t unseen = notifications_asked - notifications_seen;
 
     shfi_on_message(job, compare_memory, &compared);
-    CHECK(shfi_allreduce(job, &unheard, 1, SHFI_INT64, SHFI_SUM) == 0 && unheard == 0 &&
-          notices_heard > 0);
+    CHECK(shfi_allreduce(job, &unseen, 1, SHFI_INT64, SHFI_SUM) == 0 && unseen == 0 &&
+          notifications_seen > 0);
     CHECK(shfi_send(job, !rank, copies, sizeof copies) == 0 && shfi_sync(job) == 0 && compared);
     CHECK(shfi_window_close(window) == 0 && shfi_leave(job) == 0);
     puts("the model matches");

@@ -1,4 +1,7 @@
-/* Usage: rank SCENARIO, under shfi run. It uses only shfi.h, and fails if a promise does not hold.
+/*
+ * Usage: rank SCENARIO..., under shfi run
+ *
+ * It uses only shfi.h, and fails if a promise of that header does not hold.
  */
 #include <signal.h>
 #include <sys/resource.h>
@@ -114,7 +117,8 @@ static void computing(void)
         usleep(1000);
 }
 
-/* Each kind of atomic adds exactly 1 to the word's count, or changes only the rank's own high bit.
+/*
+ * Each kind of atomic adds exactly 1 to the word's count, or changes only the rank's own high bit.
  */
 static void hammer_once(shfi_array *word, int kind)
 {
@@ -167,10 +171,12 @@ static void hammers(void)
 }
 
 enum {
-    SLOT_BYTES = 30000
+    AREA_BYTES = 30000
 };
 
-/* The message is what the next rank is to put, in the slot of the rank that began it. */
+/*
+ * A message goes two ranks on from its origin. That rank puts it in the origin's area on the next.
+ */
 static void pass_on(void *array, int from, const void *message, size_t length)
 {
     int origin = *(const uint8_t *)message;
@@ -178,7 +184,7 @@ static void pass_on(void *array, int from, const void *message, size_t length)
     if (from == origin && ranks > 1)
         CHECK(shfi_send(job, (rank + 1) % ranks, message, length) == 0);
     else
-        CHECK(shfi_put(array, (rank + 1) % ranks, origin * SLOT_BYTES, message, length) == 0);
+        CHECK(shfi_put(array, (rank + 1) % ranks, origin * AREA_BYTES, message, length) == 0);
 }
 
 /* Plain loads must see what handlers put, and a get what this rank put just before. */
@@ -188,24 +194,24 @@ static void puts_from_handlers(void)
     shfi_array *array;
     uint8_t *bytes;
 
-    CHECK(shfi_array_new(job, ranks * SLOT_BYTES, 1, &array) == 0 &&
-          shfi_alloc(job, SLOT_BYTES, (void **)&bytes) == 0);
+    CHECK(shfi_array_new(job, ranks * AREA_BYTES, 1, &array) == 0 &&
+          shfi_alloc(job, AREA_BYTES, (void **)&bytes) == 0);
     shfi_on_message(job, pass_on, array);
     for (uint64_t round = 0; round < 60; round++) {
         const size_t length = 2 + text_length(round);
-        const uint8_t *slot = (uint8_t *)shfi_local(array) + origin * SLOT_BYTES;
+        const uint8_t *area = (uint8_t *)shfi_local(array) + origin * AREA_BYTES;
 
         text_fill(bytes, round, 0, length);
-        CHECK(shfi_put(array, (rank + 3) % ranks, rank * SLOT_BYTES + 1, bytes, length) == 0);
-        CHECK(shfi_get(array, (rank + 3) % ranks, rank * SLOT_BYTES + 1, text, length) == 0 &&
+        CHECK(shfi_put(array, (rank + 3) % ranks, rank * AREA_BYTES + 1, bytes, length) == 0);
+        CHECK(shfi_get(array, (rank + 3) % ranks, rank * AREA_BYTES + 1, text, length) == 0 &&
               text_matches(text, round, 0, length));
         bytes[0] = rank;
         CHECK(shfi_send(job, (rank + 1) % ranks, bytes, length) == 0);
         memset(bytes, 0, length);
-        CHECK(shfi_sync(job) == 0 && slot[0] == origin &&
-              text_matches(slot + 1, round, 1, length - 1) && shfi_barrier(job) == 0);
+        CHECK(shfi_sync(job) == 0 && area[0] == origin &&
+              text_matches(area + 1, round, 1, length - 1) && shfi_barrier(job) == 0);
     }
-    CHECK(shfi_put(array, 0, ranks * SLOT_BYTES, bytes, 1) == -ERANGE &&
+    CHECK(shfi_put(array, 0, ranks * AREA_BYTES, bytes, 1) == -ERANGE &&
           shfi_get(array, ranks, 0, bytes, 1) == -ERANGE);
     CHECK(shfi_free(job, bytes + 1) == -EINVAL && shfi_free(job, shfi_local(array)) == -EINVAL &&
           shfi_free(job, bytes) == 0);
@@ -277,7 +283,7 @@ static void update_newest(void *context, int from, const void *message, size_t l
     CHECK(newest && shfi_update(newest, rank, 0, SHFI_ADD, 1) == 0);
 }
 
-/* A fast rank speaks of an array that a slow one is still making. */
+/* A fast rank's message refers to an array that a slow rank is still making. */
 static void eager(void)
 {
     shfi_on_message(job, update_newest, NULL);
@@ -304,8 +310,10 @@ static void busy(void)
         CHECK(shfi_update(array, rank, 1, SHFI_ADD, 1) == 0);
 }
 
-/* The last rank ends without leaving, while rank 0, which has no channel to it, waits for a
- * message. */
+/*
+ * The last rank ends without leaving, while rank 0, which has no channel to it, waits for a
+ * message.
+ */
 static void slips_away(void)
 {
     if (rank == ranks - 1)
@@ -354,8 +362,10 @@ static void loses(void)
     free(zeros);
 }
 
-/* Talks until a call fails or the file "stop" appears, and says which. "talking" shows it has
- * begun. */
+/*
+ * Sends messages until the file "stop" appears, or until a call fails, which it prints. It makes
+ * the file "talking" once traffic is flowing.
+ */
 static void talks(void)
 {
     int32_t stop = 0;

@@ -15,7 +15,7 @@ enum {
     EXIT_LOST = 3,
 };
 
-static void check(int status)
+static void check_status(int status)
 {
     if (status)
         errx(status == -ECONNRESET || status == -EHOSTUNREACH || status == -EPIPE ||
@@ -31,7 +31,7 @@ int main(int argc, char **argv)
     uint64_t seed = scramble(strtoul(argv[1], NULL, 10));
     shfi_job *job;
 
-    check(shfi_join(&job));
+    check_status(shfi_join(&job));
     for (int i = 0; i < COLLECTIVES; i++) {
         const uint64_t choice = random_next(&seed);
         struct exercise exercise =
@@ -40,10 +40,10 @@ int main(int argc, char **argv)
         shfi_request *request;
 
         exercise_begin(&exercise, shfi_rank(job));
-        check(shfi_group_start(shfi_everyone(job), &exercise.call, &request));
-        check(shfi_request_wait(request));
+        check_status(shfi_group_start(shfi_everyone(job), &exercise.call, &request));
+        check_status(shfi_request_wait(request));
         if (!exercise_end(&exercise))
             errx(EXIT_FAILURE, "%s gave a wrong result", exercise_name(&exercise));
     }
-    check(shfi_leave(job));
+    check_status(shfi_leave(job));
 }

@@ -2,8 +2,9 @@
  * Usage: soak-window HOSTS NUMBER, for programs/soak
  *
  * One of two windows on each host. It keeps messages, puts, gets, updates and atomics going to
- * every other, checks each byte, and calls again whenever one goes. On SIGUSR1 it prints a line
- * once it has done a new round with them all. It fails on anything wrong, and on a peer that hangs.
+ * every other window, checks each byte, and reconnects whenever one goes. On SIGUSR1 it prints a
+ * line once it has done a new round with them all. It fails on anything wrong, and on a peer that
+ * hangs.
  */
 #include <errno.h>
 #include <signal.h>
@@ -43,7 +44,7 @@ struct partner {
     shfi_address address;
     shfi_peer *peer;
     struct hello ours, theirs;
-    bool has_greeted;
+    bool has_sent_hello;
     bool owes_round;
     enum step step;
     uint32_t sent;
@@ -53,7 +54,7 @@ struct partner {
     uint64_t counted;
     size_t length;
     size_t offset;
-    time_t heard_at;
+    time_t active_at;
     uint8_t bytes[MOST_BYTES];
     uint64_t registered[1 + MOST_BYTES / sizeof(uint64_t)]; /* the region, unless it is allocated */
 };
@@ -68,12 +69,12 @@ static size_t length_of(uint64_t name)
     return name % 16 ? text_length(name) : scramble(name) % MOST_BYTES;
 }
 
-static void call(struct partner *partner)
+static void connect_partner(struct partner *partner)
 {
     const size_t bytes = sizeof partner->registered;
 
     *partner = (struct partner){partner->address, .owes_round = partner->owes_round,
-                                .ours.name = random_next(&seed) >> 32, .heard_at = time(NULL)};
+                                .ours.name = random_next(&seed) >> 32, .active_at = time(NULL)};
     MUST(!(partner->address % 2 ? shfi_region_register(window, partner->registered, bytes,
                                                        SHFI_ALLOW_ALL, &partner->ours.key)
                                 : shfi_region_alloc(window, bytes, SHFI_ALLOW_ALL, &(void *){NULL},
@@ -83,14 +84,14 @@ static void call(struct partner *partner)
     shfi_peer_post(partner->peer, 0, &partner->ours, sizeof partner->ours, 0);
 }
 
-static void hang_up(struct partner *partner)
+static void disconnect_partner(struct partner *partner)
 {
     shfi_peer_close(partner->peer);
     MUST(!shfi_region_deregister(window, partner->ours.key));
 }
 
 /* A call fails only if the peer has gone, which an event will say. */
-static void update(struct partner *partner)
+static void send_updates(struct partner *partner)
 {
     const struct shfi_word_update one = {partner->theirs.key, 1};
     const struct shfi_atomic count = {partner->theirs.key, sizeof(uint64_t), SHFI_OR,
@@ -129,7 +130,7 @@ static void take_step(struct partner *partner)
         MUST(text_matches(partner->bytes, partner->ours.name + partner->sent, 0, partner->length));
         bytes_checked += partner->length;
         partner->updates += partner->updates_left = random_below(&seed, UPDATES);
-        update(partner);
+        send_updates(partner);
         break;
     case COUNTING:
         MUST(partner->counted == partner->updates);
@@ -158,7 +159,10 @@ static void take_message(struct partner *partner, const struct shfi_event *event
     partner->received += event->offset + event->length == event->total;
 }
 
-/* One that calls before we have seen its last connection end is hung up on, and calls again. */
+/*
+ * A window that reconnects before we have seen its last connection end is disconnected, and tries
+ * again.
+ */
 static void take_event(const struct shfi_event *event)
 {
     struct partner *partner = *shfi_peer_context(event->peer);
@@ -168,22 +172,22 @@ static void take_event(const struct shfi_event *event)
         return;
     }
     MUST(event->status != -EPROTO && event->status != -EFAULT && event->status != -ERANGE);
-    partner->heard_at = event->kind == SHFI_EVENT_MESSAGE ? partner->heard_at : time(NULL);
+    partner->active_at = event->kind == SHFI_EVENT_MESSAGE ? partner->active_at : time(NULL);
     if (event->kind == SHFI_EVENT_GONE) {
         departures++;
-        hang_up(partner);
-        call(partner);
+        disconnect_partner(partner);
+        connect_partner(partner);
     } else if (event->kind == SHFI_EVENT_MESSAGE) {
         take_message(partner, event);
     } else if (event->kind == SHFI_EVENT_WRITABLE) {
         if (partner->step == UPDATING)
-            update(partner);
+            send_updates(partner);
     } else if (!event->status && partner->step == HELLO) {
-        partner->has_greeted = true;
+        partner->has_sent_hello = true;
     } else if (!event->status) {
         take_step(partner);
     }
-    if (partner->step == HELLO && partner->has_greeted && partner->received)
+    if (partner->step == HELLO && partner->has_sent_hello && partner->received)
         begin_round(partner);
 }
 
@@ -208,7 +212,7 @@ int main(int argc, char **argv)
     for (int i = 0; i < hosts * WINDOWS_PER_HOST && count < MOST_PEERS; i++) {
         partners[count].address = SHFI_ADDRESS(1 + i / WINDOWS_PER_HOST, i % WINDOWS_PER_HOST);
         if (partners[count].address != shfi_window_address(window) % SHFI_ADDRESS(1 << 14, 0))
-            call(&partners[count++]);
+            connect_partner(&partners[count++]);
     }
     puts("is ready");
     for (struct shfi_event event; !must_end;) {
@@ -218,7 +222,7 @@ int main(int argc, char **argv)
         if (shfi_window_poll(window, &event, 1, 100) > 0)
             take_event(&event);
         for (struct partner *partner = partners; partner < partners + count; partner++) {
-            MUST(time(NULL) - partner->heard_at < HUNG_SECONDS);
+            MUST(time(NULL) - partner->active_at < HUNG_SECONDS);
             is_owed |= partner->owes_round |= was_asked;
         }
         if (was_asked)
@@ -228,6 +232,6 @@ int main(int argc, char **argv)
         owes_answer = is_owed;
     }
     for (int i = 0; i < count; i++)
-        hang_up(&partners[i]);
+        disconnect_partner(&partners[i]);
     shfi_window_close(window);
 }

@@ -16,17 +16,17 @@
 enum {
     BYTES = 1 << 20, /* so that hugepages are tried */
     SHORT_BYTES = 30000,
-    PATIENCE_MS = 50,
+    CONNECT_TIMEOUT_MS = 50,
 };
 
 #define HUNG (20 * SECOND)
 
-static uint8_t text[SHORT_BYTES], landing[2][SHORT_BYTES];
+static uint8_t text[SHORT_BYTES], received[2][SHORT_BYTES];
 
 /* Two windows. */
 
 /* The status of the first window's next event of that kind, or of any failure before it. */
-static int await(shfi_window *windows[2], enum shfi_event_kind kind)
+static int await_event(shfi_window *windows[2], enum shfi_event_kind kind)
 {
     for (const uint64_t end = now_ns() + HUNG;; MUST(now_ns() < end)) {
         for (int i = 0; i < 2; i++) {
@@ -51,16 +51,16 @@ static int move_bytes(shfi_window *windows[2])
 
     if ((error = shfi_peer_open(windows[0], shfi_window_address(windows[1]), &peer)) ||
         (error = shfi_peer_post(peer, 0, text, sizeof text, 0)) ||
-        (error = await(windows, SHFI_EVENT_SENT)) ||
+        (error = await_event(windows, SHFI_EVENT_SENT)) ||
         (error = shfi_region_alloc(windows[1], BYTES, SHFI_ALLOW_ALL, &memory, &key)))
         return error;
     for (int i = 0; i < 2; i++) { /* the second finds the region mapped */
         if ((error =
                  shfi_peer_put(peer, key, text, sizeof text, SHFI_QUIET | SHFI_TELL_TARGET, 0)) ||
-            (error = shfi_peer_get(peer, key, landing[0], sizeof text, 0, 0)) ||
-            (error = await(windows, SHFI_EVENT_DONE)))
+            (error = shfi_peer_get(peer, key, received[0], sizeof text, 0, 0)) ||
+            (error = await_event(windows, SHFI_EVENT_DONE)))
             return error;
-        MUST(memcmp(landing[0], text, sizeof text) == 0);
+        MUST(memcmp(received[0], text, sizeof text) == 0);
     }
     return 0;
 }
@@ -71,24 +71,24 @@ static int broadcast(shfi_window *windows[2])
                                     shfi_window_address(windows[1])};
     int error = 0;
 
-    memset(landing[0], 0, sizeof text);
-    memcpy(landing[1], text, sizeof text);
+    memset(received[0], 0, sizeof text);
+    memcpy(received[1], text, sizeof text);
     for (int i = 0; i < 2 && !error; i++) {
-        const struct shfi_collective call = {SHFI_BCAST, .output = landing[i], sizeof text,
+        const struct shfi_collective call = {SHFI_BCAST, .output = received[i], sizeof text,
                                              .root = 1};
         shfi_group *group;
 
         if (!(error = shfi_group_open(windows[i], 0, members, 2, &group)))
             error = shfi_group_start(group, &call, NULL);
     }
-    if (!error && !(error = await(windows, SHFI_EVENT_COLLECTED)))
-        MUST(memcmp(landing[0], text, sizeof text) == 0);
+    if (!error && !(error = await_event(windows, SHFI_EVENT_COLLECTED)))
+        MUST(memcmp(received[0], text, sizeof text) == 0);
     return error;
 }
 
 static int use_windows(void)
 {
-    const struct shfi_window_options options = {.patience_ms = PATIENCE_MS};
+    const struct shfi_window_options options = {.patience_ms = CONNECT_TIMEOUT_MS};
     shfi_window *windows[2] = {0};
     int error;
 
@@ -130,8 +130,8 @@ static int use_job(void)
 
 /* A verbs device, and one of each of its objects. */
 
-static int make(struct device *device, uint16_t opcode, uint8_t modifier, const void *box,
-                size_t bytes, uint32_t *id)
+static int make_object(struct device *device, uint16_t opcode, uint8_t modifier, const void *box,
+                       size_t bytes, uint32_t *id)
 {
     static struct command command;
 
@@ -154,16 +154,17 @@ static int use_device(void)
 
     if (error)
         return error;
-    if (!(error = make(device, ROCE_ALLOC_RES, RESOURCE_PD, NULL, 0, &pd)) &&
-        !(error = make(device, ROCE_SW2HW_EQ, 0, BOX((struct eq_box){.depth = 8}), &eq)) &&
-        !(error = make(device, ROCE_SW2HW_CQ, 0, BOX((struct cq_box){eq, .depth = 8}), &cq)) &&
-        !(error = make(device, ROCE_SW2HW_MPT, 0, BOX((struct mr_box){pd, 0, text, .length = 8}),
-                       &other)) &&
+    if (!(error = make_object(device, ROCE_ALLOC_RES, RESOURCE_PD, NULL, 0, &pd)) &&
+        !(error = make_object(device, ROCE_SW2HW_EQ, 0, BOX((struct eq_box){.depth = 8}), &eq)) &&
         !(error =
-              make(device, ROCE_SW2HW_SRQ, 0, BOX((struct srq_box){pd, .attr = {8, 1, 0}}), &srq)))
-        error =
-            make(device, ROCE_ALLOC_RES, RESOURCE_QP,
-                 BOX((struct qp_box){pd, cq, cq, 0, IBV_QPT_RC, .cap = {8, 8, 1, 1, 0}}), &other);
+              make_object(device, ROCE_SW2HW_CQ, 0, BOX((struct cq_box){eq, .depth = 8}), &cq)) &&
+        !(error = make_object(device, ROCE_SW2HW_MPT, 0,
+                              BOX((struct mr_box){pd, 0, text, .length = 8}), &other)) &&
+        !(error = make_object(device, ROCE_SW2HW_SRQ, 0,
+                              BOX((struct srq_box){pd, .attr = {8, 1, 0}}), &srq)))
+        error = make_object(device, ROCE_ALLOC_RES, RESOURCE_QP,
+                            BOX((struct qp_box){pd, cq, cq, 0, IBV_QPT_RC, .cap = {8, 8, 1, 1, 0}}),
+                            &other);
     command_forget_client(&device->engine.table, NULL);
     device_close(device);
     return error;

@@ -28,7 +28,10 @@ int cau_refuse_combination(shfi_type type, shfi_function function)
 #define NAMED(name) name##64
 #include "hfi/cau/loops.h"
 
-/* A program may have set another rounding, flushing to zero (as -ffast-math does), or traps. */
+/*
+ * Sums of floats use the default mode, since a program may have set another rounding, flushing to
+ * zero (as -ffast-math does), or traps.
+ */
 #if defined(__x86_64__)
 enum {
     DEFAULT_FLOAT_MODE = 0x1F80,
@@ -47,8 +50,8 @@ enum {
 #define set_float_mode(mode) __arm_wsr64("fpcr", mode)
 #endif
 
-static __rte_always_inline void combine(shfi_type type, shfi_function function, void *to,
-                                        const void *left, const void *right, size_t bytes)
+static __rte_always_inline void combine_vectors(shfi_type type, shfi_function function, void *to,
+                                                const void *left, const void *right, size_t bytes)
 {
     const unsigned mode =
         type & SHFI_FLOAT && function == SHFI_SUM ? float_mode() : DEFAULT_FLOAT_MODE;
@@ -68,7 +71,7 @@ static __rte_always_inline void combine(shfi_type type, shfi_function function, 
     attributes static void name(shfi_type type, shfi_function function, void *to,                  \
                                 const void *left, const void *right, size_t bytes)                 \
     {                                                                                              \
-        combine(type, function, to, left, right, bytes);                                           \
+        combine_vectors(type, function, to, left, right, bytes);                                   \
         clear_upper_vector_halves();                                                               \
     }
 

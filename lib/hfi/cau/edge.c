@@ -17,13 +17,13 @@ struct header cau_header(const struct channel *channel)
 /* A group may have ended in the middle of a round, so both ends go on from the higher count. */
 bool edge_begin(struct cau_edge *edge)
 {
-    const struct cau_ledger *ledger = edge_ledger(edge);
+    const struct cau_history *history = edge_history(edge);
 
-    if (edge_channel(edge)->state != CHANNEL_OPEN || ledger->fins != ledger->far_fins ||
+    if (edge_channel(edge)->state != CHANNEL_OPEN || history->fins != history->far_fins ||
         edge->neighbour->fins_owed >> edge->id & 1)
         return false;
     edge->sent = edge->received =
-        (int32_t)(ledger->far_sent - ledger->sent) > 0 ? ledger->far_sent : ledger->sent;
+        (int32_t)(history->far_sent - history->sent) > 0 ? history->far_sent : history->sent;
     edge->channel = edge_channel(edge);
     edge->cau_entries_in = (*edge->channel->cau_entries_in)[edge->id];
     edge->cau_entries_out = (*edge->channel->cau_entries_out)[edge->id];
@@ -46,6 +46,7 @@ void edge_fetch_buffer(struct channel *channel, const uint8_t *buffer, size_t le
     distance_note(&channel->distance, length);
 }
 
+/* Appends a CAU packet to the FIFO of requests, and publishes the FIFO. False if it has no room. */
 static bool append_packet(struct cau_neighbour *neighbour, const struct cau_packet *packet,
                           uint32_t sequence)
 {
@@ -94,26 +95,26 @@ bool edge_send_by_fifo(struct cau_edge *edge, struct cau_packet packet)
 
 /* Ending. */
 
-bool edge_is_spent(const struct cau_edge *edge, struct cau_ending *why)
+bool edge_is_at_eof(const struct cau_edge *edge, struct cau_end_reason *why)
 {
-    const struct cau_ledger *ledger = edge_ledger(edge);
+    const struct cau_history *history = edge_history(edge);
     const struct channel *channel = edge_channel(edge);
 
-    if ((int32_t)(ledger->far_fins - ledger->fins) > 0)
-        *why = ledger->far_ending;
+    if ((int32_t)(history->far_fins - history->fins) > 0)
+        *why = history->far_end_reason;
     else if (channel->state > CHANNEL_OPEN && consumer_is_empty(&channel->in[FIFO_REQUESTS]))
-        *why = (struct cau_ending){address_number(channel->conn.to), channel->status};
+        *why = (struct cau_end_reason){address_number(channel->conn.to), channel->status};
     else
         return false;
     return !edge->has_begun || !edge_peek(edge, 0);
 }
 
-void edge_end(struct cau_edge *edge, struct cau_ending why)
+void edge_end(struct cau_edge *edge, struct cau_end_reason why)
 {
     if (edge->has_begun)
-        edge_ledger(edge)->sent = edge->sent;
-    edge_ledger(edge)->fins++;
-    edge_ledger(edge)->ending = why;
+        edge_history(edge)->sent = edge->sent;
+    edge_history(edge)->fins++;
+    edge_history(edge)->end_reason = why;
     edge->neighbour->fins_owed |= UINT64_C(1) << edge->id;
 }
 
@@ -121,15 +122,15 @@ void cau_send_fins(struct cau_neighbour *neighbour)
 {
     for (; neighbour->fins_owed; neighbour->fins_owed &= neighbour->fins_owed - 1) {
         const unsigned id = __builtin_ctzll(neighbour->fins_owed);
-        const struct cau_ledger *ledger = &neighbour->ledgers[id];
+        const struct cau_history *history = &neighbour->histories[id];
         const struct cau_packet fin = {
             .type = bits_base_header_type(PACKET_CAU_ACK),
             .status = bits_base_status(CAU_ENDED),
             .description = bits_cau_group_id(id),
-            .cookies = {htobe64(ledger->fins),
-                        htobe64((uint64_t)ledger->ending.status << 32 | ledger->ending.address)}};
+            .cookies = {htobe64(history->fins), htobe64((uint64_t)history->end_reason.status << 32 |
+                                                        history->end_reason.address)}};
 
-        if (!append_packet(neighbour, &fin, ledger->sent))
+        if (!append_packet(neighbour, &fin, history->sent))
             break;
     }
 }
@@ -139,11 +140,11 @@ bool cau_awaits_fins(const struct cau_neighbour *neighbour)
     bool awaits = false;
 
     for (int id = 0; id < CHANNEL_TREES; id++)
-        awaits |= (int32_t)(neighbour->ledgers[id].fins - neighbour->ledgers[id].far_fins) > 0;
+        awaits |= (int32_t)(neighbour->histories[id].fins - neighbour->histories[id].far_fins) > 0;
     return awaits;
 }
 
-/* Taking. */
+/* Receiving from the FIFO of requests. */
 
 static int take_buffer(struct channel *channel, const struct header *base, const uint8_t *packet)
 {
@@ -160,14 +161,14 @@ static int take_buffer(struct channel *channel, const struct header *base, const
     return entry / 2;
 }
 
-static void take_fin(struct cau_ledger *ledger, const uint8_t *packet)
+static void take_fin(struct cau_history *history, const uint8_t *packet)
 {
     const uint64_t status = cau_cookie_right(packet) >> 32;
 
-    ledger->far_fins = cau_cookie_left(packet);
-    ledger->far_sent = cau_seq_num(packet);
-    ledger->far_ending = (struct cau_ending){address_number(cau_cookie_right(packet)),
-                                             conn_status_name(status) ? status : CONN_FAULTY};
+    history->far_fins = cau_cookie_left(packet);
+    history->far_sent = cau_seq_num(packet);
+    history->far_end_reason = (struct cau_end_reason){
+        address_number(cau_cookie_right(packet)), conn_status_name(status) ? status : CONN_FAULTY};
 }
 
 int cau_take(struct cau_neighbour *neighbour, const struct header *header, const uint8_t *packet)
@@ -183,7 +184,7 @@ int cau_take(struct cau_neighbour *neighbour, const struct header *header, const
     if (id >= CHANNEL_TREES || base_header_type(header) == PACKET_CAU_RETRANSMIT)
         return -1;
     if (base_status(header) & CAU_ENDED)
-        take_fin(&neighbour->ledgers[id], copy);
+        take_fin(&neighbour->histories[id], copy);
     else
         memcpy((*channel->cau_entries_in)[id][cau_entry(copy)], copy, sizeof copy);
     return id;

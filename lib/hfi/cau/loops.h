@@ -30,7 +30,7 @@ static __rte_always_inline WORD NAMED(add)(WORD a, WORD b)
     return NAMED(word_of)(isnan(sum) ? NAN : sum);
 }
 
-/* The lesser, or with `flip` all ones the greater, once `a_key` and `b_key` are taken as signed. */
+/* Picks the element with the lesser signed key; or the greater, if `flip` is all ones. */
 static __rte_always_inline WORD NAMED(pick)(WORD a, WORD b, WORD a_key, WORD b_key, WORD flip)
 {
     return (SIGNED_WORD)(a_key ^ flip) < (SIGNED_WORD)(b_key ^ flip) ? a : b;

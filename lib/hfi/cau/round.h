@@ -1,9 +1,11 @@
 /*
- * A round: one packet each way on each edge of the tree. It combines a value of up to a buffer's
- * length, checks that the members' calls agree, and gives all of them the same status.
+ * A round: one packet each way on each edge of the tree. It combines a value of up to
+ * CHANNEL_BUFFER_BYTES, checks that all the members made the same call, and gives them all the same
+ * status.
  *
- * A value that is to be combined goes up in reduces, and comes down in multicasts. A broadcast goes
- * in multicasts both ways, and an edge that has nothing to carry has an acknowledgement.
+ * A value that is to be combined goes up the tree in reduce packets, and the result comes down in
+ * multicast packets. A broadcast goes in multicast packets, whether up or down. Where an edge has
+ * no value to carry in one direction, it carries an acknowledgement.
  */
 #pragma once
 
@@ -11,35 +13,43 @@
 #include "hfi/cau/edge.h"
 #include "hfi/cau/tree.h"
 
-/* What the members must agree on, as it lies in a packet. */
-struct cau_terms {
-    uint64_t description;
-    uint64_t cookies[2];
+/*
+ * The parameters of a call, in their wire format. Every packet carries them, and the round fails if
+ * a neighbour's differ from ours.
+ */
+struct cau_params {
+    uint64_t description; /* the group id, type and function */
+    uint64_t cookies[2];  /* the count; and the kind, root and signature */
 };
 
+/* One member's progress through a round. */
 struct cau_round {
-    unsigned step;
-    unsigned status;
-    unsigned heard;   /* a bit for each edge whose packet has come */
-    unsigned sources; /* the same, if it brought the broadcast */
+    unsigned step;           /* the next in the plan */
+    unsigned status;         /* the failures that are known so far, such as CAU_MEMBERS_DIFFER */
+    unsigned received_edges; /* a bit for each edge whose packet has come */
+    unsigned value_edges;    /* a bit for each edge whose packet brought a value */
     shfi_type type;
-    shfi_function function; /* a broadcast is a no-op with some bytes */
+    shfi_function function; /* SHFI_NO_OP with nonzero `bytes` is a broadcast */
     size_t bytes;
-    const uint8_t *value; /* so far; NULL until a broadcast has come */
-    uint8_t *result;
+    const uint8_t *value; /* the partial result; NULL until a broadcast has come */
+    uint8_t *result;      /* where the final value goes */
 };
 
+/* One member's part of a group's tree. */
 struct cau_tree {
     struct cau_round round;
-    struct cau_terms terms;
+    struct cau_params params;
     cau_combiner *combine;
     struct cau_plan plan;
     struct cau_edge edges[CAU_MOST_EDGES];
     unsigned work; /* changes when a step has been taken */
-    alignas(CACHE_LINE_BYTES) uint8_t scratch[CHANNEL_BUFFER_BYTES];
+    alignas(CACHE_LINE_BYTES) uint8_t scratch[CHANNEL_BUFFER_BYTES]; /* holds partial results */
 };
 
-/* The lanes that carry the value, or 0 if the buffer does. A 32-bit element takes a whole lane. */
+/*
+ * How many of a packet's 64-bit lanes carry the value, or 0 if the entry's buffer does. A 32-bit
+ * element takes a whole lane.
+ */
 static inline unsigned round_lanes(const struct cau_round *round)
 {
     const size_t lanes = round->type & SHFI_INT64 ? (round->bytes + 7) / 8 : round->bytes / 4;
@@ -47,6 +57,9 @@ static inline unsigned round_lanes(const struct cau_round *round)
     return lanes <= CAU_LANES ? lanes : 0;
 }
 
+/*
+ * Puts the value into lanes: elements in network byte order, and a broadcast's bytes as they are.
+ */
 static inline void round_pack(const struct cau_round *round, uint64_t *lanes, unsigned count)
 {
     if (round->function == SHFI_NO_OP) {
@@ -64,6 +77,7 @@ union round_elements {
     uint32_t narrow[CAU_LANES];
 };
 
+/* The reverse of round_pack(). Returns the value, which is in `elements` or in the packet. */
 static inline const void *round_unpack(const struct cau_round *round, const uint8_t *packet,
                                        union round_elements *elements, unsigned count)
 {
@@ -80,6 +94,7 @@ static inline const void *round_unpack(const struct cau_round *round, const uint
     return elements;
 }
 
+/* Takes a step that sends. False if it has to wait. */
 static __rte_always_inline bool round_send(struct cau_tree *tree, struct cau_step step)
 {
     const struct cau_round *round = &tree->round;
@@ -88,13 +103,13 @@ static __rte_always_inline bool round_send(struct cau_tree *tree, struct cau_ste
     struct cau_packet packet = {.type = step.action == CAU_SEND_UP && !broadcasts
                                             ? bits_base_header_type(PACKET_CAU_REDUCE)
                                             : bits_base_header_type(PACKET_CAU_MULTICAST),
-                                .description = tree->terms.description,
-                                .cookies = {tree->terms.cookies[0], tree->terms.cookies[1]},
+                                .description = tree->params.description,
+                                .cookies = {tree->params.cookies[0], tree->params.cookies[1]},
                                 .lanes = lanes,
                                 .buffer = round->value};
 
     if (unlikely(round->status) ||
-        (broadcasts && (!round->value || round->sources >> step.edge & 1))) {
+        (broadcasts && (!round->value || round->value_edges >> step.edge & 1))) {
         packet.type = bits_base_header_type(PACKET_CAU_ACK);
         packet.status = bits_base_status(round->status);
     } else if ((packet.lane_count = round_lanes(round))) {
@@ -105,7 +120,11 @@ static __rte_always_inline bool round_send(struct cau_tree *tree, struct cau_ste
     return edge_send(&tree->edges[step.edge], &packet);
 }
 
-/* The result is written only by the last packet to come, which has every member's status. */
+/*
+ * Combines a neighbour's value with ours, or copies it. Only the last packet to come writes
+ * `result`, because only that one carries every member's status. So a failed round leaves the
+ * program's output untouched.
+ */
 static inline void round_take_value(struct cau_tree *tree, struct cau_step step,
                                     const uint8_t *packet, const uint8_t *buffer)
 {
@@ -124,9 +143,10 @@ static inline void round_take_value(struct cau_tree *tree, struct cau_step step,
         tree->combine(round->type, round->function, to, ours_first ? round->value : theirs,
                       ours_first ? theirs : round->value, round->bytes);
     round->value = to;
-    round->sources |= 1U << step.edge;
+    round->value_edges |= 1U << step.edge;
 }
 
+/* Takes a step that receives. False if the packet has not come. */
 static __rte_always_inline bool round_receive(struct cau_tree *tree, struct cau_step step,
                                               unsigned pauses)
 {
@@ -139,18 +159,21 @@ static __rte_always_inline bool round_receive(struct cau_tree *tree, struct cau_
     const struct header header = {{fifo_load(packet), fifo_load(packet + sizeof(uint64_t))}};
     const uint64_t differences =
         ((fifo_load(packet + CAU_DESCRIPTION_OFFSET) & ~bits_cau_payload_cnt(UINT8_MAX)) ^
-         tree->terms.description) |
-        (fifo_load(packet + CAU_COOKIES_OFFSET) ^ tree->terms.cookies[0]) |
-        (fifo_load(packet + CAU_COOKIES_OFFSET + sizeof(uint64_t)) ^ tree->terms.cookies[1]);
+         tree->params.description) |
+        (fifo_load(packet + CAU_COOKIES_OFFSET) ^ tree->params.cookies[0]) |
+        (fifo_load(packet + CAU_COOKIES_OFFSET + sizeof(uint64_t)) ^ tree->params.cookies[1]);
 
-    round->heard |= 1U << step.edge;
+    round->received_edges |= 1U << step.edge;
     round->status |= (base_status(&header) & ~CAU_ENDED) | (differences ? CAU_MEMBERS_DIFFER : 0);
     if (round->bytes && likely(!round->status) && base_header_type(&header) != PACKET_CAU_ACK)
         round_take_value(tree, step, packet, buffer);
     return true;
 }
 
-/* Takes what steps it can, waiting that many pauses for each local packet. True when it is over. */
+/*
+ * Takes as many steps as it can, and spins for up to `pauses` for each local packet. True when the
+ * round is over.
+ */
 static __rte_always_inline bool round_advance(struct cau_tree *tree, unsigned pauses)
 {
     struct cau_round *round = &tree->round;
@@ -170,6 +193,6 @@ static __rte_always_inline bool round_advance(struct cau_tree *tree, unsigned pa
     tree->work++;
     if (round->value != round->result && round->value && !round->status)
         copy_long(round->result, round->value, round->bytes);
-    round->heard = 0;
+    round->received_edges = 0;
     return true;
 }

@@ -2,9 +2,9 @@
 
 #include <rte_common.h>
 
-/* Things in a row that join into teams: a host's members, or the hosts. */
-struct row {
-    const uint32_t *starts; /* of each, as a position; or NULL if they run on from `first` */
+/* The things that are to be joined into teams: either one host's members, or the hosts. */
+struct team_row {
+    const uint32_t *starts; /* the position of each; or NULL if they are consecutive from `first` */
     uint32_t first;
     uint32_t count;
     uint32_t me;
@@ -14,14 +14,16 @@ static unsigned levels_for(uint32_t count, uint32_t radix)
 {
     unsigned levels = 0;
 
-    for (uint32_t reach = 1; reach < count; reach *= radix)
+    for (uint32_t covered = 1; covered < count; covered *= radix)
         levels++;
     return levels;
 }
 
-/* Every member adds as many levels, those for the longest row, with teams as even as they can be.
+/*
+ * Adds the levels that join a row into one team, with teams as even as they can be. Every member
+ * must add the same number of levels, so that number depends on the longest row of any member.
  */
-static void add_levels(struct teams *teams, struct row row, uint32_t longest)
+static void add_levels(struct teams *teams, struct team_row row, uint32_t longest)
 {
     uint32_t radix = 2;
 
@@ -51,8 +53,8 @@ void teams_make(struct teams *teams, const struct placement *placement, uint32_t
     *teams = (struct teams){.at[0] = {.first = position, .count = 1}};
     add_levels(
         teams,
-        (struct row){NULL, first, placement->host_starts[host + 1] - first, position - first},
+        (struct team_row){NULL, first, placement->host_starts[host + 1] - first, position - first},
         placement->most_on_a_host);
-    add_levels(teams, (struct row){placement->host_starts, 0, placement->host_count, host},
+    add_levels(teams, (struct team_row){placement->host_starts, 0, placement->host_count, host},
                placement->host_count);
 }

@@ -9,12 +9,14 @@
 enum {
     KEYS_PER_ROUND = CHANNEL_BUFFER_BYTES / sizeof(uint64_t),
 
-    /* A round carries every block to every member. Within a host, that soon costs more than moves.
+    /*
+     * A round of blocks carries every block to every member. Within a host, moves are cheaper once
+     * the blocks add up to more than this.
      */
     MOST_LOCAL_ROUND_OF_BLOCKS = 2048,
 };
 
-/* Two members need only broadcast a block to each other. */
+/* In an allgather or alltoall of two members, each just broadcasts one block to the other. */
 static bool swaps_blocks(const struct cau_unit *unit, enum shfi_collective_kind kind)
 {
     return unit->members == 2 && kind >= SHFI_ALLGATHER;
@@ -53,6 +55,7 @@ int cau_unit_init(struct cau_unit *unit, unsigned id, const struct placement *pl
 
 /* Checking. */
 
+/* Buffers may overlap only if they start together, or the shorter is a block of the longer. */
 static bool overlaps_badly(uintptr_t one, size_t one_bytes, uintptr_t other, size_t other_bytes)
 {
     if (one == other || one + one_bytes <= other || other + other_bytes <= one)
@@ -92,7 +95,10 @@ int cau_check(const struct cau_unit *unit, const struct shfi_collective *call)
 
 /* Starting. */
 
-/* Each member fills its own part of the scratch, and the round gives all of them the whole. */
+/*
+ * Begins a round that ORs the members' scratch buffers. Each member then fills in only its own
+ * part, and the round gives all of them the whole.
+ */
 static void begin_gathering(struct cau_unit *unit, size_t bytes)
 {
     struct cau_tree *tree = &unit->tree;
@@ -150,6 +156,7 @@ void cau_begin_round_of_blocks(struct cau_unit *unit)
     }
 }
 
+/* Copies this member's share of a round of blocks from the scratch to the output. */
 static void take_blocks(const struct cau_unit *unit)
 {
     const struct shfi_collective *call = unit->call;
@@ -170,8 +177,9 @@ static void take_blocks(const struct cau_unit *unit)
     }
 }
 
-/* Going on. */
+/* Advancing. */
 
+/* Chooses non-temporal stores for the stage if any local neighbour is on a distant core. */
 static void measure_distances(struct cau_unit *unit)
 {
     unit->vector.streams = false;
@@ -185,8 +193,8 @@ static void measure_distances(struct cau_unit *unit)
     }
 }
 
-/* False if there is no round to take yet. */
-static bool move(struct cau_unit *unit)
+/* Works on the current move, and begins the round that follows it. False if the move must wait. */
+static bool advance_move(struct cau_unit *unit)
 {
     const enum vector_state state = vector_advance(&unit->vector);
 
@@ -199,8 +207,8 @@ static bool move(struct cau_unit *unit)
     return state != VECTOR_WAITS;
 }
 
-/* True if the collective is over. */
-static __rte_noinline bool follow_round(struct cau_unit *unit)
+/* Starts whatever follows a successful round. True if nothing does: the collective is over. */
+static __rte_noinline bool continue_after_round(struct cau_unit *unit)
 {
     if (unit->phase == CAU_ROUND_OF_BLOCKS) {
         take_blocks(unit);
@@ -219,10 +227,10 @@ static __rte_noinline bool follow_round(struct cau_unit *unit)
 bool cau_advance(struct cau_unit *unit, unsigned pauses)
 {
     for (unsigned rounds = 0; rounds < 2; rounds++) {
-        if ((unlikely(unit->phase == CAU_MOVING) && !move(unit)) ||
+        if ((unlikely(unit->phase == CAU_MOVING) && !advance_move(unit)) ||
             !round_advance(&unit->tree, pauses))
             break;
-        if (likely(unit->phase == CAU_ONLY_ROUND) || cau_status(unit) || follow_round(unit))
+        if (likely(unit->phase == CAU_ONLY_ROUND) || cau_status(unit) || continue_after_round(unit))
             return true;
     }
     return false;
@@ -230,17 +238,20 @@ bool cau_advance(struct cau_unit *unit, unsigned pauses)
 
 /* Edges that end. */
 
-int cau_find_spent_edge(const struct cau_unit *unit, struct cau_ending *why)
+int cau_find_edge_at_eof(const struct cau_unit *unit, struct cau_end_reason *why)
 {
     for (unsigned edge = 0; edge < unit->tree.plan.edge_count; edge++) {
-        if (!(unit->tree.round.heard >> edge & 1) && edge_is_spent(&unit->tree.edges[edge], why))
+        if (!(unit->tree.round.received_edges >> edge & 1) &&
+            edge_is_at_eof(&unit->tree.edges[edge], why))
             return edge;
     }
     return -1;
 }
 
-/* Only the edge that leads up can have been sent to before it was heard from. */
-void cau_renew_edge(struct cau_unit *unit, unsigned edge, struct cau_neighbour *neighbour)
+/*
+ * Only on the edge that leads up do we send before we receive. If we have, that step is repeated.
+ */
+void cau_restart_edge(struct cau_unit *unit, unsigned edge, struct cau_neighbour *neighbour)
 {
     struct cau_tree *tree = &unit->tree;
 

@@ -6,7 +6,7 @@ enum {
     HALF_BYTES = 1 << 20,
     LEAST_CHUNK_BYTES = 8 << 10, /* for each member, since a round costs more the more there are */
     LEAST_CELL_BYTES = 2048,
-    LEAST_STREAMED_BYTES = 8 << 20, /* an output so long would only empty the caches */
+    LEAST_STREAMED_BYTES = 8 << 20, /* an output this long would only evict the caches' contents */
     SLICE_BYTES = 4096,             /* of a cell, combined at a time */
 };
 
@@ -55,11 +55,11 @@ static size_t stage_offset(const struct cau_vector *vector, unsigned half, uint3
 
 /* What a move does. */
 
-/* The team that keeps the cells after a move. */
+/* The team whose members own the cells after a move. */
 static const struct team *team_after(const struct cau_vector *vector, unsigned move)
 {
     // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): no move comes after the last
-    return &vector->teams.at[move + vector->meets <= vector->climb && vector->climb
+    return &vector->teams.at[move + vector->skips_top <= vector->up_moves && vector->up_moves
                                  ? move
                                  : vector->last_move - move];
 }
@@ -72,7 +72,7 @@ static bool has_root(const struct cau_vector *vector, const struct team *team)
 /* A broadcast goes up, and a reduce comes down, only through the root's teams. */
 static bool takes_part(const struct cau_vector *vector, unsigned move)
 {
-    const bool holds_result = move >= vector->climb;
+    const bool holds_result = move >= vector->up_moves;
     const bool is_roots = has_root(vector, team_after(vector, move));
 
     if (vector->call->kind == SHFI_BCAST)
@@ -81,24 +81,26 @@ static bool takes_part(const struct cau_vector *vector, unsigned move)
 }
 
 /* The members that a move takes a cell from, in the order in which to combine them. */
-struct sources {
+struct cell_sources {
     uint32_t count;
-    uint32_t cell; /* which of theirs */
+    uint32_t cell; /* which cell of their stages to read */
     uint32_t positions[TEAM_RADIX];
 };
 
-static void find_sources(const struct cau_vector *vector, uint32_t cell, struct sources *sources)
+static void find_sources(const struct cau_vector *vector, uint32_t cell,
+                         struct cell_sources *sources)
 {
     const uint32_t cells = vector->placement->count;
 
     sources->count = 0;
     sources->cell = vector->call->kind == SHFI_ALLTOALL ? vector->me : cell;
-    if (vector->move > vector->climb) {
+    if (vector->move > vector->up_moves) {
         const struct team *team = vector->call->kind == SHFI_ALLTOALL
                                       ? &vector->teams.at[vector->teams.top]
                                       : team_after(vector, vector->move - 1);
 
-        sources->positions[sources->count++] = team_keeper(team->first, team->count, cells, cell);
+        sources->positions[sources->count++] =
+            team_cell_owner(team->first, team->count, cells, cell);
         return;
     }
     const struct team *team = &vector->teams.at[vector->move];
@@ -107,11 +109,14 @@ static void find_sources(const struct cau_vector *vector, uint32_t cell, struct 
         const uint32_t first = team->part_starts[part], count = team->part_starts[part + 1] - first;
 
         if (vector->call->kind != SHFI_BCAST || run_has(first, count, vector->root))
-            sources->positions[sources->count++] = team_keeper(first, count, cells, cell);
+            sources->positions[sources->count++] = team_cell_owner(first, count, cells, cell);
     }
 }
 
-/* An allgather's input may be a block of the output that has been written already. */
+/*
+ * Our own contribution to a cell. Move 1 takes it straight from the input, except in an allgather,
+ * whose input may be a block of the output that has already been written.
+ */
 static const uint8_t *own_source(const struct cau_vector *vector, uint32_t cell)
 {
     return vector->move == 1 && vector->call->kind != SHFI_ALLGATHER
@@ -119,7 +124,7 @@ static const uint8_t *own_source(const struct cau_vector *vector, uint32_t cell)
                : vector->stage + stage_offset(vector, !vector->half, cell);
 }
 
-static uint8_t *destination(const struct cau_vector *vector, uint32_t cell)
+static uint8_t *cell_destination(const struct cau_vector *vector, uint32_t cell)
 {
     return vector->move == vector->last_move
                ? output_cell(vector, cell)
@@ -172,8 +177,9 @@ static size_t choose_chunk(const struct cau_vector *vector)
 }
 
 /*
- * Where the top team has two parts, each can combine both for itself. That moves no more bytes than
- * to go up and come down, and saves a round. So does a broadcast within a host.
+ * If the top team has two parts, each part can combine both contributions for itself (`skips_top`).
+ * That moves no more bytes than going up to the top and coming down, and saves a round. The same
+ * holds for a broadcast within one host.
  */
 void vector_begin(struct cau_vector *vector, const struct shfi_collective *call, size_t bytes)
 {
@@ -183,13 +189,13 @@ void vector_begin(struct cau_vector *vector, const struct shfi_collective *call,
     vector->bytes = bytes;
     vector->root = kind_has_root(call->kind) ? vector->placement->positions[call->root] : 0;
     vector->chunk_bytes = choose_chunk(vector);
-    vector->meets = !kind_has_blocks(call->kind) &&
-                    (vector->teams.at[top].parts == 2 ||
-                     (call->kind == SHFI_BCAST && vector->placement->host_count == 1));
-    vector->climb = call->kind == SHFI_ALLGATHER || call->kind == SHFI_ALLTOALL ? 0 : top;
+    vector->skips_top = !kind_has_blocks(call->kind) &&
+                        (vector->teams.at[top].parts == 2 ||
+                         (call->kind == SHFI_BCAST && vector->placement->host_count == 1));
+    vector->up_moves = call->kind == SHFI_ALLGATHER || call->kind == SHFI_ALLTOALL ? 0 : top;
     vector->last_move = call->kind == SHFI_ALLTOALL   ? 1
                         : kind_has_blocks(call->kind) ? top
-                                                      : 2 * top - vector->meets;
+                                                      : 2 * top - vector->skips_top;
     vector->done = 0;
     vector->half = 0; /* members whose last calls differed may not agree on it */
     begin_chunk(vector);
@@ -197,17 +203,17 @@ void vector_begin(struct cau_vector *vector, const struct shfi_collective *call,
 
 /* Doing it. */
 
-/* True if the next move would be the only one to read the cell, and can take it from the input. */
+/* True if only this member will read the cell, so it need not be copied to the stage. */
 static bool is_only_ours(const struct cau_vector *vector, uint32_t cell)
 {
     const struct team *team = &vector->teams.at[1];
 
     if (vector->call->kind == SHFI_ALLTOALL)
         return cell == vector->me;
-    if (vector->meets && vector->climb == 1)
+    if (vector->skips_top && vector->up_moves == 1)
         return vector->call->kind == SHFI_REDUCE && vector->me == vector->root;
-    return vector->climb &&
-           team_keeper(team->first, team->count, vector->placement->count, cell) == vector->me;
+    return vector->up_moves &&
+           team_cell_owner(team->first, team->count, vector->placement->count, cell) == vector->me;
 }
 
 static bool goes_past_caches(const struct cau_vector *vector)
@@ -216,7 +222,8 @@ static bool goes_past_caches(const struct cau_vector *vector)
                                              : vector->streams;
 }
 
-static void copy(const struct cau_vector *vector, uint8_t *to, const uint8_t *from, size_t length)
+static void copy_cell(const struct cau_vector *vector, uint8_t *to, const uint8_t *from,
+                      size_t length)
 {
     if (goes_past_caches(vector))
         copy_past_caches(to, from, length);
@@ -228,21 +235,24 @@ static void stage_input(struct cau_vector *vector)
 {
     for (uint32_t cell = vector->cell; cell < vector->end; cell++) {
         if (!is_only_ours(vector, cell))
-            copy(vector, destination(vector, cell), input_cell(vector, cell),
-                 cell_length(vector, cell));
+            copy_cell(vector, cell_destination(vector, cell), input_cell(vector, cell),
+                      cell_length(vector, cell));
     }
 }
 
-/* The output may be any of the sources, so it is written only by the last of the combinations. */
-static void fold(const struct cau_vector *vector, uint8_t *to, const uint8_t *const *from,
-                 uint32_t count, size_t length)
+/*
+ * Combines `count` sources into `to`, or copies a single one. `to` may be any of the sources, so
+ * only the last combination writes it.
+ */
+static void combine_sources(const struct cau_vector *vector, uint8_t *to,
+                            const uint8_t *const *from, uint32_t count, size_t length)
 {
     alignas(CACHE_LINE_BYTES) uint8_t partial[SLICE_BYTES];
     const bool streams = goes_past_caches(vector);
     const size_t slice = count > 2 || streams ? sizeof partial : length;
 
     if (count == 1 && to != from[0])
-        copy(vector, to, from[0], length);
+        copy_cell(vector, to, from[0], length);
     for (size_t at = 0; count > 1 && at < length; at += slice) {
         const size_t bytes = RTE_MIN(slice, length - at);
 
@@ -255,60 +265,62 @@ static void fold(const struct cau_vector *vector, uint8_t *to, const uint8_t *co
     }
 }
 
-/* False unless every source is mapped. */
-static bool move_at_once(const struct cau_vector *vector, const struct sources *sources)
+/* Produces the next cell straight from its sources. False unless all of them are mapped. */
+static bool move_in_place(const struct cau_vector *vector, const struct cell_sources *sources)
 {
     const size_t length = cell_length(vector, vector->cell);
     const uint8_t *from[TEAM_RADIX];
 
     for (uint32_t i = 0; i < sources->count; i++) {
-        from[i] =
-            sources->positions[i] == vector->me
-                ? own_source(vector, sources->cell)
-                : vector->reader->reach(vector->owner, sources->positions[i],
-                                        stage_offset(vector, !vector->half, sources->cell), length);
+        from[i] = sources->positions[i] == vector->me
+                      ? own_source(vector, sources->cell)
+                      : vector->reader->direct_address(
+                            vector->owner, sources->positions[i],
+                            stage_offset(vector, !vector->half, sources->cell), length);
         if (!from[i])
             return false;
     }
-    fold(vector, destination(vector, vector->cell), from, sources->count, length);
+    combine_sources(vector, cell_destination(vector, vector->cell), from, sources->count, length);
     return true;
 }
 
-/* Where a read of the batch goes. What needs no combining goes straight to its place. */
-static uint8_t *landing_place(const struct cau_vector *vector, const struct sources *sources,
-                              uint32_t cell, uint32_t source)
+/* Where a read of the batch goes. A cell that needs no combining goes straight to its place. */
+static uint8_t *read_destination(const struct cau_vector *vector,
+                                 const struct cell_sources *sources, uint32_t cell, uint32_t source)
 {
     return sources->count == 1
-               ? destination(vector, cell)
-               : vector->landing +
+               ? cell_destination(vector, cell)
+               : vector->read_buffer +
                      ((cell - vector->cell) * sources->count + source) * vector->stride;
 }
 
-static void begin_batch(struct cau_vector *vector, const struct sources *sources)
+/* A batch is as many of the remaining cells as the read buffer has room for. */
+static void begin_batch(struct cau_vector *vector, const struct cell_sources *sources)
 {
     const size_t room = sources->count == 1
                             ? UINT32_MAX
                             : vector_stage_bytes(vector) / sources->count / vector->stride;
 
     vector->batch_end = RTE_MIN(vector->cell + room, (size_t)vector->end);
-    vector->asked_cell = vector->cell;
-    vector->asked_source = 0;
+    vector->read_cell = vector->cell;
+    vector->read_source = 0;
 }
 
-static bool ask_for_batch(struct cau_vector *vector)
+/* Starts the batch's reads. False if some must be started later. */
+static bool start_batch_reads(struct cau_vector *vector)
 {
-    struct sources sources;
+    struct cell_sources sources;
 
-    for (; vector->asked_cell < vector->batch_end; vector->asked_cell++, vector->asked_source = 0) {
-        find_sources(vector, vector->asked_cell, &sources);
-        for (; vector->asked_source < sources.count; vector->asked_source++, vector->work++) {
-            const uint32_t position = sources.positions[vector->asked_source];
+    for (; vector->read_cell < vector->batch_end; vector->read_cell++, vector->read_source = 0) {
+        find_sources(vector, vector->read_cell, &sources);
+        for (; vector->read_source < sources.count; vector->read_source++, vector->work++) {
+            const uint32_t position = sources.positions[vector->read_source];
 
             if (position != vector->me &&
                 !vector->reader->read(
                     vector->owner, position, stage_offset(vector, !vector->half, sources.cell),
-                    cell_length(vector, vector->asked_cell),
-                    landing_place(vector, &sources, vector->asked_cell, vector->asked_source)))
+                    cell_length(vector, vector->read_cell),
+                    read_destination(vector, &sources, vector->read_cell, vector->read_source)))
                 return false;
         }
     }
@@ -317,32 +329,36 @@ static bool ask_for_batch(struct cau_vector *vector)
 
 static void finish_batch(struct cau_vector *vector)
 {
-    struct sources sources;
+    struct cell_sources sources;
     const uint8_t *from[TEAM_RADIX];
 
     for (uint32_t cell = vector->cell; cell < vector->batch_end; cell++) {
         find_sources(vector, cell, &sources);
         for (uint32_t i = 0; i < sources.count; i++)
-            from[i] = sources.positions[i] == vector->me ? own_source(vector, sources.cell)
-                                                         : landing_place(vector, &sources, cell, i);
-        fold(vector, destination(vector, cell), from, sources.count, cell_length(vector, cell));
+            from[i] = sources.positions[i] == vector->me
+                          ? own_source(vector, sources.cell)
+                          : read_destination(vector, &sources, cell, i);
+        combine_sources(vector, cell_destination(vector, cell), from, sources.count,
+                        cell_length(vector, cell));
     }
     vector->cell = vector->batch_end;
 }
 
+/* Produces this member's cells for the move: in place where it can, and otherwise in batches. */
 static enum cau_reads take_cells(struct cau_vector *vector)
 {
-    for (struct sources sources; vector->cell < vector->end; vector->work++) {
+    for (struct cell_sources sources; vector->cell < vector->end; vector->work++) {
         if (vector->batch_end == vector->cell) {
             find_sources(vector, vector->cell, &sources);
-            if (move_at_once(vector, &sources)) {
+            if (move_in_place(vector, &sources)) {
                 vector->batch_end = ++vector->cell;
                 continue;
             }
             begin_batch(vector, &sources);
         }
-        const enum cau_reads outcome =
-            ask_for_batch(vector) ? vector->reader->outcome(vector->owner) : CAU_READS_UNDER_WAY;
+        const enum cau_reads outcome = start_batch_reads(vector)
+                                           ? vector->reader->outcome(vector->owner)
+                                           : CAU_READS_UNDER_WAY;
 
         if (outcome == CAU_READS_DONE)
             finish_batch(vector);

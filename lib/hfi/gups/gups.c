@@ -67,7 +67,7 @@ static inline uint64_t *word_at(uintptr_t address)
     return (uint64_t *)address; // NOLINT(performance-no-int-to-ptr)
 }
 
-static inline void apply(const struct pending_update *update)
+static inline void apply_update(const struct pending_update *update)
 {
     uintptr_t word = update->word;
 
@@ -91,13 +91,13 @@ void gups_pump(struct gups_target *target)
     for (; next < end && next - target->oldest < GUPS_DEPTH; next++)
         prefetch_for_write(word_at(next->word));
     if (next < end) {
-        /* Each word is asked for twice, because a busy processor drops prefetches. */
+        /* Each word is prefetched twice, because a busy processor drops prefetches. */
 
 #pragma GCC unroll 2
         for (; next < end; next++) {
             prefetch_for_write(word_at(next->word));
             prefetch_for_write(word_at(next[-GUPS_DEPTH / 2].word));
-            apply(next - GUPS_DEPTH);
+            apply_update(next - GUPS_DEPTH);
         }
         target->counters->updates += end - GUPS_DEPTH - target->oldest;
         target->oldest = end - GUPS_DEPTH;
@@ -113,13 +113,14 @@ void gups_drain(struct gups_target *target)
 {
     gups_pump(target);
     for (const struct pending_update *update = target->oldest; update < target->end; update++)
-        apply(update);
+        apply_update(update);
     target->counters->updates += target->end - target->oldest;
     target->oldest = target->fetched = target->end = target->pipeline;
 }
 
 /* Makes the element's region the recent one, or counts why it cannot be applied. */
-static __rte_noinline bool admit(struct gups_target *target, uint64_t first_word, uint64_t address)
+static __rte_noinline bool admit_element(struct gups_target *target, uint64_t first_word,
+                                         uint64_t address)
 {
     const struct region *region = NULL;
     enum region_status status = REGION_STALE;
@@ -144,14 +145,14 @@ static inline uint64_t address_in(const uint8_t *element)
     return be64toh(fifo_load(element + GUPS_BODY_OFFSET));
 }
 
-static inline struct pending_update translate(struct recent_region region, uint64_t address,
-                                              const uint8_t *element)
+static inline struct pending_update translate_element(struct recent_region region, uint64_t address,
+                                                      const uint8_t *element)
 {
     return (struct pending_update){region.base + (address - region.key),
                                    be64toh(fifo_load(element + GUPS_BODY_OFFSET + 8))};
 }
 
-/* Any line, with every check in its turn. Returns how many elements it refused. */
+/* The slow path: takes any line, checking each element fully. Returns how many it refused. */
 static __rte_noinline unsigned take_line(struct gups_target *target, const uint8_t *line,
                                          unsigned elements)
 {
@@ -160,15 +161,18 @@ static __rte_noinline unsigned take_line(struct gups_target *target, const uint8
     for (const uint8_t *element = line; elements--; element += WIRE_END_gups) {
         uint64_t address = address_in(element);
 
-        if (admit(target, fifo_load(element), address))
-            *target->end++ = translate(target->recent, address, element);
+        if (admit_element(target, fifo_load(element), address))
+            *target->end++ = translate_element(target->recent, address, element);
         else
             refused++;
     }
     return refused;
 }
 
-/* A line of four like elements for the recent region, which the caller has seen to be of our job.
+/*
+ * The fast path, for a usual line: four elements with equal headers, all in the recent region, and
+ * either all swaps or all ADD, AND, OR or XOR. False for any other line. The caller has checked the
+ * job id and type in `first_word`.
  */
 static inline bool take_usual_line(struct pending_update *into, struct recent_region region,
                                    const uint8_t *line, uint64_t first_word)
@@ -184,7 +188,7 @@ static inline bool take_usual_line(struct pending_update *into, struct recent_re
         if (unlikely(address - region.key >= region.bytes ||
                      (i && fifo_load(element) != first_word)))
             return false;
-        into[i] = translate(region, address, element);
+        into[i] = translate_element(region, address, element);
         any_bits |= address;
         all_bits &= address;
     }

@@ -1,10 +1,10 @@
-/* Arrays: a region on every rank, and memory of a rank's own. */
+/* Making and freeing a job's arrays, which all ranks do together; and shfi_alloc(). */
 
 #include "core/base/error.h"
 #include "hfi/job/job.h"
 
-/* Every rank fails if any did, so that none goes on alone. */
-static int agree(shfi_job *job, size_t count, size_t element_size, int own_error)
+/* Checks that all ranks gave the same sizes. Every rank fails if any did, so none goes on alone. */
+static int agree_on_array(shfi_job *job, size_t count, size_t element_size, int own_error)
 {
     uint64_t greatest[] = {count, ~count, element_size, ~element_size, -own_error};
     int error = shfi_allreduce(job, greatest, RTE_DIM(greatest), SHFI_UINT64, SHFI_MAX);
@@ -27,7 +27,7 @@ static int make_array(shfi_job *job, size_t count, size_t element_size, shfi_arr
                     ? array_open(job->window, rank, ranks, count, element_size, &array, &keys[rank])
                     : fail_no_memory();
 
-    error = agree(job, count, element_size, error);
+    error = agree_on_array(job, count, element_size, error);
     if (!error)
         error = shfi_allreduce(job, keys, ranks, SHFI_UINT64, SHFI_BIT_OR);
     if (!error) {
@@ -40,7 +40,9 @@ static int make_array(shfi_job *job, size_t count, size_t element_size, shfi_arr
     return error;
 }
 
-/* Messages are kept meanwhile: a faster rank's may be about an array that we have not returned yet.
+/*
+ * The handler is removed meanwhile, so messages are deferred. A faster rank's message may refer to
+ * the new array, which our program has not been given yet.
  */
 int shfi_array_new(shfi_job *job, size_t count, size_t element_size, shfi_array **result)
 {

@@ -6,13 +6,15 @@
 #include <unistd.h>
 
 #include "core/base/error.h"
-
 #include "core/base/process.h"
 #include "net/port/udp_socket.h"
 #include "net/socket/addresses.h"
 #include "shfi/window.h"
 
-/* Every hub is running by then, so only a firewall or a wrong address can use this up. */
+/*
+ * For check_next_host(). Every hub is running by then, so only a firewall or a wrong address can
+ * make this expire.
+ */
 #define FIRST_CONTACT_TIMEOUT (10 * SECOND)
 
 /* What each rank tells the others. Only rank 0's job id and key are used. */
@@ -21,9 +23,9 @@ struct address_record {
     uint8_t key[LINK_KEY_BYTES];
     uint64_t timeout; /* its SHFI_TIMEOUT, or 0 */
     uint32_t job;
-    uint32_t error;
+    uint32_t error; /* an errno if this rank cannot use the network, or 0 */
     uint32_t udp_port;
-    struct host_addresses offer;
+    struct host_addresses offer; /* where its hub can be reached */
 };
 
 static void write_host(struct address_record *record)
@@ -52,7 +54,7 @@ static int by_host(const void *one, const void *other)
     return on_one_host(a, b) ? (a > b) - (a < b) : memcmp(a->host, b->host, sizeof a->host);
 }
 
-/* Hosts get their ISRs in the order of their names, and each rank is a hub. */
+/* Adds a hub to the config for each rank. Hosts get their ISRs in the order of their names. */
 static int add_hubs(struct config *config, const struct launcher *launcher,
                     const struct address_record *records, const struct address_record **sorted)
 {
@@ -67,31 +69,34 @@ static int add_hubs(struct config *config, const struct launcher *launcher,
             return fail(E2BIG, "a job can have at most %d hosts of %d ranks each", ISR_BROADCAST,
                         WINDOWS_PER_ISR);
         for (int i = first; i < end; i++) {
-            struct hub_config *station = config_add_hub(config);
+            struct hub_config *hub_entry = config_add_hub(config);
 
-            if (!station || !ended_ranks)
+            if (!hub_entry || !ended_ranks)
                 return fail_no_memory();
-            *station = (struct hub_config){hub_id(isr, i - first),
-                                           end - first,
-                                           ROUTE_DIRECT,
-                                           HUB_NONE,
-                                           sorted[i]->udp_port,
-                                           1,
-                                           {host_addresses_choose(&ours->offer, &sorted[i]->offer)},
-                                           "",
-                                           &ended_ranks[sorted[i] - records]};
-            snprintf(station->name, sizeof station->name, "%.*s", HOST_NAME_BYTES - 1,
+            *hub_entry =
+                (struct hub_config){hub_id(isr, i - first),
+                                    end - first,
+                                    ROUTE_DIRECT,
+                                    HUB_NONE,
+                                    sorted[i]->udp_port,
+                                    1,
+                                    {host_addresses_choose(&ours->offer, &sorted[i]->offer)},
+                                    "",
+                                    &ended_ranks[sorted[i] - records]};
+            snprintf(hub_entry->name, sizeof hub_entry->name, "%.*s", HOST_NAME_BYTES - 1,
                      sorted[i]->host);
             config->ports.mtu =
                 RTE_MIN(config->ports.mtu, RTE_MAX(sorted[i]->offer.mtu, (uint32_t)SMALLEST_MTU));
-            config->id = sorted[i] == ours ? station->id : config->id;
+            config->id = sorted[i] == ours ? hub_entry->id : config->id;
         }
     }
     return 0;
 }
 
-/* mpirun gives its environment only to the ranks on its own host, so one rank's setting is
- * everyone's. */
+/*
+ * The first SHFI_TIMEOUT that any rank has. One rank's setting counts for all, because mpirun gives
+ * its environment only to the ranks on its own host.
+ */
 static uint64_t agreed_timeout(const struct address_record *records, int ranks, uint64_t otherwise)
 {
     for (const struct address_record *record = records; record < records + ranks; record++) {
@@ -145,10 +150,10 @@ static int share_outcome(const struct launcher *launcher, int error, int *everyo
 }
 
 /*
- * Later silence is waited out for a long time, so a network that never carries our frames is found
- * now: the first rank of each host calls the first of the next.
+ * Once the job runs, a silent host is given a long timeout. So a network that never carries our
+ * frames is detected now: the first rank of each host contacts the first rank of the next.
  */
-static int reach_next_host(struct hub *hub, uint64_t timeout)
+static int check_next_host(struct hub *hub, uint64_t timeout)
 {
     const struct config *config = hub_get_config(hub);
     const struct hub_config *next = config_find_hub(config, hub_id(config_isr(config) + 1, 0));
@@ -169,31 +174,34 @@ static int reach_next_host(struct hub *hub, uint64_t timeout)
                       "with SHFI_INTERFACE");
 }
 
-/* A rank's trouble with the network matters only if there turns out to be another host. */
-static int settle(struct launcher *launcher, const struct address_record *records, int socket,
-                  struct fabric_context *fabric, int *outcomes)
+/*
+ * Collective. Builds and checks a fabric, if the records show that one is needed. A rank that
+ * cannot use the network is an error only in that case.
+ */
+static int set_up_network(struct launcher *launcher, const struct address_record *records,
+                          int socket, struct fabric_context *fabric, int *outcomes)
 {
-    const struct address_record *troubled = NULL;
+    const struct address_record *failed = NULL;
     bool spread = false;
 
     launcher->job = records[0].job;
     for (const struct address_record *record = records; record < records + launcher->ranks;
          record++) {
         spread |= !on_one_host(record, records);
-        troubled = record->error ? record : troubled;
+        failed = record->error ? record : failed;
     }
     if (!spread || fabric_config_path((struct fabric_names){0}))
         return 0;
     if (records[launcher->rank].error)
         return -(int)records[launcher->rank].error;
-    if (troubled)
+    if (failed)
         return fail(ENETDOWN, "rank %td cannot use the network; its own error says why",
-                    troubled - records);
+                    failed - records);
     const uint64_t timeout = agreed_timeout(records, launcher->ranks, FIRST_CONTACT_TIMEOUT);
     const int error =
         share_outcome(launcher, make_fabric(launcher, records, socket, fabric), outcomes);
 
-    return error ? error : share_outcome(launcher, reach_next_host(fabric->hub, timeout), outcomes);
+    return error ? error : share_outcome(launcher, check_next_host(fabric->hub, timeout), outcomes);
 }
 
 int bootstrap(struct launcher *launcher, struct fabric_context *fabric)
@@ -219,7 +227,7 @@ int bootstrap(struct launcher *launcher, struct fabric_context *fabric)
     int error = pmix_exchange(launcher, &own, sizeof own, records);
 
     if (!error)
-        error = settle(launcher, records, socket, fabric, outcomes);
+        error = set_up_network(launcher, records, socket, fabric, outcomes);
     close_private(&socket);
     free(outcomes);
     free(records);

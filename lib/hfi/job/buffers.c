@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 /* A buffer that is too long to keep is fresh for every message, and hugepages make that cheaper. */
-static struct buffer *allocate(size_t bytes)
+static struct message_buffer *allocate_buffer(size_t bytes)
 {
-    struct buffer *buffer = bytes < SIZE_MAX / 2 ? malloc(sizeof *buffer + bytes) : NULL;
+    struct message_buffer *buffer = bytes < SIZE_MAX / 2 ? malloc(sizeof *buffer + bytes) : NULL;
 
     if (!buffer)
         return NULL;
@@ -18,9 +18,9 @@ static struct buffer *allocate(size_t bytes)
     return buffer;
 }
 
-static struct buffer *remove_spare(struct buffer_pool *pool, unsigned index)
+static struct message_buffer *remove_spare(struct buffer_pool *pool, unsigned index)
 {
-    struct buffer *buffer = pool->spare[index];
+    struct message_buffer *buffer = pool->spare[index];
 
     pool->bytes -= buffer->room;
     pool->count--;
@@ -28,20 +28,22 @@ static struct buffer *remove_spare(struct buffer_pool *pool, unsigned index)
     return buffer;
 }
 
-/* A buffer of more than twice the length is passed over, or short messages would keep it for ever.
+/*
+ * A buffer of more than twice the length is passed over, or short messages would keep it from ever
+ * being trimmed.
  */
-struct buffer *buffer_take(struct buffer_pool *pool, size_t bytes)
+struct message_buffer *buffer_take(struct buffer_pool *pool, size_t bytes)
 {
     for (unsigned index = pool->count; index-- > 0;) {
         if (pool->spare[index]->room >= bytes && pool->spare[index]->room / 2 <= bytes)
             return remove_spare(pool, index);
     }
-    return allocate(bytes);
+    return allocate_buffer(bytes);
 }
 
-void buffer_give_back(struct buffer_pool *pool, struct buffer **buffer)
+void buffer_give_back(struct buffer_pool *pool, struct message_buffer **buffer)
 {
-    struct buffer *spare = *buffer;
+    struct message_buffer *spare = *buffer;
 
     *buffer = NULL;
     if (!spare || spare->room > BUFFER_POOL_BYTES) {

@@ -41,7 +41,7 @@ static bool is_claimed_by_this_user(int socket, const struct sockaddr_un *addres
     struct ucred holder;
 
     if (connect(socket, (const struct sockaddr *)address, sizeof *address))
-        return errno == EAGAIN; /* thousands have asked before, and nobody accepts them */
+        return errno == EAGAIN; /* the holder never accepts, and its backlog is full */
     return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &holder, &(socklen_t){sizeof holder}) == 0 &&
            holder.uid == geteuid();
 }

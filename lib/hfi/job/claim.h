@@ -11,5 +11,5 @@ enum rank_kind {
     RANK_KINDS,
 };
 
-/* False if another process has the rank. */
+/* Claims the rank for this process. False if another process has it. */
 bool rank_claim(enum rank_kind kind);

@@ -23,15 +23,16 @@ int shfi_allreduce(shfi_job *job, void *data, size_t count, shfi_type type, shfi
     return shfi_group_allreduce(job->everyone, data, data, count, type, function);
 }
 
-static int ascending(const void *one, const void *other)
+static int by_address(const void *one, const void *other)
 {
     return (*(const shfi_address *)one > *(const shfi_address *)other) -
            (*(const shfi_address *)one < *(const shfi_address *)other);
 }
 
 /*
- * The members agree on an id in a group that lasts only for that. It is sorted, so that they meet
- * even if their orders differ. `members` has room for that second list.
+ * The members agree on a free id, through a temporary group with a reserved id. That group's list
+ * is sorted, so it forms even if the members gave different orders, which they can then detect.
+ * `members` has room for the sorted copy after its first `count` entries.
  */
 static int open_group(shfi_job *job, shfi_address *members, int count, shfi_group **group)
 {
@@ -39,18 +40,18 @@ static int open_group(shfi_job *job, shfi_address *members, int count, shfi_grou
     struct {
         uint64_t in_use, ones, zeros;
     } any = {0, order, ~order};
-    shfi_group *meeting;
+    shfi_group *temporary;
 
     qsort(memcpy(members + count, members, count * sizeof *members), count, sizeof *members,
-          ascending);
-    int error = shfi_group_open(job->window, JOB_MEETING_ID, members + count, count, &meeting);
+          by_address);
+    int error = shfi_group_open(job->window, JOB_TEMPORARY_ID, members + count, count, &temporary);
 
     if (error)
         return error;
     any.in_use = window_group_ids(job->window);
-    error = shfi_group_allreduce(meeting, &any, &any, sizeof any / sizeof order, SHFI_UINT64,
+    error = shfi_group_allreduce(temporary, &any, &any, sizeof any / sizeof order, SHFI_UINT64,
                                  SHFI_BIT_OR);
-    shfi_group_close(meeting);
+    shfi_group_close(temporary);
     if (error)
         return error;
     if (any.ones & any.zeros)

@@ -48,7 +48,7 @@ int job_may_wait(const shfi_job *job, const char *call)
     return likely(!job->hooks.in_handler) ? 0 : fail(EDEADLK, "a handler cannot call %s()", call);
 }
 
-static int flush(shfi_job *job, bool is_collective)
+static int flush_job(shfi_job *job, bool is_collective)
 {
     window_flush_start(job->window, is_collective);
     job_step(job);
@@ -62,20 +62,21 @@ static int flush(shfi_job *job, bool is_collective)
 
 int shfi_flush(shfi_job *job)
 {
-    return flush(job, false);
+    return flush_job(job, false);
 }
 
 /*
- * Adds up the ranks' counts in waves. When as many messages had been received by one wave as have
- * been sent by the next, no handler ran between the two, so the flush between them was the last.
+ * Detects termination by counting. In each wave, every rank flushes and the ranks add up their
+ * counts of messages. When as many had been received by one wave as have been sent by the next, no
+ * handler ran between the two, so the flush between them covered everything.
  */
 int shfi_sync(shfi_job *job)
 {
     enum {
         SENT,
         RECEIVED,
-        FAILED,
-        CUT_OFF,
+        FAILED,  /* ranks whose flush failed */
+        CUT_OFF, /* those of them whose counts can no longer be expected to balance */
         COUNTS
     };
     uint64_t received_before = 0;
@@ -83,9 +84,9 @@ int shfi_sync(shfi_job *job)
 
     if (error)
         return error;
-    job_step(job); /* for the messages that were kept */
+    job_step(job); /* handles the deferred messages */
     for (;;) {
-        const int own_error = flush(job, true);
+        const int own_error = flush_job(job, true);
         /* A message that found no memory has still been counted, so the waves can go on. */
         uint64_t counts[COUNTS] = {job->sent, job->received, own_error != 0,
                                    own_error && own_error != -ENOMEM};
@@ -108,7 +109,7 @@ int shfi_sync(shfi_job *job)
 
 /* Joining and leaving. */
 
-static void destroy(shfi_job *job)
+static void destroy_job(shfi_job *job)
 {
     exit_hook_remove(&job->at_exit);
     job_drop_messages(job);
@@ -136,7 +137,8 @@ static int peer_for_window(struct wait_hooks *job, int rank, shfi_peer **peer)
     return job_peer((shfi_job *)job, rank, peer);
 }
 
-static int meet(shfi_job *job)
+/* Opens the window, exchanges addresses with the other ranks, and opens the group of them all. */
+static int connect_ranks(shfi_job *job)
 {
     const struct shfi_window_options options = {
         .job = job->launcher.job, .peers = shfi_ranks(job), .borrows = true};
@@ -168,7 +170,7 @@ int shfi_join(shfi_job **result)
 
     if (!job)
         return fail_no_memory();
-    STAILQ_INIT(&job->kept);
+    STAILQ_INIT(&job->deferred);
     job->fabric.folder.descriptor = -1;
     int error = launcher_open(&job->launcher);
 
@@ -176,21 +178,22 @@ int shfi_join(shfi_job **result)
         error = bootstrap(&job->launcher, &job->fabric);
 
     if (!error)
-        error = meet(job);
+        error = connect_ranks(job);
     if (!error) {
         *result = job;
         return 0;
     }
     launcher_close(&job->launcher, true);
-    destroy(job);
+    destroy_job(job);
     return error;
 }
 
 /*
- * A hub stays until no rank needs its acknowledgements. Then all stop before any closes its ports,
- * because DPDK's memif unmaps its rings under a poll when the far end goes.
+ * Disconnects, with two exchanges through the launcher as barriers. The first keeps each hub
+ * running until no rank needs its acknowledgements. The second makes all hubs stop before any
+ * closes its ports, because DPDK's memif unmaps its rings under a poll when the far end goes.
  */
-static int part(shfi_job *job)
+static int disconnect_ranks(shfi_job *job)
 {
     struct hub *hub = window_fabric(job->window)->hub;
     int error = window_disconnect(job->window);
@@ -213,8 +216,8 @@ int shfi_leave(shfi_job *job)
         return error;
     error = shfi_sync(job);
     if (!error)
-        error = part(job);
+        error = disconnect_ranks(job);
     launcher_close(&job->launcher, error);
-    destroy(job);
+    destroy_job(job);
     return error;
 }

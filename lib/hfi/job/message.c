@@ -1,15 +1,18 @@
-/* A job's messages: sending them whole, putting pieces together, and running the handler. */
+/* A job's messages: sending them, reassembling long ones, and running the handler. */
 #include "core/base/copy.h"
 #include "core/base/error.h"
 #include "hfi/job/job.h"
 
 enum {
     EVENTS_PER_STEP = 64,
-    LAUNCHER_CHECK_MS = 500, /* for the end of a rank that we have no channel to */
+    LAUNCHER_CHECK_MS = 500, /* how often to check for the end of a rank that has no channel */
 };
 
-/* A post's cookie. A handler cannot wait for room, so what it sends may have to be copied. */
-struct sending {
+/*
+ * A post that is under way; its cookie points here. A handler cannot wait for room, so a message
+ * that it sends may have to be copied.
+ */
+struct pending_send {
     int status;
     bool is_copy;
     uint8_t copy[];
@@ -17,7 +20,7 @@ struct sending {
 
 /* Receiving. */
 
-static void handle(shfi_job *job, int rank, const void *message, size_t length)
+static void run_handler(shfi_job *job, int rank, const void *message, size_t length)
 {
     job->hooks.in_handler = true;
     job->handler(job->context, rank, message, length);
@@ -25,38 +28,42 @@ static void handle(shfi_job *job, int rank, const void *message, size_t length)
     job->handled++;
 }
 
-static bool is_due(const shfi_job *job, uint32_t epoch)
+/* A message waits if there is no handler, or if its sender has finished a sync and we have not. */
+static bool can_handle_now(const shfi_job *job, uint32_t epoch)
 {
     return job->handler && epoch != job->epoch + 1;
 }
 
-static void handle_kept(shfi_job *job)
+static void handle_deferred(shfi_job *job)
 {
-    /* Those of the next epoch come only during shfi_sync(), which began by handling the others. */
-    for (struct kept *kept; (kept = STAILQ_FIRST(&job->kept)) && is_due(job, kept->epoch);) {
-        STAILQ_REMOVE_HEAD(&job->kept, entry);
-        handle(job, kept->rank, kept->data, kept->length);
-        free(kept);
+    /* Messages of the next epoch come only during shfi_sync(), which began by handling the rest. */
+    for (struct deferred_message *deferred;
+         (deferred = STAILQ_FIRST(&job->deferred)) && can_handle_now(job, deferred->epoch);) {
+        STAILQ_REMOVE_HEAD(&job->deferred, entry);
+        run_handler(job, deferred->rank, deferred->data, deferred->length);
+        free(deferred);
     }
 }
 
-static __rte_noinline void keep(shfi_job *job, int rank, uint32_t epoch, const void *message,
-                                size_t length)
+static __rte_noinline void defer_message(shfi_job *job, int rank, uint32_t epoch,
+                                         const void *message, size_t length)
 {
-    struct kept *kept = malloc(sizeof *kept + length);
+    struct deferred_message *deferred = malloc(sizeof *deferred + length);
 
-    if (!kept) {
+    if (!deferred) {
         job->lost_message = -ENOMEM;
         return;
     }
-    *kept = (struct kept){.rank = rank, .epoch = epoch, .length = length};
-    copy_long(kept->data, message, length);
-    STAILQ_INSERT_TAIL(&job->kept, kept, entry);
+    *deferred = (struct deferred_message){.rank = rank, .epoch = epoch, .length = length};
+    copy_long(deferred->data, message, length);
+    STAILQ_INSERT_TAIL(&job->deferred, deferred, entry);
 }
 
-/* The whole message, once this piece is its last; NULL until then, or if there was no memory. */
-static __rte_noinline const void *assemble(struct buffer_pool *pool, struct rank *rank,
-                                           const struct shfi_event *piece)
+/*
+ * Adds a piece. Returns the whole message after its last piece; otherwise, or with no memory, NULL.
+ */
+static __rte_noinline const void *reassemble_message(struct buffer_pool *pool, struct rank *rank,
+                                                     const struct shfi_event *piece)
 {
     if (piece->offset == 0) {
         buffer_give_back(pool, &rank->assembly); /* of a message that its sender never finished */
@@ -70,8 +77,9 @@ static __rte_noinline const void *assemble(struct buffer_pool *pool, struct rank
 
 static inline void take_message(shfi_job *job, struct rank *rank, const struct shfi_event *event)
 {
-    const void *message =
-        likely(event->length == event->total) ? event->data : assemble(&job->buffers, rank, event);
+    const void *message = likely(event->length == event->total)
+                              ? event->data
+                              : reassemble_message(&job->buffers, rank, event);
 
     if (unlikely(!message) && event->offset + event->length < event->total)
         return;
@@ -79,16 +87,16 @@ static inline void take_message(shfi_job *job, struct rank *rank, const struct s
     job->early += event->tag == job->epoch + 1;
     if (unlikely(!message))
         job->lost_message = -ENOMEM;
-    else if (likely(is_due(job, event->tag)))
-        handle(job, rank - job->ranks, message, event->total);
+    else if (likely(can_handle_now(job, event->tag)))
+        run_handler(job, rank - job->ranks, message, event->total);
     else
-        keep(job, rank - job->ranks, event->tag, message, event->total);
+        defer_message(job, rank - job->ranks, event->tag, message, event->total);
     if (unlikely(message != event->data))
         buffer_give_back(&job->buffers, &rank->assembly);
 }
 
-/* The rank that called us, or NULL for a window that has our job id but is not one of us. */
-static __rte_noinline struct rank *recognise(shfi_job *job, shfi_peer *peer)
+/* Finds the rank of a peer that connected to us. NULL if it has our job id but is not a rank. */
+static __rte_noinline struct rank *look_up_rank(shfi_job *job, shfi_peer *peer)
 {
     shfi_address address = shfi_peer_address(peer);
 
@@ -104,7 +112,8 @@ static inline struct rank *rank_of_peer(shfi_job *job, shfi_peer *peer)
 {
     if (likely(job->last_sender->peer == peer))
         return job->last_sender;
-    struct rank *rank = *shfi_peer_context(peer) ? *shfi_peer_context(peer) : recognise(job, peer);
+    struct rank *rank =
+        *shfi_peer_context(peer) ? *shfi_peer_context(peer) : look_up_rank(job, peer);
 
     job->last_sender = rank ? rank : job->last_sender;
     return rank;
@@ -112,8 +121,8 @@ static inline struct rank *rank_of_peer(shfi_job *job, shfi_peer *peer)
 
 static void finish_sending(shfi_job *job, const struct shfi_event *event)
 {
-    struct sending *sending =
-        (struct sending *)(uintptr_t)event->cookie; // NOLINT(performance-no-int-to-ptr)
+    struct pending_send *sending =
+        (struct pending_send *)(uintptr_t)event->cookie; // NOLINT(performance-no-int-to-ptr)
 
     sending->status = event->status;
     if (!sending->is_copy)
@@ -124,7 +133,8 @@ static void finish_sending(shfi_job *job, const struct shfi_event *event)
     free(sending);
 }
 
-static __rte_always_inline bool step(shfi_job *job, bool for_messages)
+/* job_step(). With for_messages, the poll may spin a moment for a reply. */
+static __rte_always_inline bool poll_and_handle(shfi_job *job, bool for_messages)
 {
     struct shfi_event events[EVENTS_PER_STEP];
 
@@ -132,8 +142,8 @@ static __rte_always_inline bool step(shfi_job *job, bool for_messages)
         window_progress(job->window);
         return false;
     }
-    if (unlikely(!STAILQ_EMPTY(&job->kept)))
-        handle_kept(job);
+    if (unlikely(!STAILQ_EMPTY(&job->deferred)))
+        handle_deferred(job);
     int count = window_poll(job->window, events, EVENTS_PER_STEP, for_messages);
 
     for (const struct shfi_event *event = events; event < events + count; event++) {
@@ -153,14 +163,14 @@ static __rte_always_inline bool step(shfi_job *job, bool for_messages)
 
 bool job_step(shfi_job *job)
 {
-    return step(job, false);
+    return poll_and_handle(job, false);
 }
 
 void job_drop_messages(shfi_job *job)
 {
-    for (struct kept *kept; (kept = STAILQ_FIRST(&job->kept));) {
-        STAILQ_REMOVE_HEAD(&job->kept, entry);
-        free(kept);
+    for (struct deferred_message *deferred; (deferred = STAILQ_FIRST(&job->deferred));) {
+        STAILQ_REMOVE_HEAD(&job->deferred, entry);
+        free(deferred);
     }
     for (int rank = 0; job->ranks && rank < shfi_ranks(job); rank++)
         buffer_give_back(&job->buffers, &job->ranks[rank].assembly);
@@ -168,14 +178,14 @@ void job_drop_messages(shfi_job *job)
 }
 
 /*
- * What a handler sent to a full FIFO is normally seen off by the call that ran the handler. If the
- * handler calls exit(), this does it. Incoming messages are dropped meanwhile, so that two ranks
- * that both exit so cannot wait for each other.
+ * What a handler sends to a full FIFO is copied, and the call that ran the handler normally waits
+ * until the copies have gone. If the handler calls exit(), this hook waits instead. Incoming
+ * messages are dropped meanwhile, so that two ranks that both exit in this way cannot deadlock.
  */
 void job_send_copies_at_exit(void *object)
 {
     shfi_job *job = object;
-    const int timeout_ms = window_timeout(job->window) / MILLISECOND; /* without an event */
+    const int timeout_ms = window_timeout(job->window) / MILLISECOND; /* each event restarts it */
     struct waiter waiter = {0};
     struct shfi_event event;
 
@@ -206,7 +216,7 @@ int shfi_poll(shfi_job *job, int timeout_ms)
 
     if (error)
         return error;
-    for (bool eventful; eventful = step(job, timeout_ms),
+    for (bool eventful; eventful = poll_and_handle(job, timeout_ms),
                         job->handled == before && waiter_has_time(&waiter, timeout_ms);) {
         if (eventful)
             waiter =
@@ -239,12 +249,12 @@ static int try_short_send(void *argument)
 
 static int test_sending(void *sending)
 {
-    return ((const struct sending *)sending)->status;
+    return ((const struct pending_send *)sending)->status;
 }
 
 static int send_copy(shfi_job *job, shfi_peer *peer, const void *message, size_t length)
 {
-    struct sending *sending = malloc(sizeof *sending + length);
+    struct pending_send *sending = malloc(sizeof *sending + length);
 
     if (!sending)
         return fail_no_memory();
@@ -270,7 +280,7 @@ static __rte_noinline int send_slowly(shfi_job *job, shfi_peer *peer, const void
         return job_wait(job, -EAGAIN, try_short_send,
                         &(struct short_send){peer, job->epoch, message, length});
 
-    struct sending sending = {.status = -EAGAIN};
+    struct pending_send sending = {.status = -EAGAIN};
     int error = peer_post_and_poll(peer, job->epoch, message, length, (uintptr_t)&sending);
 
     return error ? error : job_wait(job, -EAGAIN, test_sending, &sending);

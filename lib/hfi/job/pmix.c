@@ -1,3 +1,4 @@
+/* The PMIx side of launcher.h, for ranks that mpirun or srun has started. */
 #include <errno.h>
 #include <pmix.h>
 
@@ -7,7 +8,7 @@
 
 static pmix_proc_t self;
 static atomic_uint users;        /* calls of pmix_open() that no pmix_close() has followed */
-static atomic_bool *ended_ranks; /* a flag for each of the job's */
+static atomic_bool *ended_ranks; /* a flag for each rank of the job */
 static uint32_t job_size;
 
 static int pmix_failure(const char *step, pmix_status_t status)
@@ -16,7 +17,7 @@ static int pmix_failure(const char *step, pmix_status_t status)
                 PMIx_Error_string(status));
 }
 
-static pmix_status_t get(pmix_rank_t rank, const char *key, pmix_value_t **value)
+static pmix_status_t get_value(pmix_rank_t rank, const char *key, pmix_value_t **value)
 {
     pmix_proc_t process = self;
 
@@ -40,7 +41,7 @@ int pmix_exchange(const struct launcher *launcher, const void *mine, size_t byte
     for (int rank = 0; !status && rank < launcher->ranks; rank++) {
         pmix_value_t *theirs;
 
-        if ((status = get(rank, key, &theirs)))
+        if ((status = get_value(rank, key, &theirs)))
             break;
         if (theirs->type == PMIX_BYTE_OBJECT && theirs->data.bo.size == bytes)
             memcpy((char *)everyones + rank * bytes, theirs->data.bo.bytes, bytes);
@@ -80,14 +81,18 @@ const atomic_bool *pmix_watch_ranks(const struct launcher *launcher)
     if (ended_ranks || !(ended_ranks = calloc(launcher->ranks, sizeof *ended_ranks)))
         return ended_ranks;
     job_size = launcher->ranks;
-    /* A launcher need not offer these events. A rank's end then shows as a closed port or silence.
+    /*
+     * A launcher need not offer these events. Without them, a rank's end shows only as a closed
+     * port or as silence.
      */
     PMIx_Register_event_handler(events, sizeof events / sizeof *events, NULL, 0, note_ended_rank,
                                 NULL, NULL);
     return ended_ranks;
 }
 
-/* A launcher ends the whole job when a rank exits without finalising, as one that is in a job must.
+/*
+ * Finalises PMIx only if the process has left its job. If it exits while still in one, the launcher
+ * sees that it did not finalise and ends the whole job, as we want.
  */
 static void finalise_at_exit(void *unused)
 {
@@ -99,7 +104,7 @@ static void finalise_at_exit(void *unused)
  * PMIx cannot be started again once it has been finalised, but it counts its users. So the first of
  * them takes one more reference, which lasts until the process exits.
  */
-static pmix_status_t initialise(void)
+static pmix_status_t initialise_pmix(void)
 {
     static struct exit_hook at_exit;
 
@@ -116,15 +121,15 @@ static pmix_status_t initialise(void)
 
 int pmix_open(struct launcher *launcher)
 {
-    pmix_status_t status = initialise();
+    pmix_status_t status = initialise_pmix();
     pmix_value_t *size;
 
-    status = status ? status : get(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, &size);
+    status = status ? status : get_value(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, &size);
     if (status)
         return pmix_failure("to answer through PMIx", status);
     *launcher = (struct launcher){self.rank, size->data.uint32, launcher->job, -1, true, true};
     PMIX_VALUE_RELEASE(size);
-    if (get(PMIX_RANK_WILDCARD, PMIX_LOCAL_SIZE, &size) == PMIX_SUCCESS) {
+    if (get_value(PMIX_RANK_WILDCARD, PMIX_LOCAL_SIZE, &size) == PMIX_SUCCESS) {
         launcher->is_spread = size->data.uint32 != (uint32_t)launcher->ranks;
         PMIX_VALUE_RELEASE(size);
     }

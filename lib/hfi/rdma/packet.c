@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-static const struct failure {
+static const struct rdma_failure {
     unsigned status;
     int error;
     const char *reason;
@@ -50,6 +50,7 @@ void rdma_append_run(const struct rdma_wire *wire)
     wire->traffic->sent[TRAFFIC_GUPS] += fifo->head - start; /* each packet is one line */
 }
 
+/* The headers of the stream's next packet. */
 static inline struct rdma_header next_header(const struct rdma_stream *stream)
 {
     const uint64_t in_piece = stream->done % RDMA_PIECE_BYTES;
@@ -65,11 +66,14 @@ static inline struct rdma_header next_header(const struct rdma_stream *stream)
     return header;
 }
 
-/* A packet of the longest kind, which is not the first of its burst, past the caches. */
+/*
+ * Appends a full-sized packet with non-temporal stores, which bypass the caches. The packet must
+ * not be the first of its burst, because its valid bit is written at once.
+ */
 static inline void append_streamed(const struct rdma_wire *wire, struct producer *fifo,
                                    struct rdma_header header, const uint8_t *payload)
 {
-    header.word[1] |= fifo_polarity(fifo->lines, fifo->head); /* and a pkt_len of 0 means 16 */
+    header.word[1] |= fifo_polarity(fifo->lines, fifo->head); /* pkt_len is 0, which means 16 */
     stream_lines(producer_next(fifo), (const uint8_t *)&header, sizeof header);
     stream_lines(producer_next(fifo) + sizeof header, payload, RDMA_PAYLOAD_BYTES);
     producer_skip(fifo, PACKET_MAX_LINES);
@@ -97,7 +101,7 @@ size_t rdma_send_stream(const struct rdma_wire *wire, enum fifo_role role,
         stream.bytes += length;
         stream.address += length;
         stream.done += length;
-        if (fifo->head - fifo->published >= part_lines) { /* so that the two copies overlap */
+        if (fifo->head - fifo->published >= part_lines) { /* so the reader's copy overlaps ours */
             stream_fence();
             channel_publish(channel, role);
         }

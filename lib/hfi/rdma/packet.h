@@ -1,4 +1,9 @@
-/* RDMA packets, as both ends write and read them. docs/protocol.md says what each field holds. */
+/*
+ * RDMA packets, as both ends write and read them. docs/protocol.md says what each field holds.
+ *
+ * There are three sizes. Small RDMA is an atomic. Half RDMA is a put or get that fits in one
+ * packet. Full RDMA is a longer one: a stream of packets, divided into pieces of up to 32 MiB.
+ */
 #pragma once
 
 #include "core/channel/inquiry.h"
@@ -6,10 +11,10 @@
 #include "hfi/region/region.h"
 
 enum {
-    RDMA_TURN_BYTES = 1 << 20, /* that one peer's transfers may copy before others get a turn */
-    RDMA_ONLY_RCXT = 1,        /* a FIFO keeps its order, so one stream needs one context */
+    RDMA_TURN_BYTES = 1 << 20, /* the most that is copied for one peer before others get a turn */
+    RDMA_ONLY_RCXT = 1,        /* a FIFO keeps its order, so one RDMA context (RCxt) is enough */
 
-    /* A failure, in the bits of a packet's status. */
+    /* The reasons for refusing a request, as they appear in the reply's `status`. */
     RDMA_BAD_KEY = RDMA_TRANSLATION_FAULT,
     RDMA_BAD_BOUND = RDMA_TRANSLATION_FAULT | RDMA_KILLED,
     RDMA_BAD_RIGHT = RDMA_POWERBUS_MASTER,
@@ -17,7 +22,7 @@ enum {
     RDMA_NO_NOTIFICATION = RDMA_POWERBUS_MASTER | RDMA_KILLED,
 };
 
-/* The most whole packets that msg_len can count. */
+/* The length of a piece: the payload of as many whole packets as `msg_len` can count. */
 #define RDMA_PIECE_BYTES ((UINT64_C(32) << 20) / RDMA_PAYLOAD_BYTES * RDMA_PAYLOAD_BYTES)
 
 /* The base and RDMA headers, as they lie in memory. */
@@ -28,19 +33,24 @@ struct rdma_header {
 /* One end of a channel, as far as RDMA is concerned. */
 struct rdma_wire {
     struct channel *channel;
-    struct header header; /* with no type */
-    struct traffic *traffic;
-    struct gups_writer *updates; /* which shares the FIFO of requests */
+    struct header header;        /* the base header for its packets, without their type */
+    struct traffic *traffic;     /* the window's packet counters */
+    struct gups_writer *updates; /* the GUPS writer, which shares the FIFO of requests */
 };
 
+/* The packet status for a region's refusal, or RDMA_GOOD. */
 unsigned rdma_status_for(enum region_status status);
 
-/* 0, or a negative errno. */
+/* Converts a packet's status to 0 or a negative errno. */
 int rdma_errno(unsigned status);
 
-/* What a status from rdma_errno() means, to finish "the peer refused it: ". */
+/*
+ * The text that follows "the peer refused it: " for an error from rdma_errno(). NULL if the error
+ * is not a refusal.
+ */
 const char *rdma_reason(int error);
 
+/* Starts the headers of a packet of that type. */
 static inline struct rdma_header rdma_header(const struct rdma_wire *wire, enum packet_type type)
 {
     struct rdma_header header = {
@@ -50,7 +60,7 @@ static inline struct rdma_header rdma_header(const struct rdma_wire *wire, enum 
     return header;
 }
 
-/* A private copy of a packet's headers, of which the first has been read already. */
+/* Copies a packet's headers out of shared memory. `base` is the part that was already copied. */
 static inline struct rdma_header rdma_read_header(const struct header *base, const uint8_t *packet)
 {
     struct rdma_header header = {{base->word[0], base->word[1]}};
@@ -78,8 +88,9 @@ static inline void rdma_end_run(const struct rdma_wire *wire)
 }
 
 /*
- * Every writer of a packet asks this first. An open run of updates has taken the lines at the head
- * of the FIFO of requests, and must also take effect before any later request. So here it is ended.
+ * True if the FIFO has room for a packet with that much payload. Every writer of a packet calls
+ * this first, so it also ends any open run of GUPS updates: the run has taken the lines at the head
+ * of the FIFO of requests, and must take effect before any later request.
  */
 static inline bool rdma_has_room(const struct rdma_wire *wire, enum fifo_role role, size_t payload)
 {
@@ -90,7 +101,7 @@ static inline bool rdma_has_room(const struct rdma_wire *wire, enum fifo_role ro
     return producer_room(&wire->channel->out[role], lines) >= lines;
 }
 
-/* Adds a packet, for which there is room, and leaves it to the caller to publish. */
+/* Appends a packet to a FIFO, after rdma_has_room(). The caller publishes it. */
 static __rte_always_inline void rdma_append(const struct rdma_wire *wire, enum fifo_role role,
                                             struct rdma_header header, const void *payload,
                                             size_t length)
@@ -113,14 +124,16 @@ static __rte_always_inline void rdma_append(const struct rdma_wire *wire, enum f
 
 /* The bytes of a full write, or of the reply to a full read. */
 struct rdma_stream {
-    struct rdma_header header; /* with what all its packets share */
-    const uint8_t *bytes;      /* of the next packet */
-    uint64_t address;          /* the same, in the target's terms */
-    uint64_t done;             /* of the whole operation */
+    struct rdma_header header; /* the fields that all its packets share */
+    const uint8_t *bytes;      /* the next packet's payload */
+    uint64_t address;          /* the address of that payload in the target's region */
+    uint64_t done;             /* bytes of the operation that have been sent */
     uint64_t total;
 };
 
-/* Sends and publishes as many whole packets as fit, or up to `most` bytes. Returns how many bytes.
+/*
+ * Sends and publishes whole packets until the stream ends, the FIFO is full, or at least `most`
+ * bytes have gone. Returns how many bytes it sent.
  */
 size_t rdma_send_stream(const struct rdma_wire *wire, enum fifo_role role,
                         struct rdma_stream stream, size_t most);

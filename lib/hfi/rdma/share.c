@@ -3,9 +3,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-static_assert(+MOST_REGIONS == +CHANNEL_REGIONS, "the board has a word for each slot");
+static_assert(+MOST_REGIONS == +CHANNEL_REGIONS, "the board has a word for each region");
 
-static int tell(const struct channel *channel, const struct region *region, int file)
+/* Sends the peer the region's description and memfd. A `file` of -1 withdraws the region. */
+static int send_area_offer(const struct channel *channel, const struct region *region, int file)
 {
     const struct area_offer offer = {.serial = region_serial(region->key),
                                      .rights = region->rights,
@@ -16,9 +17,10 @@ static int tell(const struct channel *channel, const struct region *region, int 
 }
 
 /*
- * Whoever can write to a file of reserved hugepages can punch one out, and we would get SIGBUS if
- * none is left to replace it. So such a file goes only to our own user, who could as well send us a
- * signal. Other peers reach the region through our engine.
+ * True if the peer may be given the region's memfd. Whoever can write to a file of reserved
+ * hugepages can punch a hole in it, and we would get SIGBUS if no hugepage is left to fill the
+ * hole. So such a file goes only to our own user, who could send us a signal anyway. Other peers
+ * access the region through our engine.
  */
 static bool may_have_file(const struct channel *channel, const struct region *region)
 {
@@ -30,16 +32,16 @@ static bool may_have_file(const struct channel *channel, const struct region *re
             peer.uid == geteuid());
 }
 
-void share_offer_anew(struct channel *channel, const struct region *region)
+void share_send_offer(struct channel *channel, const struct region *region)
 {
     _Atomic uint32_t *offered = &channel->own_board->offered[region_index(region->key)];
 
     *offered = region_serial(region->key);
-    if (may_have_file(channel, region) && tell(channel, region, region->file))
+    if (may_have_file(channel, region) && send_area_offer(channel, region, region->file))
         *offered = 0; /* to be tried again at the next use */
 }
 
-/* The board stops its use at once. The message only has the memory given back sooner. */
+/* Clearing the board stops the peer's access at once. The message only makes it unmap sooner. */
 void share_withdraw(struct channel *channel, const struct region *region)
 {
     uint32_t serial = region_serial(region->key);
@@ -48,10 +50,10 @@ void share_withdraw(struct channel *channel, const struct region *region)
         atomic_compare_exchange_strong(&channel->own_board->offered[region_index(region->key)],
                                        &serial, 0) &&
         channel->socket >= 0)
-        tell(channel, region, -1);
+        send_area_offer(channel, region, -1);
 }
 
-static void drop(struct mappings *mappings, struct mapping *mapping)
+static void drop_mapping(struct mappings *mappings, struct mapping *mapping)
 {
     if (mappings->by_index[region_index(mapping->key)] == mapping)
         mappings->by_index[region_index(mapping->key)] = NULL;
@@ -70,10 +72,10 @@ void mappings_add(struct mappings *mappings, struct channel *channel,
     if (!mappings->by_index || offer->area_bytes > offer->bytes ||
         offer->bytes >> REGION_OFFSET_BITS)
         return;
-    struct mapping **slot = &mappings->by_index[region_index(key)];
+    struct mapping **newest = &mappings->by_index[region_index(key)];
 
-    /* One that it replaces may be in use, and stays until the next sweep. */
-    struct mapping *mapping = *slot && (*slot)->key == key ? NULL : calloc(1, sizeof *mapping);
+    /* An older mapping with this index may be in use, so it stays until the next sweep. */
+    struct mapping *mapping = *newest && (*newest)->key == key ? NULL : calloc(1, sizeof *mapping);
 
     if (!mapping ||
         memory_map_large(&mapping->memory, file, offer->bytes, offer->rights & SHFI_ALLOW_WRITE)) {
@@ -84,7 +86,7 @@ void mappings_add(struct mappings *mappings, struct channel *channel,
     mapping->bytes = offer->area_bytes;
     mapping->rights = offer->rights;
     LIST_INSERT_HEAD(&mappings->all, mapping, entry);
-    *slot = mapping;
+    *newest = mapping;
     if (reads_messages)
         channel->far_board->readable[region_index(key)] = offer->serial;
 }
@@ -95,7 +97,7 @@ void mappings_sweep(struct mappings *mappings, const struct channel *channel)
         next = LIST_NEXT(mapping, entry);
         if (!channel || !mapping_is_live(mapping, channel) ||
             mappings->by_index[region_index(mapping->key)] != mapping)
-            drop(mappings, mapping);
+            drop_mapping(mappings, mapping);
     }
     if (channel)
         return;

@@ -6,12 +6,12 @@
 #include "hfi/rdma/atomic.h"
 
 enum {
-    /* After so many, waiting once for the engine costs less than sending it more. */
-    MOST_DETOURS = 16,
-    LEAST_STREAMED_BYTES = 16 << 20, /* a copy so long would only empty the caches */
+    /* After this many fallbacks in a row, one wait for the target is cheaper than more packets. */
+    MOST_FALLBACKS = 16,
+    LEAST_STREAMED_BYTES = 16 << 20, /* a copy this long would only evict the caches' contents */
 };
 
-static inline struct producer *requests(const struct rdma_source *source)
+static inline struct producer *request_fifo(const struct rdma_source *source)
 {
     return &source->wire->channel->out[FIFO_REQUESTS];
 }
@@ -24,7 +24,8 @@ int rdma_make_ring(struct rdma_source *source)
 
 void rdma_drop(struct rdma_source *source)
 {
-    source->issued = source->completed = source->told_sent = source->told_done = source->submitted;
+    source->issued = source->completed = source->reported_sent = source->reported_done =
+        source->submitted;
 }
 
 void rdma_source_free(struct rdma_source *source)
@@ -35,8 +36,11 @@ void rdma_source_free(struct rdma_source *source)
 
 /* Completing. */
 
-/* Moves past the operations that await nothing, and those of which the program is not to hear. */
-static inline void catch_up(struct rdma_source *source)
+/*
+ * Advances `completed` past the operations that await no reply, and the two counts of reports past
+ * the operations that are owed no such event.
+ */
+static inline void advance_counts(struct rdma_source *source)
 {
     for (; source->completed != source->issued &&
            !rdma_op_at(source, source->completed)->awaits_reply;
@@ -48,24 +52,25 @@ static inline void catch_up(struct rdma_source *source)
         else if (unlikely(op->status) && op->flags & SHFI_QUIET && !source->quiet_failure)
             source->quiet_failure = op->status;
     }
-    while (source->told_sent != source->issued &&
-           !(rdma_op_at(source, source->told_sent)->flags & SHFI_TELL_SENT))
-        source->told_sent++;
-    while (source->told_done != source->completed && source->told_done != source->told_sent &&
-           rdma_op_at(source, source->told_done)->flags & SHFI_QUIET)
-        source->told_done++;
+    while (source->reported_sent != source->issued &&
+           !(rdma_op_at(source, source->reported_sent)->flags & SHFI_TELL_SENT))
+        source->reported_sent++;
+    while (source->reported_done != source->completed &&
+           source->reported_done != source->reported_sent &&
+           rdma_op_at(source, source->reported_done)->flags & SHFI_QUIET)
+        source->reported_done++;
 }
 
 struct rdma_report rdma_take_report(struct rdma_source *source)
 {
-    const bool is_done =
-        source->told_done != source->completed && source->told_done != source->told_sent;
+    const bool is_done = source->reported_done != source->completed &&
+                         source->reported_done != source->reported_sent;
     const struct rdma_op *op =
-        rdma_op_at(source, is_done ? source->told_done++ : source->told_sent++);
+        rdma_op_at(source, is_done ? source->reported_done++ : source->reported_sent++);
     struct rdma_report report = {is_done, is_done || op->done < op->length ? op->status : 0,
                                  op->cookie};
 
-    catch_up(source);
+    advance_counts(source);
     return report;
 }
 
@@ -76,11 +81,12 @@ void rdma_fail(struct rdma_source *source, int status)
         rdma_op_at(source, count)->awaits_reply = false;
     }
     source->issued = source->submitted;
-    catch_up(source);
+    advance_counts(source);
 }
 
 /* Requests. */
 
+/* The headers that all the requests of the operation being issued have in common. */
 static inline struct rdma_header request_for(const struct rdma_source *source,
                                              const struct rdma_op *op, enum packet_type type)
 {
@@ -95,6 +101,7 @@ static inline struct rdma_header request_for(const struct rdma_source *source,
     return header;
 }
 
+/* Appends one request. False if the FIFO has no room. */
 static inline bool send_request(struct rdma_source *source, struct rdma_header header,
                                 const void *payload, size_t length)
 {
@@ -127,6 +134,7 @@ static inline bool send_half(struct rdma_source *source, const struct rdma_op *o
     return send_request(source, header, op->local, reads ? 0 : op->length);
 }
 
+/* Sends as much of a long put as the FIFO and the turn's budget of bytes allow. */
 static void send_full_write(struct rdma_source *source, struct rdma_op *op, size_t *budget)
 {
     const struct rdma_stream stream = {request_for(source, op, PACKET_FULL_WRITE),
@@ -138,6 +146,7 @@ static void send_full_write(struct rdma_source *source, struct rdma_op *op, size
     *budget -= RTE_MIN(sent, *budget);
 }
 
+/* Sends a request for each remaining piece of a long get, while there is room. */
 static void send_full_read(struct rdma_source *source, struct rdma_op *op)
 {
     for (uint64_t piece; (piece = RTE_MIN(op->length - op->done, RDMA_PIECE_BYTES));
@@ -153,8 +162,9 @@ static void send_full_read(struct rdma_source *source, struct rdma_op *op)
     }
 }
 
-/* Each of these is true once the operation has been issued whole. */
+/* The two paths. Each issue_ function returns true once the operation is wholly issued. */
 
+/* The engine path: small RDMA for an atomic, half for one packet's worth, and full for more. */
 static inline bool issue_to_engine(struct rdma_source *source, struct rdma_op *op, size_t *budget)
 {
     if (op->kind == RDMA_ATOMIC || op->length <= RDMA_PAYLOAD_BYTES) {
@@ -166,13 +176,16 @@ static inline bool issue_to_engine(struct rdma_source *source, struct rdma_op *o
     } else {
         send_full_read(source, op);
     }
-    op->end = requests(source)->head;
+    op->end = request_fifo(source)->head;
     if (op->awaits_reply)
         source->awaited_until = op->end;
     return op->done == op->length;
 }
 
-/* It needs no reply, and a later copy may pass it. */
+/*
+ * Tells the target of a direct copy that has SHFI_TELL_TARGET. This request has no reply and
+ * changes no memory, so it counts as applied at once, and a later direct copy may overtake it.
+ */
 static bool send_notification(struct rdma_source *source, const struct rdma_op *op)
 {
     struct rdma_header header = request_for(source, op, PACKET_FULL_COMPLETION);
@@ -181,7 +194,7 @@ static bool send_notification(struct rdma_source *source, const struct rdma_op *
     set_rdma_source_ea(&header, op->length);
     if (!send_request(source, header, NULL, 0))
         return false;
-    source->settled_at = requests(source)->head;
+    source->applied_until = request_fifo(source)->head;
     return true;
 }
 
@@ -190,12 +203,13 @@ static inline unsigned right_for(const struct rdma_op *op)
     return op->kind == RDMA_GET ? SHFI_ALLOW_READ : SHFI_ALLOW_WRITE;
 }
 
-static inline bool issue_as_copy(struct rdma_source *source, struct rdma_op *op, size_t *budget)
+/* The direct path: copies as much as the turn's budget of bytes allows. */
+static inline bool issue_direct(struct rdma_source *source, struct rdma_op *op, size_t *budget)
 {
     const size_t length = RTE_MIN(op->length - op->done, *budget);
     uint8_t *remote = rdma_reach(source, op->remote + op->done, length, right_for(op));
 
-    if (unlikely(!remote)) { /* it has been deregistered meanwhile */
+    if (unlikely(!remote)) { /* the region was deregistered after the path was chosen */
         op->status = rdma_errno(RDMA_BAD_KEY);
         return true;
     }
@@ -212,8 +226,11 @@ static inline bool issue_as_copy(struct rdma_source *source, struct rdma_op *op,
            (likely(!(op->flags & SHFI_TELL_TARGET)) || send_notification(source, op));
 }
 
-/* A write of nothing, whose reply says that the engine has applied all that came before. */
-static void ask_to_settle(struct rdma_source *source, struct rdma_op *op)
+/*
+ * Sends a zero-length write or read, whose reply shows that the target has applied all before it.
+ * If the FIFO is full, the operation stays undecided and tries again.
+ */
+static void send_probe(struct rdma_source *source, struct rdma_op *op)
 {
     struct rdma_header header =
         rdma_header(source->wire, op->kind == RDMA_GET ? PACKET_HALF_READ : PACKET_HALF_WRITE);
@@ -223,50 +240,58 @@ static void ask_to_settle(struct rdma_source *source, struct rdma_op *op)
     set_rdma_src_completion(&header, 1);
     if (!send_request(source, header, NULL, 0))
         return;
-    op->way = RDMA_SETTLING;
-    op->end = source->awaited_until = requests(source)->head;
+    op->path = RDMA_PATH_PROBING;
+    op->end = source->awaited_until = request_fifo(source)->head;
 }
 
-/* A short operation need not wait for the engine to catch up, unless only others like it keep it
- * behind. */
-static inline bool takes_detour(struct rdma_source *source, const struct rdma_op *op)
+/*
+ * For mapped memory whose target is behind. True, and counts a fallback, if the operation should go
+ * through the engine rather than wait. Only one that fits in a packet does. But each fallback keeps
+ * the target behind, so a stream of short operations would never get back to direct copies. Hence
+ * the limit on fallbacks that follow each other with no other request between them.
+ */
+static inline bool try_fallback(struct rdma_source *source, const struct rdma_op *op)
 {
-    if (source->detours_end != requests(source)->head)
-        source->detours = 0;
-    if (op->length > RDMA_PAYLOAD_BYTES || source->detours == MOST_DETOURS)
+    if (source->fallbacks_end != request_fifo(source)->head)
+        source->fallbacks = 0;
+    if (op->length > RDMA_PAYLOAD_BYTES || source->fallbacks == MOST_FALLBACKS)
         return false;
-    source->detours++;
-    source->detours_end =
-        requests(source)->head + lines_for(WIRE_END_rdma + (op->kind == RDMA_PUT ? op->length : 0));
+    source->fallbacks++;
+    source->fallbacks_end = request_fifo(source)->head +
+                            lines_for(WIRE_END_rdma + (op->kind == RDMA_PUT ? op->length : 0));
     return true;
 }
 
-static inline void choose_way(struct rdma_source *source, struct rdma_op *op)
+/*
+ * Follows the table in source.h. The path stays undecided if the operation has to wait for a reply
+ * that is already on its way.
+ */
+static inline void choose_path(struct rdma_source *source, struct rdma_op *op)
 {
     bool is_mapped =
         op->kind != RDMA_ATOMIC && rdma_reach(source, op->remote, op->length, right_for(op));
 
-    if (is_mapped && rdma_is_settled(source)) {
-        op->way = RDMA_BY_COPY;
-    } else if (!is_mapped || takes_detour(source, op)) {
-        op->way = RDMA_BY_ENGINE;
+    if (is_mapped && rdma_target_has_caught_up(source)) {
+        op->path = RDMA_PATH_DIRECT;
+    } else if (!is_mapped || try_fallback(source, op)) {
+        op->path = RDMA_PATH_ENGINE;
         op->awaits_reply = !(op->flags & SHFI_QUIET) || (op->kind != RDMA_PUT && op->local) ||
                            op->kind == RDMA_GET;
-    } else if (source->awaited_until != requests(source)->head ||
+    } else if (source->awaited_until != request_fifo(source)->head ||
                gups_run_is_open(source->wire->updates)) {
-        ask_to_settle(source, op);
+        send_probe(source, op);
     }
 }
 
-static inline bool issue(struct rdma_source *source, struct rdma_op *op, size_t *budget)
+static inline bool issue_op(struct rdma_source *source, struct rdma_op *op, size_t *budget)
 {
     if (unlikely(op->kind == RDMA_PREFENCE))
         return true;
-    if (op->way == RDMA_UNDECIDED)
-        choose_way(source, op);
-    return op->way == RDMA_BY_COPY
-               ? issue_as_copy(source, op, budget)
-               : op->way == RDMA_BY_ENGINE && issue_to_engine(source, op, budget);
+    if (op->path == RDMA_PATH_UNDECIDED)
+        choose_path(source, op);
+    return op->path == RDMA_PATH_DIRECT
+               ? issue_direct(source, op, budget)
+               : op->path == RDMA_PATH_ENGINE && issue_to_engine(source, op, budget);
 }
 
 void rdma_issue(struct rdma_source *source)
@@ -276,16 +301,16 @@ void rdma_issue(struct rdma_source *source)
     while (budget && rdma_is_issuing(source)) {
         struct rdma_op *op = rdma_op_at(source, source->issued);
 
-        if (!issue(source, op, &budget))
+        if (!issue_op(source, op, &budget))
             break;
-        if (op->result && !op->awaits_reply) { /* it need not wait for earlier ones */
+        if (op->result && !op->awaits_reply) { /* even if earlier ones are not complete */
             *op->result = op->status;
             op->result = NULL;
             op->status = 0;
         }
         source->issued++;
         source->work++;
-        catch_up(source);
+        advance_counts(source);
     }
     source->work += budget != RDMA_TURN_BYTES;
 }
@@ -307,12 +332,13 @@ int rdma_end_fence(struct rdma_source *source, const uint8_t *packet)
     int status = source->quiet_failure ? source->quiet_failure : rdma_errno(rdma_status(packet));
 
     source->quiet_failure = 0;
-    source->settled_at = requests(source)->head;
+    source->applied_until = request_fifo(source)->head;
     return status;
 }
 
-/* Replies. Only our own record of an operation says where its bytes go, and how many. */
+/* Replies. A reply is not trusted: our own record says where a get's bytes go, and how many. */
 
+/* Copies the next packet's worth of a get into its buffer. False if the reply has no such data. */
 static inline bool take_data(struct rdma_source *source, struct rdma_op *op,
                              const struct rdma_header *reply, const uint8_t *packet)
 {
@@ -325,6 +351,7 @@ static inline bool take_data(struct rdma_source *source, struct rdma_op *op,
     return true;
 }
 
+/* Completes the oldest operation, with the data of a short get or the old value of an atomic. */
 static inline bool take_completion(struct rdma_source *source, struct rdma_op *op,
                                    const struct rdma_header *reply, const uint8_t *packet)
 {
@@ -339,8 +366,8 @@ static inline bool take_completion(struct rdma_source *source, struct rdma_op *o
         memcpy(op->local, &old, sizeof old);
     }
     op->awaits_reply = false;
-    source->settled_at = op->end;
-    catch_up(source);
+    source->applied_until = op->end;
+    advance_counts(source);
     return true;
 }
 
@@ -354,9 +381,9 @@ bool rdma_take_reply(struct rdma_source *source, const struct header *header, co
     if (unlikely(rdma_epoch(&reply) != source->completed))
         return false;
     source->work++;
-    if (unlikely(op->way == RDMA_SETTLING)) {
-        source->settled_at = op->end;
-        op->way = RDMA_UNDECIDED;
+    if (unlikely(op->path == RDMA_PATH_PROBING)) {
+        source->applied_until = op->end;
+        op->path = RDMA_PATH_UNDECIDED;
         return true;
     }
     if (base_header_type(header) == PACKET_FULL_WRITE)

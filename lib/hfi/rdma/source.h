@@ -1,9 +1,30 @@
 /*
- * One-sided operations on one peer, which take effect in the order of their submission.
+ * The source (initiator) side of RDMA: the puts, gets and atomics that a window sends to one peer,
+ * the target. They take effect in the order of their submission.
  *
- * An operation waits in a ring, which is also the room for its completion. It goes to the peer's
- * engine as small, half or full RDMA; or, if we have mapped the memory and the engine has applied
- * all that came before, we do the copy ourselves.
+ * An operation takes one of two paths:
+ *
+ *   engine   We write request packets into the channel, and the target's engine does the work.
+ *   direct   We copy to or from the target's memory ourselves, through a mapping (see share.h).
+ *
+ * A direct copy must not overtake a request that the engine has yet to apply. So choose_path() in
+ * source.c decides as follows, when an operation's turn comes:
+ *
+ *   an atomic, or the memory is not mapped             engine
+ *   mapped, and the target has caught up               direct
+ *   mapped, the target is behind, fits in one packet   engine (a fallback), up to 16 in a row
+ *   otherwise                                          wait for the target, and choose again
+ *
+ * Only a reply shows that the target has caught up. If the last request will have none, the waiting
+ * operation sends a probe: a zero-length write or read that asks for a reply.
+ *
+ * Memory is mapped if it came from shfi_region_alloc() with SHFI_ALLOW_READ, on this host, and an
+ * earlier put or get through the engine has made the target share it. A window that is its own peer
+ * can copy directly in any of its regions. An array's shfi_put() and shfi_get() make the same test
+ * for a direct copy before they submit anything: see direct_address() in window/array_access.c.
+ *
+ * Each operation stays in a ring from its submission until the program has had its events, so there
+ * is always room for its completion.
  */
 #pragma once
 
@@ -18,84 +39,101 @@ enum rdma_kind {
     RDMA_PUT,
     RDMA_GET,
     RDMA_ATOMIC,
-    RDMA_PREFENCE, /* does nothing, in its turn */
+    RDMA_PREFENCE, /* sends nothing; is reported as sent once all before it have been issued */
 };
 
+/* One operation. The caller fills in the fields up to `result`. */
 struct rdma_op {
-    uint8_t kind;
-    uint8_t flags; /* enum shfi_flags */
-    uint8_t opcode;
-    uint8_t *local; /* of an atomic: a uint64_t for the old value, or NULL */
-    uint64_t remote;
+    uint8_t kind;    /* enum rdma_kind */
+    uint8_t flags;   /* enum shfi_flags */
+    uint8_t opcode;  /* an atomic's shfi_op */
+    uint8_t *local;  /* our buffer; for an atomic, a uint64_t for the old value, or NULL */
+    uint64_t remote; /* a region's key plus an offset */
     uint64_t length;
-    uint64_t value;
+    uint64_t value; /* this and `compare` are an atomic's operands */
     uint64_t compare;
     uint64_t cookie;
     int *result; /* optional: gets the status, once `local` is the caller's again */
 
-    /* The source's own, which start as zeros. */
+    /* The rest is private to source.c, and starts as zeros. */
     enum {
-        RDMA_UNDECIDED,
-        RDMA_SETTLING,
-        RDMA_BY_ENGINE,
-        RDMA_BY_COPY
-    } way;
-    bool awaits_reply;
-    int status;
-    uint32_t end;  /* the position after its last request */
-    uint64_t done; /* bytes that have been sent, asked for or copied */
-    uint64_t received;
+        RDMA_PATH_UNDECIDED,
+        RDMA_PATH_PROBING, /* it has sent a probe, and will choose again at the reply */
+        RDMA_PATH_ENGINE,
+        RDMA_PATH_DIRECT
+    } path;
+    bool awaits_reply; /* it is not complete until the target has replied */
+    int status;        /* 0, or a negative errno */
+    uint32_t end;      /* the position in the FIFO of requests after its last request */
+    uint64_t done;     /* bytes that have been sent, asked for or copied */
+    uint64_t received; /* bytes of a get that have come in replies */
 };
 
-/* It starts as zeros, but for the first two. Each count runs freely. */
+/*
+ * The owner sets `wire` and `own_regions`; the rest starts as zeros. The counts of operations run
+ * freely, and index the ring. They keep this order:
+ *
+ *   reported_done <= completed     <= issued <= submitted
+ *   reported_done <= reported_sent <= issued
+ */
 struct rdma_source {
     const struct rdma_wire *wire;
-    const struct regions *own_regions; /* if the peer is this window; or NULL */
+    const struct regions *own_regions; /* our own, if the peer is this window; or NULL */
     struct mappings mappings;
-    struct rdma_op *ops;
+    struct rdma_op *ops; /* the ring, which is allocated at the first submission */
     uint32_t submitted;
-    uint32_t issued;
-    uint32_t completed;
-    uint32_t told_sent;
-    uint32_t told_done;
-    uint32_t settled_at;    /* the engine has applied every request before this position */
-    uint32_t awaited_until; /* and this is where the last that it will answer ends */
-    uint32_t detours;       /* puts in a row that went by the engine, though they are mapped */
-    uint32_t detours_end;
-    int quiet_failure; /* the first since the last fence that only we know of */
-    unsigned work;     /* changes when any operation has moved on */
+    uint32_t issued;        /* wholly written to the FIFO, or copied */
+    uint32_t completed;     /* issued, and awaiting no reply */
+    uint32_t reported_sent; /* have had SHFI_EVENT_SENT, or need none */
+    uint32_t reported_done; /* have had SHFI_EVENT_DONE, or need none */
+
+    /* What choose_path() goes by. The positions are in the FIFO of requests. */
+    uint32_t applied_until; /* the target has applied every request before this position */
+    uint32_t awaited_until; /* the end of the last request that asked for a reply */
+    uint32_t fallbacks;     /* operations in a row that took the engine, though mapped */
+    uint32_t fallbacks_end; /* the end of the last of them */
+
+    /*
+     * The first error of a quiet operation since the last fence, of those that the fence's reply
+     * will not carry: a direct copy failed, or the operation had a reply of its own.
+     */
+    int quiet_failure;
+    unsigned work; /* changes when any operation has made progress */
 };
 
+/* An event that the program is owed about one operation. */
 struct rdma_report {
-    bool is_done; /* or else it has only been sent */
+    bool is_done; /* SHFI_EVENT_DONE, rather than SHFI_EVENT_SENT */
     int status;
     uint64_t cookie;
 };
 
+/* True if the ring has no room for another operation. */
 static inline bool rdma_is_full(const struct rdma_source *source)
 {
-    return source->submitted - source->told_done == RDMA_OPERATIONS;
+    return source->submitted - source->reported_done == RDMA_OPERATIONS;
 }
 
+/* True if some operation has not been wholly issued. */
 static inline bool rdma_is_issuing(const struct rdma_source *source)
 {
     return source->issued != source->submitted;
 }
 
+/* True if the program is owed an event. */
 static inline bool rdma_has_report(const struct rdma_source *source)
 {
-    return source->told_sent != source->issued || source->told_done != source->completed;
+    return source->reported_sent != source->issued || source->reported_done != source->completed;
 }
 
-/* True if the peer's engine has applied all that we have written, so a direct copy passes nothing.
- */
-static inline bool rdma_is_settled(const struct rdma_source *source)
+/* True if the target has applied every request and update, so a direct copy overtakes nothing. */
+static inline bool rdma_target_has_caught_up(const struct rdma_source *source)
 {
-    return source->wire->channel->out[FIFO_REQUESTS].head == source->settled_at &&
+    return source->wire->channel->out[FIFO_REQUESTS].head == source->applied_until &&
            source->completed == source->issued && !gups_run_is_open(source->wire->updates);
 }
 
-/* Where we can copy to or from those bytes ourselves, or NULL. */
+/* The local address for a direct copy of those remote bytes, or NULL if there can be none. */
 static inline uint8_t *rdma_reach(const struct rdma_source *source, uint64_t address, size_t length,
                                   unsigned right)
 {
@@ -108,7 +146,7 @@ static inline uint8_t *rdma_reach(const struct rdma_source *source, uint64_t add
                : own->base + (address - own->key);
 }
 
-/* Such a copy, in order with the loads and stores around it. */
+/* Makes a direct copy, ordered after earlier loads and stores and before later ones. */
 static __rte_always_inline void rdma_copy(void *to, const void *from, size_t length)
 {
     atomic_thread_fence(memory_order_release);
@@ -119,14 +157,16 @@ static __rte_always_inline void rdma_copy(void *to, const void *from, size_t len
     atomic_thread_fence(memory_order_acquire);
 }
 
+/* The operation that has that count. */
 static inline struct rdma_op *rdma_op_at(const struct rdma_source *source, uint32_t count)
 {
     return &source->ops[count % RDMA_OPERATIONS];
 }
 
+/* The slow path of rdma_submit(): allocates the ring. */
 int rdma_make_ring(struct rdma_source *source);
 
-/* The ring is not full. Returns 0 or -ENOMEM. */
+/* Queues an operation for rdma_issue(). The ring must not be full. Returns 0 or -ENOMEM. */
 static __rte_always_inline int rdma_submit(struct rdma_source *source, struct rdma_op op)
 {
     int error = likely(source->ops) ? 0 : rdma_make_ring(source);
@@ -136,27 +176,30 @@ static __rte_always_inline int rdma_submit(struct rdma_source *source, struct rd
     return error;
 }
 
-/* Issues what it can, for one turn, and leaves it to the caller to publish. The channel must be
- * open. */
+/*
+ * Issues queued operations in order, until one has to wait or about RDMA_TURN_BYTES have been
+ * copied. The channel must be open. The caller publishes the requests.
+ */
 void rdma_issue(struct rdma_source *source);
 
-/* False unless it is the reply that the oldest operation awaits. */
+/* Handles a packet from the FIFO of replies. False unless the oldest operation awaits it. */
 bool rdma_take_reply(struct rdma_source *source, const struct header *header,
                      const uint8_t *packet);
 
-/* False if there is no room. Every operation has been issued. */
+/* Sends a fence, once every operation has been issued. False if the FIFO has no room. */
 bool rdma_send_fence(struct rdma_source *source, uint64_t cookie);
 
-/* For the reply to that: returns the first failure of a quiet operation or an update, or 0. */
+/* Handles a fence's reply. Returns the first error of a quiet operation or an update, or 0. */
 int rdma_end_fence(struct rdma_source *source, const uint8_t *packet);
 
-/* Completes every operation with that status. */
+/* Completes every unfinished operation with that status. */
 void rdma_fail(struct rdma_source *source, int status);
 
-/* There is one. */
+/* Takes the next event that is owed. rdma_has_report() must be true. */
 struct rdma_report rdma_take_report(struct rdma_source *source);
 
 /* Forgets every operation, with no report. */
 void rdma_drop(struct rdma_source *source);
 
+/* Frees the ring, and unmaps the peer's regions. */
 void rdma_source_free(struct rdma_source *source);

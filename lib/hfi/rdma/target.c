@@ -9,9 +9,12 @@ void rdma_target_free(struct rdma_target *target)
     target->notifications = NULL;
 }
 
-/* Returns a status, and if that is good, sets *bytes. */
-static inline unsigned admit(struct rdma_target *target, uint64_t address, uint64_t length,
-                             unsigned right, uint8_t **bytes)
+/*
+ * Checks an access against its region, and returns a packet status. If that is RDMA_GOOD it sets
+ * *bytes, and for a put or get offers the region to the peer, so that later ones can be direct.
+ */
+static inline unsigned admit_request(struct rdma_target *target, uint64_t address, uint64_t length,
+                                     unsigned right, uint8_t **bytes)
 {
     const struct region *region;
     enum region_status status =
@@ -31,41 +34,51 @@ static unsigned refuse_malformed(struct rdma_target *target)
     return RDMA_BAD_REQUEST;
 }
 
-/* Finishing. The room is looked for first, so that nothing is applied twice. */
+/* Completing a request. */
 
-static bool widen_notices(struct rdma_target *target)
+static bool grow_notifications(struct rdma_target *target)
 {
-    const uint32_t room = target->notice_room ? 2 * target->notice_room : RDMA_NOTIFICATIONS;
+    const uint32_t room =
+        target->notification_room ? 2 * target->notification_room : RDMA_NOTIFICATIONS;
     struct rdma_notification *notifications = room ? calloc(room, sizeof *notifications) : NULL;
 
     if (!notifications)
         return false;
     for (uint32_t i = target->notifications_taken;
-         target->notice_room && i != target->notifications_made; i++)
-        notifications[i % room] = target->notifications[i % target->notice_room];
+         target->notification_room && i != target->notifications_made; i++)
+        notifications[i % room] = target->notifications[i % target->notification_room];
     free(target->notifications);
     target->notifications = notifications;
-    target->notice_room = room;
+    target->notification_room = room;
     return true;
 }
 
-/* Unread notices push back, unless that would be for ever, or would hide that the peer has gone. */
-static bool has_room_for_notice(const struct rdma_target *target)
+/*
+ * Unread notifications push back on the source. But the ring grows instead while the program is in
+ * a blocking call, which could otherwise deadlock, and after the channel has ended, when requests
+ * that were left unserved would hide that the peer has gone.
+ */
+static bool has_room_for_notification(const struct rdma_target *target)
 {
     return target->notifications_made - target->notifications_taken < RDMA_NOTIFICATIONS ||
            target->sends_no_replies || *target->blocked_calls;
 }
 
-static inline bool can_finish(struct rdma_target *target, const struct rdma_header *request,
-                              size_t payload)
+/*
+ * True if there is room for the request's reply and notification. This is checked before the
+ * request is applied, so that a request that has to wait is not applied twice.
+ */
+static inline bool can_complete(struct rdma_target *target, const struct rdma_header *request,
+                                size_t payload)
 {
     return (!rdma_src_completion(request) || target->sends_no_replies ||
             rdma_has_room(target->wire, FIFO_REPLIES, payload)) &&
            (likely(!rdma_dst_completion_notify(request)) || target->drops_notifications ||
-            has_room_for_notice(target));
+            has_room_for_notification(target));
 }
 
-struct outcome {
+/* What a served request's reply and notification are to say. */
+struct request_outcome {
     enum packet_type reply;
     unsigned status;
     uint64_t address;
@@ -74,25 +87,30 @@ struct outcome {
     size_t payload_bytes;
 };
 
-static __rte_noinline unsigned add_notice(struct rdma_target *target,
-                                          const struct rdma_header *request, uint64_t address,
-                                          uint64_t length)
+static __rte_noinline unsigned add_notification(struct rdma_target *target,
+                                                const struct rdma_header *request, uint64_t address,
+                                                uint64_t length)
 {
-    if (target->notifications_made - target->notifications_taken == target->notice_room &&
-        !widen_notices(target))
+    if (target->notifications_made - target->notifications_taken == target->notification_room &&
+        !grow_notifications(target))
         return RDMA_NO_NOTIFICATION;
-    target->notifications[target->notifications_made++ % target->notice_room] =
+    target->notifications[target->notifications_made++ % target->notification_room] =
         (struct rdma_notification){address, length, rdma_cookie(request),
                                    rdma_read_indicator(request)};
     return RDMA_GOOD;
 }
 
-static __rte_always_inline bool finish(struct rdma_target *target,
-                                       const struct rdma_header *request, struct outcome outcome)
+/*
+ * Queues the notification and appends the reply, if the request asked for them. With no reply, a
+ * failure is left for the next fence. Always returns true.
+ */
+static __rte_always_inline bool complete_request(struct rdma_target *target,
+                                                 const struct rdma_header *request,
+                                                 struct request_outcome outcome)
 {
     if (unlikely(rdma_dst_completion_notify(request)) && !outcome.status &&
         !target->drops_notifications)
-        outcome.status = add_notice(target, request, outcome.address, outcome.length);
+        outcome.status = add_notification(target, request, outcome.address, outcome.length);
     if (!rdma_src_completion(request)) {
         target->refused = target->refused ? target->refused : outcome.status;
     } else if (!target->sends_no_replies) {
@@ -119,20 +137,22 @@ static bool serve_atomic(struct rdma_target *target, const struct rdma_header *r
     uint64_t old = 0;
     uint8_t *word = NULL;
 
-    if (unlikely(!can_finish(target, request, sizeof old)))
+    if (unlikely(!can_complete(target, request, sizeof old)))
         return false;
-    unsigned status = likely(atomic_is_sound(opcode, size) && rdma_dest_ea(request) % size == 0)
-                          ? admit(target, rdma_dest_ea(request), size, SHFI_ALLOW_ATOMIC, &word)
-                          : refuse_malformed(target);
+    unsigned status =
+        likely(atomic_is_valid(opcode, size) && rdma_dest_ea(request) % size == 0)
+            ? admit_request(target, rdma_dest_ea(request), size, SHFI_ALLOW_ATOMIC, &word)
+            : refuse_malformed(target);
 
     if (likely(!status))
         old = htobe64(atomic_apply(
             word, size, opcode, be64toh(fifo_load(packet + WIRE_END_rdma)),
             atomic_compares(opcode) ? be64toh(fifo_load(packet + WIRE_END_rdma + sizeof old)) : 0));
-    return finish(
+    return complete_request(
         target, request,
-        (struct outcome){fetches ? PACKET_SMALL_COMPLETION_FETCH : PACKET_SMALL_COMPLETION, status,
-                         rdma_dest_ea(request), size, &old, fetches ? sizeof old : 0});
+        (struct request_outcome){fetches ? PACKET_SMALL_COMPLETION_FETCH : PACKET_SMALL_COMPLETION,
+                                 status, rdma_dest_ea(request), size, &old,
+                                 fetches ? sizeof old : 0});
 }
 
 static bool serve_half_write(struct rdma_target *target, const struct rdma_header *request,
@@ -141,17 +161,18 @@ static bool serve_half_write(struct rdma_target *target, const struct rdma_heade
     const size_t length = rdma_msg_len(request);
     uint8_t *bytes = NULL;
 
-    if (unlikely(!can_finish(target, request, 0)))
+    if (unlikely(!can_complete(target, request, 0)))
         return false;
-    unsigned status = likely(rdma_holds(request, length))
-                          ? admit(target, rdma_dest_ea(request), length, SHFI_ALLOW_WRITE, &bytes)
-                          : refuse_malformed(target);
+    unsigned status =
+        likely(rdma_holds(request, length))
+            ? admit_request(target, rdma_dest_ea(request), length, SHFI_ALLOW_WRITE, &bytes)
+            : refuse_malformed(target);
 
     if (likely(!status && bytes))
         copy_bytes(bytes, packet + WIRE_END_rdma, length);
-    return finish(
-        target, request,
-        (struct outcome){PACKET_HALF_COMPLETION, status, rdma_dest_ea(request), length, NULL, 0});
+    return complete_request(target, request,
+                            (struct request_outcome){PACKET_HALF_COMPLETION, status,
+                                                     rdma_dest_ea(request), length, NULL, 0});
 }
 
 static bool serve_half_read(struct rdma_target *target, const struct rdma_header *request)
@@ -160,31 +181,33 @@ static bool serve_half_read(struct rdma_target *target, const struct rdma_header
     const bool fits = length <= RDMA_PAYLOAD_BYTES;
     uint8_t *bytes = NULL;
 
-    if (unlikely(!can_finish(target, request, fits ? length : 0)))
+    if (unlikely(!can_complete(target, request, fits ? length : 0)))
         return false;
-    unsigned status = likely(fits)
-                          ? admit(target, rdma_source_ea(request), length, SHFI_ALLOW_READ, &bytes)
-                          : refuse_malformed(target);
+    unsigned status = likely(fits) ? admit_request(target, rdma_source_ea(request), length,
+                                                   SHFI_ALLOW_READ, &bytes)
+                                   : refuse_malformed(target);
 
-    return finish(target, request,
-                  (struct outcome){PACKET_HALF_COMPLETION, status, rdma_source_ea(request), length,
-                                   bytes, length});
+    return complete_request(target, request,
+                            (struct request_outcome){PACKET_HALF_COMPLETION, status,
+                                                     rdma_source_ea(request), length, bytes,
+                                                     length});
 }
 
-/* The source has done the copy itself, in memory that it has mapped. */
+/* The source has made a direct copy, and only asks that our program be told. */
 static bool serve_notification(struct rdma_target *target, const struct rdma_header *request)
 {
     uint8_t *bytes;
 
-    if (!can_finish(target, request, 0))
+    if (!can_complete(target, request, 0))
         return false;
     unsigned status =
-        admit(target, rdma_dest_ea(request), rdma_source_ea(request),
-              rdma_read_indicator(request) ? SHFI_ALLOW_READ : SHFI_ALLOW_WRITE, &bytes);
+        admit_request(target, rdma_dest_ea(request), rdma_source_ea(request),
+                      rdma_read_indicator(request) ? SHFI_ALLOW_READ : SHFI_ALLOW_WRITE, &bytes);
 
-    return finish(target, request,
-                  (struct outcome){PACKET_FULL_COMPLETION, status, rdma_dest_ea(request),
-                                   rdma_source_ea(request), NULL, 0});
+    return complete_request(target, request,
+                            (struct request_outcome){PACKET_FULL_COMPLETION, status,
+                                                     rdma_dest_ea(request), rdma_source_ea(request),
+                                                     NULL, 0});
 }
 
 /*
@@ -192,8 +215,12 @@ static bool serve_notification(struct rdma_target *target, const struct rdma_hea
  * operation that would fail at its end changes nothing at its start.
  */
 
-static inline uint8_t *go_on(struct rdma_target *target, const struct rdma_header *request,
-                             uint64_t address, uint64_t remaining, unsigned right)
+/*
+ * Starts the RCxt for a new operation, or checks that this packet continues the current one.
+ * Returns the local address of `address`, or NULL if the operation has been refused.
+ */
+static inline uint8_t *continue_rcxt(struct rdma_target *target, const struct rdma_header *request,
+                                     uint64_t address, uint64_t remaining, unsigned right)
 {
     struct rcxt *rcxt = &target->rcxt;
     uint8_t *bytes = NULL;
@@ -203,17 +230,17 @@ static inline uint8_t *go_on(struct rdma_target *target, const struct rdma_heade
     if (unlikely(address - rcxt->address != rcxt->done || remaining != rcxt->total - rcxt->done))
         *rcxt = (struct rcxt){address, remaining, 0, rdma_epoch(request), refuse_malformed(target)};
     if (likely(!rcxt->status))
-        rcxt->status = admit(target, address, remaining, right, &bytes);
+        rcxt->status = admit_request(target, address, remaining, right, &bytes);
     return bytes;
 }
 
-static bool finish_full(struct rdma_target *target, const struct rdma_header *request)
+static bool complete_full(struct rdma_target *target, const struct rdma_header *request)
 {
     const struct rcxt *rcxt = &target->rcxt;
 
-    return finish(target, request,
-                  (struct outcome){PACKET_FULL_COMPLETION, rcxt->status, rcxt->address, rcxt->total,
-                                   NULL, 0});
+    return complete_request(target, request,
+                            (struct request_outcome){PACKET_FULL_COMPLETION, rcxt->status,
+                                                     rcxt->address, rcxt->total, NULL, 0});
 }
 
 static bool serve_full_write(struct rdma_target *target, const struct rdma_header *request,
@@ -222,19 +249,22 @@ static bool serve_full_write(struct rdma_target *target, const struct rdma_heade
     const uint64_t remaining = rdma_source_ea(request);
     const size_t length = RTE_MIN(remaining, (uint64_t)RDMA_PAYLOAD_BYTES);
 
-    if (length == remaining && !can_finish(target, request, 0))
+    if (length == remaining && !can_complete(target, request, 0))
         return false;
-    uint8_t *bytes = go_on(target, request, rdma_dest_ea(request), remaining, SHFI_ALLOW_WRITE);
+    uint8_t *bytes =
+        continue_rcxt(target, request, rdma_dest_ea(request), remaining, SHFI_ALLOW_WRITE);
 
     if (unlikely(!rdma_holds(request, length)))
         target->rcxt.status = refuse_malformed(target);
     if (likely(!target->rcxt.status))
         rdma_copy_in(target->wire->channel, bytes, packet, length);
     target->rcxt.done += length;
-    return length < remaining || finish_full(target, request);
+    return length < remaining || complete_full(target, request);
 }
 
-/* A request is for one piece. It stays in its FIFO, and `piece_done` has how much of it has gone.
+/*
+ * A request asks for one piece, which may take many turns to send. The request stays in its FIFO
+ * meanwhile, and `piece_done` says how much has gone.
  */
 static bool serve_full_read(struct rdma_target *target, const struct rdma_header *request)
 {
@@ -246,8 +276,8 @@ static bool serve_full_read(struct rdma_target *target, const struct rdma_header
         rcxt->status = refuse_malformed(target);
     if (target->piece_done < piece) {
         const uint64_t address = rdma_source_ea(request) + target->piece_done;
-        const uint8_t *bytes =
-            go_on(target, request, address, remaining - target->piece_done, SHFI_ALLOW_READ);
+        const uint8_t *bytes = continue_rcxt(target, request, address,
+                                             remaining - target->piece_done, SHFI_ALLOW_READ);
         struct rdma_stream stream = {rdma_header(target->wire, PACKET_FULL_WRITE), bytes, address,
                                      rcxt->done, rcxt->total};
         size_t sent = piece - target->piece_done;
@@ -261,10 +291,10 @@ static bool serve_full_read(struct rdma_target *target, const struct rdma_header
         target->piece_done += sent;
         target->work += sent > 0;
     }
-    if (target->piece_done < piece || (piece == remaining && !can_finish(target, request, 0)))
+    if (target->piece_done < piece || (piece == remaining && !can_complete(target, request, 0)))
         return false;
     target->piece_done = 0;
-    return piece < remaining || finish_full(target, request);
+    return piece < remaining || complete_full(target, request);
 }
 
 bool rdma_serve(struct rdma_target *target, const struct header *header, const uint8_t *packet)

@@ -7,7 +7,7 @@
 
 #include "core/base/error.h"
 
-static int check(size_t bytes, unsigned rights)
+static int check_region(size_t bytes, unsigned rights)
 {
     if (rights & ~SHFI_ALLOW_ALL)
         return fail(EINVAL, "%#x is not a set of SHFI_ALLOW_ rights", rights);
@@ -28,7 +28,7 @@ static bool is_in_tree(const struct region *region)
     return region->file >= 0 && region->bytes;
 }
 
-static void release(struct region *region)
+static void release_region(struct region *region)
 {
     if (region->file >= 0)
         close(region->file);
@@ -36,11 +36,11 @@ static void release(struct region *region)
     region->key = 0;
 }
 
-static int add(struct regions *regions, const struct region *wanted, uint64_t *key)
+static int add_region(struct regions *regions, const struct region *wanted, uint64_t *key)
 {
     for (int tried = 0; tried <= MOST_REGIONS; tried++) {
         uint64_t next = (uint64_t)++regions->registrations << REGION_OFFSET_BITS;
-        struct region *region = &regions->slots[region_index(next)];
+        struct region *region = &regions->table[region_index(next)];
 
         if (!next || region->key)
             continue;
@@ -56,20 +56,20 @@ static int add(struct regions *regions, const struct region *wanted, uint64_t *k
 int region_register(struct regions *regions, void *base, size_t bytes, unsigned rights,
                     uint64_t *key)
 {
-    if (check(bytes, rights))
+    if (check_region(bytes, rights))
         return -EINVAL;
     if (!base && bytes)
         return fail(EINVAL, "a region needs an address");
     if (rights & SHFI_ALLOW_ATOMIC && (uintptr_t)base % sizeof(uint64_t))
         return fail(EINVAL, "a region that allows atomics must be aligned to 8 bytes");
-    return add(regions,
-               &(struct region){.base = base, .bytes = bytes, .rights = rights, .file = -1}, key);
+    return add_region(
+        regions, &(struct region){.base = base, .bytes = bytes, .rights = rights, .file = -1}, key);
 }
 
 int region_allocate(struct region *region, size_t bytes, unsigned rights)
 {
     *region = (struct region){.bytes = bytes, .rights = rights, .file = -1};
-    int file = check(bytes, rights);
+    int file = check_region(bytes, rights);
 
     if (!file)
         file = memory_create_large(&region->memory, "shfi-region", RTE_MAX(bytes, (size_t)1),
@@ -78,7 +78,7 @@ int region_allocate(struct region *region, size_t bytes, unsigned rights)
         return file;
     region->base = region->memory.base;
 
-    /* A mapping cannot be kept from reading. */
+    /* Whoever maps a file can read it, so only a readable region is shared. */
     if (rights & SHFI_ALLOW_READ)
         region->file = file;
     else
@@ -88,16 +88,16 @@ int region_allocate(struct region *region, size_t bytes, unsigned rights)
 
 int region_adopt(struct regions *regions, struct region *region, uint64_t *key)
 {
-    int error = add(regions, region, key);
+    int error = add_region(regions, region, key);
 
     if (error)
-        release(region);
+        release_region(region);
     return error;
 }
 
 struct region *region_of(struct regions *regions, uint64_t key)
 {
-    struct region *region = &regions->slots[region_index(key)];
+    struct region *region = &regions->table[region_index(key)];
 
     if (key && region->key == key)
         return region;
@@ -109,14 +109,14 @@ void region_deregister(struct regions *regions, struct region *region)
 {
     if (is_in_tree(region))
         tdelete(region, &regions->mappable, by_memory);
-    release(region);
+    release_region(region);
 }
 
 void regions_free(struct regions *regions)
 {
-    for (uint32_t slot = 0; slot < MOST_REGIONS && slot <= regions->registrations; slot++) {
-        if (regions->slots[slot].key)
-            region_deregister(regions, &regions->slots[slot]);
+    for (uint32_t index = 0; index < MOST_REGIONS && index <= regions->registrations; index++) {
+        if (regions->table[index].key)
+            region_deregister(regions, &regions->table[index]);
     }
 }
 

@@ -1,9 +1,11 @@
 /*
- * The memory that a window has offered. An address on the wire is never a pointer, but
+ * Regions: the memory that a window lets its peers access, like verbs' memory regions. An address
+ * on the wire is never a pointer, but
  *
- *   | generation: 12 | slot: 12 | offset: 40 |
+ *   | generation: 12 | index: 12 | offset: 40 |
  *
- * Slots are taken in turn, so a key comes round again only after 16 million registrations.
+ * The index is a place in the window's table of regions. A region's key is its address with offset
+ * 0. Indices are taken in turn, so a key is reused only after 16 million registrations.
  */
 #pragma once
 
@@ -17,19 +19,19 @@ enum {
 };
 
 struct region {
-    uint64_t key; /* 0 if the slot is free */
+    uint64_t key; /* 0 if this entry of the table is free */
     uint8_t *base;
     size_t bytes;
-    unsigned rights;
-    int file;             /* that local peers may map; or -1 */
-    struct memory memory; /* if it was allocated here */
+    unsigned rights;      /* enum shfi_rights */
+    int file;             /* a memfd that local peers may map; or -1 */
+    struct memory memory; /* only if region_allocate() made it */
 };
 
-/* Starts as zeros. */
+/* A window's regions. It starts as zeros. */
 struct regions {
-    uint32_t registrations;
-    void *mappable; /* a tsearch() tree of those with a file, by their memory */
-    struct region slots[MOST_REGIONS];
+    uint32_t registrations; /* the last serial that was tried */
+    void *mappable; /* a tsearch() tree of the regions that have a memfd, by local address */
+    struct region table[MOST_REGIONS];
 };
 
 enum region_status {
@@ -39,7 +41,7 @@ enum region_status {
     REGION_FORBIDDEN,
 };
 
-/* The generation and slot, which is never 0 for a key. */
+/* An address's generation and index together. A key's serial is never 0. */
 static inline uint32_t region_serial(uint64_t address)
 {
     return address >> REGION_OFFSET_BITS;
@@ -55,32 +57,35 @@ static inline uint64_t region_offset(uint64_t address)
     return address & ((UINT64_C(1) << REGION_OFFSET_BITS) - 1);
 }
 
+/* Makes a region of the program's own memory. Returns 0 or a negative errno. */
 int region_register(struct regions *regions, void *base, size_t bytes, unsigned rights,
                     uint64_t *key);
 
-/* The slow part of making a region with memory of its own, which needs no window. */
+/* Allocates a region's memory. This is slow, but needs no window, and so no lock. */
 int region_allocate(struct region *region, size_t bytes, unsigned rights);
 
-/* Gives that a key, or else frees it. */
+/* Adds a region from region_allocate() to the table. If that fails, it frees the region. */
 int region_adopt(struct regions *regions, struct region *region, uint64_t *key);
 
-/* NULL, with a message, if there is no such key. */
+/* The region that has that key; or NULL, with a message. */
 struct region *region_of(struct regions *regions, uint64_t key);
 
-/* Frees its memory too, if it has its own. */
+/* Removes a region from the table, and frees its memory if region_allocate() made it. */
 void region_deregister(struct regions *regions, struct region *region);
+
+/* Deregisters every region. */
 void regions_free(struct regions *regions);
 
-/* The region that peers may map and that holds all of those bytes, or NULL. */
+/* The region that has a memfd and holds all of those local bytes, or NULL. */
 const struct region *region_holding(const struct regions *regions, const void *bytes,
                                     size_t length);
 
-/* Sets *found to the region in the address's slot, whatever the verdict. */
+/* Checks an access's key, bounds and rights. Even on failure, *found is the table's entry. */
 static inline enum region_status region_check(const struct regions *regions, uint64_t address,
                                               size_t bytes, unsigned rights,
                                               const struct region **found)
 {
-    const struct region *region = *found = &regions->slots[region_index(address)];
+    const struct region *region = *found = &regions->table[region_index(address)];
     uint64_t offset = region_offset(address);
 
     if (unlikely(!region->key || region->key != address - offset))
@@ -90,7 +95,7 @@ static inline enum region_status region_check(const struct regions *regions, uin
     return unlikely(rights & ~region->rights) ? REGION_FORBIDDEN : REGION_ADMITTED;
 }
 
-/* The same, and counts a refusal. */
+/* region_check(), and counts a refusal by its reason. */
 static inline enum region_status region_admit(const struct regions *regions, uint64_t address,
                                               size_t bytes, unsigned rights,
                                               struct shfi_counters *refused,

@@ -1,7 +1,7 @@
 /*
  * An array: a region on every rank of a job, whose indices count through the ranks' elements in
  * turn. The job makes the ranks agree on it (hfi/job/array.c). Its accesses and updates are here
- * because they run inside the window's lock, and feed its engine directly.
+ * because they run with the window's lock, and use its engine directly.
  */
 #pragma once
 
@@ -26,11 +26,11 @@ struct shfi_array {
     uint64_t reciprocal; /* 2^64 over `count`, rounded down */
     unsigned poll_lines; /* a little more than the lines that come in during a turn of updates */
     int until_poll;      /* updates to issue before the next partial poll */
-    unsigned accesses;
+    unsigned accesses;   /* counts puts, gets and atomics, so that every so many can poll */
     shfi_key key;
     uint8_t *base;
     size_t element_size;
-    struct gups_writer no_room;
+    struct gups_writer no_room; /* the writer of each part that has had no update */
     LIST_ENTRY(shfi_array) entry;
     struct array_part parts[];
 };

@@ -3,7 +3,9 @@
 #include "hfi/rdma/atomic.h"
 #include "hfi/window/array.h"
 
-/* Copies that need no engine must not keep ours from serving the other ranks. */
+/*
+ * Direct copies do not run our engine, so every so many accesses poll it, to serve the other ranks.
+ */
 enum {
     ACCESSES_PER_TURN = 64
 };
@@ -25,7 +27,7 @@ static int try_submit(void *argument)
     return status;
 }
 
-/* The progress thread may be the one who writes the status. */
+/* Takes the lock, because the progress thread may be the one that writes the status. */
 static int test_status(void *argument)
 {
     const struct array_access *access = argument;
@@ -37,15 +39,15 @@ static int test_status(void *argument)
     return status;
 }
 
-static __rte_noinline int explain(const struct array_access *access)
+static __rte_noinline int explain_access_failure(const struct array_access *access)
 {
     return rdma_reason(access->status)
                ? fail(-access->status, "the other rank refused it: %s", rdma_reason(access->status))
                : channel_failure(&access->peer->channel);
 }
 
-/* Waits until the operation no longer needs the caller's memory. */
-static int perform(shfi_array *array, int rank, struct rdma_op op)
+/* Submits an operation, and waits until it no longer needs the caller's memory. */
+static int perform_access(shfi_array *array, int rank, struct rdma_op op)
 {
     struct array_access access = {.op = op, .status = -EAGAIN};
     int error = array_open_part(array, &array->parts[rank]);
@@ -57,10 +59,10 @@ static int perform(shfi_array *array, int rank, struct rdma_op op)
         error = array_wait(array, try_submit, &access);
     if (error)
         return error;
-    return array_wait(array, test_status, &access) ? explain(&access) : 0;
+    return array_wait(array, test_status, &access) ? explain_access_failure(&access) : 0;
 }
 
-static inline int check(const shfi_array *array, int rank, size_t index, size_t count)
+static inline int check_range(const shfi_array *array, int rank, size_t index, size_t count)
 {
     if (likely((unsigned)rank < (unsigned)array->ranks && index <= array->count &&
                count <= array->count - index))
@@ -77,7 +79,10 @@ static inline void count_access(shfi_array *array)
         window_progress(array->window);
 }
 
-/* From inside the window. Where those bytes are, if we may copy them ourselves at once; or NULL. */
+/*
+ * With the lock. The local address of those bytes if we may copy them directly and at once,
+ * overtaking no earlier operation or update. Otherwise NULL, and rdma/source.c chooses a path.
+ */
 static inline uint8_t *direct_address(shfi_array *array, int rank, size_t offset, size_t length,
                                       unsigned right)
 {
@@ -89,16 +94,16 @@ static inline uint8_t *direct_address(shfi_array *array, int rank, size_t offset
         return array->base + offset;
     }
     return likely(peer && length <= RDMA_TURN_BYTES && peer_takes_updates(peer) &&
-                  rdma_is_settled(&peer->source))
+                  rdma_target_has_caught_up(&peer->source))
                ? rdma_reach(&peer->source, array->parts[rank].key + offset, length, right)
                : NULL;
 }
 
-static __rte_always_inline int transfer(shfi_array *array, enum rdma_kind kind, int rank,
-                                        size_t index, void *local, size_t count)
+static __rte_always_inline int transfer_elements(shfi_array *array, enum rdma_kind kind, int rank,
+                                                 size_t index, void *local, size_t count)
 {
     const size_t offset = index * array->element_size, length = count * array->element_size;
-    int error = check(array, rank, index, count);
+    int error = check_range(array, rank, index, count);
 
     if (unlikely(error))
         return error;
@@ -111,42 +116,42 @@ static __rte_always_inline int transfer(shfi_array *array, enum rdma_kind kind, 
         rdma_copy(kind == RDMA_PUT ? remote : local, kind == RDMA_PUT ? local : remote, length);
     window_leave(array->window);
     return remote ? 0
-                  : perform(array, rank,
-                            (struct rdma_op){.kind = kind,
-                                             .local = local,
-                                             .remote = array->parts[rank].key + offset,
-                                             .length = length});
+                  : perform_access(array, rank,
+                                   (struct rdma_op){.kind = kind,
+                                                    .local = local,
+                                                    .remote = array->parts[rank].key + offset,
+                                                    .length = length});
 }
 
 int shfi_put(shfi_array *array, int rank, size_t index, const void *from, size_t count)
 {
-    return transfer(array, RDMA_PUT, rank, index, (void *)from, count);
+    return transfer_elements(array, RDMA_PUT, rank, index, (void *)from, count);
 }
 
 int shfi_get(shfi_array *array, int rank, size_t index, void *to, size_t count)
 {
-    return transfer(array, RDMA_GET, rank, index, to, count);
+    return transfer_elements(array, RDMA_GET, rank, index, to, count);
 }
 
-static int apply(shfi_array *array, int rank, size_t index, shfi_op op, uint64_t compare,
-                 uint64_t value, uint64_t *old)
+static int apply_atomic(shfi_array *array, int rank, size_t index, shfi_op op, uint64_t compare,
+                        uint64_t value, uint64_t *old)
 {
     const size_t size = array->element_size;
-    int error = check(array, rank, index, 1);
+    int error = check_range(array, rank, index, 1);
 
     if (unlikely(error || (error = window_check_atomic(op, size))))
         return error;
     count_access(array);
     if (rank != array->rank)
-        return perform(array, rank,
-                       (struct rdma_op){.kind = RDMA_ATOMIC,
-                                        .opcode = op,
-                                        .local = (uint8_t *)old,
-                                        .remote = array->parts[rank].key + index * size,
-                                        .length = size,
-                                        .value = value,
-                                        .compare = compare});
-    window_enter(array->window); /* which makes this thread the engine */
+        return perform_access(array, rank,
+                              (struct rdma_op){.kind = RDMA_ATOMIC,
+                                               .opcode = op,
+                                               .local = (uint8_t *)old,
+                                               .remote = array->parts[rank].key + index * size,
+                                               .length = size,
+                                               .value = value,
+                                               .compare = compare});
+    window_enter(array->window); /* with the lock, this thread is the engine */
     uint64_t was = atomic_apply(direct_address(array, rank, index * size, size, SHFI_ALLOW_ATOMIC),
                                 size, op, value, compare);
 
@@ -159,14 +164,14 @@ static int apply(shfi_array *array, int rank, size_t index, shfi_op op, uint64_t
 int shfi_fetch(shfi_array *array, int rank, size_t index, shfi_op op, uint64_t value, uint64_t *old)
 {
     return atomic_compares(op) ? fail(EINVAL, "to compare, use shfi_compare_swap()")
-                               : apply(array, rank, index, op, 0, value, old);
+                               : apply_atomic(array, rank, index, op, 0, value, old);
 }
 
 int shfi_compare_swap(shfi_array *array, int rank, size_t index, shfi_op op, uint64_t compare,
                       uint64_t value, uint64_t *old)
 {
     return atomic_compares(op)
-               ? apply(array, rank, index, op, compare, value, old)
+               ? apply_atomic(array, rank, index, op, compare, value, old)
                : fail(EINVAL,
                       "shfi_compare_swap() takes SHFI_SWAP_IF_EQUAL or SHFI_SWAP_IF_UNEQUAL");
 }

@@ -1,13 +1,14 @@
 /*
- * GUPS updates to an array. This rank's own go straight into its engine's pipeline. After each turn
- * the engine takes about as many from other ranks, so that all the misses overlap with issuing.
+ * GUPS updates to an array. Updates to this rank's own part go straight into its engine's pipeline.
+ * After each turn of GUPS_TURN updates, the engine takes about as many from other ranks, so that
+ * all the cache misses overlap with issuing.
  */
 #include "core/base/error.h"
 #include "hfi/window/array.h"
 
 enum {
-    LINES_PER_PUSH =
-        8 * GUPS_RUN_LINES /* to a hub of our own, so that few frames leave part full */
+    /* The embedded hub is run once in this many lines, so that few frames leave part full. */
+    LINES_PER_PUSH = 8 * GUPS_RUN_LINES
 };
 
 static int try_open_run(void *argument)
@@ -23,7 +24,7 @@ static int try_open_run(void *argument)
     return status;
 }
 
-/* From inside the window, which it leaves meanwhile. */
+/* Opens a new run of updates for the part. Called with the lock, which it drops while it waits. */
 static __rte_noinline int make_room(shfi_array *array, struct array_part *part)
 {
     window_leave(array->window);
@@ -37,7 +38,7 @@ static __rte_noinline int make_room(shfi_array *array, struct array_part *part)
     return status;
 }
 
-static int refuse(const shfi_array *array)
+static int refuse_update(const shfi_array *array)
 {
     if (array->count && !array->words)
         return fail(EINVAL, "only an array of 8-byte elements can be updated");
@@ -46,6 +47,7 @@ static int refuse(const shfi_array *array)
                 array->count, array->ranks);
 }
 
+/* The part that holds an index. The reciprocal is rounded down, so the quotient may be one low. */
 static inline struct array_part *part_of(shfi_array *array, size_t index)
 {
     struct array_part *part = &array->parts[(unsigned __int128)index * array->reciprocal >> 64];
@@ -64,17 +66,18 @@ static inline int send_update(shfi_array *array, struct array_part *part, shfi_o
     return error;
 }
 
-static inline int take_turn(shfi_array *array, shfi_op op, const struct shfi_update *update,
-                            const struct shfi_update *end)
+/* Issues up to GUPS_TURN updates: local ones into the pipeline, and the rest to their ranks. */
+static inline int issue_turn(shfi_array *array, shfi_op op, const struct shfi_update *update,
+                             const struct shfi_update *end)
 {
     struct gups_target *engine = &array->window->target;
     const uintptr_t base_and_op = (uintptr_t)array->base + op;
     const size_t words = array->words;
     const size_t first = array->first;
     const size_t count = array->count;
-    const struct shfi_update *leaving[GUPS_TURN];
-    const struct shfi_update **last = leaving;
-    struct pending_update *staying = engine->end;
+    const struct shfi_update *remote[GUPS_TURN];
+    const struct shfi_update **last = remote;
+    struct pending_update *local = engine->end;
 
     /* No branch on the rank, which would be mispredicted half the time. */
 #pragma GCC unroll 4
@@ -83,26 +86,28 @@ static inline int take_turn(shfi_array *array, shfi_op op, const struct shfi_upd
 
         if (unlikely(index >= words))
             break;
-        size_t stays = -(size_t)(index - first < count);
+        size_t is_local = -(size_t)(index - first < count);
 
-        *staying = (struct pending_update){base_and_op + (index - first) * sizeof(uint64_t),
-                                           update->value};
+        *local = (struct pending_update){base_and_op + (index - first) * sizeof(uint64_t),
+                                         update->value};
         *last = update;
-        staying += stays & 1;
-        last += 1 + stays;
+        local += is_local & 1;
+        last += 1 + is_local;
     }
-    engine->end = staying;
+    engine->end = local;
     gups_pump(engine);
-    for (const struct shfi_update **each = leaving; each < last; each++) {
+    for (const struct shfi_update **each = remote; each < last; each++) {
         int error = send_update(array, part_of(array, (*each)->index), op, **each);
 
         if (unlikely(error))
             return error;
     }
-    return likely(update == end) ? 0 : refuse(array);
+    return likely(update == end) ? 0 : refuse_update(array);
 }
 
-/* An engine that has caught up waits a while, or it would fetch lines that are still being written.
+/*
+ * Makes a partial poll after each turn of updates. An engine that has found nothing skips some
+ * turns, or it would fetch lines that the senders are still writing.
  */
 static inline void poll_if_due(shfi_array *array, size_t issued)
 {
@@ -124,10 +129,11 @@ int shfi_update_many(shfi_array *array, shfi_op op, const struct shfi_update *up
 
     window_enter(array->window);
     for (size_t done = 0, turn; !error && done < count; done += turn) {
-        if (unlikely(engine->end != engine->fetched)) /* single updates, which would overfill it */
+        /* Updates that shfi_update() left in the pipeline would leave no room for a turn. */
+        if (unlikely(engine->end != engine->fetched))
             gups_pump(engine);
         turn = RTE_MIN(count - done, (size_t)GUPS_TURN);
-        error = take_turn(array, op, updates + done, updates + done + turn);
+        error = issue_turn(array, op, updates + done, updates + done + turn);
         poll_if_due(array, turn);
     }
     window_leave(array->window);
@@ -143,7 +149,7 @@ int shfi_update(shfi_array *array, int rank, size_t index, shfi_op op, uint64_t 
         return window_check_op(op);
     if (unlikely((unsigned)rank >= (unsigned)array->ranks || index >= array->count ||
                  !array->words))
-        return refuse(array);
+        return refuse_update(array);
     window_enter(array->window);
     if (rank == array->rank) {
         *engine->end++ =

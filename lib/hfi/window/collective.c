@@ -1,8 +1,11 @@
-/* A group's collectives: queued by the program, and taken in turn by it or by the engine. */
+/*
+ * A group's collectives. The program queues them, and they run one at a time: in the program's own
+ * calls, or in the engine.
+ */
 #include "core/base/error.h"
 #include "hfi/window/group.h"
 
-/* How long a blocking call looks at a neighbour's entry before it looks at everything else. */
+/* How long a blocking call spins on a neighbour's CAU entry before it polls everything else. */
 enum {
     FIRST_PAUSES = 32,
     LATER_PAUSES = 8,
@@ -10,21 +13,22 @@ enum {
 
 /* Running. */
 
-static inline void finish(struct shfi_group *group, unsigned failures)
+/* Marks the running collective as over, and starts the next. */
+static inline void finish_collective(struct shfi_group *group, unsigned failures)
 {
     struct shfi_request *request = group->running;
 
     request->failures = failures;
     request->is_over = true;
     if (unlikely(request->wants_event))
-        group->window->telling_groups |= group_bit(group);
+        group->window->reporting_groups |= group_bit(group);
     group->window->work++;
     group->running = TAILQ_NEXT(request, entry);
     if (unlikely(group->running) && !group->has_ended)
-        cau_start(&group->unit, group->running->collective, group->running->is_sound);
+        cau_start(&group->unit, group->running->collective, group->running->is_valid);
 }
 
-/* True if the group's collective has finished. */
+/* Advances the running collective. True if it has finished. */
 static __rte_always_inline bool take_steps(struct shfi_group *group, unsigned pauses)
 {
     struct shfi_window *window = group->window;
@@ -38,17 +42,18 @@ static __rte_always_inline bool take_steps(struct shfi_group *group, unsigned pa
         !window->on_progress_thread)
         window_run_hub(window);
     if (is_over)
-        finish(group, cau_status(&group->unit));
+        finish_collective(group, cau_status(&group->unit));
     return is_over;
 }
 
-static void advance(struct shfi_group *group)
+/* Runs the queued collectives. If the group has ended, fails them once no read is under way. */
+static void advance_group(struct shfi_group *group)
 {
     while (group->running && !group->has_ended && take_steps(group, 0))
         continue;
     group_check_edges(group);
     while (unlikely(group->has_ended) && group->running && !stage_is_reading(group))
-        finish(group, CAU_ENDED);
+        finish_collective(group, CAU_ENDED);
 }
 
 void groups_advance(struct shfi_window *window)
@@ -57,7 +62,7 @@ void groups_advance(struct shfi_window *window)
         struct shfi_group *group = window->groups[__builtin_ctzll(ids)];
 
         if (group)
-            advance(group);
+            advance_group(group);
         if (!group || !group->running)
             window->busy_groups &= ~(ids & -ids);
     }
@@ -65,16 +70,17 @@ void groups_advance(struct shfi_window *window)
 
 /* Reporting. */
 
-static __rte_noinline int explain(const struct shfi_request *request)
+static __rte_noinline int explain_collective_failure(const struct shfi_request *request)
 {
-    const struct cau_ending *ending = &request->group->ending;
+    const struct cau_end_reason *end_reason = &request->group->end_reason;
 
-    if (!request->is_sound)
+    if (!request->is_valid)
         return cau_check(&request->group->unit, request->collective);
     if (request->failures & CAU_ENDED)
         return fail(ECONNRESET, "the group's member at window %u:%u %s",
-                    address_isr(ending->address), address_window(ending->address),
-                    ending->status ? conn_status_name(ending->status) : "has closed the group");
+                    address_isr(end_reason->address), address_window(end_reason->address),
+                    end_reason->status ? conn_status_name(end_reason->status)
+                                       : "has closed the group");
     if (request->failures & CAU_MEMBERS_DIFFER)
         return fail(EINVAL, "the members of the group made different calls, or passed different "
                             "counts, types, functions, roots or lists of members");
@@ -83,19 +89,19 @@ static __rte_noinline int explain(const struct shfi_request *request)
     return fail(ECONNRESET, "a member of the group has gone, or cannot be reached by another");
 }
 
-/* From inside, for one that is over. */
-static inline int report(struct shfi_request *request)
+/* With the lock. Removes a finished request from its group, and returns its status. */
+static inline int retire_request(struct shfi_request *request)
 {
     TAILQ_REMOVE(&request->group->requests, request, entry);
-    return likely(!request->failures) ? 0 : explain(request);
+    return likely(!request->failures) ? 0 : explain_collective_failure(request);
 }
 
-int groups_tell(struct shfi_window *window, struct shfi_event *events, int most)
+int groups_report(struct shfi_window *window, struct shfi_event *events, int most)
 {
     int count = 0;
 
-    while (window->telling_groups) {
-        struct shfi_group *group = window->groups[__builtin_ctzll(window->telling_groups)];
+    while (window->reporting_groups) {
+        struct shfi_group *group = window->groups[__builtin_ctzll(window->reporting_groups)];
 
         for (struct shfi_request *request = TAILQ_FIRST(&group->requests), *next;
              request != group->running; request = next) {
@@ -105,27 +111,27 @@ int groups_tell(struct shfi_window *window, struct shfi_event *events, int most)
             if (count == most)
                 return count;
             events[count++] = (struct shfi_event){.kind = SHFI_EVENT_COLLECTED,
-                                                  .status = report(request),
+                                                  .status = retire_request(request),
                                                   .cookie = request->collective->cookie};
             free(request);
         }
-        window->telling_groups &= ~group_bit(group);
+        window->reporting_groups &= ~group_bit(group);
     }
     return count;
 }
 
 /* Starting and waiting. */
 
-/* From outside, and it leaves the caller inside. */
-static __rte_always_inline void submit(struct shfi_request *request, unsigned pauses)
+/* Queues a request, and starts it if it is the first. Takes the lock, and returns holding it. */
+static __rte_always_inline void submit_request(struct shfi_request *request, unsigned pauses)
 {
     struct shfi_group *group = request->group;
     struct shfi_window *window = group->window;
-    const bool is_sound =
+    const bool is_valid =
         request->collective->kind == SHFI_BARRIER || !cau_check(&group->unit, request->collective);
 
-    request->is_sound = is_sound;
-    if (is_sound && cau_is_long(&group->unit, request->collective) &&
+    request->is_valid = is_valid;
+    if (is_valid && cau_is_long(&group->unit, request->collective) &&
         unlikely(!group->unit.own_key))
         stage_open(group);
     window_enter(window);
@@ -134,17 +140,17 @@ static __rte_always_inline void submit(struct shfi_request *request, unsigned pa
     const bool is_first = !group->running;
 
     TAILQ_INSERT_TAIL(&group->requests, request, entry);
-    window->busy_groups |= group_bit(group); /* even if it ends here, for a look at the edges */
+    window->busy_groups |= group_bit(group); /* even if it finishes here, to check the edges */
     if (likely(is_first))
         group->running = request;
     if (likely(is_first && !group->has_ended)) {
-        cau_start(&group->unit, request->collective, is_sound);
+        cau_start(&group->unit, request->collective, is_valid);
         take_steps(group, window->crowded ? 0 : pauses);
     }
 }
 
 /* Waits a little where the next packet will come: at the hub's ports, or in a neighbour's entry. */
-static void linger(struct shfi_request *request)
+static void spin_for_packet(struct shfi_request *request)
 {
     struct shfi_group *group = request->group;
     struct shfi_window *window = group->window;
@@ -160,33 +166,33 @@ static void linger(struct shfi_request *request)
         engine_run(window);
 }
 
-static int test(struct shfi_request *request, bool will_wait)
+static int test_request(struct shfi_request *request, bool will_wait)
 {
     struct shfi_window *window = request->group->window;
 
     window_enter(window);
     if (will_wait && !request->is_over && !request->group->has_ended && !window->crowded)
-        linger(request);
-    int status = request->is_over ? report(request) : -EAGAIN;
+        spin_for_packet(request);
+    int status = request->is_over ? retire_request(request) : -EAGAIN;
 
     window_leave(window);
     return status;
 }
 
-static int attempt(void *request)
+static int attempt_request(void *request)
 {
-    return test(request, true);
+    return test_request(request, true);
 }
 
-static int await(struct shfi_request *request)
+static int await_request(struct shfi_request *request)
 {
     struct shfi_window *window = request->group->window;
-    int status = attempt(request);
+    int status = attempt_request(request);
 
     if (likely(status != -EAGAIN))
         return status;
-    return window->hooks ? window->hooks->wait(window->hooks, status, attempt, request)
-                         : window_wait(window, attempt, request);
+    return window->hooks ? window->hooks->wait(window->hooks, status, attempt_request, request)
+                         : window_wait(window, attempt_request, request);
 }
 
 static inline int may_wait(const struct shfi_window *window)
@@ -209,7 +215,7 @@ int shfi_group_start(shfi_group *group, const struct shfi_collective *collective
         (struct shfi_request){.collective = memcpy(request + 1, collective, sizeof *collective),
                               .group = group,
                               .wants_event = !result};
-    submit(request, 0);
+    submit_request(request, 0);
     window_leave(group->window);
     if (result)
         *result = request;
@@ -224,7 +230,7 @@ int shfi_request_test(shfi_request *request)
         window->hooks->step(window->hooks);
     else
         window_progress(window);
-    int status = test(request, false);
+    int status = test_request(request, false);
 
     if (status != -EAGAIN)
         free(request);
@@ -237,28 +243,29 @@ int shfi_request_wait(shfi_request *request)
 
     if (status)
         return status;
-    status = await(request);
+    status = await_request(request);
     free(request);
     return status;
 }
 
 /* The blocking calls. */
 
-static __rte_always_inline int collect(struct shfi_request *request)
+static __rte_always_inline int run_blocking_collective(struct shfi_request *request)
 {
     int error = may_wait(request->group->window);
 
     if (unlikely(error))
         return error;
-    submit(request, FIRST_PAUSES);
-    int status = likely(request->is_over) ? report(request) : -EAGAIN;
+    submit_request(request, FIRST_PAUSES);
+    int status = likely(request->is_over) ? retire_request(request) : -EAGAIN;
 
     window_leave(request->group->window);
-    return likely(status != -EAGAIN) ? status : await(request);
+    return likely(status != -EAGAIN) ? status : await_request(request);
 }
 
 #define COLLECT(...)                                                                               \
-    collect(&(struct shfi_request){&(const struct shfi_collective){__VA_ARGS__}, .group = group})
+    run_blocking_collective(                                                                       \
+        &(struct shfi_request){&(const struct shfi_collective){__VA_ARGS__}, .group = group})
 
 int shfi_group_barrier(shfi_group *group)
 {

@@ -1,4 +1,8 @@
-/* The engine: applies what peers ask of a window's memory, with no help from its program. */
+/*
+ * The engine: the software counterpart of an adapter's RDMA engine. It applies peers' requests to
+ * the window's memory with no help from the program, takes their replies, and sends what is
+ * pending. It runs in the owner's polls, or else on the progress thread.
+ */
 #include "hfi/window/internal.h"
 
 enum {
@@ -154,6 +158,7 @@ void engine_issue(struct shfi_peer *peer)
     note_reports(peer);
 }
 
+/* The ended channel's last request and reply have been taken, so whatever is unfinished fails. */
 static void note_drained(struct shfi_peer *peer)
 {
     struct channel *channel = &peer->channel;
@@ -172,7 +177,10 @@ static void note_drained(struct shfi_peer *peer)
     peer->window->work++;
 }
 
-/* The order matters: a fence goes after the operations before it, and a disconnect after all. */
+/*
+ * Does the work of the peer's engine flags. The order matters: a fence goes after the operations
+ * before it, and a disconnect after everything.
+ */
 static void do_pending(struct shfi_peer *peer)
 {
     struct channel *channel = &peer->channel;
@@ -248,7 +256,9 @@ bool engine_poll_partial(struct shfi_window *window, unsigned packets)
 {
     struct poller *poller = &window->endpoint.poller;
 
-    /* A partial poll counts as a poll, so the progress thread does not take over. Do its work too.
+    /*
+     * A partial poll counts as a poll, so the progress thread does not take over. Each time that
+     * thread has woken, do the full poll that it would have done.
      */
     if (unlikely(atomic_load_explicit(&window->ticked, memory_order_relaxed))) {
         atomic_store_explicit(&window->ticked, false, memory_order_relaxed);

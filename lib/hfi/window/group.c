@@ -24,7 +24,7 @@ int group_hold(struct shfi_group *group, shfi_address address, struct shfi_peer 
 }
 
 /* Leaves the connection open, since the program may be reading from that peer too. */
-void group_let_go(struct shfi_group *group, struct shfi_peer *peer)
+void group_release(struct shfi_group *group, struct shfi_peer *peer)
 {
     if (peer)
         peer->group_holds--;
@@ -42,11 +42,14 @@ uint64_t window_group_ids(const shfi_window *window)
 
 /* Ending. */
 
-/* Tells the neighbours, who tell theirs, so that nobody waits for a member that is computing. */
-static void end(struct shfi_group *group, struct cau_ending why)
+/*
+ * Ends the group and queues a FIN for each neighbour. Their engines pass the news on, so no member
+ * has to wait for one that is computing.
+ */
+static void end_group(struct shfi_group *group, struct cau_end_reason why)
 {
     group->has_ended = true;
-    group->ending = why;
+    group->end_reason = why;
     for (unsigned edge = 0; edge < group->unit.tree.plan.edge_count && group->peers[edge]; edge++) {
         edge_end(&group->unit.tree.edges[edge], why);
         if (!peer_has_ended(group->peers[edge]) && group->peers[edge]->use != PEER_CLOSED)
@@ -56,30 +59,31 @@ static void end(struct shfi_group *group, struct cau_ending why)
 }
 
 /*
- * The neighbour may only have closed an earlier connection, which we took for this edge before we
- * knew. So it is called again. If it has gone, that call fails.
+ * An edge's channel may have ended only because the neighbour closed an earlier connection, which
+ * we took for this edge before we knew that. In that case this connects again, and returns true. If
+ * the neighbour really has gone, the new connection fails.
  */
-static bool renew(struct shfi_group *group, unsigned edge)
+static bool reconnect_edge(struct shfi_group *group, unsigned edge)
 {
     struct shfi_peer *old = group->peers[edge];
-    const struct cau_ledger *ledger = edge_ledger(&group->unit.tree.edges[edge]);
+    const struct cau_history *history = edge_history(&group->unit.tree.edges[edge]);
 
-    if (group->unit.tree.edges[edge].has_heard || old->channel.status != CONN_CLOSED ||
-        (int32_t)(ledger->far_fins - ledger->fins) > 0 ||
+    if (group->unit.tree.edges[edge].has_received || old->channel.status != CONN_CLOSED ||
+        (int32_t)(history->far_fins - history->fins) > 0 ||
         group_hold(group, old->channel.conn.to, &group->peers[edge]))
         return false;
-    group_let_go(group, old);
-    cau_renew_edge(&group->unit, edge, &group->peers[edge]->cau);
+    group_release(group, old);
+    cau_restart_edge(&group->unit, edge, &group->peers[edge]->cau);
     return true;
 }
 
 void group_check_edges(struct shfi_group *group)
 {
-    struct cau_ending why;
+    struct cau_end_reason why;
 
-    for (int edge; !group->has_ended && (edge = cau_find_spent_edge(&group->unit, &why)) >= 0;) {
-        if (!renew(group, edge))
-            end(group, why);
+    for (int edge; !group->has_ended && (edge = cau_find_edge_at_eof(&group->unit, &why)) >= 0;) {
+        if (!reconnect_edge(group, edge))
+            end_group(group, why);
     }
 }
 
@@ -90,7 +94,7 @@ static int by_number(const void *one, const void *other)
     return (int)*(const uint32_t *)one - (int)*(const uint32_t *)other;
 }
 
-/* Leaves `numbers` sorted. */
+/* Fails if a member is listed twice. Leaves `numbers` sorted. */
 static int check_members(uint32_t *numbers, size_t count)
 {
     qsort(numbers, count, sizeof *numbers, by_number);
@@ -102,9 +106,11 @@ static int check_members(uint32_t *numbers, size_t count)
     return 0;
 }
 
-/* `numbers` has room for one for each member. */
-static int place(struct shfi_group *group, unsigned id, const shfi_address *members, size_t count,
-                 uint32_t *numbers)
+/*
+ * Orders the members by host and sets up the CAU. `numbers` is scratch space, one for each member.
+ */
+static int place_members(struct shfi_group *group, unsigned id, const shfi_address *members,
+                         size_t count, uint32_t *numbers)
 {
     size_t me = count;
 
@@ -147,7 +153,7 @@ void group_free(struct shfi_group *group)
          free(request))
         next = TAILQ_NEXT(request, entry);
     placement_free(&group->placement);
-    free(group->unit.vector.landing);
+    free(group->unit.vector.read_buffer);
     free(group->unit.keys);
     free(group->members);
     free(group);
@@ -165,8 +171,8 @@ static int make_group(shfi_window *window, unsigned id, const shfi_address *memb
                                  .unit.vector = {.reader = &stage_reader, .owner = group},
                                  .members = calloc(count, sizeof *group->members)};
     uint32_t *numbers = calloc(count, sizeof *numbers);
-    int error =
-        numbers && group->members ? place(group, id, members, count, numbers) : fail_no_memory();
+    int error = numbers && group->members ? place_members(group, id, members, count, numbers)
+                                          : fail_no_memory();
 
     free(numbers);
     if (error)
@@ -219,15 +225,16 @@ static int test_reads(void *argument)
 
 void shfi_group_close(shfi_group *group)
 {
-    if (!group || group->is_kept)
+    if (!group || group->belongs_to_job)
         return;
     struct shfi_window *window = group->window;
 
     window_enter(window);
     if (!group->has_ended)
-        end(group, (struct cau_ending){address_number(window->endpoint.address), CONN_OK});
+        end_group(group,
+                  (struct cau_end_reason){address_number(window->endpoint.address), CONN_OK});
     window->groups[group->unit.id] = NULL;
-    window->telling_groups &= ~group_bit(group);
+    window->reporting_groups &= ~group_bit(group);
     engine_run(window);
     window_run_hub(window);
     window_leave(window);
@@ -236,9 +243,9 @@ void shfi_group_close(shfi_group *group)
 
     window_enter(window);
     for (unsigned edge = 0; edge < CAU_MOST_EDGES; edge++)
-        group_let_go(group, group->peers[edge]);
+        group_release(group, group->peers[edge]);
     for (uint32_t position = 0; position < group->placement.count; position++)
-        group_let_go(group, group->members[position].peer);
+        group_release(group, group->members[position].peer);
     window_leave(window);
     stage_close(group);
     group_free(group);

@@ -1,47 +1,49 @@
-/* A group's insides: a CAU, the peers that it uses, and the collectives that wait for it. */
+/* A group's private structure: its CAU, the peers that it uses, and its queue of collectives. */
 #pragma once
 
 #include "hfi/cau/unit.h"
 #include "hfi/window/internal.h"
 
 enum {
-    GROUP_READS = 64
+    GROUP_READS = 64 /* the most reads of other members' stages that can be under way */
 };
 
+/* One collective, from its call until the program has had its result. */
 struct shfi_request {
-    const struct shfi_collective *collective; /* a started one's follows it in memory */
+    const struct shfi_collective *collective; /* shfi_group_start()'s copy follows the request */
     struct shfi_group *group;
-    bool is_sound;
+    bool is_valid; /* its arguments passed cau_check() */
     bool is_over;
-    bool wants_event;
-    unsigned failures; /* as a CAU packet's status */
+    bool wants_event;  /* it is reported by SHFI_EVENT_COLLECTED, rather than through the request */
+    unsigned failures; /* the bits of a CAU packet's status */
     TAILQ_ENTRY(shfi_request) entry;
 };
 
 struct group_member {
     shfi_address address;
-    struct shfi_peer *peer; /* whose stage we read; NULL until we do */
+    struct shfi_peer *peer; /* for reading its stage; NULL until the first read */
 };
 
 struct shfi_group {
     struct shfi_window *window;
-    TAILQ_HEAD(, shfi_request) requests; /* in their order, until the program has heard of them */
+    TAILQ_HEAD(, shfi_request) requests; /* in order, until the program has had their results */
     struct shfi_request *running;        /* the first that is not over */
-    bool has_ended;
-    bool is_kept; /* by a job, so that the program cannot close it */
-    struct cau_ending ending;
-    struct shfi_peer *peers[CAU_MOST_EDGES];
+    bool has_ended;      /* a member has closed it or has gone, so every collective fails */
+    bool belongs_to_job; /* it is a job's group of all ranks, which the program cannot close */
+    struct cau_end_reason end_reason;
+    struct shfi_peer *peers[CAU_MOST_EDGES]; /* by edge */
     struct cau_unit unit;
     struct placement placement;
     struct group_member *members; /* by position */
 
-    /* Of other members' stages. Each count runs freely. */
+    /* Reads of other members' stages. The counts run freely, and index the ring of statuses. */
     uint32_t reads_started;
-    uint32_t reads_seen;
+    uint32_t reads_seen; /* have finished, and are included in worst_read */
     enum cau_reads worst_read;
-    int read_statuses[GROUP_READS];
+    int read_statuses[GROUP_READS]; /* -EAGAIN while the read is under way */
 };
 
+/* The group's bit in the window's masks of groups. */
 static inline uint64_t group_bit(const struct shfi_group *group)
 {
     return UINT64_C(1) << group->unit.id;
@@ -49,9 +51,11 @@ static inline uint64_t group_bit(const struct shfi_group *group)
 
 /* group.c */
 
-/* Opens a peer, and keeps it from being closed until group_let_go(). */
+/* Opens a peer, and keeps it from being closed or freed until group_release(). */
 int group_hold(struct shfi_group *group, shfi_address address, struct shfi_peer **peer);
-void group_let_go(struct shfi_group *group, struct shfi_peer *peer);
+
+/* Undoes group_hold(). `peer` may be NULL. */
+void group_release(struct shfi_group *group, struct shfi_peer *peer);
 
 /* Ends the group if a member has gone. */
 void group_check_edges(struct shfi_group *group);
@@ -60,11 +64,14 @@ void group_check_edges(struct shfi_group *group);
 
 extern const struct cau_reader stage_reader;
 
-/* From outside. If it fails, the unit tells every member. */
+/*
+ * Without the lock. Allocates the group's stage. If that fails, the next long collective fails on
+ * every member with CAU_NO_MEMORY.
+ */
 void stage_open(struct shfi_group *group);
 
-/* From outside. */
+/* Without the lock. Frees the stage's region, if there is one. */
 void stage_close(struct shfi_group *group);
 
-/* False once no read can write to memory any more. */
+/* Collects the statuses of finished reads. True while any read may still write to memory. */
 bool stage_is_reading(struct shfi_group *group);

@@ -23,25 +23,25 @@ struct shfi_window {
     bool may_reap;             /* window_reap_peers() may find something */
     atomic_bool ticked;        /* the progress thread has woken since the last partial poll */
     _Atomic uint64_t flush_at; /* when that thread is to send what calls have held back; or 0 */
-    unsigned deferrals;
-    unsigned work;           /* changes whenever the engine or the hub has done any */
-    uint64_t busy_groups;    /* a bit for each that has a collective, or news of a neighbour */
-    uint64_t telling_groups; /* a bit for each that has events for the program */
-    unsigned next_turn;      /* the hot channel at which the next poll for messages starts */
-    unsigned next_partial;   /* the same for partial polls */
+    unsigned deferrals;        /* counts the calls of window_defer() */
+    unsigned work;             /* changes whenever the engine or the hub has done any */
+    uint64_t busy_groups;      /* a bit for each group with a collective, or news of a neighbour */
+    uint64_t reporting_groups; /* a bit for each group that has events for the program */
+    unsigned next_turn;        /* the hot channel at which the next poll for messages starts */
+    unsigned next_partial;     /* the same for partial polls */
     struct shfi_peer *last_sender; /* the last peer that had a message for us */
-    unsigned unfenced_peers;
-    unsigned fencing_peers;
-    bool flush_is_collective;
-    int flush_status;
-    uint64_t flush_culprit; /* the address of the peer that flush_status is about */
-    int close_status;
+    unsigned unfenced_peers;       /* how many peers have `unfenced` set */
+    unsigned fencing_peers;        /* how many have ENGINE_FENCING */
+    bool flush_is_collective;      /* see window_flush_start() */
+    int flush_status;              /* the error that the next flush will return, or 0 */
+    uint64_t flush_culprit;        /* the address of the peer that flush_status is about */
+    int close_status; /* the error of a link that failed while a peer was closing, or 0 */
     struct posts spare_posts;
     struct gups_target target;
     struct shfi_counters counters;
     struct traffic traffic; /* except the messages of peers that have not been freed */
 
-    struct connect_request conn; /* all but `to` of those that we send */
+    struct connect_request conn; /* the template for our connect requests, without `to` */
     uint64_t connect_timeout;
     size_t most_copied_bytes; /* a longer post is lent, if the peer can read it in place */
     struct shfi_group *groups[CHANNEL_TREES];
@@ -60,6 +60,7 @@ struct shfi_window {
 
 /* progress.c */
 
+/* Without the lock. Returns 0 or a negative errno. */
 int window_start_progress_thread(struct shfi_window *window);
 
 /* For an owner that enters after the progress thread has had the lock, or has tried to. */
@@ -85,7 +86,8 @@ void window_flush_soon(struct shfi_window *window);
 /* Sends it now instead. */
 [[gnu::cold]] void window_flush_now(struct shfi_window *window);
 
-/* window_flush_soon() for a call that holds a packet back for a batch. It seldom reads the clock.
+/*
+ * window_flush_soon() for a call that holds a packet back for a batch. It seldom reads the clock.
  */
 static inline void window_defer(struct shfi_window *window)
 {
@@ -121,7 +123,7 @@ static inline void window_run_hub(struct shfi_window *window)
         window->work += hub_poll(window->fabric.hub);
 }
 
-/* The same for a call that has sent something, and may be the program's last for a long time. */
+/* Runs the hub for a call that has sent something, and may be the program's last for a while. */
 static inline void window_push_hub(struct shfi_window *window)
 {
     bool has_backlog = false;
@@ -135,14 +137,15 @@ static inline void window_push_hub(struct shfi_window *window)
 /* Waits a moment for frames. True if any came. */
 static inline bool window_listen(struct shfi_window *window)
 {
-    bool heard = window->fabric.hub && hub_listen(window->fabric.hub);
+    bool has_frames = window->fabric.hub && hub_listen(window->fabric.hub);
 
-    window->work += heard;
-    return heard;
+    window->work += has_frames;
+    return has_frames;
 }
 
 /* Peers. */
 
+/* The window's packet counts, including the messages of its present peers. */
 struct traffic window_traffic(const struct shfi_window *window);
 
 /* Sets flags, and makes sure that the next poll looks at the peer. */
@@ -164,6 +167,7 @@ static inline unsigned peer_extend_streak(struct shfi_peer *peer)
     return peer->streak;
 }
 
+/* Notes an operation that the next flush must cover. A quiet one will have no reply of its own. */
 static inline void peer_mark_unfenced(struct shfi_peer *peer, bool is_quiet)
 {
     peer->window->unfenced_peers += !peer->unfenced;
@@ -171,7 +175,10 @@ static inline void peer_mark_unfenced(struct shfi_peer *peer, bool is_quiet)
     peer->was_quiet |= is_quiet;
 }
 
-/* Returns whether any operation needs a fence. One that has had its own reply does not. */
+/*
+ * Undoes peer_mark_unfenced(). True if some operation needs a fence: it has not had its reply, or
+ * will have none.
+ */
 static inline bool peer_clear_unfenced(struct shfi_peer *peer)
 {
     const bool was_in_doubt =
@@ -195,12 +202,15 @@ bool peer_has_events(struct shfi_peer *peer);
 /* Puts as much of the peer's posts into its FIFO as fits. */
 void peer_advance_posts(struct shfi_peer *peer);
 
-/* For a peer on another host, after publishing: runs the hub, unless this send is part of a batch.
+/*
+ * For a peer on another host, after publishing: runs the hub, unless this send is part of a batch
+ * and in_any_case is false.
  */
 void peer_push_to_hub(struct shfi_peer *peer, enum fifo_role role, bool in_any_case);
 
 /* rdma.c */
 
+/* The rest of peer_submit(): issues the operation, unless earlier ones are still waiting. */
 void peer_start_submitted(struct shfi_peer *peer, bool is_quiet);
 
 /* Starts a one-sided operation. Returns 0, -EAGAIN or an error. */
@@ -224,6 +234,8 @@ int window_check_atomic(shfi_op op, size_t bytes);
 
 /* Publishes the full run and opens another, for gups_write(). 0, -EAGAIN or the peer's failure. */
 int peer_open_run(struct shfi_peer *peer);
+
+/* 0 if an update can carry the operation; or -EINVAL with a message. */
 int window_check_op(shfi_op op);
 
 /* group.c */
@@ -237,4 +249,4 @@ void group_free(struct shfi_group *group);
 void groups_advance(struct shfi_window *window);
 
 /* Gives the SHFI_EVENT_COLLECTED that are owed, and returns how many. */
-int groups_tell(struct shfi_window *window, struct shfi_event *events, int most);
+int groups_report(struct shfi_window *window, struct shfi_event *events, int most);

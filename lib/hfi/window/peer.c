@@ -1,4 +1,7 @@
-/* A peer's life: opened by us or by its own call, and freed when nobody can name it any more. */
+/*
+ * A peer's life: it is made by our connect request or by its own, and freed when nobody can name
+ * it.
+ */
 #include <errno.h>
 
 #include "core/base/error.h"
@@ -35,8 +38,8 @@ static struct shfi_peer *new_peer(struct shfi_window *window, uint64_t address)
 
 /*
  * A window may close its channel to us and open another. True if there is such an ended channel
- * from that address, older than `newer` unless that is NULL, which still has messages or else
- * requests.
+ * from that address with work left in it: unread messages if with_messages, and otherwise requests.
+ * If `newer` is not NULL, only channels older than that one count.
  */
 static bool has_ended_channel(const struct shfi_window *window, const struct channel *newer,
                               uint64_t address, bool with_messages)
@@ -59,8 +62,8 @@ bool peer_has_predecessor(const struct shfi_peer *peer)
     return has_ended_channel(peer->window, &peer->channel, peer->channel.conn.to, true);
 }
 
-static enum conn_status connect_requested(void *owner, const struct connect_request *request,
-                                          struct channel **channel)
+static enum conn_status on_connect_requested(void *owner, const struct connect_request *request,
+                                             struct channel **channel)
 {
     struct shfi_window *window = owner;
     struct channel *existing = endpoint_find(&window->endpoint, request->from, window->conn.job);
@@ -75,7 +78,7 @@ static enum conn_status connect_requested(void *owner, const struct connect_requ
     return *channel ? CONN_OK : CONN_NO_ROOM;
 }
 
-static void opened(void *owner, struct channel *channel)
+static void on_opened(void *owner, struct channel *channel)
 {
     struct shfi_peer *peer = (struct shfi_peer *)channel;
     const struct connect_request *request = &channel->conn;
@@ -92,7 +95,7 @@ static void opened(void *owner, struct channel *channel)
         peer->owner_flags |= OWNER_QUEUED;
 }
 
-static void ended(void *owner, struct channel *channel)
+static void on_ended(void *owner, struct channel *channel)
 {
     struct shfi_window *window = owner;
     struct shfi_peer *peer = (struct shfi_peer *)channel;
@@ -130,7 +133,7 @@ struct traffic window_traffic(const struct shfi_window *window)
     return traffic;
 }
 
-static void inquired(void *owner, uint64_t peer, struct window_report *report)
+static void on_inquired(void *owner, uint64_t peer, struct window_report *report)
 {
     const struct shfi_window *window = owner;
     const struct traffic traffic = window_traffic(window);
@@ -139,8 +142,8 @@ static void inquired(void *owner, uint64_t peer, struct window_report *report)
     report->job = window->conn.job;
 }
 
-static void area_offered(void *owner, struct channel *channel, const struct area_offer *offer,
-                         int file)
+static void on_area_offered(void *owner, struct channel *channel, const struct area_offer *offer,
+                            int file)
 {
     struct shfi_peer *peer = (struct shfi_peer *)channel;
 
@@ -152,14 +155,17 @@ static void area_offered(void *owner, struct channel *channel, const struct area
         peer_add_pending(peer, ENGINE_STALE_MAPPINGS, 0);
 }
 
-const struct endpoint_ops peer_endpoint_ops = {.connect_requested = connect_requested,
-                                               .opened = opened,
-                                               .ended = ended,
-                                               .inquired = inquired,
+const struct endpoint_ops peer_endpoint_ops = {.connect_requested = on_connect_requested,
+                                               .opened = on_opened,
+                                               .ended = on_ended,
+                                               .inquired = on_inquired,
                                                .has_pending = has_pending,
-                                               .area_offered = area_offered};
+                                               .area_offered = on_area_offered};
 
-/* A peer that called, sent and left before we opened it is still the one that was meant. */
+/*
+ * With even_if_ended, an exact address also finds a peer that connected, sent and left before the
+ * program opened it, since that is the peer that the program means.
+ */
 static struct shfi_peer *find_peer(struct shfi_window *window, uint64_t address, bool even_if_ended)
 {
     struct channel *channel;
@@ -235,7 +241,7 @@ void peer_free(struct shfi_peer *peer)
     free(peer);
 }
 
-/* It came, sent only requests and went, so the program has never been told of it. */
+/* True for a peer that connected, sent only requests and left, so no event has ever named it. */
 static bool is_unknown_to_program(const struct shfi_peer *peer)
 {
     const struct consumer *messages = &peer->channel.in[FIFO_MESSAGES];
@@ -293,7 +299,7 @@ int shfi_peer_open(shfi_window *window, shfi_address address, shfi_peer **peer)
     return error;
 }
 
-/* Until both ends have left a group, the channel is what will tell the other that we have. */
+/* Until both ends have left a group, the channel must stay open to carry our FIN and the peer's. */
 bool peer_is_clear_of_groups(const struct shfi_peer *peer)
 {
     return peer_has_ended(peer) || !cau_awaits_fins(&peer->cau);

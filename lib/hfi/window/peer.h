@@ -3,17 +3,17 @@
  *
  * Its `state` follows the connection, and only ever moves to the right:
  *
- *                accepted         the socket          the engine has had       the program has had
- *                                 closes              its last request         SHFI_EVENT_GONE
- *   CONNECTING ----------> OPEN ----------> ENDED ------------------> DRAINED ------------------>
- * GONE |                                    ^
- *        +------------------------------------+
+ *              accepted       the socket      the engine has had         the program has had
+ *                             closes          its last request           SHFI_EVENT_GONE
+ *   CONNECTING --------> OPEN --------> ENDED -----------------> DRAINED ----------------> GONE
+ *        |                                ^
+ *        +--------------------------------+
  *               refused, or timed out
  *
  * Its `use` follows the program:
  *
  *            shfi_peer_close(), while groups              those have finished
- *            are still taking their leave                 with the channel
+ *            still await the peer's FINs                  with the channel
  *   IN_USE ---------------------------------> LINGERING -----------------------> CLOSED
  *      |   <---------------------------------                                      ^
  *      |             opened again                                                  |
@@ -42,7 +42,7 @@ enum peer_state : uint8_t {
 
 enum peer_use : uint8_t {
     PEER_IN_USE,
-    PEER_LINGERING, /* the program hears no more of it */
+    PEER_LINGERING, /* the program gets no more events for it */
     PEER_CLOSED,
 };
 
@@ -100,12 +100,12 @@ struct shfi_peer {
     struct record_writer writer;
     struct record_reader reader;
     struct posts posts;
-    struct post *unsent; /* the first of them that is not done */
-    size_t unsent_bytes; /* the lengths of that one and the rest */
-    uint32_t references_sent;
-    uint32_t references_taken;
-    uint32_t references_returned;
-    unsigned blocked_fifos; /* a bit for each role whose FIFO has refused the program */
+    struct post *unsent;       /* the first of them that is not done */
+    size_t unsent_bytes;       /* the lengths of that one and the rest */
+    uint32_t references_sent;  /* messages that we have lent to the peer */
+    uint32_t references_taken; /* messages that it has lent, and a poll has given to the program */
+    uint32_t references_returned; /* those of them that the program has finished with */
+    unsigned blocked_fifos;       /* a bit for each role whose FIFO has refused the program */
 
     /* Updates, one-sided operations and fences. */
     struct gups_writer gups;
@@ -155,8 +155,10 @@ static inline bool peer_takes_updates(const struct shfi_peer *peer)
     return peer_is_open_without(peer, ENGINE_FENCING | ENGINE_ISSUING);
 }
 
-/* Open, in use and with no flags: the common case, in which a poll has only the peer's FIFOs to
- * look at. */
+/*
+ * True if the peer is open, in use and has no pending flags. This is the common case, in which a
+ * poll has only the peer's FIFOs to look at.
+ */
 static inline bool peer_is_quiet_for_engine(const struct shfi_peer *peer)
 {
     return !(peer->state | peer->use | peer->engine_flags);
@@ -188,6 +190,8 @@ bool peer_is_clear_of_groups(const struct shfi_peer *peer);
 
 /* Makes it CLOSED, and drops whatever is under way that has not been sent. */
 void peer_disconnect(struct shfi_peer *peer);
+
+/* Frees the peer and its channel. */
 void peer_free(struct shfi_peer *peer);
 
 /*

@@ -43,7 +43,7 @@ static bool has_events(struct shfi_window *window)
         if (peer_has_events((struct shfi_peer *)poller->hot[i]))
             return true;
     }
-    return window->telling_groups;
+    return window->reporting_groups;
 }
 
 int shfi_window_descriptor(const shfi_window *window)
@@ -73,8 +73,8 @@ int shfi_window_arm(shfi_window *window)
 /* The thread's side. */
 
 /*
- * The owner cannot be waited for, since it may be asleep inside. But the attempt revokes the lock's
- * bias, so the owner calls window_resume() when it next enters.
+ * The owner cannot be waited for, since it may be asleep with the lock. But the attempt revokes the
+ * lock's bias, so the owner calls window_resume() when it next enters.
  */
 static bool lock_for_thread(void *object, bool may_wait)
 {
@@ -103,7 +103,7 @@ static enum progress_result poll_on_thread(void *object)
     return window->work != before ? PROGRESS_TRAFFIC : PROGRESS_IDLE;
 }
 
-/* Messages are for the owner, so they wake the thread only if the owner has asked to hear. */
+/* Messages are for the owner, so they wake the thread only after shfi_window_arm(). */
 static unsigned wake_reasons(void *object)
 {
     const struct shfi_window *window = object;
@@ -113,7 +113,7 @@ static unsigned wake_reasons(void *object)
                : WAKE_REQUESTS | WAKE_REPLIES | WAKE_SPACE | (window->busy_groups ? WAKE_CAU : 0);
 }
 
-/* Sends what calls have held back, once that is due. False if the owner is inside. */
+/* Sends what calls have held back, once that is due. False if the owner has the lock. */
 static bool flush_if_due(void *object)
 {
     struct shfi_window *window = object;

@@ -21,7 +21,7 @@ int shfi_region_alloc(shfi_window *window, size_t bytes, unsigned rights, void *
                       shfi_key *key)
 {
     struct region region;
-    int error = region_allocate(&region, bytes, rights); /* outside, so that the engine runs on */
+    int error = region_allocate(&region, bytes, rights); /* unlocked, so the engine runs on */
 
     if (error)
         return error;
@@ -68,8 +68,8 @@ enum pages window_pages_at(const shfi_window *window, const void *address)
 /* Operations. */
 
 /*
- * The first few after a poll leave at once. If more follow, the program is streaming, and they
- * leave together: when there are enough, or at the engine's next run.
+ * The first few requests after a poll are published at once. If more follow, the program is
+ * streaming, and they are published together: when there are enough, or at the engine's next run.
  */
 void peer_start_submitted(struct shfi_peer *peer, bool is_quiet)
 {
@@ -99,7 +99,8 @@ void peer_start_submitted(struct shfi_peer *peer, bool is_quiet)
         peer_push_to_hub(peer, FIFO_REQUESTS, false);
 }
 
-static __rte_always_inline int start(struct shfi_peer *peer, struct rdma_op op, unsigned flags)
+static __rte_always_inline int start_operation(struct shfi_peer *peer, struct rdma_op op,
+                                               unsigned flags)
 {
     if (unlikely(flags & ~(SHFI_QUIET | SHFI_TELL_SENT | SHFI_TELL_TARGET)))
         return fail(EINVAL, "%#x is not a set of enum shfi_flags", flags);
@@ -115,34 +116,34 @@ static __rte_always_inline int start(struct shfi_peer *peer, struct rdma_op op, 
 int shfi_peer_put(shfi_peer *peer, shfi_key to, const void *from, size_t length, unsigned flags,
                   uint64_t cookie)
 {
-    return start(peer,
-                 (struct rdma_op){.kind = RDMA_PUT,
-                                  .flags = flags,
-                                  .local = (uint8_t *)from,
-                                  .remote = to,
-                                  .length = length,
-                                  .cookie = cookie},
-                 flags);
+    return start_operation(peer,
+                           (struct rdma_op){.kind = RDMA_PUT,
+                                            .flags = flags,
+                                            .local = (uint8_t *)from,
+                                            .remote = to,
+                                            .length = length,
+                                            .cookie = cookie},
+                           flags);
 }
 
 int shfi_peer_get(shfi_peer *peer, shfi_key from, void *to, size_t length, unsigned flags,
                   uint64_t cookie)
 {
-    return start(peer,
-                 (struct rdma_op){.kind = RDMA_GET,
-                                  .flags = flags,
-                                  .local = to,
-                                  .remote = from,
-                                  .length = length,
-                                  .cookie = cookie},
-                 flags);
+    return start_operation(peer,
+                           (struct rdma_op){.kind = RDMA_GET,
+                                            .flags = flags,
+                                            .local = to,
+                                            .remote = from,
+                                            .length = length,
+                                            .cookie = cookie},
+                           flags);
 }
 
 int window_check_atomic(shfi_op op, size_t bytes)
 {
-    if (likely(atomic_is_sound(op, bytes)))
+    if (likely(atomic_is_valid(op, bytes)))
         return 0;
-    return atomic_is_sound(op, 1)
+    return atomic_is_valid(op, 1)
                ? fail(EINVAL, "an atomic works on 1, 2, 4 or 8 bytes, not %zu", bytes)
                : fail(EINVAL, "%d is not an shfi_op", op);
 }
@@ -153,23 +154,24 @@ int shfi_peer_atomic(shfi_peer *peer, const struct shfi_atomic *atomic, unsigned
     int error = window_check_atomic(atomic->op, atomic->bytes);
 
     return error ? error
-                 : start(peer,
-                         (struct rdma_op){.kind = RDMA_ATOMIC,
-                                          .flags = flags,
-                                          .opcode = atomic->op,
-                                          .local = (uint8_t *)atomic->old,
-                                          .remote = atomic->word,
-                                          .length = atomic->bytes,
-                                          .value = atomic->value,
-                                          .compare = atomic->compare,
-                                          .cookie = cookie},
-                         flags);
+                 : start_operation(peer,
+                                   (struct rdma_op){.kind = RDMA_ATOMIC,
+                                                    .flags = flags,
+                                                    .opcode = atomic->op,
+                                                    .local = (uint8_t *)atomic->old,
+                                                    .remote = atomic->word,
+                                                    .length = atomic->bytes,
+                                                    .value = atomic->value,
+                                                    .compare = atomic->compare,
+                                                    .cookie = cookie},
+                                   flags);
 }
 
 int shfi_peer_prefence(shfi_peer *peer, uint64_t cookie)
 {
-    return start(peer,
-                 (struct rdma_op){
-                     .kind = RDMA_PREFENCE, .flags = SHFI_QUIET | SHFI_TELL_SENT, .cookie = cookie},
-                 0);
+    return start_operation(peer,
+                           (struct rdma_op){.kind = RDMA_PREFENCE,
+                                            .flags = SHFI_QUIET | SHFI_TELL_SENT,
+                                            .cookie = cookie},
+                           0);
 }

@@ -5,15 +5,16 @@
 #include "hfi/window/internal.h"
 
 enum {
-    LINGER_SPINS = 32
+    REPLY_SPINS = 32
 };
 
-struct events {
+/* The part of the caller's array of events that is still free. */
+struct event_array {
     struct shfi_event *next;
     struct shfi_event *end;
 };
 
-static void add_event(struct events *events, struct shfi_peer *peer, enum shfi_event_kind kind,
+static void add_event(struct event_array *events, struct shfi_peer *peer, enum shfi_event_kind kind,
                       int status, uint64_t cookie)
 {
     *events->next++ =
@@ -42,8 +43,11 @@ void shfi_peer_give_back(shfi_peer *peer)
     window_leave(peer->window);
 }
 
-/* False if there is no message: a sender that has closed has dropped it, and may be reusing its
- * memory. */
+/*
+ * Makes the event for a message that was lent, and is read in place. False if there is no event:
+ * the reference is bad, or its sender has closed, and so has dropped the message and may be reusing
+ * its memory.
+ */
 static __rte_noinline bool follow_reference(struct shfi_peer *peer, const uint8_t *reference,
                                             uint32_t tag, struct shfi_event *event)
 {
@@ -68,7 +72,7 @@ static __rte_noinline bool follow_reference(struct shfi_peer *peer, const uint8_
 
 /* Events. */
 
-static __rte_always_inline void read_messages(struct shfi_peer *peer, struct events *events,
+static __rte_always_inline void read_messages(struct shfi_peer *peer, struct event_array *events,
                                               bool one_packet)
 {
     struct shfi_event *event = events->next;
@@ -99,6 +103,7 @@ static __rte_always_inline void read_messages(struct shfi_peer *peer, struct eve
     events->next = event;
 }
 
+/* True once all of a post is in the FIFO; or, if it was lent, once the peer has read it. */
 static bool post_is_accepted(const struct shfi_peer *peer, const struct post *post)
 {
     return post->done &&
@@ -114,7 +119,7 @@ static bool post_is_over(const struct shfi_peer *peer)
            (post_is_accepted(peer, STAILQ_FIRST(&peer->posts)) || peer_has_ended(peer));
 }
 
-static void complete_post(struct shfi_peer *peer, struct events *events)
+static void complete_post(struct shfi_peer *peer, struct event_array *events)
 {
     struct post *post = STAILQ_FIRST(&peer->posts);
 
@@ -126,7 +131,8 @@ static void complete_post(struct shfi_peer *peer, struct events *events)
         peer->owner_flags &= ~OWNER_POSTS;
 }
 
-static int explained(const struct shfi_peer *peer, int status)
+/* Leaves the message for an operation's failure, and returns the status for its event. */
+static int explain_status(const struct shfi_peer *peer, int status)
 {
     if (likely(!status))
         return 0;
@@ -135,13 +141,13 @@ static int explained(const struct shfi_peer *peer, int status)
                                   : status;
 }
 
-static void read_reports(struct shfi_peer *peer, struct events *events)
+static void read_reports(struct shfi_peer *peer, struct event_array *events)
 {
     while (events->next < events->end && rdma_has_report(&peer->source)) {
         struct rdma_report report = rdma_take_report(&peer->source);
 
         add_event(events, peer, report.is_done ? SHFI_EVENT_DONE : SHFI_EVENT_SENT,
-                  explained(peer, report.status), report.cookie);
+                  explain_status(peer, report.status), report.cookie);
     }
     while (events->next < events->end && rdma_has_notification(&peer->target)) {
         const struct rdma_notification notification = rdma_take_notification(&peer->target);
@@ -182,14 +188,15 @@ static unsigned unblocked_fifos(struct shfi_peer *peer)
 }
 
 /* SHFI_EVENT_GONE comes after every other event of the peer's. */
-static bool is_due_to_go(const struct shfi_peer *peer)
+static bool is_gone_event_due(const struct shfi_peer *peer)
 {
     return peer->state == PEER_DRAINED &&
            !(peer->owner_flags & (OWNER_POSTS | OWNER_REPORTS | OWNER_FENCED)) &&
            record_reader_is_drained(&peer->reader);
 }
 
-static __rte_noinline void read_pending_events(struct shfi_peer *peer, struct events *events)
+/* Gives the events, other than messages, that the peer's owner flags and state call for. */
+static __rte_noinline void read_pending_events(struct shfi_peer *peer, struct event_array *events)
 {
     struct channel *channel = &peer->channel;
 
@@ -202,7 +209,7 @@ static __rte_noinline void read_pending_events(struct shfi_peer *peer, struct ev
     if (peer->owner_flags & OWNER_REPORTS)
         read_reports(peer, events);
     if (events->next < events->end && peer->owner_flags & OWNER_FENCED) {
-        add_event(events, peer, SHFI_EVENT_FENCED, explained(peer, peer->fence_status),
+        add_event(events, peer, SHFI_EVENT_FENCED, explain_status(peer, peer->fence_status),
                   peer->fence_cookie);
         peer->owner_flags &= ~OWNER_FENCED;
     }
@@ -216,7 +223,7 @@ static __rte_noinline void read_pending_events(struct shfi_peer *peer, struct ev
         if (!peer->blocked_fifos)
             peer->owner_flags &= ~OWNER_BLOCKED;
     }
-    if (events->next < events->end && is_due_to_go(peer)) {
+    if (events->next < events->end && is_gone_event_due(peer)) {
         if (peer->reader.broken)
             channel->status = CONN_FAULTY;
         add_event(events, peer, SHFI_EVENT_GONE, channel_failure(channel), 0);
@@ -235,7 +242,7 @@ bool peer_has_events(struct shfi_peer *peer)
            (!record_reader_is_drained(&peer->reader) || can_post ||
             (peer->reader.broken && !peer_has_ended(peer)) || post_is_over(peer) ||
             peer->owner_flags & (OWNER_FENCED | OWNER_REPORTS) || unblocked_fifos(peer) ||
-            is_due_to_go(peer));
+            is_gone_event_due(peer));
 }
 
 void window_copy_message(void *to, const struct shfi_event *event)
@@ -243,14 +250,14 @@ void window_copy_message(void *to, const struct shfi_event *event)
     copy_from_ring(to, event->data, event->length, distance_lead(&event->peer->channel.distance));
 }
 
-/* Waits a little on the one FIFO that last had a message, which is where a reply will come. */
-static inline int linger(struct shfi_peer *peer, struct events events)
+/* Spins briefly on the FIFO that last had a message, where a reply is likeliest to come. */
+static inline int spin_for_reply(struct shfi_peer *peer, struct event_array events)
 {
     struct shfi_event *first = events.next;
 
     if (peer->channel.relayed && !window_listen(peer->window))
         return 0;
-    for (int spins = peer->channel.relayed ? 0 : LINGER_SPINS;
+    for (int spins = peer->channel.relayed ? 0 : REPLY_SPINS;
          consumer_is_empty(&peer->channel.in[FIFO_MESSAGES]); rte_pause()) {
         if (!spins--)
             return 0;
@@ -262,7 +269,7 @@ static inline int linger(struct shfi_peer *peer, struct events events)
 int window_poll(struct shfi_window *window, struct shfi_event *into, int most, bool will_wait)
 {
     struct poller *poller = &window->endpoint.poller;
-    struct events events = {into, into + most};
+    struct event_array events = {into, into + most};
 
     window_enter(window);
     if (unlikely(window->may_reap))
@@ -271,8 +278,8 @@ int window_poll(struct shfi_window *window, struct shfi_event *into, int most, b
 
     window_run_hub(window);
     engine_run(window);
-    if (unlikely(window->telling_groups))
-        events.next += groups_tell(window, into, most);
+    if (unlikely(window->reporting_groups))
+        events.next += groups_report(window, into, most);
 
     /* Starts after the peer that filled the last poll, so that each gets its turn. */
     for (unsigned left = poller->hot_count, i = window->next_turn; left; left--, i++) {
@@ -300,7 +307,7 @@ int window_poll(struct shfi_window *window, struct shfi_event *into, int most, b
     int count = events.next - into;
 
     if (!count && will_wait && window->last_sender && !window->crowded && window->work == work)
-        count = linger(window->last_sender, events);
+        count = spin_for_reply(window->last_sender, events);
     window_leave(window);
     return count;
 }

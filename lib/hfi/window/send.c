@@ -1,4 +1,4 @@
-/* The four ways to send a message. */
+/* The four ways to send a message: one at a time, in a burst, in place, and as a post. */
 #include <errno.h>
 
 #include "core/base/error.h"
@@ -29,9 +29,9 @@ static inline bool is_in_streak(struct shfi_peer *peer, unsigned polls)
 }
 
 /*
- * A lone message leaves at once. In a streak, messages wait for each other to share a frame: until
- * one is full, or the next poll, or the progress thread's next turn. A hub in another process needs
- * no push.
+ * A lone message leaves at once. In a streak, messages wait so as to share a frame: until the frame
+ * is full, or the next poll, or the progress thread's next turn. A hub in another process needs no
+ * push.
  */
 __rte_noinline void peer_push_to_hub(struct shfi_peer *peer, enum fifo_role role, bool in_any_case)
 {
@@ -55,44 +55,49 @@ __rte_noinline void peer_push_to_hub(struct shfi_peer *peer, enum fifo_role role
     }
 }
 
-static __rte_always_inline void announce(struct shfi_peer *peer, bool immediate)
+/* After publishing: wakes the peer if it is armed, and pushes the hub if the peer is remote. */
+static __rte_always_inline void announce_messages(struct shfi_peer *peer, bool immediate)
 {
     channel_notify(&peer->channel, WAKE_MESSAGES);
     if (unlikely(peer->channel.relayed))
         peer_push_to_hub(peer, FIFO_MESSAGES, !immediate);
 }
 
-static __rte_always_inline void publish(struct shfi_peer *peer, bool immediate)
+static __rte_always_inline void publish_messages(struct shfi_peer *peer, bool immediate)
 {
     if (record_publish(&peer->writer, bits_base_send_origin(immediate)))
-        announce(peer, immediate);
+        announce_messages(peer, immediate);
 }
 
-/* These two bracket the copying of about that many bytes. The second publishes them. */
+/*
+ * begin_copying() and end_copying() bracket the copying of about that many bytes into the FIFO, so
+ * that a long copy can use the method that suits the reader's core. The second publishes.
+ */
 static inline void begin_copying(struct shfi_peer *peer, size_t bytes)
 {
     if (bytes < RECORD_LEAST_LONG_BURST || peer->channel.relayed)
         return;
-    publish(peer, false);
+    publish_messages(peer, false);
     record_begin_long_bursts(&peer->writer, bytes,
                              peer->channel.distance.is_far ? peer->window->scratch : NULL);
 }
 
 static inline void end_copying(struct shfi_peer *peer, size_t bytes, bool immediate)
 {
-    publish(peer, immediate);
+    publish_messages(peer, immediate);
     record_end_long_bursts(&peer->writer);
     distance_note(&peer->channel.distance, bytes);
 }
 
+/* True if enough of a long burst is unpublished to publish it as a part. */
 static inline bool has_part(const struct record_writer *writer)
 {
     return writer->fifo->head - writer->fifo->published >=
            (writer->scratch ? STREAMED_PART_LINES : PART_LINES);
 }
 
-static __rte_noinline int send_plainly(struct shfi_peer *peer, uint32_t tag, const void *data,
-                                       size_t length)
+static __rte_noinline int send_record(struct shfi_peer *peer, uint32_t tag, const void *data,
+                                      size_t length)
 {
     if (unlikely(length > SHFI_SHORT_MAX))
         return too_long(length);
@@ -116,17 +121,18 @@ int shfi_peer_send(shfi_peer *peer, uint32_t tag, const void *data, size_t lengt
     if (likely(length <= RECORD_TINY_BYTES && peer_takes_messages(peer) &&
                record_writer_is_idle(&peer->writer) &&
                record_send_tiny(&peer->writer, bits_base_send_origin(1), tag, data, length)))
-        announce(peer, true);
+        announce_messages(peer, true);
     else
-        error = send_plainly(peer, tag, data, length);
+        error = send_record(peer, tag, data, length);
     window_leave(window);
     return error;
 }
 
-/* Returns how many it wrote. */
-static int write_burst(struct record_writer *kept, const struct shfi_message *messages, int count)
+/* Writes messages until one is too long or does not fit. Returns how many it wrote. */
+static int write_burst(struct record_writer *original, const struct shfi_message *messages,
+                       int count)
 {
-    struct record_writer writer = *kept; /* a copy, which the messages cannot alias */
+    struct record_writer writer = *original; /* a copy, which the messages cannot alias */
     const struct shfi_message *message = messages;
     const struct shfi_message *end = messages + count;
 
@@ -147,7 +153,7 @@ static int write_burst(struct record_writer *kept, const struct shfi_message *me
         if (unlikely(has_part(&writer)))
             record_publish(&writer, 0);
     }
-    *kept = writer;
+    *original = writer;
     return message - messages;
 }
 
@@ -163,7 +169,7 @@ int shfi_peer_send_burst(shfi_peer *peer, const struct shfi_message *messages, i
         begin_copying(peer, bytes / 4); /* many tiny ones are too few lines to gain by it */
         sent = write_burst(&peer->writer, messages, count);
         if (unlikely(sent && record_writer_is_idle(&peer->writer)))
-            announce(peer, false);
+            announce_messages(peer, false);
         end_copying(peer, bytes, false);
     }
     if (unlikely(sent < count))
@@ -196,7 +202,7 @@ int shfi_peer_commit(shfi_peer *peer)
         error = channel_failure(&peer->channel);
     else if (likely(peer->state == PEER_OPEN) &&
              (record_publish(&peer->writer, 0) || peer->channel.relayed))
-        announce(peer, false);
+        announce_messages(peer, false);
     window_leave(peer->window);
     return error;
 }
@@ -208,7 +214,10 @@ enum {
     POST_BATCH_BYTES = 32 << 10,
 };
 
-/* The address by which the peer can read the message in place, or 0. The first such is copied. */
+/*
+ * The address at which the peer can read the post in place, or 0 if it must be copied. The first
+ * post from a region is always copied, since the peer has yet to map that region.
+ */
 static uint64_t address_to_lend(struct shfi_peer *peer, const struct post *post)
 {
     const struct region *region =
@@ -240,8 +249,9 @@ static bool lend_post(struct shfi_peer *peer, struct post *post, uint64_t addres
 }
 
 /*
- * Each part costs a wait for memory if it is streamed, and perhaps a system call if it is for a hub
- * of our own. So there the parts grow with what is left to send.
+ * has_part() for a post. Each part costs a wait for memory if it uses non-temporal stores, and
+ * perhaps a system call if it is for the embedded hub. So in those cases the parts grow with what
+ * is left to send.
  */
 static inline bool post_has_part(const struct shfi_peer *peer)
 {
@@ -256,6 +266,7 @@ static inline bool post_has_part(const struct shfi_peer *peer)
            RTE_MIN(RTE_MAX(peer->unsent_bytes / LINE_BYTES / 4, (size_t)STREAMED_PART_LINES), most);
 }
 
+/* Copies pieces into the FIFO, within the turn's budget. True once the whole post is there. */
 static bool copy_post(struct shfi_peer *peer, struct post *post, size_t *copied)
 {
     size_t length;
@@ -270,7 +281,7 @@ static bool copy_post(struct shfi_peer *peer, struct post *post, size_t *copied)
         post->done = post->sent == post->length;
         peer->window->work++;
         if (post_has_part(peer))
-            publish(peer, false);
+            publish_messages(peer, false);
     }
     return post->done;
 }
@@ -308,8 +319,7 @@ bool window_has_unsent_posts(struct shfi_window *window)
     return channel;
 }
 
-/* The first few after a poll leave at once. Later ones wait for each other, as window_defer() says.
- */
+/* Queues a post. The first few after a poll leave at once. Later ones wait to leave as a batch. */
 static int post_message(struct shfi_peer *peer, struct post wanted)
 {
     struct posts *spare = &peer->window->spare_posts;

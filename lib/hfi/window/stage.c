@@ -1,7 +1,8 @@
 /*
- * A group's stage, and reading those of the other members. The reads have an RDMA source and target
- * of their own, so the program's fences, flushes and unread completions do not touch them. The
- * first one has a local member offer its stage, which is read in place from then on.
+ * A group's stage (its staging buffer: see cau/vector.h), and reading the other members' stages.
+ * The reads have their own RDMA source and target, so the program's fences, flushes and unread
+ * completions do not affect them. The first read from a member on this host makes that member share
+ * its stage, which is read in place from then on.
  */
 #include "hfi/window/group.h"
 
@@ -9,21 +10,21 @@ void stage_open(struct shfi_group *group)
 {
     const size_t bytes = vector_stage_bytes(&group->unit.vector);
     uint64_t *keys = calloc(group->unit.members, sizeof *keys);
-    uint8_t *landing = aligned_alloc(CACHE_LINE_BYTES, bytes);
+    uint8_t *read_buffer = aligned_alloc(CACHE_LINE_BYTES, bytes);
     void *stage;
     shfi_key key;
 
-    if (!keys || !landing ||
+    if (!keys || !read_buffer ||
         shfi_region_alloc(group->window, bytes, SHFI_ALLOW_READ, &stage, &key)) {
         free(keys);
-        free(landing);
+        free(read_buffer);
         return;
     }
     window_enter(group->window);
     group->unit.keys = keys;
     group->unit.own_key = key;
     group->unit.vector.stage = stage;
-    group->unit.vector.landing = landing;
+    group->unit.vector.read_buffer = read_buffer;
     window_leave(group->window);
 }
 
@@ -33,7 +34,8 @@ void stage_close(struct shfi_group *group)
         shfi_region_deregister(group->window, group->unit.own_key);
 }
 
-static const uint8_t *reach(void *owner, uint32_t position, size_t offset, size_t length)
+static const uint8_t *stage_direct_address(void *owner, uint32_t position, size_t offset,
+                                           size_t length)
 {
     const struct shfi_group *group = owner;
     const struct shfi_peer *peer = group->members[position].peer;
@@ -64,14 +66,17 @@ bool stage_is_reading(struct shfi_group *group)
     return false;
 }
 
-/* A member that is no neighbour does not know that we need it, and may have hung up. NULL if it has
- * gone. */
-static struct shfi_peer *connection(struct shfi_group *group, struct group_member *member)
+/*
+ * The peer through which to read a member's stage, or NULL if the member has gone. A member that is
+ * not our neighbour does not know that we need the connection, and may have closed it, so this
+ * connects again if need be.
+ */
+static struct shfi_peer *peer_of_member(struct shfi_group *group, struct group_member *member)
 {
     if (member->peer &&
         (member->peer->channel.status == CONN_CLOSED || member->peer->use == PEER_CLOSED)) {
         member->address = member->peer->channel.conn.to;
-        group_let_go(group, member->peer);
+        group_release(group, member->peer);
         member->peer = NULL;
     }
     if (!member->peer && group_hold(group, member->address, &member->peer))
@@ -82,8 +87,8 @@ static struct shfi_peer *connection(struct shfi_group *group, struct group_membe
 static bool start_read(void *owner, uint32_t position, size_t offset, size_t length, uint8_t *to)
 {
     struct shfi_group *group = owner;
-    struct shfi_peer *peer = connection(group, &group->members[position]);
-    const uint8_t *mapped = reach(group, position, offset, length);
+    struct shfi_peer *peer = peer_of_member(group, &group->members[position]);
+    const uint8_t *mapped = stage_direct_address(group, position, offset, length);
 
     if (mapped)
         copy_long(to, mapped, length);
@@ -123,4 +128,4 @@ static enum cau_reads take_outcome(void *owner)
     return outcome;
 }
 
-const struct cau_reader stage_reader = {reach, start_read, take_outcome};
+const struct cau_reader stage_reader = {stage_direct_address, start_read, take_outcome};

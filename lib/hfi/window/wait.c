@@ -57,7 +57,9 @@ static void sleep_on_sockets(struct shfi_window *window, struct waiter *waiter)
     waiter->slept_long = now_ns() >= long_enough;
 }
 
-/* Falling asleep takes two calls. The first arms the channels, and then the caller looks once more.
+/*
+ * Falling asleep takes two calls. The first arms the channels, the caller then polls once more, and
+ * the second sleeps.
  */
 void window_idle(struct shfi_window *window, struct waiter *waiter)
 {

@@ -7,7 +7,7 @@
 
 enum {
     DEFAULT_JOB = 1,
-    DEFAULT_PATIENCE_MS = 30000,
+    DEFAULT_CONNECT_TIMEOUT_MS = 30000,
 };
 
 const char *shfi_why(void)
@@ -25,14 +25,14 @@ static void size_fifos(struct connect_request *request, unsigned peers)
     request->log2_lines[FIFO_REPLIES] = RTE_MAX(9 - shrink, (unsigned)FIFO_MIN_LOG2_LINES);
 }
 
-/* Updates that were accepted must leave, though the program has not closed the window. */
+/* An exit hook. Updates that were accepted must leave, even if the window is never closed. */
 static void publish_at_exit(void *object)
 {
     struct shfi_window *window = object;
     struct channel *channel;
 
     if (!biased_lock_try_acquire(&window->lock))
-        return; /* another thread is inside, and publishes them as it polls */
+        return; /* another thread has the lock, and publishes them as it polls */
     LIST_FOREACH (channel, &window->endpoint.channels, entry)
         peer_publish_requests((struct shfi_peer *)channel);
     biased_lock_release(&window->lock);
@@ -85,7 +85,7 @@ int shfi_window_open(const struct shfi_window_options *options, shfi_window **re
     window->most_copied_bytes = SHFI_SHORT_MAX;
     size_fifos(&window->conn, options->peers);
     window->connect_timeout =
-        (options->patience_ms ? options->patience_ms : DEFAULT_PATIENCE_MS) * MILLISECOND;
+        (options->patience_ms ? options->patience_ms : DEFAULT_CONNECT_TIMEOUT_MS) * MILLISECOND;
     gups_target_init(&window->target, &window->regions, &window->counters, window->conn.job);
 
     int error =
@@ -168,7 +168,7 @@ void window_serve_job(shfi_window *window, struct wait_hooks *hooks, shfi_group 
 {
     window->hooks = hooks;
     window->most_copied_bytes = most_copied_bytes;
-    everyone->is_kept = true;
+    everyone->belongs_to_job = true;
 }
 
 struct fabric_context *window_fabric(shfi_window *window)

@@ -103,6 +103,8 @@ int array_open(shfi_window *window, int rank, int ranks, size_t count, size_t el
 
 /* Gives it the keys of all the ranks' parts. */
 void array_connect(shfi_array *array, const shfi_key *keys);
+
+/* Frees this rank's part. */
 void array_close(shfi_array *array);
 
 /* The hooks of the array's window. */

@@ -14,8 +14,8 @@ enum {
     ELEMENTS = 67 /* some for the widest vectors, and some left over */
 };
 
-static void check(shfi_type type, shfi_function function, const void *a, const void *b,
-                  const void *wanted, int line)
+static void check_combination(shfi_type type, shfi_function function, const void *a, const void *b,
+                              const void *wanted, int line)
 {
     const size_t size = cau_type_bytes(type);
     uint8_t left[1 + ELEMENTS * 8], right[ELEMENTS * 8];
@@ -34,7 +34,7 @@ static void check(shfi_type type, shfi_function function, const void *a, const v
 }
 
 #define assert_gives(c_type, type, function, a, b, wanted)                                         \
-    check(type, function, &(c_type){a}, &(c_type){b}, &(c_type){wanted}, __LINE__)
+    check_combination(type, function, &(c_type){a}, &(c_type){b}, &(c_type){wanted}, __LINE__)
 
 Test(arithmetic, integers_keep_their_width_and_sign_and_wrap_around)
 {

@@ -28,7 +28,8 @@ static void open_groups(int count)
         assert_ok(shfi_group_open(windows[i], 7, addresses, count, &groups[i]));
 }
 
-static void start(int member, enum shfi_collective_kind kind, size_t bytes, shfi_request **request)
+static void start_collective(int member, enum shfi_collective_kind kind, size_t bytes,
+                             shfi_request **request)
 {
     exercises[member] =
         exercise_of(kind, combination_at(0), bytes, shfi_group_members(groups[member]), bytes);
@@ -37,10 +38,10 @@ static void start(int member, enum shfi_collective_kind kind, size_t bytes, shfi
     assert_ok(shfi_group_start(groups[member], &exercises[member].call, request));
 }
 
-static void run(int count, enum shfi_collective_kind kind, size_t bytes)
+static void run_collective(int count, enum shfi_collective_kind kind, size_t bytes)
 {
     for (int i = 0; i < count; i++)
-        start(i, kind, bytes, &requests[i]);
+        start_collective(i, kind, bytes, &requests[i]);
     for (int left = count, i = 0; left; i = (i + 1) % count) {
         int status = requests[i] ? shfi_request_test(requests[i]) : -EAGAIN;
 
@@ -56,10 +57,10 @@ static void run(int count, enum shfi_collective_kind kind, size_t bytes)
 Test(groups, a_completion_is_an_event_that_wakes_the_descriptor)
 {
     open_groups(2);
-    start(0, SHFI_ALLGATHER, LONG_BYTES, NULL);
+    start_collective(0, SHFI_ALLGATHER, LONG_BYTES, NULL);
     cr_assert_eq(shfi_window_poll(windows[0], &(struct shfi_event){0}, 1, 50), 0);
     assert_ok(shfi_window_arm(windows[0]));
-    start(1, SHFI_ALLGATHER, LONG_BYTES, NULL);
+    start_collective(1, SHFI_ALLGATHER, LONG_BYTES, NULL);
     cr_assert_eq(poll(&(struct pollfd){shfi_window_descriptor(windows[0]), POLLIN, 0}, 1, WAIT_MS),
                  1);
     for (int i = 0; i < 2; i++) {
@@ -85,7 +86,7 @@ Test(groups, edges_carry_reduces_multicasts_and_acknowledgements_in_alternate_en
     uint64_t data[3] = {1, 2, 0x0102030405060708};
 
     open_groups(3);
-    run(3, SHFI_ALLREDUCE, 8);
+    run_collective(3, SHFI_ALLREDUCE, 8);
     cr_assert(last_type(2, 1) == PACKET_CAU_REDUCE && last_type(0, 1) == PACKET_CAU_MULTICAST &&
               last_type(1, 1) == PACKET_CAU_REDUCE);
     for (int i = 0; i < 3; i++)
@@ -103,10 +104,10 @@ Test(groups, closing_fails_what_is_unfinished_and_the_id_can_be_used_again)
 {
     for (int closer = 0; closer < 8; closer++) {
         open_groups(4);
-        run(4, SHFI_ALLREDUCE, closer < 4 ? 8 : LONG_BYTES);
+        run_collective(4, SHFI_ALLREDUCE, closer < 4 ? 8 : LONG_BYTES);
         for (int i = 0; i < 4; i++) {
             if (i != closer % 4)
-                start(i, SHFI_ALLTOALL, closer < 4 ? 8 : LONG_BYTES, &requests[i]);
+                start_collective(i, SHFI_ALLTOALL, closer < 4 ? 8 : LONG_BYTES, &requests[i]);
         }
         shfi_group_close(groups[closer % 4]);
         for (int i = 0; i < 4; i++) {
@@ -128,7 +129,7 @@ Test(groups, lists_of_members_that_differ_are_an_error)
     assert_ok(shfi_group_open(windows[0], 7, addresses, 2, &groups[0]));
     assert_ok(shfi_group_open(windows[1], 7, (shfi_address[]){addresses[1], addresses[0]}, 2,
                               &groups[1]));
-    start(0, SHFI_BARRIER, 0, &requests[0]);
+    start_collective(0, SHFI_BARRIER, 0, &requests[0]);
     cr_assert(shfi_group_barrier(groups[1]) == -EINVAL &&
               shfi_request_wait(requests[0]) == -EINVAL);
     cr_assert(exercise_end(&exercises[0]));
@@ -145,23 +146,23 @@ Test(groups, the_programs_unread_completions_and_flushes_do_not_meet_a_long_vect
 
     while (shfi_peer_put(peer, key, &key, sizeof key, 0, 0) == 0)
         continue;
-    run(2, SHFI_ALLTOALL, LONG_BYTES);
+    run_collective(2, SHFI_ALLTOALL, LONG_BYTES);
     assert_ok(shfi_window_close(windows[0]));
     assert_ok(shfi_window_flush(windows[1]));
 }
 
-Test(groups, a_member_that_is_no_neighbour_may_hang_up_between_collectives)
+Test(groups, a_member_that_is_no_neighbour_may_disconnect_between_collectives)
 {
     open_groups(3);
     for (int i = 0; i < 5; i++) {
         const struct exercise plan =
             exercise_of(SHFI_BCAST, combination_at(0), LONG_BYTES + i, 3, LONG_BYTES + i);
 
-        run(3, SHFI_BCAST, plan.call.count);
+        run_collective(3, SHFI_BCAST, plan.call.count);
         shfi_peer_close(
             connect_to(windows[plan.call.root], addresses[plan.call.root == 1 ? 2 : 1]));
     }
-    run(3, SHFI_ALLTOALL, LONG_BYTES);
+    run_collective(3, SHFI_ALLTOALL, LONG_BYTES);
 }
 
 Test(groups, a_member_with_no_region_to_spare_fails_all_until_it_has)
@@ -172,16 +173,16 @@ Test(groups, a_member_with_no_region_to_spare_fails_all_until_it_has)
     while (shfi_region_register(windows[1], NULL, 0, 0, &key) == 0)
         last = key;
     for (int i = 0; i < 2; i++)
-        start(i, SHFI_BCAST, LONG_BYTES, &requests[i]);
+        start_collective(i, SHFI_BCAST, LONG_BYTES, &requests[i]);
     for (int i = 0; i < 2; i++) {
         cr_assert_eq(shfi_request_wait(requests[i]), -ENOMEM);
         exercise_end(&exercises[i]);
     }
     assert_ok(shfi_region_deregister(windows[1], last));
-    run(2, SHFI_BCAST, LONG_BYTES);
+    run_collective(2, SHFI_BCAST, LONG_BYTES);
 }
 
-static void put_with_notices(shfi_peer *peer, shfi_key key, int count)
+static void put_with_notifications(shfi_peer *peer, shfi_key key, int count)
 {
     for (int i = 0; i < count;) {
         i += shfi_peer_put(peer, key, "12345678", 8, SHFI_TELL_TARGET | SHFI_QUIET, i) == 0;
@@ -189,7 +190,7 @@ static void put_with_notices(shfi_peer *peer, shfi_key key, int count)
     }
 }
 
-Test(groups, unread_notices_hold_up_no_collective_and_hide_no_death)
+Test(groups, unread_notifications_hold_up_no_collective_and_hide_no_death)
 {
     static uint64_t word;
     shfi_key key;
@@ -198,12 +199,12 @@ Test(groups, unread_notices_hold_up_no_collective_and_hide_no_death)
     assert_ok(shfi_region_register(windows[1], &word, sizeof word, SHFI_ALLOW_ALL, &key));
     shfi_peer *peer = connect_to(windows[0], addresses[1]);
 
-    put_with_notices(peer, key, RDMA_NOTIFICATIONS + 20);
+    put_with_notifications(peer, key, RDMA_NOTIFICATIONS + 20);
     for (int i = 0; i < 2; i++)
-        start(i, SHFI_ALLREDUCE, LONG_BYTES, &requests[i]);
+        start_collective(i, SHFI_ALLREDUCE, LONG_BYTES, &requests[i]);
     for (int i = 1; i >= 0; i--)
         cr_assert(shfi_request_wait(requests[i]) == 0 && exercise_end(&exercises[i]));
-    put_with_notices(peer, key, 20);
+    put_with_notifications(peer, key, 20);
     assert_ok(shfi_window_close(windows[0]));
     cr_assert_eq(shfi_group_barrier(groups[1]), -ECONNRESET);
     for (int i = 0; i < RDMA_NOTIFICATIONS + 20; i++)
@@ -216,7 +217,7 @@ Test(groups, closing_a_peer_stops_its_gets_even_if_a_group_uses_it)
     shfi_key key;
 
     open_groups(2);
-    run(2, SHFI_BARRIER, 0);
+    run_collective(2, SHFI_BARRIER, 0);
     memset(bytes, 1, 100 * LONG_BYTES);
     assert_ok(shfi_region_register(windows[1], bytes, 100 * LONG_BYTES, SHFI_ALLOW_READ, &key));
     shfi_peer *peer = connect_to(windows[0], addresses[1]);
@@ -229,7 +230,7 @@ Test(groups, closing_a_peer_stops_its_gets_even_if_a_group_uses_it)
     free(bytes);
 }
 
-Test(groups, a_member_that_opens_late_hears_of_one_that_has_closed_the_group_and_the_peer)
+Test(groups, a_member_that_opens_late_learns_that_another_has_closed_the_group_and_the_peer)
 {
     open_groups(1);
     shfi_group_close(groups[0]);

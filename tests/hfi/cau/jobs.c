@@ -14,20 +14,20 @@ Test(collectives, every_function_type_and_length_matches_a_serial_computation)
         assert_lines(sh("shfi run -n %d member everything", counts[i]), "passed", counts[i]);
 }
 
-Test(collectives, they_match_for_any_number_of_ranks_up_to_33)
+Test(collectives, results_match_for_any_number_of_ranks_up_to_33)
 {
     for (int ranks = 4; ranks <= 33; ranks++)
         assert_lines(sh("shfi run -n %d member everything 1", ranks), "passed", ranks);
 }
 
-Test(collectives, they_match_on_a_bad_wire_and_over_udp)
+Test(collectives, results_match_on_a_bad_wire_and_over_udp)
 {
     need_namespaces();
     assert_lines(sh(FAULTS " hosts 3 shfi run -n 5 " ON_THREE " everything 2'"), "passed", 5);
     assert_lines(sh("LOSS=2 hosts 3 bash -c 'launch 1 member everything 2'"), "passed", 3);
 }
 
-Test(collectives, they_match_on_memif_under_faults)
+Test(collectives, results_match_on_memif_under_faults)
 {
     write_memif_fabric();
     assert_lines(sh("SHFI_CONFIG=fabric.ini shfi run -n 2 bash -c 'SHFI_HOST=h$SHFI_RANK member "
@@ -75,7 +75,7 @@ Test(collectives, members_whose_calls_differ_all_get_an_error_and_go_on)
     assert_lines(sh(FAULTS " hosts 3 shfi run -n 4 " ON_THREE " differs'"), "passed", 4);
 }
 
-Test(collectives, one_that_was_started_goes_on_while_its_member_computes)
+Test(collectives, a_started_collective_goes_on_while_its_member_computes)
 {
     assert_lines(sh("shfi run -n 4 member offloaded && rm finished"), "passed", 4);
     need_namespaces();

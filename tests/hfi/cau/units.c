@@ -39,7 +39,7 @@ static bool is_local(const struct member *member, uint32_t position)
     return placement.hosts[member - members] == placement.hosts[position];
 }
 
-static const uint8_t *reach(void *owner, uint32_t position, size_t offset, size_t length)
+static const uint8_t *direct_address(void *owner, uint32_t position, size_t offset, size_t length)
 {
     if (offset + length > vector_stage_bytes(&members[position].unit.vector))
         cr_assert_fail("a read goes past the stage");
@@ -72,7 +72,7 @@ static bool start_read(void *owner, uint32_t position, size_t offset, size_t len
     return true;
 }
 
-static enum cau_reads outcome(void *owner)
+static enum cau_reads reads_outcome(void *owner)
 {
     struct member *member = owner;
     const bool has_lost = member->has_lost_a_read;
@@ -87,7 +87,7 @@ static enum cau_reads outcome(void *owner)
 
 static const struct connect_request request = {.job = 1, .log2_lines = {7, 7, 7}};
 
-static void attach(uint32_t position, unsigned edge)
+static void attach_edge(uint32_t position, unsigned edge)
 {
     struct member *member = &members[position];
     struct channel *channel = &member->channels[edge];
@@ -111,9 +111,9 @@ static void attach(uint32_t position, unsigned edge)
     member->unit.tree.edges[edge].neighbour = &member->neighbours[edge];
 }
 
-static void assemble(const uint32_t *hosts, uint32_t count)
+static void make_members(const uint32_t *hosts, uint32_t count)
 {
-    static const struct cau_reader reader = {reach, start_read, outcome};
+    static const struct cau_reader reader = {direct_address, start_read, reads_outcome};
 
     cr_assert_eq(placement_make(&placement, hosts, count), 0);
     for (uint32_t position = 0; position < count; position++) {
@@ -125,13 +125,13 @@ static void assemble(const uint32_t *hosts, uint32_t count)
         unit->keys = calloc(count, sizeof *unit->keys);
         unit->own_key = position + 1;
         unit->vector.stage = untouched(2 * vector_stage_bytes(&unit->vector));
-        unit->vector.landing = unit->vector.stage + vector_stage_bytes(&unit->vector);
+        unit->vector.read_buffer = unit->vector.stage + vector_stage_bytes(&unit->vector);
         for (unsigned edge = 0; edge < unit->tree.plan.edge_count; edge++)
-            attach(position, edge);
+            attach_edge(position, edge);
     }
 }
 
-static void disband(void)
+static void free_members(void)
 {
     for (struct member *member = members; member < members + placement.count; member++) {
         for (uint32_t position = 0; position < member->unit.keys_known; position++) {
@@ -163,8 +163,8 @@ static void take_packets(struct member *member)
     }
 }
 
-/* Each member's exercise has begun. Returns the status that all of them get. */
-static unsigned collect(void)
+/* Runs the exercise that each member has begun. Returns the status, which all must agree on. */
+static unsigned run_units(void)
 {
     uint32_t left = placement.count;
 
@@ -191,7 +191,7 @@ static unsigned collect(void)
     return cau_status(&members[0].unit);
 }
 
-static void begin(struct exercise exercise)
+static void begin_exercises(struct exercise exercise)
 {
     for (uint32_t position = 0; position < placement.count; position++) {
         members[position].exercise = exercise;
@@ -199,7 +199,7 @@ static void begin(struct exercise exercise)
     }
 }
 
-static void end(void)
+static void check_exercises(void)
 {
     for (struct member *member = members; member < members + placement.count; member++) {
         if (!exercise_end(&member->exercise))
@@ -208,21 +208,21 @@ static void end(void)
     }
 }
 
-static void run(enum shfi_collective_kind kind, size_t bytes)
+static void run_collective(enum shfi_collective_kind kind, size_t bytes)
 {
-    begin(exercise_of(kind, combination_at(random_next(&seed)), bytes, placement.count,
-                      random_next(&seed)));
-    cr_assert_eq(collect(), 0);
-    end();
+    begin_exercises(exercise_of(kind, combination_at(random_next(&seed)), bytes, placement.count,
+                                random_next(&seed)));
+    cr_assert_eq(run_units(), 0);
+    check_exercises();
 }
 
-static void assemble_at_random(uint32_t count, uint32_t most_hosts)
+static void make_random_members(uint32_t count, uint32_t most_hosts)
 {
     uint32_t hosts[MOST];
 
     for (uint32_t i = 0; i < count; i++)
         hosts[i] = random_below(&seed, most_hosts);
-    assemble(hosts, count);
+    make_members(hosts, count);
 }
 
 Test(units, every_collective_matches_a_serial_one_in_any_placement)
@@ -231,14 +231,14 @@ Test(units, every_collective_matches_a_serial_one_in_any_placement)
 
     for (uint32_t count = 1; count <= 33; count++) {
         for (uint32_t most_hosts = 2; most_hosts <= 128; most_hosts *= count > 8 ? 8 : 4) {
-            assemble_at_random(count, most_hosts);
+            make_random_members(count, most_hosts);
             for (int kind = SHFI_BARRIER; kind <= SHFI_ALLTOALL; kind++) {
                 for (size_t i = exercise_lengths(
                          kind, count, count < 5 || count == 17 ? SIZE_MAX : 20000, lengths);
                      i--;)
-                    run(kind, lengths[i]);
+                    run_collective(kind, lengths[i]);
             }
-            disband();
+            free_members();
         }
     }
 }
@@ -248,11 +248,11 @@ Test(units, teams_of_many_levels_and_uneven_sizes_get_it_right)
     static const uint32_t shapes[][2] = {{300, 1}, {400, 3}, {MOST, 40}, {MOST, 16383}};
 
     for (size_t i = 0; i < RTE_DIM(shapes); i++) {
-        assemble_at_random(shapes[i][0], shapes[i][1]);
+        make_random_members(shapes[i][0], shapes[i][1]);
         cr_assert_geq(members[0].unit.vector.teams.top, 3);
         for (int kind = SHFI_BARRIER; kind <= (i ? SHFI_ALLGATHER : SHFI_ALLTOALL); kind++)
-            run(kind, kind_has_blocks(kind) ? 72 : 100000);
-        disband();
+            run_collective(kind, kind_has_blocks(kind) ? 72 : 100000);
+        free_members();
     }
 }
 
@@ -261,7 +261,7 @@ Test(units, each_host_sends_one_contribution)
     for (uint32_t most_hosts = 2; most_hosts <= 20; most_hosts++) {
         size_t crossings = 0;
 
-        assemble_at_random(40, most_hosts);
+        make_random_members(40, most_hosts);
         for (struct member *member = members; member < members + placement.count; member++) {
             for (unsigned edge = 0; edge < member->unit.tree.plan.edge_count; edge++)
                 crossings += member->channels[edge].relayed;
@@ -269,12 +269,12 @@ Test(units, each_host_sends_one_contribution)
         cr_assert_eq(crossings, 2 * (placement.host_count - 1));
 
         bytes_between_hosts = 0;
-        begin(exercise_of(SHFI_ALLREDUCE, combination_at(0), 100000, 40, 1));
-        cr_assert_eq(collect(), 0);
-        end();
+        begin_exercises(exercise_of(SHFI_ALLREDUCE, combination_at(0), 100000, 40, 1));
+        cr_assert_eq(run_units(), 0);
+        check_exercises();
         cr_assert_leq(bytes_between_hosts, crossings * 100000 * 5 / 4,
                       "beyond the reads that were lost");
-        disband();
+        free_members();
     }
 }
 
@@ -285,10 +285,10 @@ Test(units, a_member_whose_call_differs_fails_all_and_changes_nothing)
         const int kind = 1 + random_below(&seed, SHFI_ALLTOALL);
         const size_t bytes = (size_t)16 << random_below(&seed, 12);
 
-        assemble_at_random(count, 1 + trial % 5);
+        make_random_members(count, 1 + trial % 5);
         if (trial % 2)
-            run(SHFI_ALLREDUCE, 10000); /* so that the keys are known */
-        begin(exercise_of(kind, combination_at(trial % 6), bytes, count, trial));
+            run_collective(SHFI_ALLREDUCE, 10000); /* so that the keys are known */
+        begin_exercises(exercise_of(kind, combination_at(trial % 6), bytes, count, trial));
         struct shfi_collective *odd = &members[random_below(&seed, count)].exercise.call;
         const unsigned difference = random_below(&seed, 6);
 
@@ -304,21 +304,21 @@ Test(units, a_member_whose_call_differs_fails_all_and_changes_nothing)
             odd->count = difference == 4 ? 1 : odd->count - 1;
         for (struct member *member = members; member < members + count; member++)
             memcpy(member->exercise.wanted, member->exercise.memory, member->exercise.bytes);
-        cr_assert_eq(collect(), CAU_MEMBERS_DIFFER);
-        end();
-        run(kind, bytes);
-        disband();
+        cr_assert_eq(run_units(), CAU_MEMBERS_DIFFER);
+        check_exercises();
+        run_collective(kind, bytes);
+        free_members();
     }
 }
 
 Test(units, a_member_with_no_stage_fails_all_until_it_has_one)
 {
-    assemble_at_random(7, 2);
+    make_random_members(7, 2);
     members[3].unit.own_key = 0;
-    begin(exercise_of(SHFI_ALLREDUCE, combination_at(0), 20000, 7, 1));
-    cr_assert_eq(collect(), CAU_NO_MEMORY);
+    begin_exercises(exercise_of(SHFI_ALLREDUCE, combination_at(0), 20000, 7, 1));
+    cr_assert_eq(run_units(), CAU_NO_MEMORY);
     members[3].unit.own_key = 4;
-    cr_assert_eq(collect(), 0);
-    end();
-    disband();
+    cr_assert_eq(run_units(), 0);
+    check_exercises();
+    free_members();
 }
