@@ -1,4 +1,7 @@
-/* A device's life, and who runs its engine: the program while it polls, and otherwise a thread. */
+/*
+ * Opening and closing a device, and running its engine. The program runs the engine while it polls,
+ * and the progress thread does so the rest of the time.
+ */
 #include "verbs/device/device.h"
 
 #include <fcntl.h>
@@ -11,36 +14,45 @@
 
 #include "core/base/error.h"
 
-#define LOOK_FOR (30 * MICROSECOND)
-#define WATCH_FOR (100 * MILLISECOND)
-#define LONGEST_SLEEP                                                                              \
-    (50 * MILLISECOND) /* less than any time-out, so a post need not wake the thread for that */
+/* How long a program polls for a completion event before it sleeps. */
+#define EVENT_SPIN_TIME (30 * MICROSECOND)
+
+/* After an RDMA read, write or atomic, how long the thread serves even if the program polls. */
+#define ONE_SIDED_SERVE_TIME (100 * MILLISECOND)
+
+/* Shorter than any ACK timeout, so a post need not wake the thread to watch its timer. */
+#define LONGEST_SLEEP (50 * MILLISECOND)
+
 #define LONGEST_PUSH_BACK (10 * MILLISECOND)
-#define LONGEST_GOODBYE (EXIT_STUCK_MS * MILLISECOND)
+#define DRAIN_TIMEOUT (EXIT_STUCK_MS * MILLISECOND)
+
 /* Short, since silence is the only sign of a process that was killed on another host. */
 #define CM_DEFAULT_TIMEOUT (4 * SECOND)
 
 enum {
-    GOODBYE_POLL_US = 50,
+    EXIT_POLL_US = 50,
 };
 
 thread_local unsigned device_locks_held;
 
-/* The engine's world. What the program sends to this host's QP1 comes back to us, to be passed on.
- */
+/* The engine's operations. */
 
+/*
+ * The window to which a local packet goes. What the program sends to this host's QP1 comes back to
+ * this device, whose qp1.c forwards it.
+ */
 static unsigned window_of(const struct device *device, const struct qp_path *path)
 {
     return path->qpn == MAD_QPN ? device->engine.window : path->qpn >> ROCE_QPN_SHIFT;
 }
 
-static uint8_t *room(void *owner, const struct qp_path *path)
+static uint8_t *get_tx_buffer(void *owner, const struct qp_path *path)
 {
     struct device *device = owner;
 
     if (!engine_is_local(&device->engine, path->to)) {
         device->sending_to = -1;
-        return udp_room(device);
+        return udp_tx_buffer(device);
     }
     device->sending_to = window_of(device, path);
     return local_has_room(device, device->sending_to) ? device->packet : NULL;
@@ -50,12 +62,12 @@ static void send_packet(void *owner, uint32_t source_qpn, const struct qp_path *
 {
     struct device *device = owner;
 
-    if (tap_loses(&device->tap))
+    if (tap_should_drop(&device->tap))
         return;
     if (device->sending_to < 0)
         udp_send(device, source_qpn, path, size);
     else if (likely(local_send(device, device->sending_to, device->packet, size)))
-        tap_see(&device->tap, device->packet, size);
+        tap_capture(&device->tap, device->packet, size);
     else
         engine_count_unsent(&device->engine, source_qpn, device->packet);
 }
@@ -77,7 +89,7 @@ void readiness_set(int descriptor, bool is_ready)
         preadv2(descriptor, &(struct iovec){&(eventfd_t){0}, sizeof(eventfd_t)}, 1, -1, RWF_NOWAIT);
 }
 
-static void announce(void *owner, struct eq *eq)
+static void signal_eq(void *owner, struct eq *eq)
 {
     if (eq->descriptor >= 0)
         readiness_set(eq->descriptor, eq_has_events(eq));
@@ -85,11 +97,12 @@ static void announce(void *owner, struct eq *eq)
         server_wake(&((struct device *)owner)->server);
 }
 
-/* Running it. */
+/* Running the engine. */
 
+/* Runs the timers, and sends what is ready on every transport. True if the engine sent anything. */
 static __rte_always_inline bool send_all(struct device *device)
 {
-    if (unlikely(device->leaving.is_blocked))
+    if (unlikely(device->udp_tx.is_blocked))
         udp_flush(device);
     const bool sent = engine_step(&device->engine);
 
@@ -98,13 +111,13 @@ static __rte_always_inline bool send_all(struct device *device)
     if (unlikely(device->mad_count || device->engine.now >= qp1_due(device)))
         qp1_run(device);
     local_flush(device);
-    if (device->leaving.packet_count && !device->leaving.is_blocked)
+    if (device->udp_tx.packet_count && !device->udp_tx.is_blocked)
         udp_flush(device);
     return sent;
 }
 
-/* Returns how many packets came, and at least 1 if any went. */
-static unsigned run(struct device *device)
+/* Receives and then sends. Returns the number of packets received, plus 1 if any were sent. */
+static unsigned receive_and_send(struct device *device)
 {
     device->engine.now = now_ns();
     const unsigned count = local_receive(device) + (device->socket >= 0 ? udp_receive(device) : 0);
@@ -119,7 +132,10 @@ static uint64_t next_due(const struct device *device)
     return RTE_MIN(device->engine.due, due);
 }
 
-/* The program's call has left work, or has undone the sleeping thread's request to be woken. */
+/*
+ * True if the program's call has left work for the sleeping progress thread, or has disarmed the
+ * channels that would wake it.
+ */
 static bool sleep_must_end(const struct device *device)
 {
     return engine_doorbells(&device->engine) || next_due(device) < device->progress.sleeps_until ||
@@ -131,7 +147,7 @@ static void wake_if_needed(struct device *device)
 {
     const struct engine *engine = &device->engine;
     const bool was_needed = atomic_load_explicit(&device->is_needed, memory_order_relaxed);
-    const bool is_needed = engine->armed_cqs > 0 && engine->now >= device->looks_until;
+    const bool is_needed = engine->armed_cqs > 0 && engine->now >= device->program_spins_until;
 
     atomic_store_explicit(&device->is_needed, is_needed, memory_order_relaxed);
     if (device->progress.sleeps_until ? sleep_must_end(device) : is_needed && !was_needed)
@@ -143,32 +159,37 @@ void device_poll(struct device *device)
     progress_count_poll(&device->polls);
     if (progress_take_sockets_due(&device->progress))
         endpoint_service(&device->endpoint, 0);
-    run(device);
+    receive_and_send(device);
     wake_if_needed(device);
 }
 
-/* An answer that comes soon need not wait for the thread to wake, and then for the thread to wake
- * us. */
-void device_look_for_event(struct device *device, const struct eq *eq)
+/*
+ * An event that comes soon then costs neither a wake-up of the progress thread nor a wake-up of the
+ * program by that thread.
+ */
+void device_spin_for_event(struct device *device, const struct eq *eq)
 {
     if (fcntl(eq->descriptor, F_GETFL) & O_NONBLOCK)
         return;
-    const uint64_t end = now_ns() + LOOK_FOR;
+    const uint64_t end = now_ns() + EVENT_SPIN_TIME;
 
     device_lock(device);
-    device->looks_until = end + MILLISECOND;
+    device->program_spins_until = end + MILLISECOND;
     while (!eq_has_events(eq) && device->engine.now < end) {
         device_unlock(device);
         sched_yield();
         device_lock(device);
         device_poll(device);
     }
-    device->looks_until = eq_has_events(eq) ? device->looks_until : 0;
+    device->program_spins_until = eq_has_events(eq) ? device->program_spins_until : 0;
     wake_if_needed(device);
     device_unlock(device);
 }
 
-/* A stopped peer could keep the doorbells full for ever, and a post may not fail for that. */
+/*
+ * The wait is limited, because a stopped peer could keep the doorbells full for ever, and a post
+ * must not fail for that reason.
+ */
 void device_push(struct device *device)
 {
     struct engine *engine = &device->engine;
@@ -184,7 +205,8 @@ void device_push(struct device *device)
 
 /* The progress thread. */
 
-/* The thread cannot be cancelled, and runs no signal handlers, so the mutex is all that it needs.
+/*
+ * The progress thread is never cancelled and runs no signal handlers, so it takes the bare mutex.
  */
 static bool lock_for_thread(void *object, bool may_wait)
 {
@@ -199,22 +221,25 @@ static void unlock_for_thread(void *object)
     pthread_mutex_unlock(&((struct device *)object)->lock);
 }
 
-/* A program that polls for its sends may still wait for writes or events without a call. */
+/*
+ * A program that polls for its sends may also wait, without making any call, for a completion event
+ * or for an RDMA write to land in its memory. Its polls are then not enough.
+ */
 static bool thread_is_needed(void *object)
 {
     const struct device *device = object;
 
     return atomic_load_explicit(&device->is_needed, memory_order_relaxed) ||
-           now_ns() < device->watchful_until;
+           now_ns() < device->one_sided_until;
 }
 
 static enum progress_result poll_on_thread(void *object)
 {
     struct device *device = object;
-    const unsigned one_sided = device->engine.one_sided, count = run(device);
+    const unsigned one_sided = device->engine.one_sided, count = receive_and_send(device);
 
     if (device->engine.one_sided != one_sided)
-        device->watchful_until = device->engine.now + WATCH_FOR;
+        device->one_sided_until = device->engine.now + ONE_SIDED_SERVE_TIME;
     return count ? PROGRESS_TRAFFIC : local_has_own_packets(device) ? PROGRESS_BUSY : PROGRESS_IDLE;
 }
 
@@ -226,39 +251,43 @@ static uint64_t end_of_sleep(void *object)
     return RTE_MIN(due, device->engine.now + LONGEST_SLEEP);
 }
 
-static void say_goodbye(struct device *device)
+/* Ends every connection of a process that is exiting, and waits for the messages to leave. */
+static void disconnect_for_exit(struct device *device)
 {
     device_lock(device);
     device->engine.now = now_ns();
-    const uint64_t deadline = device->engine.now + LONGEST_GOODBYE;
+    const uint64_t deadline = device->engine.now + DRAIN_TIMEOUT;
 
-    cm_leave(&device->cm);
+    cm_disconnect_all(&device->cm);
     for (bool was_blocked = true; was_blocked && device->engine.now < deadline;) {
         send_all(device);
-        was_blocked = device->leaving.is_blocked;
+        was_blocked = device->udp_tx.is_blocked;
         udp_drain(device, deadline);
     }
     device_unlock(device);
     atomic_store(&device->is_exiting, false);
 }
 
-static bool say_goodbye_if_exiting(void *object)
+static bool disconnect_if_exiting(void *object)
 {
     struct device *device = object;
 
     if (atomic_load(&device->is_exiting))
-        say_goodbye(device);
+        disconnect_for_exit(device);
     return true;
 }
 
-/* Its ticks are short because a program may poll once and then block, as in rdma_get_cm_event(). */
+/*
+ * The thread's ticks are short because a program may poll once and then block, as it does in
+ * rdma_get_cm_event().
+ */
 static int start_thread(struct device *device)
 {
     static const struct progress_ops ops = {.lock = lock_for_thread,
                                             .unlock = unlock_for_thread,
                                             .poll = poll_on_thread,
                                             .next_due = end_of_sleep,
-                                            .on_wake = say_goodbye_if_exiting,
+                                            .on_wake = disconnect_if_exiting,
                                             .is_needed = thread_is_needed};
 
     device->progress = (struct progress){.ops = &ops,
@@ -279,14 +308,17 @@ static int open_endpoint(struct device *device)
     endpoint->ops = &local_endpoint_ops;
     endpoint->owner = device;
     endpoint->folder = &device->folder;
-    endpoint->counters = &device->refusals;
+    endpoint->counters = &device->counters;
     int error = endpoint_open(endpoint, ENDPOINT_ANY_NUMBER);
 
     if (error)
         return error;
-    device->leaving.offloads = setting_is_on(SETTING_OFFLOAD);
+    device->udp_tx.uses_gso = setting_is_on(SETTING_OFFLOAD);
     device->engine.window = address_window(endpoint->address);
-    /* Others may still have connections to the last process that had this window. */
+    /*
+     * Start identifiers at random, because peers may still have connections to the last process
+     * that had this window.
+     */
     device->cm.last_id = random_word();
     device->engine.last_qp = random_word();
     device->engine.registrations = random_word();
@@ -306,7 +338,7 @@ static int open_endpoint(struct device *device)
     return error;
 }
 
-static void destroy(struct device *device)
+static void device_free(struct device *device)
 {
     qp1_close(device);
     close_private(&device->tap.file);
@@ -317,7 +349,7 @@ static void destroy(struct device *device)
     munmap(device, sizeof *device);
 }
 
-/* After each command, which may have left something to send or to time. */
+/* Runs after each command, which may have left a packet to send or a timer to set. */
 static void end_command(void *context)
 {
     struct device *device = ((struct engine *)context)->owner;
@@ -335,21 +367,21 @@ static void begin_command(void *context)
 }
 
 /*
- * The exit hook. exit() may come from a signal handler, whose thread holds any lock, even
- * malloc()'s. So the device's thread does the work, and this one only waits for a while. Peers that
- * hear nothing find out as they do for a process that was killed.
+ * The exit hook. exit() may be called from a signal handler, on a thread that holds any lock, even
+ * malloc()'s. So the progress thread sends the disconnects, and the exiting thread only waits for a
+ * limited time. A peer that gets no disconnect finds out as it would if the process were killed.
  */
-static void await_goodbye(void *object)
+static void await_exit_disconnects(void *object)
 {
     struct device *device = object;
-    const uint64_t deadline = now_ns() + LONGEST_GOODBYE;
+    const uint64_t deadline = now_ns() + DRAIN_TIMEOUT;
 
     if (device_locks_held)
         return;
     atomic_store(&device->is_exiting, true);
     progress_interrupt(&device->progress);
     while (atomic_load(&device->is_exiting) && now_ns() < deadline)
-        usleep(GOODBYE_POLL_US);
+        usleep(EXIT_POLL_US);
 }
 
 static int prepare_qp1(struct device *device)
@@ -366,8 +398,8 @@ static int prepare_qp1(struct device *device)
 
 int device_open(struct device **result)
 {
-    static const struct engine_ops ops = {room,     send_packet, udp_listen, udp_set_membership,
-                                          announce, qp1_take};
+    static const struct engine_ops ops = {get_tx_buffer,      send_packet, udp_listen,
+                                          udp_set_membership, signal_eq,   qp1_input};
     struct device *device =
         mmap(NULL, sizeof *device, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
@@ -388,21 +420,21 @@ int device_open(struct device **result)
     device->engine.loses_locally = device->tap.loss > 0;
     if (error || (error = gids_read(&device->engine.port)) ||
         (error = folder_open(&device->folder, NULL, NULL, 0)) || (error = open_endpoint(device))) {
-        destroy(device);
+        device_free(device);
         return error;
     }
-    exit_hook_add(&device->goodbye, await_goodbye, device);
+    exit_hook_add(&device->exit_hook, await_exit_disconnects, device);
     *result = device;
     return 0;
 }
 
 void device_close(struct device *device)
 {
-    exit_hook_remove(&device->goodbye);
+    exit_hook_remove(&device->exit_hook);
     progress_stop(&device->progress);
     server_close(&device->server);
-    udp_drain(device, now_ns() + LONGEST_GOODBYE);
+    udp_drain(device, now_ns() + DRAIN_TIMEOUT);
     local_close(device);
     endpoint_close(&device->endpoint);
-    destroy(device);
+    device_free(device);
 }

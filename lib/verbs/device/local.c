@@ -1,59 +1,64 @@
-/* RoCEv2 packets between the processes of a host: each is a record of the HFI's IP packets, in a
- * FIFO. */
+/*
+ * RoCEv2 packets between the processes of one host. Each packet travels through a channel's FIFO,
+ * as a record of type PACKET_IP.
+ */
 #include "verbs/device/device.h"
 
 enum {
-    PACKETS_PER_TURN = 64,
-    PART_BYTES = 16 << 10, /* of a burst, published at a time so that the two copies overlap */
+    PACKETS_PER_TURN = 64, /* from one peer, in one poll */
+    PART_BYTES = 16 << 10, /* a burst is published in such parts, so that both ends copy at once */
 };
 
-static struct neighbour *new_neighbour(struct device *device, uint64_t address)
+static struct local_peer *local_peer_new(struct device *device, uint64_t address)
 {
-    struct neighbour *neighbour = calloc(1, sizeof *neighbour);
+    struct local_peer *peer = calloc(1, sizeof *peer);
 
-    if (!neighbour)
+    if (!peer)
         return NULL;
-    channel_init(&neighbour->channel,
+    channel_init(&peer->channel,
                  &(struct connect_request){device->endpoint.address,
                                            address,
                                            JOB_ID_ROCE,
                                            {11, FIFO_MIN_LOG2_LINES, FIFO_MIN_LOG2_LINES},
                                            false});
-    neighbour->reader = record_reader(&neighbour->channel.in[FIFO_MESSAGES], JOB_ID_ROCE, PACKET_IP,
-                                      &device->refusals);
-    return device->neighbours[address_window(address)] = neighbour;
+    peer->reader =
+        record_reader(&peer->channel.in[FIFO_MESSAGES], JOB_ID_ROCE, PACKET_IP, &device->counters);
+    return device->local_peers[address_window(address)] = peer;
 }
 
-static void drop(struct device *device, struct neighbour *neighbour)
+static void local_peer_drop(struct device *device, struct local_peer *peer)
 {
-    const unsigned window = address_window(neighbour->channel.conn.to);
+    const unsigned window = address_window(peer->channel.conn.to);
 
-    if (device->neighbours[window] == neighbour) {
-        device->neighbours[window] = NULL;
+    if (device->local_peers[window] == peer) {
+        device->local_peers[window] = NULL;
         qp1_forget_window(device, window);
     }
-    if (neighbour->is_written)
-        SLIST_REMOVE(&device->written, neighbour, neighbour, entry);
-    endpoint_drop(&device->endpoint, &neighbour->channel, CONN_CLOSED);
-    while (neighbour->early_count)
-        free(neighbour->early[--neighbour->early_count].iov_base);
-    free(neighbour);
+    if (peer->has_unpublished)
+        SLIST_REMOVE(&device->unpublished, peer, local_peer, entry);
+    endpoint_drop(&device->endpoint, &peer->channel, CONN_CLOSED);
+    while (peer->pending_count)
+        free(peer->pending[--peer->pending_count].iov_base);
+    free(peer);
 }
 
 void local_close(struct device *device)
 {
     while (!LIST_EMPTY(&device->endpoint.channels))
-        drop(device, (struct neighbour *)LIST_FIRST(&device->endpoint.channels));
+        local_peer_drop(device, (struct local_peer *)LIST_FIRST(&device->endpoint.channels));
 }
 
-/* The endpoint's calls. */
+/* The endpoint's callbacks. */
 
-static unsigned receive_from(struct device *device, struct neighbour *neighbour);
+static unsigned receive_from(struct device *device, struct local_peer *peer);
 
-/* The window has a new process, and the last has not been dropped yet. */
-static void succeed(struct device *device, unsigned window)
+/*
+ * A new process has taken the window, and the previous one's peer has not been dropped yet. Reads
+ * what the previous process sent, and then ends its connections.
+ */
+static void retire_previous_peer(struct device *device, unsigned window)
 {
-    while (receive_from(device, device->neighbours[window]))
+    while (receive_from(device, device->local_peers[window]))
         continue;
     qp1_forget_window(device, window);
 }
@@ -66,40 +71,39 @@ static enum conn_status connect_requested(void *owner, const struct connect_requ
     enum conn_status status =
         endpoint_check_request(&device->endpoint, JOB_ID_ROCE, request, existing);
 
-    if (!status && !existing && device->neighbours[address_window(request->from)])
-        succeed(device, address_window(request->from));
+    if (!status && !existing && device->local_peers[address_window(request->from)])
+        retire_previous_peer(device, address_window(request->from));
     if (!status)
-        *channel = existing ? existing : (struct channel *)new_neighbour(device, request->from);
+        *channel = existing ? existing : (struct channel *)local_peer_new(device, request->from);
     return status || *channel ? status : CONN_NO_ROOM;
 }
 
-static void opened(void *owner, struct channel *channel)
+static void on_channel_opened(void *owner, struct channel *channel)
 {
     struct device *device = owner;
-    struct neighbour *neighbour = (struct neighbour *)channel;
+    struct local_peer *peer = (struct local_peer *)channel;
     const unsigned window = address_window(channel->conn.to);
 
-    neighbour->writer = (struct record_writer){.fifo = &channel->out[FIFO_MESSAGES],
-                                               .header = channel_header(channel, PACKET_IP)};
+    peer->writer = (struct record_writer){.fifo = &channel->out[FIFO_MESSAGES],
+                                          .header = channel_header(channel, PACKET_IP)};
     poller_heat(&device->endpoint.poller, channel);
-    for (const struct iovec *one = neighbour->early; neighbour->early_count;
-         neighbour->early_count--) {
-        if (device->neighbours[window] == neighbour && local_has_room(device, window))
+    for (const struct iovec *one = peer->pending; peer->pending_count; peer->pending_count--) {
+        if (device->local_peers[window] == peer && local_has_room(device, window))
             local_send(device, window, one->iov_base, one->iov_len);
         free(one++->iov_base);
     }
 }
 
-/* It is dropped once what it sent has been read. */
-static void ended(void *owner, struct channel *channel)
+/* local_receive() drops the peer once everything that it sent has been read. */
+static void on_channel_ended(void *owner, struct channel *channel)
 {
     struct device *device = owner;
 
-    device->absent_until[address_window(channel->conn.to)] = device->engine.now + ABSENCE;
+    device->reconnect_at[address_window(channel->conn.to)] = device->engine.now + RECONNECT_DELAY;
     poller_heat(&device->endpoint.poller, channel);
 }
 
-static void inquired(void *owner, uint64_t peer, struct window_report *report)
+static void on_inquiry(void *owner, uint64_t peer, struct window_report *report)
 {
     struct device *device = owner;
 
@@ -107,132 +111,137 @@ static void inquired(void *owner, uint64_t peer, struct window_report *report)
     report->job = JOB_ID_ROCE;
 }
 
-const struct endpoint_ops local_endpoint_ops = {
-    .connect_requested = connect_requested, .opened = opened, .ended = ended, .inquired = inquired};
+const struct endpoint_ops local_endpoint_ops = {.connect_requested = connect_requested,
+                                                .opened = on_channel_opened,
+                                                .ended = on_channel_ended,
+                                                .inquired = on_inquiry};
 
 /* Sending. */
 
-static struct neighbour *request(struct device *device, unsigned window)
+/* Sends a connect request to the window, unless it is too soon to try again. NULL if none went. */
+static struct local_peer *connect_to_window(struct device *device, unsigned window)
 {
-    struct neighbour *neighbour = device->engine.now < device->absent_until[window]
-                                      ? NULL
-                                      : new_neighbour(device, address_of(0, window));
+    struct local_peer *peer = device->engine.now < device->reconnect_at[window]
+                                  ? NULL
+                                  : local_peer_new(device, address_of(0, window));
 
-    if (neighbour && endpoint_connect(&device->endpoint, &neighbour->channel, now_ns() + ABSENCE)) {
-        free(neighbour);
-        device->neighbours[window] = NULL;
+    if (peer && endpoint_connect(&device->endpoint, &peer->channel, now_ns() + RECONNECT_DELAY)) {
+        free(peer);
+        device->local_peers[window] = NULL;
     }
-    return device->neighbours[window];
+    return device->local_peers[window];
 }
 
-/* For a window whose FIFO is not open, is full, or was full the last time. */
-static __rte_noinline bool look_for_room(struct device *device, unsigned window)
+/*
+ * The slow path of local_has_room(), for a FIFO that is not open, is full, or was full the last
+ * time. It is also true if the packet cannot be delivered, so that local_send() drops it.
+ */
+static __rte_noinline bool has_room_slow(struct device *device, unsigned window)
 {
-    struct neighbour *neighbour =
-        device->neighbours[window] ? device->neighbours[window] : request(device, window);
+    struct local_peer *peer = device->local_peers[window] ? device->local_peers[window]
+                                                          : connect_to_window(device, window);
 
-    if (!neighbour || neighbour->channel.state > CHANNEL_OPEN)
+    if (!peer || peer->channel.state > CHANNEL_OPEN)
         return true;
-    if (neighbour->channel.state < CHANNEL_OPEN ||
-        !record_has_room(&neighbour->writer, ROCE_MOST_BYTES))
-        return device_stall_times_out(device, &neighbour->stall);
-    neighbour->stall = (struct stall){0};
+    if (peer->channel.state < CHANNEL_OPEN || !record_has_room(&peer->writer, ROCE_MOST_BYTES))
+        return device_stall_times_out(device, &peer->stall);
+    peer->stall = (struct stall){0};
     return true;
 }
 
 bool local_has_room(struct device *device, unsigned window)
 {
-    struct neighbour *neighbour = device->neighbours[window];
+    struct local_peer *peer = device->local_peers[window];
 
-    return likely(local_is_open(device, window) && !neighbour->stall.began_at &&
-                  record_has_room(&neighbour->writer, ROCE_MOST_BYTES)) ||
-           look_for_room(device, window);
+    return likely(local_is_open(device, window) && !peer->stall.began_at &&
+                  record_has_room(&peer->writer, ROCE_MOST_BYTES)) ||
+           has_room_slow(device, window);
 }
 
-static void publish(struct neighbour *neighbour)
+static void publish_to_peer(struct local_peer *peer)
 {
-    if (record_publish(&neighbour->writer, 0))
-        channel_notify(&neighbour->channel, WAKE_MESSAGES);
-    distance_note(&neighbour->channel.distance, neighbour->written_bytes);
-    neighbour->written_bytes = 0;
+    if (record_publish(&peer->writer, 0))
+        channel_notify(&peer->channel, WAKE_MESSAGES);
+    distance_note(&peer->channel.distance, peer->unpublished_bytes);
+    peer->unpublished_bytes = 0;
 }
 
 bool local_send(struct device *device, unsigned window, const uint8_t *packet, size_t size)
 {
-    struct neighbour *neighbour = device->neighbours[window];
+    struct local_peer *peer = device->local_peers[window];
 
     if (unlikely(!local_is_open(device, window) || local_is_stalled(device, window)))
         return false;
-    if (!neighbour->is_written) {
-        /* There is one stage, so only the first to be written to can have it. A full packet is
-         * seldom alone. */
-        record_begin_long_bursts(&neighbour->writer, size > 1024 ? PART_BYTES : size,
-                                 neighbour->channel.distance.is_far && SLIST_EMPTY(&device->written)
+    if (!peer->has_unpublished) {
+        /*
+         * There is one scratch buffer, so only the first peer to be written to can use it. A
+         * full-sized packet is seldom alone, so it is taken for the start of a long burst.
+         */
+        record_begin_long_bursts(&peer->writer, size > 1024 ? PART_BYTES : size,
+                                 peer->channel.distance.is_far && SLIST_EMPTY(&device->unpublished)
                                      ? device->scratch
                                      : NULL);
-        neighbour->is_written = true;
-        SLIST_INSERT_HEAD(&device->written, neighbour, entry);
+        peer->has_unpublished = true;
+        SLIST_INSERT_HEAD(&device->unpublished, peer, entry);
     }
     for (size_t offset = 0, length; offset < size; offset += length)
-        record_add_piece(&neighbour->writer, 0, packet, offset, size, &length);
+        record_add_piece(&peer->writer, 0, packet, offset, size, &length);
     device->traffic.sent[TRAFFIC_FRAMES]++;
-    if ((neighbour->written_bytes += size) >= PART_BYTES)
-        publish(neighbour);
+    if ((peer->unpublished_bytes += size) >= PART_BYTES)
+        publish_to_peer(peer);
     return true;
 }
 
-void local_pass_on(struct device *device, unsigned window, const uint8_t *packet, size_t size)
+void local_forward(struct device *device, unsigned window, const uint8_t *packet, size_t size)
 {
     if (local_has_room(device, window)) {
         local_send(device, window, packet, size);
         return;
     }
-    struct neighbour *neighbour = device->neighbours[window];
-    void *copy =
-        neighbour->channel.state < CHANNEL_OPEN && neighbour->early_count < DEVICE_EARLY_PACKETS
-            ? malloc(size)
-            : NULL;
+    struct local_peer *peer = device->local_peers[window];
+    void *copy = peer->channel.state < CHANNEL_OPEN && peer->pending_count < DEVICE_PENDING_PACKETS
+                     ? malloc(size)
+                     : NULL;
 
     if (copy)
-        neighbour->early[neighbour->early_count++] =
-            (struct iovec){memcpy(copy, packet, size), size};
+        peer->pending[peer->pending_count++] = (struct iovec){memcpy(copy, packet, size), size};
 }
 
 void local_flush(struct device *device)
 {
-    for (struct neighbour *neighbour; (neighbour = SLIST_FIRST(&device->written));) {
-        SLIST_REMOVE_HEAD(&device->written, entry);
-        publish(neighbour);
-        record_end_long_bursts(&neighbour->writer);
-        neighbour->is_written = false;
+    for (struct local_peer *peer; (peer = SLIST_FIRST(&device->unpublished));) {
+        SLIST_REMOVE_HEAD(&device->unpublished, entry);
+        publish_to_peer(peer);
+        record_end_long_bursts(&peer->writer);
+        peer->has_unpublished = false;
     }
 }
 
-/* Receiving. A FIFO damages nothing, so the ICRC is neither made nor checked. */
+/* Receiving. A FIFO damages nothing, so the ICRC is neither computed nor checked. */
 
-static unsigned receive_from(struct device *device, struct neighbour *neighbour)
+static unsigned receive_from(struct device *device, struct local_peer *peer)
 {
-    const size_t lead = distance_lead(&neighbour->channel.distance);
+    const size_t lead = distance_lead(&peer->channel.distance);
     struct record record;
     unsigned count = 0;
 
     while (count < PACKETS_PER_TURN &&
-           record_next(&neighbour->reader, &neighbour->reader.place, 1, &record)) {
+           record_next(&peer->reader, &peer->reader.place, 1, &record)) {
         const bool is_whole = record.length == record.total;
 
         if (unlikely(record.total > ROCE_MOST_BYTES || record_is_reference(&record)))
-            return record_give_up(&neighbour->reader);
+            return record_give_up(&peer->reader);
         for (size_t at = 0; lead && at < record.length; at += CACHE_LINE_BYTES)
             __builtin_prefetch(record.data + lead + at);
         if (!is_whole)
-            copy_bytes(neighbour->assembly + record.offset, record.data, record.length);
+            copy_bytes(peer->reassembly + record.offset, record.data, record.length);
         if (record.offset + record.length < record.total)
             continue;
-        device_input(device, is_whole ? record.data : neighbour->assembly, record.total);
-        channel_release(&neighbour->channel, FIFO_MESSAGES);
+        device_input(device, is_whole ? record.data : peer->reassembly, record.total);
+        channel_release(&peer->channel, FIFO_MESSAGES);
         count++;
     }
-    channel_release(&neighbour->channel, FIFO_MESSAGES);
+    channel_release(&peer->channel, FIFO_MESSAGES);
     return count;
 }
 
@@ -241,7 +250,7 @@ bool local_has_own_packets(const struct device *device)
     const unsigned window = device->engine.window;
 
     return local_is_open(device, window) &&
-           !record_reader_is_drained(&device->neighbours[window]->reader);
+           !record_reader_is_drained(&device->local_peers[window]->reader);
 }
 
 unsigned local_receive(struct device *device)
@@ -251,12 +260,12 @@ unsigned local_receive(struct device *device)
 
     poller_poll(poller);
     for (unsigned i = poller->hot_count; i--;) {
-        struct neighbour *neighbour = (struct neighbour *)poller->hot[i];
+        struct local_peer *peer = (struct local_peer *)poller->hot[i];
 
-        count += receive_from(device, neighbour);
-        if (unlikely(neighbour->reader.broken || (neighbour->channel.state == CHANNEL_ENDED &&
-                                                  record_reader_is_drained(&neighbour->reader))))
-            drop(device, neighbour);
+        count += receive_from(device, peer);
+        if (unlikely(peer->reader.broken || (peer->channel.state == CHANNEL_ENDED &&
+                                             record_reader_is_drained(&peer->reader))))
+            local_peer_drop(device, peer);
     }
     device->traffic.received += count;
     return count;

@@ -1,7 +1,7 @@
 /*
- * QP1, which a host's processes share. Whichever of them a management datagram comes to passes it
- * on to the one that it is for. Datagrams wait in one queue, coming and going, so no handler runs
- * inside another.
+ * QP1, the queue pair for management datagrams (MADs), which all of a host's processes share.
+ * Whichever process receives a MAD forwards it to the process that it is for. Incoming and outgoing
+ * MADs wait in one queue, so no handler ever runs inside another.
  */
 #include <errno.h>
 #include <unistd.h>
@@ -14,17 +14,17 @@
 enum {
     MOST_WAITING = 4096,
     RESERVED_MADS = 64, /* so that connections can be made and ended while memory is short */
-    ASKING_POLL_US = 100,
-    POLLS_PER_TRY = 256,
+    QUERY_POLL_US = 100,
+    POLLS_PER_TRY = 256, /* between retransmissions of a query */
 };
 
 struct waiting_mad {
     TAILQ_ENTRY(waiting_mad) entry;
     struct mad_route route;
     uint32_t source_qpn;
-    bool is_ours; /* and has not been sent yet */
-    uint64_t came_at;
-    int ended; /* a window, if this only stands for the end of its process; or -1 */
+    bool is_outgoing;   /* this process made it, and has not sent it yet */
+    uint64_t queued_at; /* when it joined the queue */
+    int ended_window;   /* -1 for a MAD; else a marker that this window's process has ended */
     uint8_t mad[MAD_BYTES];
 };
 
@@ -49,16 +49,17 @@ static struct waiting_mad *take_spare(struct device *device)
     return spare;
 }
 
-static struct waiting_mad *add(struct device *device, const struct mad_route *route,
-                               uint32_t source_qpn, bool is_ours, const uint8_t *mad)
+static struct waiting_mad *queue_mad(struct device *device, const struct mad_route *route,
+                                     uint32_t source_qpn, bool is_outgoing, const uint8_t *mad)
 {
     struct waiting_mad *waiting = device->mad_count < RESERVED_MADS  ? take_spare(device)
                                   : device->mad_count < MOST_WAITING ? malloc(sizeof *waiting)
                                                                      : NULL;
 
     if (!waiting)
-        return NULL; /* it is lost, and will be sent again */
-    *waiting = (struct waiting_mad){.route = *route, source_qpn, is_ours, device->engine.now, -1};
+        return NULL; /* the MAD is lost, and its sender will retransmit it */
+    *waiting =
+        (struct waiting_mad){.route = *route, source_qpn, is_outgoing, device->engine.now, -1};
     memcpy(waiting->mad, mad, MAD_BYTES);
     TAILQ_INSERT_TAIL(&device->mads, waiting, entry);
     device->mad_count++;
@@ -68,20 +69,20 @@ static struct waiting_mad *add(struct device *device, const struct mad_route *ro
 void qp1_forget_window(struct device *device, unsigned window)
 {
     struct waiting_mad *mark =
-        add(device, &(struct mad_route){0}, 0, false, (uint8_t[MAD_BYTES]){0});
+        queue_mad(device, &(struct mad_route){0}, 0, false, (uint8_t[MAD_BYTES]){0});
 
     if (mark)
-        mark->ended = window;
+        mark->ended_window = window;
     else
         cm_forget_window(&device->cm, window);
 }
 
 void qp1_send(void *owner, const struct mad_route *route, const uint8_t *mad)
 {
-    add(owner, route, MAD_QPN, true, mad);
+    queue_mad(owner, route, MAD_QPN, true, mad);
 }
 
-void qp1_take(void *owner, const struct roce_packet *packet)
+void qp1_input(void *owner, const struct roce_packet *packet)
 {
     struct device *device = owner;
 
@@ -91,17 +92,17 @@ void qp1_take(void *owner, const struct roce_packet *packet)
     else if (packet->qkey != MAD_QKEY)
         device->engine.port.bad_qkeys++;
     else
-        add(device, &(struct mad_route){{packet->from, packet->to, MAD_QPN, 0}, MAD_QKEY},
-            packet->source_qpn, false, packet->payload);
+        queue_mad(device, &(struct mad_route){{packet->from, packet->to, MAD_QPN, 0}, MAD_QKEY},
+                  packet->source_qpn, false, packet->payload);
 }
 
-/* The window that is to have it, or -1 if any may. */
-static int addressee(struct device *device, const uint8_t *mad, uint32_t to)
+/* The window that must handle the MAD, or -1 if any may. */
+static int destination_window(struct device *device, const uint8_t *mad, uint32_t to)
 {
     const enum mad_attribute attribute = mad_attribute(mad);
 
     if (mad_class(mad) != CLASS_CM)
-        return agent_addressee(&device->agent, mad);
+        return agent_destination_window(&device->agent, mad);
     if (attribute == CM_REQ || attribute == CM_SIDR_REQ)
         return services_listener(device, req_service(mad), to);
     const uint32_t id = attribute == CM_SIDR_REP ? sidr_rep_id(mad) : cm_remote_id(mad);
@@ -109,21 +110,23 @@ static int addressee(struct device *device, const uint8_t *mad, uint32_t to)
     return id ? (int)(id >> ID_WINDOW_SHIFT) : -1;
 }
 
-static void handle(struct device *device, const struct waiting_mad *waiting)
+/* Gives a MAD for this process to the CM, to the query that awaits it, or to the DM agent. */
+static void handle_mad(struct device *device, const struct waiting_mad *waiting)
 {
     const struct mad_route back = {
         {waiting->route.path.to, waiting->route.path.from, waiting->source_qpn, 0}, MAD_QKEY};
 
     if (mad_class(waiting->mad) == CLASS_CM)
         cm_input(&device->cm, &back, waiting->mad);
-    else if (device->answer && mad_method(waiting->mad) == METHOD_GET_RESPONSE &&
-             mad_transaction(waiting->mad) == mad_transaction(device->answer))
-        memcpy(device->answer, waiting->mad, MAD_BYTES);
+    else if (device->pending_query && mad_method(waiting->mad) == METHOD_GET_RESPONSE &&
+             mad_transaction(waiting->mad) == mad_transaction(device->pending_query))
+        memcpy(device->pending_query, waiting->mad, MAD_BYTES);
     else
         agent_input(&device->agent, &back, waiting->mad);
 }
 
-static size_t build(uint8_t *ip, const struct waiting_mad *waiting)
+/* Builds the MAD's UD packet at `ip`, and returns its size. */
+static size_t build_mad_packet(uint8_t *ip, const struct waiting_mad *waiting)
 {
     const struct qp_path *path = &waiting->route.path;
     uint8_t *payload = roce_begin(
@@ -135,45 +138,50 @@ static size_t build(uint8_t *ip, const struct waiting_mad *waiting)
     return roce_end(ip, payload, MAD_BYTES);
 }
 
-/* False if it has to wait. We answer for a process that has gone, once its window has been called
- * again, since another may have taken it. */
-static bool pass_on(struct device *device, const struct waiting_mad *waiting)
+/*
+ * Sends the MAD to another host, forwards it to a local peer, or handles it here. False if it has
+ * to stay in the queue.
+ *
+ * This process replies on behalf of one that has gone, but only after trying once more to connect
+ * to its window, since a new process may have taken the window.
+ */
+static bool route_mad(struct device *device, const struct waiting_mad *waiting)
 {
     const struct qp_path *path = &waiting->route.path;
-    const bool is_remote = waiting->is_ours && !engine_is_local(&device->engine, path->to);
+    const bool is_remote = waiting->is_outgoing && !engine_is_local(&device->engine, path->to);
     const int window = is_remote ? -1
                        : path->qpn == MAD_QPN
-                           ? addressee(device, waiting->mad, path->to)
+                           ? destination_window(device, waiting->mad, path->to)
                            : (int)(path->qpn >> ROCE_QPN_SHIFT) % WINDOWS_PER_ISR;
     const bool is_for_another =
         window >= 0 && (path->qpn != MAD_QPN || (unsigned)window != device->engine.window);
 
-    if (is_for_another &&
-        (!local_has_room(device, window) ||
-         (!local_is_open(device, window) && device->engine.now < waiting->came_at + 2 * ABSENCE)))
+    if (is_for_another && (!local_has_room(device, window) ||
+                           (!local_is_open(device, window) &&
+                            device->engine.now < waiting->queued_at + 2 * RECONNECT_DELAY)))
         return false;
     if (is_remote ? udp_listen(device, false) : is_for_another && local_is_stalled(device, window))
-        return true; /* it is lost, and its sender will try again or time out */
-    uint8_t *ip = is_remote ? udp_room(device) : device->packet;
+        return true; /* the MAD is lost, and its sender will retransmit it or time out */
+    uint8_t *ip = is_remote ? udp_tx_buffer(device) : device->packet;
 
     if (!ip)
         return false;
-    const size_t size = build(ip, waiting);
+    const size_t size = build_mad_packet(ip, waiting);
 
-    if (waiting->is_ours && (!device->engine.port.is_up || tap_loses(&device->tap)))
+    if (waiting->is_outgoing && (!device->engine.port.is_up || tap_should_drop(&device->tap)))
         return true;
     if (is_remote) {
         udp_send(device, MAD_QPN, &(struct qp_path){path->from, path->to, 0, 0}, size);
         return true;
     }
-    if (waiting->is_ours)
-        tap_see(&device->tap, ip, size);
+    if (waiting->is_outgoing)
+        tap_capture(&device->tap, ip, size);
     if ((!is_for_another || !local_send(device, window, ip, size)) && path->qpn == MAD_QPN)
-        handle(device, waiting);
+        handle_mad(device, waiting);
     return true;
 }
 
-static void drop(struct device *device, struct waiting_mad *waiting)
+static void dequeue_mad(struct device *device, struct waiting_mad *waiting)
 {
     TAILQ_REMOVE(&device->mads, waiting, entry);
     if (--device->mad_count < RESERVED_MADS)
@@ -191,14 +199,14 @@ void qp1_run(struct device *device)
     if (now >= device->agent.due)
         agent_run_timers(&device->agent);
     for (struct waiting_mad *waiting = TAILQ_FIRST(&device->mads), *next; waiting; waiting = next) {
-        if (waiting->ended >= 0)
-            cm_forget_window(&device->cm, waiting->ended);
-        const bool is_done = waiting->ended >= 0 || now >= waiting->came_at + LONGEST_WAIT ||
-                             pass_on(device, waiting);
+        if (waiting->ended_window >= 0)
+            cm_forget_window(&device->cm, waiting->ended_window);
+        const bool is_done = waiting->ended_window >= 0 ||
+                             now >= waiting->queued_at + LONGEST_WAIT || route_mad(device, waiting);
 
         next = TAILQ_NEXT(waiting, entry);
         if (is_done)
-            drop(device, waiting);
+            dequeue_mad(device, waiting);
     }
 }
 
@@ -214,20 +222,20 @@ int qp1_ask(struct device *device, uint32_t address, uint8_t *mad)
                 : engine_is_local(&device->engine, address) ? 0
                                                             : udp_listen(device, false);
 
-    device->answer = mad;
+    device->pending_query = mad;
     for (unsigned polls = 0; !error && mad_method(mad) != METHOD_GET_RESPONSE; polls++) {
         if (polls % POLLS_PER_TRY == 0)
             qp1_send(device, &route, mad);
         device_poll(device);
         device_unlock(device);
-        usleep(ASKING_POLL_US);
+        usleep(QUERY_POLL_US);
         device_lock(device);
         error = device->engine.now < end || mad_method(mad) == METHOD_GET_RESPONSE
                     ? 0
                     : fail(ETIMEDOUT, "no agent answers: no program listens or connects there "
                                       "under shfi verbs, or it is cut off");
     }
-    device->answer = NULL;
+    device->pending_query = NULL;
     device_unlock(device);
     return error;
 }
@@ -236,7 +244,7 @@ void qp1_close(struct device *device)
 {
     for (struct waiting_mad *waiting = TAILQ_FIRST(&device->mads), *next; waiting; waiting = next) {
         next = TAILQ_NEXT(waiting, entry);
-        drop(device, waiting);
+        dequeue_mad(device, waiting);
     }
     for (struct waiting_mad *spare; (spare = take_spare(device));)
         free(spare);

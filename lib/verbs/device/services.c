@@ -1,12 +1,12 @@
 /*
- * Which process has which port. They are locks on a file in the fabric's folder, so that the kernel
- * frees those of a dead process. A lock's start gives the port space, port and address, in that
- * order, and its length says whose it is:
+ * Which process has which RDMA CM port. A claim is a byte-range lock on a file in the fabric's
+ * folder, so the kernel frees the claims of a process that dies. A lock's start encodes the port
+ * space, port and address, in that order. Its length says whose it is:
  *
- *   length = 1 + window + (it listens ? WINDOWS_PER_ISR : 0)
+ *   length = 1 + window + (the owner listens ? WINDOWS_PER_ISR : 0)
  *
- * The file's contents are the state of the I/O unit, and then each window's process. Each network
- * namespace has a file of its own.
+ * The file's contents are for Device Management: the state of the I/O unit, and then a description
+ * of each window's process. Each network namespace has a file of its own.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -17,16 +17,16 @@
 #include "verbs/device/device.h"
 
 enum {
-    STRIDE = 4 * WINDOWS_PER_ISR, /* so that two locks never touch, and merge */
+    STRIDE = 4 * WINDOWS_PER_ISR, /* between locks, so that two never touch and get merged */
     PROCESS_BYTES = offsetof(struct controller, service_count),
 };
 
 static const uint16_t spaces[] = {RDMA_PS_IPOIB, RDMA_PS_TCP, RDMA_PS_UDP, RDMA_PS_IB};
 
-/* A key is a lock's start, in strides. This is the one after the last. */
+/* A key is a lock's start, in strides. KEYS_END is the key after the last valid one. */
 #define KEYS_END ((uint64_t)RTE_DIM(spaces) << 48)
 
-/* KEYS_END or more if there is no such port space. */
+/* The key of a service at an address. It is KEYS_END or more if there is no such port space. */
 static uint64_t key_of(uint64_t service, uint32_t address)
 {
     uint64_t space = 0;
@@ -41,12 +41,16 @@ static uint32_t service_in(uint64_t key)
     return (uint32_t)spaces[(key >> 48) % RTE_DIM(spaces)] << 16 | (uint16_t)(key >> 32);
 }
 
+/* The offset in the file of the description of that window's process. */
 static off_t process_at(unsigned window)
 {
     return sizeof(struct unit_state) + (size_t)window * PROCESS_BYTES;
 }
 
-/* A descriptor does not see its own locks, so questions go through a second. */
+/*
+ * Opens the file, unless it is open already. It is opened twice, because F_OFD_GETLK does not
+ * report the locks of the descriptor that asks.
+ */
 static int open_file(struct device *device)
 {
     struct services *services = &device->services;
@@ -54,18 +58,18 @@ static int open_file(struct device *device)
     struct stat network = {0};
     char name[FABRIC_NAME_MAX + 32];
 
-    if (services->questions >= 0)
+    if (services->query_fd >= 0)
         return 0;
     stat("/proc/thread-self/ns/net", &network);
     snprintf(name, sizeof name, "%s.services.%lu", device->folder.fabric, network.st_ino);
     snprintf(own.name, sizeof own.name, "%s", program_invocation_short_name);
-    int error = folder_open_shared(&device->folder, name, &services->claims);
+    int error = folder_open_shared(&device->folder, name, &services->lock_fd);
 
     if (!error &&
-        pwrite(services->claims, &own, PROCESS_BYTES, process_at(own.window)) != PROCESS_BYTES)
+        pwrite(services->lock_fd, &own, PROCESS_BYTES, process_at(own.window)) != PROCESS_BYTES)
         error = fail_errno("cannot write to %s/%s", device->folder.path, name);
-    if (error || (error = folder_open_shared(&device->folder, name, &services->questions)))
-        close_private(&services->claims);
+    if (error || (error = folder_open_shared(&device->folder, name, &services->query_fd)))
+        close_private(&services->lock_fd);
     return error;
 }
 
@@ -77,8 +81,8 @@ int services_init(struct services *services)
 
 void services_close(struct device *device)
 {
-    close_private(&device->services.claims);
-    close_private(&device->services.questions);
+    close_private(&device->services.lock_fd);
+    close_private(&device->services.query_fd);
 }
 
 /* Some lock on a key from `first` up to `end`; its type is F_UNLCK if there is none. */
@@ -86,11 +90,12 @@ static struct flock any_lock(struct device *device, uint64_t first, uint64_t end
 {
     struct flock lock = {F_WRLCK, SEEK_SET, first * STRIDE, (end - first) * STRIDE, 0};
 
-    if (first >= end || open_file(device) || fcntl(device->services.questions, F_OFD_GETLK, &lock))
+    if (first >= end || open_file(device) || fcntl(device->services.query_fd, F_OFD_GETLK, &lock))
         lock.l_type = F_UNLCK;
     return lock;
 }
 
+/* The window that holds the lock, or -1 if there is no lock or its holder does not listen. */
 static int listener_of(struct flock lock)
 {
     return lock.l_type != F_UNLCK && lock.l_len > WINDOWS_PER_ISR
@@ -100,7 +105,7 @@ static int listener_of(struct flock lock)
 
 static int set_lock(struct device *device, uint64_t key, short type, off_t length)
 {
-    return fcntl(device->services.claims, F_OFD_SETLK,
+    return fcntl(device->services.lock_fd, F_OFD_SETLK,
                  &(struct flock){type, SEEK_SET, key * STRIDE, length, 0});
 }
 
@@ -109,8 +114,8 @@ static bool is_taken(struct device *device, uint64_t first, uint64_t end)
     return any_lock(device, first, end).l_type != F_UNLCK;
 }
 
-/* The wildcard rules out every single address of its port, and they rule out the wildcard. */
-static bool has_rival(struct device *device, uint32_t service, uint32_t address)
+/* On one port, a claim on the wildcard conflicts with a claim on any single IPv4 address. */
+static bool has_conflict(struct device *device, uint32_t service, uint32_t address)
 {
     const uint64_t wildcard = key_of(service, INADDR_ANY);
 
@@ -119,7 +124,7 @@ static bool has_rival(struct device *device, uint32_t service, uint32_t address)
     return address != ALL_OF_IPV6 && is_taken(device, wildcard, wildcard + 1);
 }
 
-/* It locks before it looks for rivals, so that two processes cannot both miss each other. */
+/* This locks before it looks for conflicts, so that two processes cannot both miss each other. */
 int services_claim(struct device *device, uint32_t service, uint32_t address)
 {
     const uint64_t key = key_of(service, address);
@@ -129,7 +134,7 @@ int services_claim(struct device *device, uint32_t service, uint32_t address)
         return error;
     if (!is_taken(device, key, key + 1) &&
         !set_lock(device, key, F_WRLCK, 1 + device->engine.window)) {
-        if (!has_rival(device, service, address))
+        if (!has_conflict(device, service, address))
             return 0;
         services_release(device, service, address);
     }
@@ -160,9 +165,12 @@ int services_listener(struct device *device, uint64_t service, uint32_t address)
     return window >= 0 ? window : listener_of(any_lock(device, wildcard, wildcard + 1));
 }
 
-/* For the agent. */
+/* The DM agent's operations. */
 
-/* The lowest lock from *next on that listens, with *next moved past it; or -1. */
+/*
+ * Finds the lowest key from *next on that has a listener, and moves *next just past it. Returns the
+ * listener's window, or -1 if there is none.
+ */
 static int next_listener(struct device *device, uint64_t *next)
 {
     for (int window = -1;;) {
@@ -177,7 +185,7 @@ static int next_listener(struct device *device, uint64_t *next)
     }
 }
 
-static unsigned list(void *owner, uint16_t windows[DM_SLOTS])
+static unsigned list_controllers(void *owner, uint16_t windows[DM_SLOTS])
 {
     bool listens[WINDOWS_PER_ISR] = {0};
     unsigned count = 0;
@@ -195,12 +203,12 @@ static unsigned list(void *owner, uint16_t windows[DM_SLOTS])
 static void read_at(struct device *device, void *bytes, size_t length, off_t offset)
 {
     if (open_file(device) ||
-        pread(device->services.claims, bytes, length, offset) != (ssize_t)length)
+        pread(device->services.lock_fd, bytes, length, offset) != (ssize_t)length)
         memset(bytes, 0, length);
 }
 
-static void describe(void *owner, unsigned window, bool for_this_host,
-                     struct controller *controller)
+static void describe_controller(void *owner, unsigned window, bool for_this_host,
+                                struct controller *controller)
 {
     uint64_t next = 0;
 
@@ -217,15 +225,16 @@ static void describe(void *owner, unsigned window, bool for_this_host,
     }
 }
 
-static void load(void *owner, struct unit_state *state)
+static void load_unit_state(void *owner, struct unit_state *state)
 {
     read_at(owner, state, sizeof *state, 0);
 }
 
-/* It overwrites what is there, so it needs no more room. */
-static void store(void *owner, const struct unit_state *state)
+/* The write is within the file's existing length, so it cannot fail for lack of space. */
+static void store_unit_state(void *owner, const struct unit_state *state)
 {
-    (void)!pwrite(((struct device *)owner)->services.claims, state, sizeof *state, 0);
+    (void)!pwrite(((struct device *)owner)->services.lock_fd, state, sizeof *state, 0);
 }
 
-const struct agent_ops services_agent_ops = {list, describe, load, store};
+const struct agent_ops services_agent_ops = {list_controllers, describe_controller, load_unit_state,
+                                             store_unit_state};

@@ -28,7 +28,7 @@ int tap_open(struct tap *tap)
 void tap_record(struct tap *tap, const uint8_t *ip, size_t size)
 {
     struct ether_header ethernet = {{2}, {2}, htons(ETHERTYPE_IP)};
-    uint32_t icrc = roce_icrc(ip, size); /* which a packet in a FIFO lacks */
+    uint32_t icrc = roce_icrc(ip, size); /* a packet in a FIFO has no ICRC of its own */
     struct timespec now;
 
     clock_gettime(CLOCK_REALTIME, &now);

@@ -1,10 +1,12 @@
 /*
- * RoCEv2 between hosts, on the kernel's UDP sockets. With "don't fragment" and no connection, Linux
- * gives every packet the identification 0, or its place in a train, so the ICRC can be made without
- * the real header.
+ * RoCEv2 between hosts, on the kernel's UDP sockets.
  *
- * A user's processes share the port. The kernel gives each flow to one of them, which passes on by
- * FIFO what is for another.
+ * The ICRC covers the IP identification, which the kernel chooses. On an unconnected socket with
+ * "don't fragment", Linux sets it to 0, or to the segment's index in a GSO datagram. So the ICRC
+ * can be computed without seeing the real header.
+ *
+ * All of a user's processes share the UDP port. The kernel gives each flow to one of them, which
+ * forwards through a FIFO the packets that are for another.
  */
 #include <errno.h>
 #include <netinet/udp.h>
@@ -73,23 +75,22 @@ int udp_set_membership(void *owner, uint32_t group, bool is_member)
     return error;
 }
 
-static struct msghdr *prepare(struct batch *batch, unsigned index, struct iovec *part)
+static struct msghdr *prepare_msghdr(struct mmsg_batch *batch, unsigned index, struct iovec *part)
 {
-    struct envelope *envelope = &batch->envelopes[index];
+    struct datagram_info *info = &batch->infos[index];
 
-    batch->messages[index].msg_hdr =
-        (struct msghdr){&envelope->address, sizeof envelope->address, part, 1,
-                        envelope->control,  sizeof envelope->control, 0};
+    batch->messages[index].msg_hdr = (struct msghdr){&info->address, sizeof info->address, part, 1,
+                                                     info->control,  sizeof info->control, 0};
     return &batch->messages[index].msg_hdr;
 }
 
 /* Sending. */
 
-uint8_t *udp_room(struct device *device)
+uint8_t *udp_tx_buffer(struct device *device)
 {
-    struct outbox *outbox = &device->leaving;
+    struct udp_tx *tx = &device->udp_tx;
 
-    return unlikely(outbox->is_blocked) ? NULL : outbox->packets[outbox->packet_count];
+    return unlikely(tx->is_blocked) ? NULL : tx->packets[tx->packet_count];
 }
 
 static void add_control(struct msghdr *message, int level, int type, const void *data, size_t bytes)
@@ -101,9 +102,9 @@ static void add_control(struct msghdr *message, int level, int type, const void 
     message->msg_controllen += CMSG_SPACE(bytes);
 }
 
-static void begin_datagram(struct outbox *outbox, const struct qp_path *path, struct iovec *part)
+static void begin_datagram(struct udp_tx *tx, const struct qp_path *path, struct iovec *part)
 {
-    struct msghdr *message = prepare(&outbox->batch, outbox->batch.count++, part);
+    struct msghdr *message = prepare_msghdr(&tx->batch, tx->batch.count++, part);
     const struct in_pktinfo source = {.ipi_spec_dst = {path->from}};
 
     *(struct sockaddr_in *)message->msg_name =
@@ -113,137 +114,142 @@ static void begin_datagram(struct outbox *outbox, const struct qp_path *path, st
     add_control(message, IPPROTO_IP, IP_TOS, &(int){path->traffic_class}, sizeof(int));
 }
 
-/* The last datagram, if the packet can join it: all of a train but its last are of one length. */
-static struct msghdr *train_for(struct outbox *outbox, unsigned index)
+/*
+ * Returns the batch's last datagram if the packet can join it as a GSO segment, or else NULL. All
+ * of a datagram's segments must have one length, except that the last may be shorter.
+ */
+static struct msghdr *gso_datagram_for(struct udp_tx *tx, unsigned index)
 {
-    if (!outbox->offloads || !index)
+    if (!tx->uses_gso || !index)
         return NULL;
-    const struct qp_path *path = &outbox->outgoing[index].path,
-                         *last = &outbox->outgoing[index - 1].path;
-    const struct iovec *part = &outbox->batch.parts[index];
-    struct msghdr *train = &outbox->batch.messages[outbox->batch.count - 1].msg_hdr;
-    const size_t length = train->msg_iov[0].iov_len;
+    const struct qp_path *path = &tx->routes[index].path, *last = &tx->routes[index - 1].path;
+    const struct iovec *part = &tx->batch.parts[index];
+    struct msghdr *gso_datagram = &tx->batch.messages[tx->batch.count - 1].msg_hdr;
+    const size_t length = gso_datagram->msg_iov[0].iov_len;
 
     return path->to == last->to && path->from == last->from &&
                    path->traffic_class == last->traffic_class && part[-1].iov_len == length &&
                    part->iov_len <= length &&
-                   ROCE_OUTER_BYTES + (train->msg_iovlen + 1) * length <= UINT16_MAX
-               ? train
+                   ROCE_OUTER_BYTES + (gso_datagram->msg_iovlen + 1) * length <= UINT16_MAX
+               ? gso_datagram
                : NULL;
 }
 
-/* Makes a datagram of the packet, or adds it to the last, and gives it its ICRC. */
-static void add_to_batch(struct outbox *outbox, unsigned index)
+/* Starts a datagram with the packet, or appends it to the last one. Then computes its ICRC. */
+static void add_to_batch(struct udp_tx *tx, unsigned index)
 {
-    struct iovec *part = &outbox->batch.parts[index];
-    struct msghdr *train = train_for(outbox, index);
+    struct iovec *part = &tx->batch.parts[index];
+    struct msghdr *gso_datagram = gso_datagram_for(tx, index);
 
-    if (!train)
-        begin_datagram(outbox, &outbox->outgoing[index].path, part);
-    else if (train->msg_iovlen++ == 1)
-        add_control(train, SOL_UDP, UDP_SEGMENT, &(uint16_t){train->msg_iov->iov_len},
+    if (!gso_datagram)
+        begin_datagram(tx, &tx->routes[index].path, part);
+    else if (gso_datagram->msg_iovlen++ == 1)
+        add_control(gso_datagram, SOL_UDP, UDP_SEGMENT, &(uint16_t){gso_datagram->msg_iov->iov_len},
                     sizeof(uint16_t));
-    roce_set_segment_index(outbox->packets[index], train ? train->msg_iovlen - 1 : 0);
-    roce_seal(outbox->packets[index], ROCE_OUTER_BYTES + part->iov_len);
+    roce_set_segment_index(tx->packets[index], gso_datagram ? gso_datagram->msg_iovlen - 1 : 0);
+    roce_seal(tx->packets[index], ROCE_OUTER_BYTES + part->iov_len);
 }
 
 void udp_send(struct device *device, uint32_t source_qpn, const struct qp_path *path, size_t size)
 {
-    struct outbox *outbox = &device->leaving;
-    const unsigned index = outbox->packet_count++;
+    struct udp_tx *tx = &device->udp_tx;
+    const unsigned index = tx->packet_count++;
 
-    outbox->outgoing[index] = (struct outgoing){*path, source_qpn};
-    outbox->batch.parts[index] =
-        (struct iovec){outbox->packets[index] + ROCE_OUTER_BYTES, size - ROCE_OUTER_BYTES};
-    add_to_batch(outbox, index);
-    if (outbox->packet_count == DEVICE_BATCH)
+    tx->routes[index] = (struct tx_route){*path, source_qpn};
+    tx->batch.parts[index] =
+        (struct iovec){tx->packets[index] + ROCE_OUTER_BYTES, size - ROCE_OUTER_BYTES};
+    add_to_batch(tx, index);
+    if (tx->packet_count == DEVICE_BATCH)
         udp_flush(device);
 }
 
 /* The index of the first packet that the kernel has not been given. */
-static unsigned first_waiting(const struct outbox *outbox)
+static unsigned first_waiting(const struct udp_tx *tx)
 {
-    return outbox->done == outbox->batch.count
-               ? outbox->packet_count
-               : outbox->batch.messages[outbox->done].msg_hdr.msg_iov - outbox->batch.parts;
+    return tx->datagrams_done == tx->batch.count
+               ? tx->packet_count
+               : tx->batch.messages[tx->datagrams_done].msg_hdr.msg_iov - tx->batch.parts;
 }
 
 static void note_sent(struct device *device, unsigned datagrams)
 {
-    struct outbox *outbox = &device->leaving;
-    const unsigned first = first_waiting(outbox);
+    struct udp_tx *tx = &device->udp_tx;
+    const unsigned first = first_waiting(tx);
 
-    outbox->done += datagrams;
-    outbox->stall = (struct stall){0};
-    device->traffic.sent[TRAFFIC_FRAMES] += first_waiting(outbox) - first;
-    for (unsigned i = first; unlikely(device->tap.file >= 0) && i < first_waiting(outbox); i++) {
-        roce_set_segment_index(outbox->packets[i], 0); /* as its IP checksum has it */
-        tap_record(&device->tap, outbox->packets[i],
-                   ROCE_OUTER_BYTES + outbox->batch.parts[i].iov_len);
+    tx->datagrams_done += datagrams;
+    tx->stall = (struct stall){0};
+    device->traffic.sent[TRAFFIC_FRAMES] += first_waiting(tx) - first;
+    for (unsigned i = first; unlikely(device->tap.file >= 0) && i < first_waiting(tx); i++) {
+        roce_set_segment_index(tx->packets[i], 0); /* to match the recorded IP checksum */
+        tap_record(&device->tap, tx->packets[i], ROCE_OUTER_BYTES + tx->batch.parts[i].iov_len);
     }
 }
 
+/* Skips the next datagram of the batch, and counts its packets as unsent. */
 static void drop_datagram(struct device *device)
 {
-    struct outbox *outbox = &device->leaving;
-    const unsigned first = first_waiting(outbox);
+    struct udp_tx *tx = &device->udp_tx;
+    const unsigned first = first_waiting(tx);
 
-    outbox->done++;
-    for (unsigned i = first; i < first_waiting(outbox); i++)
-        engine_count_unsent(&device->engine, outbox->outgoing[i].source_qpn, outbox->packets[i]);
+    tx->datagrams_done++;
+    for (unsigned i = first; i < first_waiting(tx); i++)
+        engine_count_unsent(&device->engine, tx->routes[i].source_qpn, tx->packets[i]);
 }
 
-/* The packets that wait become a datagram each, and so do all later ones. */
-static void stop_offloading(struct outbox *outbox)
+/* Turns GSO off for good, and rebuilds the rest of the batch with one packet in each datagram. */
+static void disable_gso(struct udp_tx *tx)
 {
-    const unsigned first = first_waiting(outbox);
+    const unsigned first = first_waiting(tx);
 
-    outbox->offloads = false;
-    outbox->batch.count = outbox->done;
-    for (unsigned i = first; i < outbox->packet_count; i++)
-        add_to_batch(outbox, i);
-}
-
-/* If the kernel cannot change what is watched, the thread still looks after its longest sleep. */
-static void set_blocked(struct device *device, bool is_blocked)
-{
-    if (is_blocked != device->leaving.is_blocked)
-        epoll_ctl(device->events, EPOLL_CTL_MOD, device->socket,
-                  &(struct epoll_event){.events = EPOLLIN | (is_blocked ? EPOLLOUT : 0)});
-    device->leaving.is_blocked = is_blocked;
+    tx->uses_gso = false;
+    tx->batch.count = tx->datagrams_done;
+    for (unsigned i = first; i < tx->packet_count; i++)
+        add_to_batch(tx, i);
 }
 
 /*
- * A full socket holds up the queue pairs, as a busy wire holds up a card. What the kernel refuses,
- * for want of a route or by a firewall's rule, is dropped and counted.
+ * Watches for room in the socket while it is full. If epoll_ctl() fails, the progress thread still
+ * tries the socket again after LONGEST_SLEEP.
+ */
+static void set_blocked(struct device *device, bool is_blocked)
+{
+    if (is_blocked != device->udp_tx.is_blocked)
+        epoll_ctl(device->events, EPOLL_CTL_MOD, device->socket,
+                  &(struct epoll_event){.events = EPOLLIN | (is_blocked ? EPOLLOUT : 0)});
+    device->udp_tx.is_blocked = is_blocked;
+}
+
+/*
+ * A full socket holds up the queue pairs, as a busy link holds up a NIC. Packets that the kernel
+ * refuses, for lack of a route or because of a firewall rule, are dropped and counted.
  */
 void udp_flush(struct device *device)
 {
-    struct outbox *outbox = &device->leaving;
-    struct batch *batch = &outbox->batch;
+    struct udp_tx *tx = &device->udp_tx;
+    struct mmsg_batch *batch = &tx->batch;
 
-    while (outbox->done < batch->count) {
-        const int sent = sendmmsg(device->socket, batch->messages + outbox->done,
-                                  batch->count - outbox->done, 0);
+    while (tx->datagrams_done < batch->count) {
+        const int sent = sendmmsg(device->socket, batch->messages + tx->datagrams_done,
+                                  batch->count - tx->datagrams_done, 0);
 
         if (likely(sent > 0)) {
             note_sent(device, sent);
-        } else if (errno == EAGAIN && !device_stall_times_out(device, &outbox->stall)) {
+        } else if (errno == EAGAIN && !device_stall_times_out(device, &tx->stall)) {
             set_blocked(device, true);
             return;
-        } else if (errno == EIO && outbox->offloads) { /* the route cannot segment */
-            stop_offloading(outbox);
+        } else if (errno == EIO && tx->uses_gso) { /* the route cannot segment */
+            disable_gso(tx);
         } else {
             drop_datagram(device);
         }
     }
     set_blocked(device, false);
-    batch->count = outbox->packet_count = outbox->done = 0;
+    batch->count = tx->packet_count = tx->datagrams_done = 0;
 }
 
 void udp_drain(struct device *device, uint64_t deadline)
 {
-    while (device->leaving.is_blocked && (device->engine.now = now_ns()) < deadline) {
+    while (device->udp_tx.is_blocked && (device->engine.now = now_ns()) < deadline) {
         poll(&(struct pollfd){device->socket, POLLOUT, 0}, 1,
              (int)((deadline - device->engine.now) / MILLISECOND) + 1);
         udp_flush(device);
@@ -252,35 +258,38 @@ void udp_drain(struct device *device, uint64_t deadline)
 
 /* Receiving. */
 
-static void take_packet(struct device *device, uint8_t *ip, size_t size)
+static void receive_packet(struct device *device, uint8_t *ip, size_t size)
 {
     struct roce_packet packet;
 
     device->traffic.received++;
     if (size > ROCE_MOST_BYTES || roce_parse(&packet, ip, size))
         device->engine.port.bad_packets++;
-    else if (!icrc_check(&device->arriving.checker, ip, size, device->engine.now))
+    else if (!icrc_check(&device->udp_rx.checker, ip, size, device->engine.now))
         device->engine.port.bad_icrcs++;
     else if (packet.qpn >> ROCE_QPN_SHIFT == device->engine.window ||
              packet.qpn == ROCE_MULTICAST_QPN || packet.qpn == MAD_QPN)
         device_input(device, ip, size);
     else
-        local_pass_on(device, packet.qpn >> ROCE_QPN_SHIFT, ip, size);
+        local_forward(device, packet.qpn >> ROCE_QPN_SHIFT, ip, size);
 }
 
-/* Each packet's headers are written over the end of the one before it. */
-static void take_datagram(struct device *device, struct msghdr *message, size_t length)
+/*
+ * Splits a datagram, which GRO may have coalesced, into its packets. Each packet's IP and UDP
+ * headers are rebuilt over the end of the packet before it, which has been handled by then.
+ */
+static void receive_datagram(struct device *device, struct msghdr *message, size_t length)
 {
     const struct sockaddr_in *source = message->msg_name;
     struct in_pktinfo destination = {0};
     uint8_t traffic_class = 0;
-    int each = length;
+    int segment_bytes = length;
     size_t at = 0;
 
     for (struct cmsghdr *control = CMSG_FIRSTHDR(message); control;
          control = CMSG_NXTHDR(message, control)) {
         if (control->cmsg_level == SOL_UDP)
-            memcpy(&each, CMSG_DATA(control), sizeof each);
+            memcpy(&segment_bytes, CMSG_DATA(control), sizeof segment_bytes);
         else if (control->cmsg_type == IP_PKTINFO)
             memcpy(&destination, CMSG_DATA(control), sizeof destination);
         else if (control->cmsg_type == IP_TOS)
@@ -288,30 +297,29 @@ static void take_datagram(struct device *device, struct msghdr *message, size_t 
     }
     do {
         uint8_t *ip = (uint8_t *)message->msg_iov->iov_base + at - ROCE_OUTER_BYTES;
-        const size_t size = ROCE_OUTER_BYTES + RTE_MIN((size_t)each, length - at);
+        const size_t size = ROCE_OUTER_BYTES + RTE_MIN((size_t)segment_bytes, length - at);
 
         roce_write_outer(ip, source->sin_addr.s_addr, destination.ipi_addr.s_addr,
                          ntohs(source->sin_port), traffic_class, size);
-        take_packet(device, ip, size);
-    } while ((at += each) < length);
+        receive_packet(device, ip, size);
+    } while ((at += segment_bytes) < length);
 }
 
 unsigned udp_receive(struct device *device)
 {
-    struct inbox *inbox = &device->arriving;
-    struct batch *batch = &inbox->batch;
+    struct udp_rx *rx = &device->udp_rx;
+    struct mmsg_batch *batch = &rx->batch;
     const uint64_t before = device->traffic.received;
 
     while (batch->count < DEVICE_BATCH) {
         const unsigned index = DEVICE_BATCH - ++batch->count;
 
-        batch->parts[index] =
-            (struct iovec){inbox->datagrams[index] + ROCE_OUTER_BYTES, UINT16_MAX};
-        prepare(batch, index, &batch->parts[index]);
+        batch->parts[index] = (struct iovec){rx->datagrams[index] + ROCE_OUTER_BYTES, UINT16_MAX};
+        prepare_msghdr(batch, index, &batch->parts[index]);
     }
     const int count = recvmmsg(device->socket, batch->messages, DEVICE_BATCH, 0, NULL);
 
     for (int i = 0; i < count; i++, batch->count--)
-        take_datagram(device, &batch->messages[i].msg_hdr, batch->messages[i].msg_len);
+        receive_datagram(device, &batch->messages[i].msg_hdr, batch->messages[i].msg_len);
     return device->traffic.received - before;
 }

@@ -18,7 +18,7 @@ struct ibv_device verbs_device = {.node_type = IBV_NODE_CA,
                                   .name = "shfi0",
                                   .dev_name = "shfi0"};
 
-/* Contexts share the engine. A forked child makes its own. */
+/* All the contexts of a process share one device. A forked child opens its own. */
 static pthread_mutex_t shared_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct device *shared;
 static unsigned shared_users;
@@ -31,7 +31,7 @@ int verbs_fail(int error)
     return errno = error < 0 ? -error : error;
 }
 
-void *verbs_made(void *object, int error)
+void *verbs_object_or_null(void *object, int error)
 {
     if (!error)
         return object;
@@ -40,7 +40,7 @@ void *verbs_made(void *object, int error)
     return NULL;
 }
 
-int verbs_order(struct ibv_context *context, struct order order, void *made)
+int verbs_execute(struct ibv_context *context, struct verbs_command args, void *made)
 {
     struct command command;
 
@@ -48,18 +48,18 @@ int verbs_order(struct ibv_context *context, struct order order, void *made)
         return verbs_fail(fail(EPERM, "after a fork, the child must open the device for itself"));
     if (verbs_check_reentry())
         return EDEADLK;
-    command_prepare(&command, order.opcode, &context_of(context)->client);
-    command.in_modifier = order.id;
-    command.op_modifier = order.op_modifier;
-    command.in.value = order.value;
-    copy_bytes(command.in.box, order.in, command.in.bytes = order.in_bytes);
+    command_prepare(&command, args.opcode, &context_of(context)->client);
+    command.in_modifier = args.id;
+    command.op_modifier = args.op_modifier;
+    command.in.value = args.value;
+    copy_bytes(command.in.box, args.in, command.in.bytes = args.in_bytes);
     const enum command_status status = command_execute(&device_of(context)->engine.table, &command);
 
     if (status)
         return verbs_fail(command.error            ? command.error
                           : status == COMMAND_BUSY ? command_error(&command, status)
                                                    : (command_error(&command, status), EINVAL));
-    copy_bytes(order.out, command.out.box, order.out_bytes);
+    copy_bytes(args.out, command.out.box, args.out_bytes);
     if (made)
         memcpy(made, &command.resource, sizeof(void *));
     return 0;
@@ -154,11 +154,11 @@ VERBS_API struct ibv_context *ibv_open_device(struct ibv_device *device)
     struct context *context = calloc(1, sizeof *context);
     int error = context ? share_device(&context->device) : fail_no_memory();
 
-    if (error &&
-        !setting_is_on(SETTING_VERBOSE)) /* no errno could say what is wrong with our settings */
+    /* Always print the cause, since no errno could say what is wrong with our settings. */
+    if (error && !setting_is_on(SETTING_VERBOSE))
         fprintf(stderr, "shfi0: %s\n", last_failure());
     if (!context || error)
-        return verbs_made(context, verbs_fail(error));
+        return verbs_object_or_null(context, verbs_fail(error));
     struct ibv_context *public = &context->verbs.context;
 
     context->pid = getpid();
@@ -176,7 +176,7 @@ VERBS_API struct ibv_context *ibv_open_device(struct ibv_device *device)
     verbs_set_work_ops(&public->ops);
     if ((error = verbs_open_eq(public, EQ_OWN_EVENTS | EQ_ONLY_VERBS_EVENTS, &context->async))) {
         ibv_close_device(public);
-        return verbs_made(NULL, error);
+        return verbs_object_or_null(NULL, error);
     }
     public->async_fd = context->async->descriptor;
     public->cmd_fd = public->async_fd; /* programs expect one that is open */
@@ -185,7 +185,8 @@ VERBS_API struct ibv_context *ibv_open_device(struct ibv_device *device)
 
 VERBS_API int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr)
 {
-    int error = verbs_order(context, (struct order){ROCE_QUERY_DEV_CAP, OUT_BOX(*attr)}, NULL);
+    int error =
+        verbs_execute(context, (struct verbs_command){ROCE_QUERY_DEV_CAP, OUT_BOX(*attr)}, NULL);
 
     attr->node_guid = attr->sys_image_guid = ibv_get_device_guid(context->device);
     return error;
@@ -207,10 +208,11 @@ VERBS_API enum ibv_fork_status ibv_is_fork_initialized(void)
 
 static int read_port(struct ibv_context *context, uint32_t number, struct port_box *port)
 {
-    return verbs_order(context, (struct order){ROCE_QUERY_PORT, number, OUT_BOX(*port)}, NULL);
+    return verbs_execute(context, (struct verbs_command){ROCE_QUERY_PORT, number, OUT_BOX(*port)},
+                         NULL);
 }
 
-/* This is the old, shorter struct: ibv_query_port()'s inline function has cleared the rest. */
+/* `result` is the old, shorter struct. The inline ibv_query_port() has cleared the rest. */
 VERBS_API int ibv_query_port(struct ibv_context *context, uint8_t number,
                              struct _compat_ibv_port_attr *result)
 {
@@ -276,7 +278,7 @@ VERBS_API int ibv_query_gid(struct ibv_context *context, uint8_t number, int ind
     return 0;
 }
 
-/* This one is libibverbs's own, but ibv_devinfo calls it. */
+/* This call is private to libibverbs, so no header declares it, but ibv_devinfo uses it. */
 int ibv_query_gid_type(struct ibv_context *context, uint8_t number, unsigned index, int *type);
 
 VERBS_API int ibv_query_gid_type(struct ibv_context *context, uint8_t number, unsigned index,

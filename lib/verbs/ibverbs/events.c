@@ -9,7 +9,7 @@ enum {
     EQ_DEPTH = 1024
 };
 
-static void release(void *argument)
+static void release_event_source(void *argument)
 {
     struct event_source *source = argument;
 
@@ -30,7 +30,8 @@ int verbs_open_eq(struct ibv_context *context, unsigned mask, struct event_sourc
                                     eventfd(0, EFD_CLOEXEC), 1};
     int error = source->descriptor < 0
                     ? verbs_fail(fail_errno("cannot create an eventfd"))
-                    : verbs_order(context, (struct order){ROCE_SW2HW_EQ, IN_BOX(box)}, &source->eq);
+                    : verbs_execute(context, (struct verbs_command){ROCE_SW2HW_EQ, IN_BOX(box)},
+                                    &source->eq);
 
     if (error) {
         close(source->descriptor);
@@ -40,8 +41,8 @@ int verbs_open_eq(struct ibv_context *context, unsigned mask, struct event_sourc
     // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): verbs_fail() is never 0
     source->eq->descriptor = source->descriptor; /* nothing is sent to it yet */
     *result = source;
-    return verbs_order(context, (struct order){ROCE_MAP_EQ, source->eq->resource.id, .value = mask},
-                       NULL);
+    return verbs_execute(
+        context, (struct verbs_command){ROCE_MAP_EQ, source->eq->resource.id, .value = mask}, NULL);
 }
 
 int verbs_close_eq(struct ibv_context *context, struct event_source *source)
@@ -49,13 +50,13 @@ int verbs_close_eq(struct ibv_context *context, struct event_source *source)
     if (verbs_check_reentry())
         return EDEADLK;
     pthread_mutex_lock(&source->lock);
-    int error =
-        verbs_order(context, (struct order){ROCE_HW2SW_EQ, .id = source->eq->resource.id}, NULL);
+    int error = verbs_execute(
+        context, (struct verbs_command){ROCE_HW2SW_EQ, .id = source->eq->resource.id}, NULL);
 
     source->eq = error ? source->eq : NULL;
     pthread_mutex_unlock(&source->lock);
     if (!error)
-        release(source);
+        release_event_source(source);
     return error;
 }
 
@@ -66,7 +67,7 @@ VERBS_API struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *c
 
     if (!error)
         channel->public = (struct ibv_comp_channel){context, channel->source->descriptor, 0};
-    return verbs_made(channel, error);
+    return verbs_object_or_null(channel, error);
 }
 
 VERBS_API int ibv_destroy_comp_channel(struct ibv_comp_channel *channel)
@@ -78,16 +79,16 @@ VERBS_API int ibv_destroy_comp_channel(struct ibv_comp_channel *channel)
     return error;
 }
 
-/* What the object of an event counts them in, and what is signalled when one is acknowledged. */
-struct tally {
+/* Where a CQ, QP or SRQ counts its events, and what is signalled when one is acknowledged. */
+struct event_counters {
     uint32_t *given;
     uint32_t *acknowledged;
     pthread_mutex_t *mutex;
     pthread_cond_t *cond;
 };
 
-#define TALLY(name, given, acknowledged)                                                           \
-    (struct tally)                                                                                 \
+#define EVENT_COUNTERS(name, given, acknowledged)                                                  \
+    (struct event_counters)                                                                        \
     {                                                                                              \
         &((struct verbs_##name *)object)->given, &((struct ibv_##name *)object)->acknowledged,     \
             &((struct ibv_##name *)object)->mutex, &((struct ibv_##name *)object)->cond            \
@@ -99,25 +100,26 @@ static bool is_about_the_port(unsigned type)
            type == IBV_EVENT_GID_CHANGE;
 }
 
-static struct tally tally_for(unsigned type, void *object)
+static struct event_counters event_counters_for(unsigned type, void *object)
 {
     if (type == EVENT_COMPLETION)
-        return TALLY(cq, completion_events, comp_events_completed);
+        return EVENT_COUNTERS(cq, completion_events, comp_events_completed);
     if (type == IBV_EVENT_CQ_ERR)
-        return TALLY(cq, events, async_events_completed);
-    return type == IBV_EVENT_SRQ_LIMIT_REACHED ? TALLY(srq, events, events_completed)
-                                               : TALLY(qp, events, events_completed);
+        return EVENT_COUNTERS(cq, events, async_events_completed);
+    return type == IBV_EVENT_SRQ_LIMIT_REACHED ? EVENT_COUNTERS(srq, events, events_completed)
+                                               : EVENT_COUNTERS(qp, events, events_completed);
 }
 
-static void look(struct event_source *source)
+static void spin_for_event(struct event_source *source)
 {
     verbs_lock(&source->lock);
     if (source->eq)
-        device_look_for_event(source->device, source->eq);
+        device_spin_for_event(source->device, source->eq);
     verbs_unlock(&source->lock);
 }
 
-static bool take(struct event_source *source, struct roce_event *event)
+/* Takes the next event if there is one, and counts it as given to the program. */
+static bool take_event(struct event_source *source, struct roce_event *event)
 {
     bool has_one = false;
 
@@ -128,13 +130,14 @@ static bool take(struct event_source *source, struct roce_event *event)
         if (eq_has_events(source->eq))
             readiness_set(source->descriptor, true);
         if (has_one && event->cookie)
-            ++*tally_for(event->type, event->cookie).given;
+            ++*event_counters_for(event->type, event->cookie).given;
         device_unlock(source->device);
     }
     verbs_unlock(&source->lock);
     return has_one;
 }
 
+/* Blocks until there is an event, unless the descriptor is non-blocking. 0, or -1 and errno. */
 static int next_event(struct event_source *source, bool may_come_soon, struct roce_event *event)
 {
     int result;
@@ -142,21 +145,22 @@ static int next_event(struct event_source *source, bool may_come_soon, struct ro
     if (verbs_check_reentry())
         return -1;
     source->users++;
-    pthread_cleanup_push(release, source);
+    pthread_cleanup_push(release_event_source, source);
     if (may_come_soon)
-        look(source);
-    while (!(result = eventfd_read(source->descriptor, &(eventfd_t){0})) && !take(source, event))
+        spin_for_event(source);
+    while (!(result = eventfd_read(source->descriptor, &(eventfd_t){0})) &&
+           !take_event(source, event))
         continue;
     pthread_cleanup_pop(true);
     return result;
 }
 
-static void acknowledge(struct tally tally, unsigned count)
+static void acknowledge_events(struct event_counters counters, unsigned count)
 {
-    pthread_mutex_lock(tally.mutex);
-    *tally.acknowledged += count;
-    pthread_cond_broadcast(tally.cond);
-    pthread_mutex_unlock(tally.mutex);
+    pthread_mutex_lock(counters.mutex);
+    *counters.acknowledged += count;
+    pthread_cond_broadcast(counters.cond);
+    pthread_mutex_unlock(counters.mutex);
 }
 
 VERBS_API int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void **context)
@@ -172,7 +176,7 @@ VERBS_API int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq *
 
 VERBS_API void ibv_ack_cq_events(struct ibv_cq *cq, unsigned count)
 {
-    acknowledge(tally_for(EVENT_COMPLETION, cq), count);
+    acknowledge_events(event_counters_for(EVENT_COMPLETION, cq), count);
 }
 
 VERBS_API int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *result)
@@ -190,5 +194,5 @@ VERBS_API int ibv_get_async_event(struct ibv_context *context, struct ibv_async_
 VERBS_API void ibv_ack_async_event(struct ibv_async_event *event)
 {
     if (!is_about_the_port(event->event_type))
-        acknowledge(tally_for(event->event_type, event->element.qp), 1);
+        acknowledge_events(event_counters_for(event->event_type, event->element.qp), 1);
 }

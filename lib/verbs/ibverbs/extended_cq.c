@@ -45,7 +45,7 @@ struct ibv_cq_ex *verbs_create_cq_ex(struct ibv_context *context, struct ibv_cq_
 {
     if (attr->wc_flags & ~IBV_WC_STANDARD_FLAGS || attr->comp_mask & ~IBV_CQ_INIT_ATTR_MASK_FLAGS ||
         (attr->comp_mask && attr->flags & ~IBV_CREATE_CQ_ATTR_SINGLE_THREADED))
-        return verbs_made(
+        return verbs_object_or_null(
             NULL,
             verbs_fail(fail(
                 EOPNOTSUPP,

@@ -1,6 +1,6 @@
 /*
- * A program that loads libibverbs or librdmacm by itself gets this library instead, which needs
- * both, and so has all their symbols.
+ * Replaces dlopen(), so that a program which loads libibverbs or librdmacm at run time gets this
+ * library instead. This library depends on both, so dlsym() still finds all their other symbols.
  */
 #include <dlfcn.h>
 #include <fnmatch.h>
@@ -15,7 +15,9 @@ static __attribute__((noinline)) const char *instead_of(const char *path)
                : "libshfi-verbs.so";
 }
 
-/* It must end in a jump: the real one searches the run path of the library that it would return to.
+/*
+ * This must compile to a tail call. The real dlopen() uses its return address to decide whose run
+ * path to search.
  */
 __attribute__((visibility("default"))) void *dlopen(const char *file, int mode)
 {

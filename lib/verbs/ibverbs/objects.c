@@ -10,16 +10,19 @@
 #undef ibv_reg_mr_iova
 
 /* Frees the object unless the command fails. */
-static int destroy(struct ibv_context *context, struct order order, void *object)
+static int destroy_object(struct ibv_context *context, struct verbs_command args, void *object)
 {
-    int error = verbs_order(context, order, NULL);
+    int error = verbs_execute(context, args, NULL);
 
     if (!error)
         free(object);
     return error;
 }
 
-/* For an object whose resource has gone, so that it gets no more. */
+/*
+ * Waits until the program has acknowledged every event that it was given for an object. The
+ * engine's object has been destroyed by now, so no more events can come.
+ */
 static void await_acknowledgements(pthread_mutex_t *mutex, pthread_cond_t *cond,
                                    const uint32_t *acknowledged, uint32_t given)
 {
@@ -40,22 +43,26 @@ VERBS_API struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
     struct ibv_pd *pd = malloc(sizeof *pd);
     struct pd *own;
     int error =
-        pd ? verbs_order(context, (struct order){ROCE_ALLOC_RES, .op_modifier = RESOURCE_PD}, &own)
+        pd ? verbs_execute(context,
+                           (struct verbs_command){ROCE_ALLOC_RES, .op_modifier = RESOURCE_PD}, &own)
            : ENOMEM;
 
     if (!error)
         *pd = (struct ibv_pd){context, own->resource.id};
-    return verbs_made(pd, error);
+    return verbs_object_or_null(pd, error);
 }
 
 VERBS_API int ibv_dealloc_pd(struct ibv_pd *pd)
 {
-    return destroy(pd->context,
-                   (struct order){ROCE_FREE_RES, pd->handle, .op_modifier = RESOURCE_PD}, pd);
+    return destroy_object(
+        pd->context, (struct verbs_command){ROCE_FREE_RES, pd->handle, .op_modifier = RESOURCE_PD},
+        pd);
 }
 
-/* A card would pin the pages, and fail now rather than later if they were not there with those
- * rights. */
+/*
+ * Faults the pages in. A NIC's driver would pin them, so registration must fail now if they are not
+ * mapped with that access.
+ */
 static int check_memory(void *base, size_t length, unsigned access)
 {
     const size_t lead = (uintptr_t)base % getpagesize();
@@ -77,11 +84,11 @@ VERBS_API struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *base, size_t 
     struct mr *own;
     int error = mr ? check_memory(base, length, access) : ENOMEM;
 
-    if (!error &&
-        !(error = verbs_order(pd->context, (struct order){ROCE_SW2HW_MPT, IN_BOX(box)}, &own)))
+    if (!error && !(error = verbs_execute(
+                        pd->context, (struct verbs_command){ROCE_SW2HW_MPT, IN_BOX(box)}, &own)))
         *mr = (struct ibv_mr){pd->context,      pd,           base,        length,
                               own->resource.id, own->box.key, own->box.key};
-    return verbs_made(mr, error);
+    return verbs_object_or_null(mr, error);
 }
 
 VERBS_API struct ibv_mr *ibv_reg_mr_iova(struct ibv_pd *pd, void *base, size_t length,
@@ -104,7 +111,8 @@ VERBS_API int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void
 
     if (flags & ~IBV_REREG_MR_FLAGS_SUPPORTED || (moves && !length) ||
         (access && !(flags & IBV_REREG_MR_CHANGE_ACCESS)) ||
-        verbs_order(mr->context, (struct order){ROCE_QUERY_MPT, mr->handle, OUT_BOX(box)}, NULL))
+        verbs_execute(mr->context, (struct verbs_command){ROCE_QUERY_MPT, mr->handle, OUT_BOX(box)},
+                      NULL))
         return errno = EINVAL, IBV_REREG_MR_ERR_INPUT;
     pd = flags & IBV_REREG_MR_CHANGE_PD ? pd : mr->pd;
     if (moves)
@@ -113,8 +121,9 @@ VERBS_API int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void
     box.access = flags & IBV_REREG_MR_CHANGE_ACCESS ? (unsigned)access : box.access;
     box.address = box.access & IBV_ACCESS_ZERO_BASED ? 0 : box.address;
     if (check_memory(box.base, box.length, box.access) ||
-        verbs_order(mr->context,
-                    (struct order){ROCE_SW2HW_MPT, mr->handle, MPT_CHANGE, IN_BOX(box)}, NULL))
+        verbs_execute(mr->context,
+                      (struct verbs_command){ROCE_SW2HW_MPT, mr->handle, MPT_CHANGE, IN_BOX(box)},
+                      NULL))
         return IBV_REREG_MR_ERR_INPUT;
     mr->pd = pd;
     mr->addr = box.base;
@@ -124,7 +133,8 @@ VERBS_API int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void
 
 VERBS_API int ibv_dereg_mr(struct ibv_mr *mr)
 {
-    return destroy(mr->context, (struct order){ROCE_HW2SW_MPT, .id = mr->handle}, mr);
+    return destroy_object(mr->context, (struct verbs_command){ROCE_HW2SW_MPT, .id = mr->handle},
+                          mr);
 }
 
 /* Completion queues. */
@@ -135,27 +145,28 @@ VERBS_API struct ibv_cq *ibv_create_cq(struct ibv_context *context, int depth, v
     struct verbs_cq *cq = calloc(1, sizeof *cq);
     const struct cq_box box = {
         channel ? ((struct verbs_channel *)channel)->source->eq->resource.id : 0, depth, cq};
-    int error = !cq ? ENOMEM
-                : vector
-                    ? EINVAL
-                    : verbs_order(context, (struct order){ROCE_SW2HW_CQ, IN_BOX(box)}, &cq->own);
+    int error =
+        !cq ? ENOMEM
+        : vector
+            ? EINVAL
+            : verbs_execute(context, (struct verbs_command){ROCE_SW2HW_CQ, IN_BOX(box)}, &cq->own);
 
     if (!error)
         cq->public = (struct ibv_cq){.context = context,
                                      .channel = channel,
                                      .cq_context = cq_context,
                                      .handle = cq->own->resource.id,
-                                     .cqe = cq->own->room};
-    return verbs_made(cq, error);
+                                     .cqe = cq->own->capacity};
+    return verbs_object_or_null(cq, error);
 }
 
 VERBS_API int ibv_resize_cq(struct ibv_cq *cq, int depth)
 {
-    int error = verbs_order(
-        cq->context, (struct order){ROCE_MODIFY_CQ, cq->handle, MODIFY_CQ_RESIZE, .value = depth},
-        NULL);
+    int error = verbs_execute(
+        cq->context,
+        (struct verbs_command){ROCE_MODIFY_CQ, cq->handle, MODIFY_CQ_RESIZE, .value = depth}, NULL);
 
-    cq->cqe = OWN(cq, cq)->room;
+    cq->cqe = OWN(cq, cq)->capacity;
     return error;
 }
 
@@ -164,16 +175,17 @@ int verbs_modify_cq(struct ibv_cq *cq, struct ibv_modify_cq_attr *attr)
     const struct moderation_box box = {attr->moderate.cq_count, attr->moderate.cq_period};
 
     return attr->attr_mask == IBV_CQ_ATTR_MODERATE
-               ? verbs_order(
-                     cq->context,
-                     (struct order){ROCE_MODIFY_CQ, cq->handle, MODIFY_CQ_MODERATE, IN_BOX(box)},
-                     NULL)
+               ? verbs_execute(cq->context,
+                               (struct verbs_command){ROCE_MODIFY_CQ, cq->handle,
+                                                      MODIFY_CQ_MODERATE, IN_BOX(box)},
+                               NULL)
                : EINVAL;
 }
 
 VERBS_API int ibv_destroy_cq(struct ibv_cq *cq)
 {
-    int error = verbs_order(cq->context, (struct order){ROCE_HW2SW_CQ, .id = cq->handle}, NULL);
+    int error =
+        verbs_execute(cq->context, (struct verbs_command){ROCE_HW2SW_CQ, .id = cq->handle}, NULL);
 
     if (error)
         return error;
@@ -189,36 +201,37 @@ VERBS_API struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_
 {
     struct verbs_srq *srq = calloc(1, sizeof *srq);
     const struct srq_box box = {pd->handle, attr->attr, srq};
-    int error =
-        srq ? verbs_order(pd->context, (struct order){ROCE_SW2HW_SRQ, IN_BOX(box)}, &srq->own)
-            : ENOMEM;
+    int error = srq ? verbs_execute(pd->context,
+                                    (struct verbs_command){ROCE_SW2HW_SRQ, IN_BOX(box)}, &srq->own)
+                    : ENOMEM;
 
     if (!error)
         srq->public = (struct ibv_srq){.context = pd->context,
                                        .srq_context = attr->srq_context,
                                        .pd = pd,
                                        .handle = srq->own->resource.id};
-    return verbs_made(srq, error);
+    return verbs_object_or_null(srq, error);
 }
 
 VERBS_API int ibv_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask)
 {
-    return mask == IBV_SRQ_LIMIT
-               ? verbs_order(srq->context,
-                             (struct order){ROCE_ARM_SRQ, srq->handle, .value = attr->srq_limit},
-                             NULL)
-               : (errno = EINVAL);
+    return mask == IBV_SRQ_LIMIT ? verbs_execute(srq->context,
+                                                 (struct verbs_command){ROCE_ARM_SRQ, srq->handle,
+                                                                        .value = attr->srq_limit},
+                                                 NULL)
+                                 : (errno = EINVAL);
 }
 
 VERBS_API int ibv_query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr)
 {
-    return verbs_order(srq->context, (struct order){ROCE_QUERY_SRQ, srq->handle, OUT_BOX(*attr)},
-                       NULL);
+    return verbs_execute(srq->context,
+                         (struct verbs_command){ROCE_QUERY_SRQ, srq->handle, OUT_BOX(*attr)}, NULL);
 }
 
 VERBS_API int ibv_destroy_srq(struct ibv_srq *srq)
 {
-    int error = verbs_order(srq->context, (struct order){ROCE_HW2SW_SRQ, .id = srq->handle}, NULL);
+    int error = verbs_execute(srq->context,
+                              (struct verbs_command){ROCE_HW2SW_SRQ, .id = srq->handle}, NULL);
 
     if (error)
         return error;
@@ -240,14 +253,14 @@ VERBS_API struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_att
                                attr->sq_sig_all,
                                attr->cap,
                                qp};
-    int error =
-        qp ? verbs_order(pd->context,
-                         (struct order){ROCE_ALLOC_RES, .op_modifier = RESOURCE_QP, IN_BOX(box)},
-                         &qp->own)
-           : ENOMEM;
+    int error = qp ? verbs_execute(pd->context,
+                                   (struct verbs_command){ROCE_ALLOC_RES,
+                                                          .op_modifier = RESOURCE_QP, IN_BOX(box)},
+                                   &qp->own)
+                   : ENOMEM;
 
     if (error)
-        return verbs_made(qp, error);
+        return verbs_object_or_null(qp, error);
     attr->cap = qp->own->box.cap;
     qp->public = (struct ibv_qp){pd->context,
                                  attr->qp_context,
@@ -265,8 +278,8 @@ VERBS_API struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_att
 VERBS_API int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
                            struct ibv_qp_init_attr *made_with)
 {
-    int error =
-        verbs_order(qp->context, (struct order){ROCE_QUERY_QP, qp->handle, OUT_BOX(*attr)}, NULL);
+    int error = verbs_execute(
+        qp->context, (struct verbs_command){ROCE_QUERY_QP, qp->handle, OUT_BOX(*attr)}, NULL);
 
     if (error)
         return error;
@@ -293,8 +306,9 @@ VERBS_API int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mas
         qp_transition(mask & IBV_QP_CUR_STATE ? attr->cur_qp_state : now.qp_state, to);
 
     error =
-        opcode ? verbs_order(qp->context,
-                             (struct order){opcode, qp->handle, .value = mask, IN_BOX(*attr)}, NULL)
+        opcode ? verbs_execute(
+                     qp->context,
+                     (struct verbs_command){opcode, qp->handle, .value = mask, IN_BOX(*attr)}, NULL)
                : verbs_fail(
                      fail(EINVAL, "a queue pair cannot go from state %d to %d", now.qp_state, to));
     if (!error)
@@ -304,30 +318,33 @@ VERBS_API int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mas
 
 VERBS_API int ibv_destroy_qp(struct ibv_qp *qp)
 {
-    int error = verbs_order(
-        qp->context, (struct order){ROCE_FREE_RES, qp->handle, .op_modifier = RESOURCE_QP}, NULL);
+    int error = verbs_execute(
+        qp->context, (struct verbs_command){ROCE_FREE_RES, qp->handle, .op_modifier = RESOURCE_QP},
+        NULL);
 
     if (error)
         return error;
     AWAIT(qp, qp, events_completed, events);
-    free(((struct verbs_qp *)qp)->draft);
+    free(((struct verbs_qp *)qp)->builder);
     free(qp);
     return 0;
 }
 
 VERBS_API int ibv_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
-    return verbs_order(qp->context,
-                       (struct order){ROCE_QP_ATTACH, qp->handle, QP_ATTACH, IN_BOX(*gid)}, NULL);
+    return verbs_execute(
+        qp->context, (struct verbs_command){ROCE_QP_ATTACH, qp->handle, QP_ATTACH, IN_BOX(*gid)},
+        NULL);
 }
 
 VERBS_API int ibv_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
-    return verbs_order(qp->context,
-                       (struct order){ROCE_QP_ATTACH, qp->handle, QP_DETACH, IN_BOX(*gid)}, NULL);
+    return verbs_execute(
+        qp->context, (struct verbs_command){ROCE_QP_ATTACH, qp->handle, QP_DETACH, IN_BOX(*gid)},
+        NULL);
 }
 
-/* Address handles, which mlx4 too leaves to software. */
+/* Address handles. They need no command, since mlx4 too keeps them in software. */
 
 VERBS_API struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 {
@@ -341,7 +358,7 @@ VERBS_API struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *at
     int error = engine_find_path(&device->engine, attr, &ah->path);
 
     device_unlock(device);
-    return verbs_made(ah, error ? verbs_fail(error) : 0);
+    return verbs_object_or_null(ah, error ? verbs_fail(error) : 0);
 }
 
 VERBS_API int ibv_destroy_ah(struct ibv_ah *ah)

@@ -1,6 +1,7 @@
 /*
- * The rest of the calls that take a device or its objects, which would otherwise run libibverbs's
- * code or a driver's on ours. None looks at its arguments, so none needs their types.
+ * The unsupported calls that take a device or one of its objects. Without these stubs, the code of
+ * libibverbs or of a provider would run on our objects. No stub reads its arguments, so none
+ * declares them.
  */
 #include <errno.h>
 #include <stddef.h>

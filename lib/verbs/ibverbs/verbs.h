@@ -1,6 +1,9 @@
 /*
- * libibverbs's calls, for LD_PRELOAD. Each object is the struct that programs know, followed by the
- * engine's own; its `handle` is that resource's id. Errors are positive, as verbs has them.
+ * Our implementation of libibverbs's calls, which `shfi verbs` loads with LD_PRELOAD.
+ *
+ * Each object starts with the struct that programs know, followed by a pointer to the engine's
+ * object (`own`). Its `handle` is the id of that object in the device's command table. Errors are
+ * positive errno values, as in libibverbs.
  */
 #pragma once
 
@@ -11,21 +14,24 @@
 
 #define VERBS_API __attribute__((visibility("default")))
 
-/* An event queue with a descriptor that is readable while it has events. Like a kernel's file, it
- * lasts while a thread waits on it. */
+/*
+ * An event queue, with a descriptor that is readable while the queue has events. Like an open file
+ * in the kernel, it is not freed while a thread waits on it.
+ */
 struct event_source {
     struct device *device;
     struct eq *eq;        /* NULL once it is closed */
-    pthread_mutex_t lock; /* of `eq`; taken before the device's */
+    pthread_mutex_t lock; /* guards `eq`; taken before the device's lock */
     int descriptor;
-    atomic_uint users;
+    atomic_uint users; /* its owner, and the threads that wait on it */
 };
 
+/* What ibv_open_device() makes. All the contexts of a process share one device. */
 struct context {
     struct device *device;
-    pid_t pid; /* in a forked child the device is a copy, which shares the parent's FIFOs */
+    pid_t pid; /* of the opener; a forked child's copy of the device shares the parent's FIFOs */
     struct command_client client;
-    struct event_source *async;
+    struct event_source *async; /* for ibv_get_async_event() */
     struct verbs_context verbs; /* last, since it grows downwards from its `context` */
 };
 
@@ -34,8 +40,10 @@ struct verbs_channel {
     struct event_source *source;
 };
 
-/* Each counts the events that the program has got, and a destroy waits until it has acknowledged as
- * many. */
+/*
+ * A CQ, QP or SRQ counts the events that the program has been given for it. Destroying the object
+ * waits until the program has acknowledged as many.
+ */
 
 struct verbs_cq {
     union {
@@ -43,21 +51,21 @@ struct verbs_cq {
         struct ibv_cq_ex extended;
     };
     struct cq *own;
-    uint32_t events;
+    uint32_t events; /* asynchronous ones */
     uint32_t completion_events;
     pthread_mutex_t polling; /* from ibv_start_poll() to ibv_end_poll() */
-    struct ibv_wc current;
+    struct ibv_wc current;   /* the completion whose fields ibv_wc_read_*() return */
 };
 
-/* What ibv_wr_*() is building. */
-struct draft {
-    pthread_mutex_t lock; /* of the send queue's end */
-    bool is_begun;
-    unsigned count;
-    int error;
+/* The work requests that the ibv_wr_*() calls are building. */
+struct wr_builder {
+    pthread_mutex_t lock; /* guards the send queue's tail, from ibv_wr_start() on */
+    bool has_open_wr;     /* `wr` holds a request that is not in the send queue yet */
+    unsigned count;       /* requests that are in the send queue, but not committed */
+    int error;            /* a negative errno, for ibv_wr_complete() to report */
     struct ibv_send_wr wr;
     struct ibv_sge sges[ROCE_MOST_SGES];
-    uint8_t data[ROCE_MOST_INLINE];
+    uint8_t data[ROCE_MOST_INLINE]; /* the inline data of `wr` */
 };
 
 struct verbs_qp {
@@ -67,7 +75,7 @@ struct verbs_qp {
     };
     struct qp *own;
     uint32_t events;
-    struct draft *draft; /* NULL unless it is extended */
+    struct wr_builder *builder; /* NULL unless the queue pair is extended */
 };
 
 struct verbs_srq {
@@ -81,6 +89,7 @@ struct verbs_ah {
     struct qp_path path;
 };
 
+/* The engine's object behind a public cq, qp or srq. */
 #define OWN(name, object) (((struct verbs_##name *)(object))->own)
 
 static inline struct context *context_of(struct ibv_context *context)
@@ -93,6 +102,7 @@ static inline struct device *device_of(struct ibv_context *context)
     return context_of(context)->device;
 }
 
+/* The path of a UD work request's address handle. NULL if it has none, or is not UD. */
 static inline const struct qp_path *verbs_path_of(const struct ibv_qp *qp,
                                                   const struct ibv_send_wr *wr)
 {
@@ -104,25 +114,31 @@ static inline const struct qp_path *verbs_path_of(const struct ibv_qp *qp,
 
 extern struct ibv_device verbs_device;
 
-/* One command of the device's. */
-struct order {
+/* The arguments of one command to the device. roce/opcodes.h lists the commands. */
+struct verbs_command {
     enum roce_opcode opcode;
-    uint32_t id;
+    uint32_t id; /* the input modifier: a resource's id, or a port's number */
     uint8_t op_modifier;
-    uint64_t value;
-    const void *in;
+    uint64_t value; /* the immediate input */
+    const void *in; /* the input mailbox */
     size_t in_bytes;
-    void *out;
+    void *out; /* where the output mailbox is copied */
     size_t out_bytes;
 };
 
 #define IN_BOX(box) .in = &(box), .in_bytes = sizeof(box)
 #define OUT_BOX(box) .out = &(box), .out_bytes = sizeof(box)
 
-/* 0 or an errno. *made, unless that is NULL, gets the resource. */
-int verbs_order(struct ibv_context *context, struct order order, void *made);
+/*
+ * Runs the command, and returns 0 or an errno. Unless `made` is NULL, it points to a pointer that
+ * is set to the resource that the command made.
+ */
+int verbs_execute(struct ibv_context *context, struct verbs_command args, void *made);
 
-/* Says why if SHFI_VERBOSE is set, and sets errno. Returns that. */
+/*
+ * Sets errno from an error of either sign, and returns errno. If SHFI_VERBOSE is set, it also
+ * prints the message of the last failure.
+ */
 int verbs_fail(int error);
 
 /* 0, or EDEADLK if a signal has interrupted another of this thread's calls. Sets errno. */
@@ -133,7 +149,10 @@ static inline int verbs_check_reentry(void)
                : 0;
 }
 
-/* For the other locks that an exit handler's calls could need. */
+/*
+ * Takes one of the library's other locks. It counts in device_locks_held, so that a call from a
+ * signal or exit handler fails rather than deadlocks.
+ */
 static inline void verbs_lock(pthread_mutex_t *mutex)
 {
     device_locks_held++;
@@ -146,18 +165,22 @@ static inline void verbs_unlock(pthread_mutex_t *mutex)
     device_locks_held--;
 }
 
-/* Frees the object, and is NULL, if there was an error. */
-void *verbs_made(void *object, int error);
+/* Ends a constructor. Returns the object, or after an error frees it, sets errno and gives NULL. */
+void *verbs_object_or_null(void *object, int error);
 
 /* events.c */
 
-/* Both are 0 or an errno. */
+/* Makes an event queue for the EQ_ events in `mask`, and its descriptor. 0 or an errno. */
 int verbs_open_eq(struct ibv_context *context, unsigned mask, struct event_source **result);
+
+/* Destroys the event queue, and drops the owner's reference to `source`. 0 or an errno. */
 int verbs_close_eq(struct ibv_context *context, struct event_source *source);
 
-/* The context's operations. */
+/* What programs reach through the context's function pointers, from verbs.h's inline calls. */
 
 struct ibv_cq_ex *verbs_create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr);
 struct ibv_qp *verbs_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr);
 int verbs_modify_cq(struct ibv_cq *cq, struct ibv_modify_cq_attr *attr);
+
+/* Fills in the data path's operations: posting, polling and arming. */
 void verbs_set_work_ops(struct ibv_context_ops *ops);

@@ -5,20 +5,20 @@
 static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
 {
     struct device *device = device_of(qp->context);
-    struct draft *draft = ((struct verbs_qp *)qp)->draft;
+    struct wr_builder *builder = ((struct verbs_qp *)qp)->builder;
     int error = 0;
 
     if (verbs_check_reentry())
         return *bad = wr, EDEADLK;
-    if (draft)
-        verbs_lock(&draft->lock);
+    if (builder)
+        verbs_lock(&builder->lock);
     device_lock(device);
     while (wr && !(error = requester_post(OWN(qp, qp), wr, verbs_path_of(qp, wr))))
         wr = wr->next;
     device_push(device);
     device_unlock(device);
-    if (draft)
-        verbs_unlock(&draft->lock);
+    if (builder)
+        verbs_unlock(&builder->lock);
     if (error)
         *bad = wr;
     return -error;
@@ -54,8 +54,7 @@ static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv
     return -error;
 }
 
-/* Programs spin on this as if they had a core each, so now and then it lets another thread have
- * this one. */
+/* Programs spin on this call as if each had a core to itself, so it yields the CPU now and then. */
 static int poll_cq(struct ibv_cq *public, int most, struct ibv_wc *entries)
 {
     static thread_local unsigned empty_polls;
@@ -77,7 +76,7 @@ static int poll_cq(struct ibv_cq *public, int most, struct ibv_wc *entries)
     return count;
 }
 
-static int request_notice(struct ibv_cq *cq, int only_solicited)
+static int req_notify_cq(struct ibv_cq *cq, int only_solicited)
 {
     struct device *device = device_of(cq->context);
 
@@ -94,7 +93,7 @@ static int request_notice(struct ibv_cq *cq, int only_solicited)
 void verbs_set_work_ops(struct ibv_context_ops *ops)
 {
     *ops = (struct ibv_context_ops){.poll_cq = poll_cq,
-                                    .req_notify_cq = request_notice,
+                                    .req_notify_cq = req_notify_cq,
                                     .post_srq_recv = post_srq_recv,
                                     .post_send = post_send,
                                     .post_recv = post_recv};

@@ -4,9 +4,8 @@
 #include <rdma/rdma_cma.h>
 #include <stdio.h>
 
-#define PERIOD                                                                                     \
-    (100 * MILLISECOND) /* of a test's loop, and of a trap that has not been repressed             \
-                         */
+/* Between the runs of a looping test, and between the sends of a trap that is not repressed. */
+#define PERIOD (100 * MILLISECOND)
 
 enum {
     SENDS_TRAPS = 1 << 0,
@@ -20,14 +19,14 @@ enum {
     ALL_OPERATIONS = 0xFF,
 };
 
-/* A request, and its answer. */
-struct exchange {
+/* A request that is being handled, and its response. */
+struct dm_exchange {
     struct agent *agent;
     const struct mad_route *back;
     const uint8_t *in;
-    bool sets;
-    unsigned slot;
-    unsigned count;
+    bool sets;      /* the method is Set */
+    unsigned slot;  /* that the request names, counted from 1 */
+    unsigned count; /* of the controllers in `windows` */
     uint16_t windows[DM_SLOTS];
     struct unit_state unit;
     uint8_t out[MAD_BYTES];
@@ -44,10 +43,10 @@ const char *port_space_name(uint64_t service)
                                     : NULL;
 }
 
-/* The unit. Each handler returns the answer's status. */
+/* The I/O unit's attributes. Each handler returns the response's status. */
 
-/* Traps go only to a host that asked for them itself. */
-static unsigned port_info(struct exchange *exchange)
+/* ClassPortInfo. A host can direct traps only to itself. */
+static unsigned handle_class_port_info(struct dm_exchange *exchange)
 {
     struct mad_route *traps = &exchange->unit.traps;
     union ibv_gid gid;
@@ -81,8 +80,8 @@ static void write_notice(uint8_t *mad, const struct unit_state *unit)
     set_notice_code(mad, unit->code);
 }
 
-/* The queue holds the newest notice, and a set empties it. */
-static unsigned notice(struct exchange *exchange)
+/* The Notice queue holds only the newest Notice, and a Set empties it. */
+static unsigned handle_notice(struct dm_exchange *exchange)
 {
     if (exchange->sets)
         exchange->unit.cause = exchange->unit.slot = exchange->unit.code = 0;
@@ -90,7 +89,7 @@ static unsigned notice(struct exchange *exchange)
     return 0;
 }
 
-static unsigned unit_info(struct exchange *exchange)
+static unsigned handle_unit_info(struct dm_exchange *exchange)
 {
     const uint32_t checksum =
         checksum_crc32(0, exchange->windows, exchange->count * sizeof *exchange->windows);
@@ -105,10 +104,10 @@ static unsigned unit_info(struct exchange *exchange)
     return 0;
 }
 
-/* Controllers. */
+/* The controllers' attributes. */
 
 /* Other hosts get no name and a process id of 0, unless the program's user has allowed it. */
-static void describe(const struct exchange *exchange, struct controller *controller)
+static void describe_controller(const struct dm_exchange *exchange, struct controller *controller)
 {
     const struct agent *agent = exchange->agent;
     const bool for_this_host = engine_is_local(agent->engine, exchange->back->path.to);
@@ -121,12 +120,12 @@ static void describe(const struct exchange *exchange, struct controller *control
     }
 }
 
-static unsigned profile(struct exchange *exchange)
+static unsigned handle_profile(struct dm_exchange *exchange)
 {
     uint8_t *out = exchange->out;
     struct controller controller;
 
-    describe(exchange, &controller);
+    describe_controller(exchange, &controller);
     set_profile_guid(out, guid_of(exchange->back->path.from) ^ (uint64_t)controller.window << 32);
     set_profile_vendor_id(out, ROCE_VENDOR_ID);
     set_profile_device_id(out, controller.window);
@@ -143,13 +142,13 @@ static unsigned profile(struct exchange *exchange)
     return 0;
 }
 
-static unsigned service_entries(struct exchange *exchange)
+static unsigned handle_service_entries(struct dm_exchange *exchange)
 {
     const unsigned first = mad_modifier(exchange->in) & UINT8_MAX,
                    last = mad_modifier(exchange->in) >> 8 & UINT8_MAX;
     struct controller controller;
 
-    describe(exchange, &controller);
+    describe_controller(exchange, &controller);
     if (last - first >= DM_SERVICES_PER_MAD)
         return STATUS_BAD_VALUE;
     for (unsigned i = first; i <= last && i < controller.service_count; i++) {
@@ -163,8 +162,9 @@ static unsigned service_entries(struct exchange *exchange)
     return first < controller.service_count ? 0 : STATUS_NO_SERVICES;
 }
 
-/* Tests. */
+/* Diagnostic tests. */
 
+/* Records a Notice, and starts sending it as a trap. */
 static void make_notice(struct agent *agent, struct unit_state *unit, unsigned cause)
 {
     unit->cause = cause;
@@ -207,14 +207,14 @@ void agent_run_timers(struct agent *agent)
     agent->due = agent->loops || agent->traps_left ? agent->engine->now + PERIOD : NEVER;
 }
 
-static unsigned diagnostic_timeout(struct exchange *exchange)
+static unsigned handle_diagnostic_timeout(struct dm_exchange *exchange)
 {
     set_diagnostic_timeout_ms(exchange->out, PERIOD / MILLISECOND);
     return 0;
 }
 
-/* A controller is always ready. Preparing forgets what went wrong before, and ends a loop. */
-static unsigned prepare_to_test(struct exchange *exchange)
+/* A controller is always ready. A Set clears the errors seen so far, and ends a looping test. */
+static unsigned handle_prepare_to_test(struct dm_exchange *exchange)
 {
     struct agent *agent = exchange->agent;
 
@@ -228,7 +228,7 @@ static unsigned prepare_to_test(struct exchange *exchange)
     return 0;
 }
 
-static unsigned test(struct exchange *exchange)
+static unsigned handle_test(struct dm_exchange *exchange)
 {
     struct agent *agent = exchange->agent;
 
@@ -239,7 +239,7 @@ static unsigned test(struct exchange *exchange)
     return 0;
 }
 
-static unsigned report_code(struct exchange *exchange)
+static unsigned handle_diag_code(struct dm_exchange *exchange)
 {
     set_diag_code(exchange->out, exchange->agent->code);
     return 0;
@@ -247,22 +247,22 @@ static unsigned report_code(struct exchange *exchange)
 
 /* Dispatch. */
 
-static const struct row {
+static const struct attribute_row {
     enum mad_attribute attribute;
     bool gets;
     bool sets;
-    unsigned (*handler)(struct exchange *exchange);
+    unsigned (*handler)(struct dm_exchange *exchange);
 } rows[] = {
-    {ATTRIBUTE_CLASS_PORT_INFO, true, true, port_info},
-    {ATTRIBUTE_NOTICE, true, true, notice},
-    {DM_UNIT_INFO, true, false, unit_info},
-    {DM_PROFILE, true, false, profile},
-    {DM_SERVICE_ENTRIES, true, false, service_entries},
-    {DM_DIAGNOSTIC_TIMEOUT, true, false, diagnostic_timeout},
-    {DM_PREPARE_TO_TEST, true, true, prepare_to_test},
-    {DM_TEST_ONCE, false, true, test},
-    {DM_TEST_LOOP, false, true, test},
-    {DM_DIAG_CODE, true, false, report_code},
+    {ATTRIBUTE_CLASS_PORT_INFO, true, true, handle_class_port_info},
+    {ATTRIBUTE_NOTICE, true, true, handle_notice},
+    {DM_UNIT_INFO, true, false, handle_unit_info},
+    {DM_PROFILE, true, false, handle_profile},
+    {DM_SERVICE_ENTRIES, true, false, handle_service_entries},
+    {DM_DIAGNOSTIC_TIMEOUT, true, false, handle_diagnostic_timeout},
+    {DM_PREPARE_TO_TEST, true, true, handle_prepare_to_test},
+    {DM_TEST_ONCE, false, true, handle_test},
+    {DM_TEST_LOOP, false, true, handle_test},
+    {DM_DIAG_CODE, true, false, handle_diag_code},
 };
 
 static uint32_t slot_of(const uint8_t *mad)
@@ -276,7 +276,7 @@ static bool is_request(const uint8_t *mad)
            mad_method(mad) != METHOD_TRAP && mad_method(mad) != METHOD_SEND;
 }
 
-int agent_addressee(struct agent *agent, const uint8_t *mad)
+int agent_destination_window(struct agent *agent, const uint8_t *mad)
 {
     uint16_t windows[DM_SLOTS];
 
@@ -288,10 +288,11 @@ int agent_addressee(struct agent *agent, const uint8_t *mad)
                : -1;
 }
 
-static unsigned answer(struct exchange *exchange)
+/* Checks the request and runs its attribute's handler. Returns the response's status. */
+static unsigned dispatch_request(struct dm_exchange *exchange)
 {
     const uint8_t *in = exchange->in;
-    const struct row *row = rows;
+    const struct attribute_row *row = rows;
     struct agent *agent = exchange->agent;
 
     if (mad_class(in) != CLASS_DM)
@@ -320,8 +321,8 @@ static unsigned answer(struct exchange *exchange)
 
 void agent_input(struct agent *agent, const struct mad_route *back, const uint8_t *mad)
 {
-    struct exchange exchange = {agent, back, mad, mad_method(mad) == METHOD_SET,
-                                .slot = slot_of(mad)};
+    struct dm_exchange exchange = {agent, back, mad, mad_method(mad) == METHOD_SET,
+                                   .slot = slot_of(mad)};
 
     if (mad_method(mad) == METHOD_TRAP_REPRESS &&
         mad_transaction(mad) == mad_transaction(agent->trap))
@@ -332,6 +333,6 @@ void agent_input(struct agent *agent, const struct mad_route *back, const uint8_
               exchange.sets ? METHOD_GET_RESPONSE : METHOD_RESPONSE_BIT | mad_method(mad),
               mad_attribute(mad), mad_transaction(mad));
     set_mad_modifier(exchange.out, mad_modifier(mad));
-    set_mad_status(exchange.out, answer(&exchange));
+    set_mad_status(exchange.out, dispatch_request(&exchange));
     agent->send(agent->engine->owner, back, exchange.out);
 }

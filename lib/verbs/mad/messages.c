@@ -5,7 +5,9 @@
 #include "verbs/mad/internal.h"
 
 enum {
-    /* For a far end that goes by the standard: 4.096 us times two to this power, and so many times.
+    /*
+     * What we advertise to a remote CM that follows the specification's timers. A timeout is 4.096
+     * us times two to the given power.
      */
     RESPONSE_TIMEOUT = 18,
     SERVICE_TIMEOUT = 22,
@@ -39,22 +41,22 @@ struct cm_data private_data(const uint8_t *mad)
 
 static int add_data(uint8_t *mad, struct cm_data data)
 {
-    const struct cm_data room = private_data(mad);
+    const struct cm_data field = private_data(mad);
 
-    if (data.length > room.length)
-        return fail(EINVAL, "that message holds %zu bytes of private data, not %zu", room.length,
+    if (data.length > field.length)
+        return fail(EINVAL, "that message holds %zu bytes of private data, not %zu", field.length,
                     data.length);
-    copy_bytes(mad + (room.bytes - mad), data.bytes, data.length);
+    copy_bytes(mad + (field.bytes - mad), data.bytes, data.length);
     return 0;
 }
 
 void write_plain(uint8_t *mad, const struct connection *connection, enum mad_attribute attribute)
 {
     mad_begin(mad, CLASS_CM, METHOD_SEND, attribute, connection->transaction);
-    set_cm_local_id(mad, attribute == CM_SIDR_REP ? connection->far_id : connection->id);
-    set_cm_remote_id(mad, attribute == CM_SIDR_REP ? 0 : connection->far_id);
+    set_cm_local_id(mad, attribute == CM_SIDR_REP ? connection->remote_id : connection->id);
+    set_cm_remote_id(mad, attribute == CM_SIDR_REP ? 0 : connection->remote_id);
     if (attribute == CM_DREQ)
-        set_dreq_remote_qpn(mad, connection->theirs.qpn);
+        set_dreq_remote_qpn(mad, connection->remote.qpn);
     if (attribute == CM_SIDR_REP)
         set_sidr_rep_service(mad, connection->service);
     if (attribute == CM_MRA) {
@@ -63,18 +65,18 @@ void write_plain(uint8_t *mad, const struct connection *connection, enum mad_att
     }
 }
 
-#define SET_TERMS(part, terms)                                                                     \
-    set_##part##_qpn(mad, (terms).qpn);                                                            \
-    set_##part##_psn(mad, (terms).psn);                                                            \
-    set_##part##_responder_resources(mad, (terms).responder_resources);                            \
-    set_##part##_initiator_depth(mad, (terms).initiator_depth);                                    \
-    set_##part##_rnr_retry_count(mad, (terms).rnr_retry_count);                                    \
-    set_##part##_flow_control(mad, (terms).flow_control);                                          \
-    set_##part##_srq(mad, (terms).srq);                                                            \
+#define SET_PARAMS(part, params)                                                                   \
+    set_##part##_qpn(mad, (params).qpn);                                                           \
+    set_##part##_psn(mad, (params).psn);                                                           \
+    set_##part##_responder_resources(mad, (params).responder_resources);                           \
+    set_##part##_initiator_depth(mad, (params).initiator_depth);                                   \
+    set_##part##_rnr_retry_count(mad, (params).rnr_retry_count);                                   \
+    set_##part##_flow_control(mad, (params).flow_control);                                         \
+    set_##part##_srq(mad, (params).srq);                                                           \
     set_##part##_guid(mad, guid_of(connection->route.path.from))
 
-#define TERMS(part)                                                                                \
-    (struct cm_terms)                                                                              \
+#define READ_PARAMS(part)                                                                          \
+    (struct cm_params)                                                                             \
     {                                                                                              \
         part##_qpn(mad), part##_psn(mad), 0, part##_responder_resources(mad),                      \
             part##_initiator_depth(mad), part##_rnr_retry_count(mad), part##_flow_control(mad),    \
@@ -84,7 +86,7 @@ void write_plain(uint8_t *mad, const struct connection *connection, enum mad_att
 static void write_path(uint8_t *mad, const struct connection *connection)
 {
     const struct qp_path *path = &connection->route.path;
-    const union ibv_gid own = gid_of(path->from), far = gid_of(path->to);
+    const union ibv_gid own = gid_of(path->from), remote = gid_of(path->to);
 
     set_req_remote_cm_timeout(mad, RESPONSE_TIMEOUT);
     set_req_local_cm_timeout(mad, RESPONSE_TIMEOUT);
@@ -95,7 +97,7 @@ static void write_path(uint8_t *mad, const struct connection *connection)
     set_req_mtu(mad, connection->mtu);
     set_req_lids(mad, UINT32_MAX);
     memcpy(mad + req_local_gid_at, &own, sizeof own);
-    memcpy(mad + req_remote_gid_at, &far, sizeof far);
+    memcpy(mad + req_remote_gid_at, &remote, sizeof remote);
     set_req_traffic_class(mad, path->traffic_class);
     set_req_hop_limit(mad, ROCE_HOP_LIMIT);
     set_req_ack_timeout(mad, connection->ack_timeout);
@@ -107,11 +109,11 @@ int write_request(uint8_t *mad, const struct connection *connection, struct cm_d
     uint8_t *ip_cm = mad + (is_lookup ? sidr_req_private_data_at : req_private_data_at);
 
     write_plain(mad, connection, is_lookup ? CM_SIDR_REQ : CM_REQ);
-    set_req_service(mad, connection->service); /* it is in the same place in both */
+    set_req_service(mad, connection->service); /* at the same offset in a SIDR_REQ */
     if (is_lookup) {
         set_sidr_req_pkey(mad, ROCE_DEFAULT_PKEY);
     } else {
-        SET_TERMS(req, connection->ours);
+        SET_PARAMS(req, connection->local);
         write_path(mad, connection);
     }
     set_ip_cm_ip_version(ip_cm, 4);
@@ -136,7 +138,7 @@ int read_request(struct connection *connection, const uint8_t *mad)
         return REJECT_BAD_GID;
     if (is_lookup)
         return 0;
-    connection->theirs = TERMS(req);
+    connection->remote = READ_PARAMS(req);
     connection->mtu = req_mtu(mad);
     connection->retry_count = req_retry_count(mad);
     connection->ack_timeout = req_ack_timeout(mad);
@@ -153,21 +155,21 @@ int write_reply(uint8_t *mad, const struct connection *connection, struct cm_dat
 {
     write_plain(mad, connection, connection->type == IBV_QPT_UD ? CM_SIDR_REP : CM_REP);
     if (connection->type == IBV_QPT_UD) {
-        set_sidr_rep_qpn(mad, connection->ours.qpn);
-        set_sidr_rep_qkey(mad, connection->ours.qkey);
+        set_sidr_rep_qpn(mad, connection->local.qpn);
+        set_sidr_rep_qkey(mad, connection->local.qkey);
     } else {
-        SET_TERMS(rep, connection->ours);
+        SET_PARAMS(rep, connection->local);
     }
     return add_data(mad, data);
 }
 
 void read_reply(struct connection *connection, const uint8_t *mad)
 {
-    connection->far_id = cm_local_id(mad);
-    connection->theirs =
+    connection->remote_id = cm_local_id(mad);
+    connection->remote =
         connection->type == IBV_QPT_UD
-            ? (struct cm_terms){.qpn = sidr_rep_qpn(mad), .qkey = sidr_rep_qkey(mad)}
-            : TERMS(rep);
+            ? (struct cm_params){.qpn = sidr_rep_qpn(mad), .qkey = sidr_rep_qkey(mad)}
+            : READ_PARAMS(rep);
 }
 
 int write_rejection(uint8_t *mad, const struct connection *connection, unsigned reason,

@@ -15,7 +15,7 @@ static int gid_index(uint32_t address)
     return address ? engine_gid_index(&manager.device->engine, address) : -1;
 }
 
-struct ibv_ah_attr id_way_to(const struct id *id, uint32_t address)
+struct ibv_ah_attr id_ah_attr(const struct id *id, uint32_t address)
 {
     const int index = gid_index(id->public.route.addr.src_sin.sin_addr.s_addr);
 
@@ -53,7 +53,7 @@ void id_set_route(struct id *id, enum ibv_mtu mtu)
                                         .mtu = mtu};
     id->public.route.path_rec = &id->path;
     id->public.route.num_paths = 1;
-    id->stage = ID_ROUTED;
+    id->state = ID_ROUTE_RESOLVED;
 }
 
 /* IPv6's wildcard is read as IPv4's. */
@@ -110,7 +110,7 @@ int id_bind(struct id *id, const struct sockaddr *given)
     struct sockaddr_in address;
     int error = read_address(given, &address);
 
-    if (!error && id->stage != ID_NEW)
+    if (!error && id->state != ID_NEW)
         error = fail(EINVAL, "it is bound already");
     if (!error && address.sin_addr.s_addr && gid_index(address.sin_addr.s_addr) < 0)
         error = fail(ENODEV, "shfi0 does not have that address");
@@ -118,9 +118,9 @@ int id_bind(struct id *id, const struct sockaddr *given)
         return error;
     address.sin_port = htons(id->service);
     id->public.route.addr.src_sin = address;
-    id->stage = ID_BOUND;
+    id->state = ID_BOUND;
     if (address.sin_addr.s_addr &&
-        !address_is_loopback(address.sin_addr.s_addr)) /* as in Linux, which libfabric needs */
+        !address_is_loopback(address.sin_addr.s_addr)) /* as in Linux; libfabric depends on it */
         id_attach(id, address.sin_addr.s_addr);
     return 0;
 }
@@ -137,36 +137,36 @@ VERBS_API int rdma_bind_addr(struct rdma_cm_id *public, struct sockaddr *address
 VERBS_API int rdma_resolve_addr(struct rdma_cm_id *public, struct sockaddr *from,
                                 struct sockaddr *to, int timeout_ms)
 {
-    struct sockaddr_in far;
+    struct sockaddr_in remote;
     struct id *id = id_lock(public);
 
     if (!id)
         return -1;
-    int error = read_address(to, &far);
+    int error = read_address(to, &remote);
 
     if (!error)
         error = events_reserve(id, 1);
-    if (!error && id->stage == ID_NEW)
+    if (!error && id->state == ID_NEW)
         error =
             id_bind(id, from && from->sa_family ? from : &(struct sockaddr){.sa_family = AF_INET});
-    if (!error && id->stage != ID_BOUND)
+    if (!error && id->state != ID_BOUND)
         error = fail(EINVAL, "it listens, or has an address already");
     if (error)
-        return finish_call(id, error);
+        return unlock_and_wait(id, error);
     uint32_t own = public->route.addr.src_sin.sin_addr.s_addr;
 
-    if (!far.sin_addr.s_addr)
-        far.sin_addr.s_addr = own ? own : htonl(INADDR_LOOPBACK);
-    own = own ? own : gids_source_for(far.sin_addr.s_addr);
+    if (!remote.sin_addr.s_addr)
+        remote.sin_addr.s_addr = own ? own : htonl(INADDR_LOOPBACK);
+    own = own ? own : gids_source_for(remote.sin_addr.s_addr);
     if (gid_index(own) < 0) {
         event_post(id, RDMA_CM_EVENT_ADDR_ERROR, own ? -ENODEV : -ENETUNREACH);
-        return finish_call(id, 0);
+        return unlock_and_wait(id, 0);
     }
-    public->route.addr.dst_sin = far;
+    public->route.addr.dst_sin = remote;
     id_attach(id, own);
-    id->stage = ID_ADDRESSED;
+    id->state = ID_ADDR_RESOLVED;
     event_post(id, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
-    return finish_call(id, 0);
+    return unlock_and_wait(id, 0);
 }
 
 VERBS_API int rdma_resolve_route(struct rdma_cm_id *public, int timeout_ms)
@@ -175,16 +175,16 @@ VERBS_API int rdma_resolve_route(struct rdma_cm_id *public, int timeout_ms)
 
     if (!id)
         return -1;
-    const int error = id->stage == ID_ADDRESSED
+    const int error = id->state == ID_ADDR_RESOLVED
                           ? events_reserve(id, 1)
                           : fail(EINVAL, "a route is resolved once, after the address");
 
     if (error)
-        return finish_call(id, error);
+        return unlock_and_wait(id, error);
     id_set_route(
         id, engine_mtu_to(&manager.device->engine, public->route.addr.dst_sin.sin_addr.s_addr));
     event_post(id, RDMA_CM_EVENT_ROUTE_RESOLVED, 0);
-    return finish_call(id, 0);
+    return unlock_and_wait(id, 0);
 }
 
 /* Multicast. */
@@ -207,15 +207,15 @@ VERBS_API int rdma_join_multicast_ex(struct rdma_cm_id *public,
                    public->qp_type != IBV_QPT_UD || !IN_MULTICAST(ntohl(group.sin_addr.s_addr))))
         error = fail(EINVAL, "a join needs a multicast address, known flags, and a datagram "
                              "identifier with an address");
-    /* The others are for a lookup that may be under way. */
+    /* One event is for the join. The others are for a SIDR lookup that may be under way. */
     if (error || (error = events_reserve(id, 1 + CM_MOST_EVENTS)))
-        return finish_call(id, error);
+        return unlock_and_wait(id, error);
     struct cm_event *event = event_post(id, RDMA_CM_EVENT_MULTICAST_JOIN, 0);
 
     event->public.param.ud = (struct rdma_ud_param){
-        context, 0, id_way_to(id, group.sin_addr.s_addr), ROCE_MULTICAST_QPN, RDMA_UDP_QKEY};
+        context, 0, id_ah_attr(id, group.sin_addr.s_addr), ROCE_MULTICAST_QPN, RDMA_UDP_QKEY};
     event->joins = flags == RDMA_MC_JOIN_FLAG_FULLMEMBER;
-    return finish_call(id, 0);
+    return unlock_and_wait(id, 0);
 }
 
 VERBS_API int rdma_join_multicast(struct rdma_cm_id *id, struct sockaddr *group, void *context)
@@ -228,7 +228,7 @@ VERBS_API int rdma_join_multicast(struct rdma_cm_id *id, struct sockaddr *group,
         context);
 }
 
-/* One that only sends was never attached. */
+/* A send-only member was never attached, so a failure to detach is ignored. */
 VERBS_API int rdma_leave_multicast(struct rdma_cm_id *id, struct sockaddr *given)
 {
     struct sockaddr_in group;
@@ -240,7 +240,7 @@ VERBS_API int rdma_leave_multicast(struct rdma_cm_id *id, struct sockaddr *given
     return rdma_result(error);
 }
 
-/* Names. The result is for librdmacm's own rdma_freeaddrinfo(). */
+/* Resolving names. The real librdmacm's rdma_freeaddrinfo() frees the result. */
 
 static bool copy_address(struct sockaddr **to, socklen_t *length, const struct sockaddr *from,
                          socklen_t bytes)

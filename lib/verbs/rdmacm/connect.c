@@ -3,52 +3,54 @@
 
 enum {
     MOST_BACKLOG = 1024,
-    MOST_RETRIES = 7, /* and after "receiver not ready", for ever */
-    SHORT_RNR_WAIT = 12,
-    LONGEST_RNR_WAIT = 0,
+    MOST_RETRIES = 7,     /* as an RNR retry count, this means for ever */
+    SHORT_RNR_WAIT = 12,  /* 0.64 ms, in min_rnr_timer's encoding */
+    LONGEST_RNR_WAIT = 0, /* 655.36 ms */
 };
 
-#define REMOTE_FETCHES (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC)
+#define REMOTE_READ_AND_ATOMIC (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC)
 
-/* What the far end says. These run in the engine, with the lock. */
+/* The CM's callbacks, for messages from the remote side. They run with the lock. */
 
-static void mirror_depths(struct connection *connection)
+/* Sets our limits on outstanding reads and atomics to match the remote side's. */
+static void match_remote_depths(struct connection *connection)
 {
-    connection->ours.responder_resources =
-        RTE_MIN(connection->theirs.initiator_depth, ROCE_MOST_READS);
-    connection->ours.initiator_depth =
-        RTE_MIN(connection->theirs.responder_resources, ROCE_MOST_READS);
+    connection->local.responder_resources =
+        RTE_MIN(connection->remote.initiator_depth, ROCE_MOST_READS);
+    connection->local.initiator_depth =
+        RTE_MIN(connection->remote.responder_resources, ROCE_MOST_READS);
 }
 
-static void report(struct connection *connection, enum rdma_cm_event_type type, int status,
-                   struct cm_data data)
+/* Posts an event that carries the remote side's parameters and private data. */
+static void post_connection_event(struct connection *connection, enum rdma_cm_event_type type,
+                                  int status, struct cm_data data)
 {
-    const struct cm_terms *theirs = &connection->theirs;
+    const struct cm_params *remote = &connection->remote;
     struct cm_event *event = event_post(connection->user, type, status);
     const void *bytes = data.length ? memcpy(event->data, data.bytes, data.length) : NULL;
 
     if (connection->type == IBV_QPT_UD)
         event->public.param.ud = (struct rdma_ud_param){
-            bytes, data.length, id_way_to(connection->user, connection->route.path.to), theirs->qpn,
-            theirs->qkey};
+            bytes, data.length, id_ah_attr(connection->user, connection->route.path.to),
+            remote->qpn, remote->qkey};
     else
         event->public.param.conn = (struct rdma_conn_param){bytes,
                                                             data.length,
-                                                            theirs->initiator_depth,
-                                                            theirs->responder_resources,
-                                                            theirs->flow_control,
+                                                            remote->initiator_depth,
+                                                            remote->responder_resources,
+                                                            remote->flow_control,
                                                             connection->retry_count,
-                                                            theirs->rnr_retry_count,
-                                                            theirs->srq,
-                                                            theirs->qpn};
+                                                            remote->rnr_retry_count,
+                                                            remote->srq,
+                                                            remote->qpn};
 }
 
-static void tell(struct connection *connection, enum rdma_cm_event_type type, int status,
-                 struct cm_data data)
+static void on_cm_event(struct connection *connection, enum rdma_cm_event_type type, int status,
+                        struct cm_data data)
 {
     if (type == RDMA_CM_EVENT_CONNECT_RESPONSE)
-        mirror_depths(connection);
-    report(connection, type, status, data);
+        match_remote_depths(connection);
+    post_connection_event(connection, type, status, data);
 }
 
 static struct id *listener_for(const struct connection *connection)
@@ -66,7 +68,7 @@ static struct id *listener_for(const struct connection *connection)
     return id;
 }
 
-static int asked(struct connection *connection, struct cm_data data)
+static int on_connect_request(struct connection *connection, struct cm_data data)
 {
     const struct qp_path *path = &connection->route.path;
     struct id *listener = listener_for(connection);
@@ -93,18 +95,19 @@ static int asked(struct connection *connection, struct cm_data data)
         (struct sockaddr_in){AF_INET, htons(connection->client_port), {path->to}, {0}};
     id_attach(id, path->from);
     id_set_route(id, connection->mtu);
-    mirror_depths(connection);
+    match_remote_depths(connection);
     connection->user = id;
-    report(connection, RDMA_CM_EVENT_CONNECT_REQUEST, 0, data);
+    post_connection_event(connection, RDMA_CM_EVENT_CONNECT_REQUEST, 0, data);
     id->connection = connection;
     listener->backlog--;
     return 0;
 }
 
-const struct cm_user rdma_cm_user = {asked, tell};
+const struct cm_user rdma_cm_user = {on_connect_request, on_cm_event};
 
 /* Queue pairs. */
 
+/* Fills in what an RC or UC queue pair needs for attr->qp_state. Returns the mask, or -EINVAL. */
 static int connected_attributes(const struct id *id, struct ibv_qp_attr *attr)
 {
     const struct connection *connection = id->connection;
@@ -113,26 +116,26 @@ static int connected_attributes(const struct id *id, struct ibv_qp_attr *attr)
     if (attr->qp_state == IBV_QPS_INIT) {
         attr->qp_access_flags =
             !connection ? 0
-                        : IBV_ACCESS_REMOTE_WRITE | (connection->ours.responder_resources ||
-                                                             connection->theirs.initiator_depth
-                                                         ? REMOTE_FETCHES
+                        : IBV_ACCESS_REMOTE_WRITE | (connection->local.responder_resources ||
+                                                             connection->remote.initiator_depth
+                                                         ? REMOTE_READ_AND_ATOMIC
                                                          : 0);
         return IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
     }
-    if (!connection || connection->state <= CM_ASKING)
+    if (!connection || connection->state <= CM_REQ_SENT)
         return fail(EINVAL, "the far end has not been heard from yet");
-    attr->ah_attr = id_way_to(id, connection->route.path.to);
+    attr->ah_attr = id_ah_attr(id, connection->route.path.to);
     attr->path_mtu = connection->mtu;
-    attr->dest_qp_num = connection->theirs.qpn;
-    attr->rq_psn = connection->ours.psn;
-    attr->sq_psn = connection->theirs.psn;
-    attr->max_dest_rd_atomic = connection->ours.responder_resources;
-    attr->max_rd_atomic = connection->ours.initiator_depth;
+    attr->dest_qp_num = connection->remote.qpn;
+    attr->rq_psn = connection->local.psn;
+    attr->sq_psn = connection->remote.psn;
+    attr->max_dest_rd_atomic = connection->local.responder_resources;
+    attr->max_rd_atomic = connection->local.initiator_depth;
     attr->min_rnr_timer =
-        connection->ours.rnr_retry_count == MOST_RETRIES ? SHORT_RNR_WAIT : LONGEST_RNR_WAIT;
+        connection->local.rnr_retry_count == MOST_RETRIES ? SHORT_RNR_WAIT : LONGEST_RNR_WAIT;
     attr->timeout = id->ack_timeout;
     attr->retry_cnt = connection->retry_count;
-    attr->rnr_retry = connection->theirs.rnr_retry_count;
+    attr->rnr_retry = connection->remote.rnr_retry_count;
     if (attr->qp_state == IBV_QPS_RTR)
         return IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
                (is_reliable ? IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER : 0);
@@ -172,7 +175,8 @@ int id_move_qp(struct id *id, struct ibv_qp *qp, enum ibv_qp_state state)
     return qp ? -ibv_modify_qp(qp, &attr, mask) : 0;
 }
 
-static int make_ready(struct id *id)
+/* Takes the identifier's queue pair, if it has one, through INIT and RTR to RTS. */
+static int move_qp_to_rts(struct id *id)
 {
     int error = 0;
 
@@ -188,34 +192,40 @@ static int unconnected(void)
     return fail(EINVAL, "the identifier has no connection");
 }
 
-/* Another user may have the UDP port. A wildcard then serves only this host until it is free. */
+/*
+ * Another user's process may hold the RoCE UDP port. A listener on the wildcard address then serves
+ * only this host, until the UDP port is free.
+ */
 VERBS_API int rdma_listen(struct rdma_cm_id *public, int backlog)
 {
     struct id *id = id_lock(public);
 
     if (!id)
         return -1;
-    int error = id->stage == ID_NEW     ? id_bind(id, &(struct sockaddr){.sa_family = AF_INET})
-                : id->stage == ID_BOUND ? 0
+    int error = id->state == ID_NEW     ? id_bind(id, &(struct sockaddr){.sa_family = AF_INET})
+                : id->state == ID_BOUND ? 0
                                         : fail(EINVAL, "it listens or connects already");
     const uint32_t address = id->claims[0];
-    const bool hears = address != ALL_OF_IPV6; /* nothing comes by IPv6 */
+    const bool is_ipv4 = address != ALL_OF_IPV6; /* no request comes by IPv6 */
 
-    if (!error && hears && !address_is_loopback(address))
+    if (!error && is_ipv4 && !address_is_loopback(address))
         error = udp_listen(manager.device, !address);
-    if (!error && hears)
+    if (!error && is_ipv4)
         error = services_listen(manager.device, id->service, address);
     if (!error) {
-        id->stage = ID_LISTENING;
+        id->state = ID_LISTENING;
         id->backlog = backlog > 0 ? RTE_MIN(backlog, MOST_BACKLOG) : MOST_BACKLOG;
         LIST_INSERT_HEAD(&manager.listeners, id, entry);
     }
     return rdma_result(manager_unlock(error));
 }
 
-/* With no parameters, the depths stay as they are. */
-static int take_terms(const struct rdma_cm_id *id, const struct rdma_conn_param *given,
-                      struct cm_terms *terms)
+/*
+ * Checks the program's connection parameters and copies them to `params`. If the program gave none,
+ * the read depths in `params` stay as they are.
+ */
+static int copy_conn_param(const struct rdma_cm_id *id, const struct rdma_conn_param *given,
+                           struct cm_params *params)
 {
     const struct rdma_conn_param param =
         given ? *given
@@ -223,19 +233,19 @@ static int take_terms(const struct rdma_cm_id *id, const struct rdma_conn_param 
                                          RDMA_MAX_INIT_DEPTH,
                                          .rnr_retry_count = MOST_RETRIES};
 
-    terms->responder_resources = param.responder_resources == RDMA_MAX_RESP_RES
-                                     ? terms->responder_resources
-                                     : param.responder_resources;
-    terms->initiator_depth = param.initiator_depth == RDMA_MAX_INIT_DEPTH ? terms->initiator_depth
-                                                                          : param.initiator_depth;
-    terms->qpn = id->qp ? id->qp->qp_num : param.qp_num;
-    terms->srq = id->qp ? id->qp->srq != NULL : param.srq;
-    terms->qkey = RDMA_UDP_QKEY;
-    terms->flow_control = param.flow_control;
-    terms->rnr_retry_count = RTE_MIN(param.rnr_retry_count, MOST_RETRIES);
+    params->responder_resources = param.responder_resources == RDMA_MAX_RESP_RES
+                                      ? params->responder_resources
+                                      : param.responder_resources;
+    params->initiator_depth = param.initiator_depth == RDMA_MAX_INIT_DEPTH ? params->initiator_depth
+                                                                           : param.initiator_depth;
+    params->qpn = id->qp ? id->qp->qp_num : param.qp_num;
+    params->srq = id->qp ? id->qp->srq != NULL : param.srq;
+    params->qkey = RDMA_UDP_QKEY;
+    params->flow_control = param.flow_control;
+    params->rnr_retry_count = RTE_MIN(param.rnr_retry_count, MOST_RETRIES);
     if (id->qp_type != IBV_QPT_UD &&
         ((!id->qp && !given) ||
-         RTE_MAX(terms->responder_resources, terms->initiator_depth) > ROCE_MOST_READS))
+         RTE_MAX(params->responder_resources, params->initiator_depth) > ROCE_MOST_READS))
         return fail(EINVAL, "it needs a queue pair, with at most %d reads under way",
                     ROCE_MOST_READS);
     return 0;
@@ -255,14 +265,14 @@ VERBS_API int rdma_connect(struct rdma_cm_id *public, struct rdma_conn_param *pa
 
     if (!id)
         return -1;
-    if (id->stage != ID_ROUTED || id->connection)
-        return finish_call(id, fail(EINVAL, "it connects once, after its route is resolved"));
+    if (id->state != ID_ROUTE_RESOLVED || id->connection)
+        return unlock_and_wait(id, fail(EINVAL, "it connects once, after its route is resolved"));
     struct connection *connection =
         events_reserve(id, CM_MOST_EVENTS) ? NULL : cm_open(&manager.device->cm, id);
 
     if (!connection)
-        return finish_call(id, fail_no_memory());
-    const struct ibv_ah_attr way = id_way_to(id, addresses->dst_sin.sin_addr.s_addr);
+        return unlock_and_wait(id, fail_no_memory());
+    const struct ibv_ah_attr ah_attr = id_ah_attr(id, addresses->dst_sin.sin_addr.s_addr);
 
     connection->type = public->qp_type;
     connection->service = public->ps << 16 | ntohs(addresses->dst_sin.sin_port);
@@ -270,29 +280,29 @@ VERBS_API int rdma_connect(struct rdma_cm_id *public, struct rdma_conn_param *pa
     connection->mtu = id->path.mtu;
     connection->retry_count = param ? RTE_MIN(param->retry_count, MOST_RETRIES) : MOST_RETRIES;
     connection->ack_timeout = id->ack_timeout;
-    connection->ours.responder_resources = connection->ours.initiator_depth = ROCE_MOST_READS;
-    int error = take_terms(public, param, &connection->ours);
+    connection->local.responder_resources = connection->local.initiator_depth = ROCE_MOST_READS;
+    int error = copy_conn_param(public, param, &connection->local);
 
     if (!error)
-        error = engine_find_path(&manager.device->engine, &way, &connection->route.path);
-    /* Unlike GIDs, these tell the loopback's addresses apart. */
+        error = engine_find_path(&manager.device->engine, &ah_attr, &connection->route.path);
+    /* Use the socket addresses, because all loopback addresses share one GID. */
     connection->route.path.from = addresses->src_sin.sin_addr.s_addr;
     connection->route.path.to = addresses->dst_sin.sin_addr.s_addr;
     if (error || (error = cm_connect(connection, data_of(param))))
         cm_release(connection);
     else
         id->connection = connection;
-    return finish_call(id, error);
+    return unlock_and_wait(id, error);
 }
 
-/* If the far end has given up meanwhile, an event that says so is on its way. */
+/* If the remote side has given up meanwhile, an event that says so is already on its way. */
 int id_establish(struct id *id)
 {
-    int error = make_ready(id);
+    int error = move_qp_to_rts(id);
 
     manager_lock();
     if (!error)
-        error = id->connection ? cm_confirm(id->connection) : unconnected();
+        error = id->connection ? cm_establish(id->connection) : unconnected();
     else
         cm_reject(id->connection, REJECT_NO_RESOURCES, (struct cm_data){0});
     if (manager_unlock(error))
@@ -317,16 +327,16 @@ VERBS_API int rdma_accept(struct rdma_cm_id *public, struct rdma_conn_param *par
 
     if (!id)
         return -1;
-    int error = manager_unlock(id->connection && id->connection->state == CM_ASKED
-                                   ? take_terms(public, param, &id->connection->ours)
+    int error = manager_unlock(id->connection && id->connection->state == CM_REQ_RCVD
+                                   ? copy_conn_param(public, param, &id->connection->local)
                                    : fail(EINVAL, "there is no request to accept"));
 
-    if (error || (public->qp_type != IBV_QPT_UD && (error = make_ready(id))))
+    if (error || (public->qp_type != IBV_QPT_UD && (error = move_qp_to_rts(id))))
         return rdma_result(error);
     manager_lock();
     error = cm_accept(id->connection, data_of(param));
     return public->qp_type == IBV_QPT_UD ? rdma_result(manager_unlock(error))
-                                         : finish_call(id, error);
+                                         : unlock_and_wait(id, error);
 }
 
 VERBS_API int rdma_reject(struct rdma_cm_id *public, const void *data, uint8_t length)
@@ -365,8 +375,10 @@ VERBS_API int rdma_disconnect(struct rdma_cm_id *public)
                     : unconnected();
 
     manager_lock();
-    /* If no event is to come, it must not wait. */
+    /*
+     * A closed connection gives no further DISCONNECTED event, so the call must not wait for one.
+     */
     if (!error && id->connection && id->connection->state == CM_CLOSED)
         return manager_unlock(0);
-    return finish_call(id, error ? error : cm_disconnect(id->connection));
+    return unlock_and_wait(id, error ? error : cm_disconnect(id->connection));
 }

@@ -1,9 +1,9 @@
-/* The calls that make an identifier's queues for it. */
+/* The librdmacm calls that create an identifier's queues for it, such as rdma_create_ep(). */
 #include <rdma/rdma_verbs.h>
 
 #include "verbs/rdmacm/id.h"
 
-/* Those with a channel are ours. */
+/* Destroys a completion queue only if provide_cq() made it, in which case it has a channel. */
 static void destroy_cq(struct ibv_cq **cq, struct ibv_comp_channel **channel)
 {
     if (!*channel)
@@ -24,7 +24,7 @@ static void destroy_cqs(struct rdma_cm_id *id)
     errno = error;
 }
 
-/* Fills in *used if the program has not. */
+/* If the program gave no completion queue in *used, makes one. False if that fails. */
 static bool provide_cq(struct rdma_cm_id *id, struct ibv_cq **used, struct ibv_cq **cq,
                        struct ibv_comp_channel **channel, uint32_t depth)
 {
@@ -145,14 +145,13 @@ VERBS_API int rdma_create_ep(struct rdma_cm_id **result, struct rdma_addrinfo *i
     return 0;
 }
 
-/* The request's event is the new identifier's from here on, so its listener can be destroyed first.
- */
+/* The request's event is handed to the new identifier, so the listener can be destroyed first. */
 VERBS_API int rdma_get_request(struct rdma_cm_id *listener, struct rdma_cm_id **result)
 {
     struct ibv_qp_init_attr attr = id_unchecked(listener)->qp_attr;
     struct rdma_cm_event *event;
 
-    if (!id_unchecked(listener)->is_synchronous || id_unchecked(listener)->stage != ID_LISTENING)
+    if (!id_unchecked(listener)->is_synchronous || id_unchecked(listener)->state != ID_LISTENING)
         return rdma_result(fail(EINVAL, "it needs an identifier that listens, and has no channel"));
     if (rdma_get_cm_event(listener->channel, &event))
         return -1;

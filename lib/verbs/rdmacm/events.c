@@ -1,4 +1,6 @@
-/* Event channels. */
+/*
+ * Event channels: queueing events, giving them to the program, and taking their acknowledgements.
+ */
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -33,11 +35,14 @@ void event_channel_release(void *channel)
     free(channel);
 }
 
-/* As in Linux, the identifiers that are still on it end too. They can only be destroyed. */
+/*
+ * As in Linux, identifiers that are still on the channel are shut down too. After that, they can
+ * only be destroyed.
+ */
 VERBS_API void rdma_destroy_event_channel(struct rdma_event_channel *channel)
 {
     static struct event_channel closed = {{-1}, TAILQ_HEAD_INITIALIZER(closed.events), 0, 1};
-    static struct rdma_event_channel *_Atomic lingering;
+    static struct rdma_event_channel *_Atomic last_destroyed;
     struct id *id;
 
     if (verbs_check_reentry())
@@ -45,22 +50,25 @@ VERBS_API void rdma_destroy_event_channel(struct rdma_event_channel *channel)
     if (CHANNEL(channel)->pid == getpid()) {
         manager_lock();
         closed.pid = getpid();
-        LIST_FOREACH (id, &manager.ids, among_all) {
+        LIST_FOREACH (id, &manager.ids, all_entry) {
             if (id->public.channel != channel || id->listener)
                 continue;
             events_forget(id);
-            id_shut(id);
+            id_shutdown(id);
             id->public.channel = &closed.public;
             id->is_synchronous = false;
         }
         manager_unlock(0);
     }
-    /* The newest lingers, since a thread of rping's may be just about to wait on it again. */
-    if ((channel = atomic_exchange(&lingering, channel)))
+    /*
+     * The last channel to be destroyed is not freed until the next is, because one of rping's
+     * threads may be just about to wait on it again.
+     */
+    if ((channel = atomic_exchange(&last_destroyed, channel)))
         event_channel_release(channel);
 }
 
-static void enqueue(struct cm_event *event)
+static void enqueue_event(struct cm_event *event)
 {
     struct rdma_event_channel *channel = event->owner->public.channel;
 
@@ -91,13 +99,15 @@ struct cm_event *event_post(struct id *id, enum rdma_cm_event_type type, int sta
         &id->public, type == RDMA_CM_EVENT_CONNECT_REQUEST ? &id->listener->public : NULL, type,
         .status = status};
     event->owner = event->public.listen_id ? id->listener : id;
-    enqueue(event);
+    enqueue_event(event);
     return event;
 }
 
-/* Takes out the events of an identifier, and of the requests that it has not reported, as a list.
+/*
+ * Moves an identifier's queued events to the list in `into`. For a listener, that includes the
+ * events of the connect requests that the program has not taken.
  */
-static void extract(struct id *id, struct event_channel *into)
+static void extract_events(struct id *id, struct event_channel *into)
 {
     struct event_channel *channel = CHANNEL(id->public.channel);
 
@@ -115,10 +125,10 @@ static void extract(struct id *id, struct event_channel *into)
 
 void events_forget(struct id *id) // NOLINT(misc-no-recursion): a request has no requests
 {
-    struct event_channel gone;
+    struct event_channel dropped;
 
-    extract(id, &gone);
-    for (struct cm_event *event = TAILQ_FIRST(&gone.events), *next; event; event = next) {
+    extract_events(id, &dropped);
+    for (struct cm_event *event = TAILQ_FIRST(&dropped.events), *next; event; event = next) {
         next = TAILQ_NEXT(event, entry);
         if (event->public.listen_id) {
             events_forget(id_unchecked(event->public.id));
@@ -128,25 +138,29 @@ void events_forget(struct id *id) // NOLINT(misc-no-recursion): a request has no
     }
 }
 
-/* The requests that it has not reported go with it. */
-static int move(struct id *id, struct rdma_event_channel *channel) // NOLINT(misc-no-recursion)
+/*
+ * Moves an identifier to `channel`, or to a channel of its own if that is NULL. A listener's queued
+ * connect requests move with it.
+ */
+static int migrate_id(struct id *id,
+                      struct rdma_event_channel *channel) // NOLINT(misc-no-recursion)
 {
     struct rdma_event_channel *to = channel ? channel : event_channel_new();
     struct event_channel moving;
 
     if (!to)
         return fail_errno("cannot create an event channel");
-    extract(id, &moving);
+    extract_events(id, &moving);
     if (id->is_synchronous)
         event_channel_release(id->public.channel);
     id->is_synchronous = !channel;
     id->public.channel = to;
     for (struct cm_event *event = TAILQ_FIRST(&moving.events), *next; event; event = next) {
         next = TAILQ_NEXT(event, entry);
-        enqueue(event);
+        enqueue_event(event);
         if (event->public.listen_id && event->owner == id &&
-            move(id_unchecked(event->public.id), channel))
-            move(id_unchecked(event->public.id), to);
+            migrate_id(id_unchecked(event->public.id), channel))
+            migrate_id(id_unchecked(event->public.id), to);
     }
     return 0;
 }
@@ -165,10 +179,10 @@ VERBS_API int rdma_migrate_id(struct rdma_cm_id *public, struct rdma_event_chann
     manager_lock();
     while (id->unacknowledged)
         device_wait(manager.device, &manager.acknowledged);
-    return rdma_result(manager_unlock(move(id, channel)));
+    return rdma_result(manager_unlock(migrate_id(id, channel)));
 }
 
-static struct cm_event *dequeue(struct event_channel *channel)
+static struct cm_event *dequeue_event(struct event_channel *channel)
 {
     device_lock(manager.device);
     struct cm_event *event = TAILQ_FIRST(&channel->events);
@@ -186,8 +200,8 @@ static struct cm_event *dequeue(struct event_channel *channel)
     return event;
 }
 
-/* What an event does to a queue pair is done in the program's thread, as it takes the event. */
-static void act_on(struct cm_event *queued)
+/* Applies an event to its queue pair. This runs in the program's thread, as it takes the event. */
+static void apply_event_to_qp(struct cm_event *queued)
 {
     struct rdma_cm_event *event = &queued->public;
 
@@ -213,11 +227,11 @@ VERBS_API int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_
     CHANNEL(channel)->users++;
     pthread_cleanup_push(event_channel_release, channel);
     for (event = NULL; !event && !eventfd_read(channel->fd, &(eventfd_t){0});)
-        event = dequeue(CHANNEL(channel));
+        event = dequeue_event(CHANNEL(channel));
     pthread_cleanup_pop(true);
     if (!event)
         return -1;
-    act_on(event);
+    apply_event_to_qp(event);
     *result = &event->public;
     return 0;
 }
@@ -238,7 +252,7 @@ VERBS_API int rdma_ack_cm_event(struct rdma_cm_event *event)
     return 0;
 }
 
-int finish_call(struct id *id, int error)
+int unlock_and_wait(struct id *id, int error)
 {
     struct rdma_cm_id *public = &id->public;
 

@@ -1,7 +1,9 @@
 /*
- * librdmacm's calls, for LD_PRELOAD. Identifiers, channels and queued events are guarded by the
- * device's lock; verbs calls are made outside it. Inside, errors are negative; the calls give -1
- * and errno.
+ * Our implementation of librdmacm's calls, which `shfi verbs` loads with LD_PRELOAD.
+ *
+ * The device's lock guards identifiers, event channels and queued events. Calls to libibverbs are
+ * made without that lock. Internal functions return a negative errno; the public calls return -1
+ * and set errno.
  */
 #pragma once
 
@@ -12,10 +14,10 @@
 
 struct cm_event {
     struct rdma_cm_event public;
-    struct id *owner; /* which waits for its acknowledgement; for a request, the listener */
-    bool joins;       /* the multicast group, when it is taken */
+    struct id *owner; /* awaits the acknowledgement; for a connect request, the listener */
+    bool joins;       /* attach the QP to the group when the program takes this event */
     TAILQ_ENTRY(cm_event) entry;
-    uint8_t data[MAD_BYTES];
+    uint8_t data[MAD_BYTES]; /* the private data that `public` points to */
 };
 
 struct event_channel {
@@ -25,60 +27,62 @@ struct event_channel {
     atomic_uint users; /* its owner, and the threads that wait on it */
 };
 
-enum id_stage {
-    ID_NEW,
+enum id_state {
+    ID_NEW, /* it has no port yet */
     ID_BOUND,
     ID_LISTENING,
-    ID_ADDRESSED,
-    ID_ROUTED,
+    ID_ADDR_RESOLVED,
+    ID_ROUTE_RESOLVED,
 };
 
 struct id {
     struct rdma_cm_id public;
-    enum id_stage stage;
+    enum id_state state;
     bool is_synchronous; /* it has a channel of its own, and its calls wait for their events */
     bool is_af_only;     /* RDMA_OPTION_ID_AFONLY */
-    uint32_t service;    /* that it has claimed */
-    uint32_t claims[2];  /* the addresses at which it has: IPv4's first, and then ALL_OF_IPV6 */
+    uint32_t service;    /* the port space and port that it has claimed */
+    uint32_t claims[2];  /* the addresses claimed: IPv4's first, and then ALL_OF_IPV6 */
     unsigned claim_count;
-    TAILQ_HEAD(, cm_event) reserved; /* for what its connection has yet to report */
+    TAILQ_HEAD(, cm_event) reserved; /* spare events, so that posting one cannot fail */
     uint8_t traffic_class;
     uint8_t ack_timeout;
-    unsigned unacknowledged;
+    unsigned unacknowledged; /* events that the program has taken and not acknowledged */
     struct connection *connection;
     struct ibv_sa_path_rec path;
 
-    struct id *listener; /* until the program has been told of this request */
-    unsigned backlog;    /* how many more requests it may hold */
-    bool makes_qps;
+    struct id *listener; /* of a connect request, until the program takes its event */
+    unsigned backlog;    /* how many more connect requests a listener may queue */
+    bool makes_qps;      /* rdma_get_request() makes a queue pair from `qp_attr` */
     struct ibv_qp_init_attr qp_attr;
-    LIST_ENTRY(id) entry; /* among those that listen */
-    LIST_ENTRY(id) among_all;
+    LIST_ENTRY(id) entry;     /* in manager.listeners */
+    LIST_ENTRY(id) all_entry; /* in manager.ids */
 };
 
-/* One for the process, which lasts as long as it does. */
+/* The process's connection manager. It is made on first use, and is never freed. */
 extern struct manager {
     pid_t pid;
     struct ibv_context *context;
-    struct ibv_pd *pd;
+    struct ibv_pd *pd; /* for identifiers whose program gives no protection domain */
     struct device *device;
-    pthread_cond_t acknowledged;
+    pthread_cond_t acknowledged; /* broadcast whenever an event is acknowledged */
     LIST_HEAD(, id) listeners;
     LIST_HEAD(, id) ids;
 } manager;
 
+/* Turns 0 or a negative errno into a public call's result: 0, or -1 with errno set. */
 static inline int rdma_result(int error)
 {
     return error ? (verbs_fail(error), -1) : 0;
 }
 
+/* Takes the device's lock, and brings the engine's clock up to date. */
 static inline void manager_lock(void)
 {
     device_lock(manager.device);
     manager.device->engine.now = now_ns();
 }
 
-/* Sends what is waiting, and passes the error through. */
+/* Sends what is waiting, releases the lock, and returns `error`. */
 static inline int manager_unlock(int error)
 {
     device_push(manager.device);
@@ -125,50 +129,74 @@ static inline struct id *id_lock(struct rdma_cm_id *public)
 
 /* ids.c */
 
+/* Sets up `manager`, unless this process has done so already. Returns 0 or a negative errno. */
 int manager_start(void);
 
-/* With the lock. With no channel it is synchronous. NULL if there is no memory or descriptor. */
+/*
+ * With the lock. Makes an identifier, which is synchronous if `channel` is NULL. Returns NULL if
+ * there is no memory or descriptor.
+ */
 struct id *id_new(struct rdma_event_channel *channel, void *context, enum rdma_port_space space);
 
-/* With the lock. Gives up its connection and its port, so that no more events come. */
-void id_shut(struct id *id);
+/* With the lock. Gives up the identifier's connection and port, so that no more events come. */
+void id_shutdown(struct id *id);
 
-/* With the lock, once the program has no event of it. */
+/* With the lock. Frees an identifier, of which no event may be queued or unacknowledged. */
 void id_free(struct id *id);
 
 /* addresses.c, with the lock */
 
-/* Gives it the device, and its own end's GID. */
+/* Binds the identifier to the device at that source address, and fills in its GIDs. */
 void id_attach(struct id *id, uint32_t address);
+
+/* Fills in the identifier's path record, and marks its route as resolved. */
 void id_set_route(struct id *id, enum ibv_mtu mtu);
+
+/* Claims the address's port, or an ephemeral one if that is 0. Returns 0 or a negative errno. */
 int id_bind(struct id *id, const struct sockaddr *address);
+
+/* Gives up the identifier's port, if it has one. */
 void id_release_port(struct id *id);
-struct ibv_ah_attr id_way_to(const struct id *id, uint32_t address);
+
+/* The address handle attributes for reaching `address` from the identifier's source address. */
+struct ibv_ah_attr id_ah_attr(const struct id *id, uint32_t address);
 
 /* events.c */
 
-/* NULL if it cannot. */
+/* Makes an event channel. Returns NULL if there is no memory or descriptor. */
 struct rdma_event_channel *event_channel_new(void);
+
+/* Drops one reference to the channel, and frees it after the last. */
 void event_channel_release(void *channel);
 
-/* With the lock. Sets aside so many events for event_post(). Returns 0 or -ENOMEM. */
+/* With the lock. Makes sure that `count` events are set aside for event_post(). 0 or -ENOMEM. */
 int events_reserve(struct id *id, unsigned count);
 
-/* With the lock. It takes an event that was set aside. The caller may fill in the rest. */
+/*
+ * With the lock. Queues one of the events that were set aside, and returns it so that the caller
+ * can fill in its parameters.
+ */
 struct cm_event *event_post(struct id *id, enum rdma_cm_event_type type, int status);
 
-/* With the lock. Drops those that are queued, and the requests that a listener has not reported. */
+/*
+ * With the lock. Drops the identifier's queued events. For a listener, it also frees the connect
+ * requests that the program has not taken.
+ */
 void events_forget(struct id *id);
 
-/* The end of a call that causes an event: unlocks, and for a synchronous identifier waits. */
-int finish_call(struct id *id, int error);
+/*
+ * Ends a call that causes an event, and returns that call's result. It releases the lock. If there
+ * is no error and the identifier is synchronous, it then waits for the event.
+ */
+int unlock_and_wait(struct id *id, int error);
 
 /* connect.c */
 
+/* The callbacks that turn the CM's requests and state changes into librdmacm's events. */
 extern const struct cm_user rdma_cm_user;
 
-/* Takes the queue pair, if there is one, through that state. */
+/* Without the lock. Moves the queue pair, unless that is NULL, to the given state. */
 int id_move_qp(struct id *id, struct ibv_qp *qp, enum ibv_qp_state state);
 
-/* The active end's last step. */
+/* Without the lock. The active side's last step: moves its queue pair to RTS and sends the RTU. */
 int id_establish(struct id *id);

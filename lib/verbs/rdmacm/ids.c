@@ -1,4 +1,4 @@
-/* An identifier's life. */
+/* Creating and destroying identifiers, setting their options, and starting the manager. */
 #include <unistd.h>
 
 #include "verbs/rdmacm/id.h"
@@ -10,7 +10,7 @@ enum {
 
 struct manager manager;
 
-/* A forked child makes its own. */
+/* A forked child has another process id, and so starts a manager of its own. */
 int manager_start(void)
 {
     static pthread_mutex_t starting = PTHREAD_MUTEX_INITIALIZER;
@@ -66,7 +66,7 @@ struct id *id_new(struct rdma_event_channel *channel, void *context, enum rdma_p
     id->public.ps = space;
     id->public.qp_type = space == RDMA_PS_UDP || space == RDMA_PS_IPOIB ? IBV_QPT_UD : IBV_QPT_RC;
     TAILQ_INIT(&id->reserved);
-    LIST_INSERT_HEAD(&manager.ids, id, among_all);
+    LIST_INSERT_HEAD(&manager.ids, id, all_entry);
     return id;
 }
 
@@ -87,21 +87,21 @@ VERBS_API int rdma_create_id(struct rdma_event_channel *channel, struct rdma_cm_
     return id ? 0 : -1;
 }
 
-void id_shut(struct id *id)
+void id_shutdown(struct id *id)
 {
     if (id->connection)
         cm_release(id->connection);
     id_release_port(id);
-    if (id->stage == ID_LISTENING)
+    if (id->state == ID_LISTENING)
         LIST_REMOVE(id, entry);
     id->connection = NULL;
-    id->stage = ID_NEW;
+    id->state = ID_NEW;
 }
 
 void id_free(struct id *id)
 {
-    id_shut(id);
-    LIST_REMOVE(id, among_all);
+    id_shutdown(id);
+    LIST_REMOVE(id, all_entry);
     for (struct cm_event *event = TAILQ_FIRST(&id->reserved), *next; event; event = next) {
         next = TAILQ_NEXT(event, entry);
         free(event);

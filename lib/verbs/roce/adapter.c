@@ -23,7 +23,7 @@ HANDLER(adapter_list_qps)
                                        qp->requester.sends.posted - qp->requester.sends.done,
                                    .sent = qp->counters.tx_sends + qp->counters.tx_acks,
                                    .received = qp->counters.rx_sends + qp->counters.rx_acks,
-                                   .resent = qp->counters.resends,
+                                   .resent = qp->counters.retransmits,
                                    .dropped = qp->counters.drops + qp->counters.unsent};
 
         snprintf(report.type, sizeof report.type, "%s",
@@ -73,12 +73,12 @@ HANDLER(adapter_query)
         .local_ca_ack_delay = 14,
         .phys_port_cnt = 1};
 
-    return reply(command, &attr, sizeof attr);
+    return reply_with(command, &attr, sizeof attr);
 }
 
 HANDLER(adapter_query_port)
 {
-    return command->in_modifier == 1 ? reply(command, &ENGINE->port, sizeof ENGINE->port)
+    return command->in_modifier == 1 ? reply_with(command, &ENGINE->port, sizeof ENGINE->port)
                                      : COMMAND_BAD_INDEX;
 }
 

@@ -18,7 +18,7 @@ enum command_status command_status_for(struct command *command, int error)
 
 /* Resources. */
 
-static void release(void *context, struct resource *resource)
+static void release_object(void *context, struct resource *resource)
 {
     struct engine *engine = context;
 
@@ -36,14 +36,17 @@ static void release(void *context, struct resource *resource)
 
         engine_forget_events(engine, srq->cookie);
         srq->pd->users--;
-        free(srq->receives.slots);
+        free(srq->receives.wqes);
     }
     free(resource);
 }
 
-/* The last step in making one. `error` is that of its own constructor. */
-static enum command_status adopt(struct command_table *table, struct command *command, void *object,
-                                 enum roce_resource kind, int error)
+/*
+ * The last step in creating an object: adds it to the table as a resource. If its constructor gave
+ * an `error`, frees it instead.
+ */
+static enum command_status add_as_resource(struct command_table *table, struct command *command,
+                                           void *object, enum roce_resource kind, int error)
 {
     struct resource *resource = object;
 
@@ -52,18 +55,18 @@ static enum command_status adopt(struct command_table *table, struct command *co
         return command_status_for(command, error);
     }
     resource->kind = kind;
-    resource->release = release;
+    resource->release = release_object;
     return resource_add(table, command, resource);
 }
 
 static HANDLER(free_resource)
 {
     const unsigned kind = command->resource->kind;
-    const unsigned users = kind == RESOURCE_PD    ? ITS(pd)->users
-                           : kind == RESOURCE_CQ  ? ITS(cq)->users
-                           : kind == RESOURCE_EQ  ? ITS(eq)->users
-                           : kind == RESOURCE_SRQ ? ITS(srq)->users
-                           : kind == RESOURCE_QP  ? ITS(qp)->groups
+    const unsigned users = kind == RESOURCE_PD    ? RESOURCE_AS(pd)->users
+                           : kind == RESOURCE_CQ  ? RESOURCE_AS(cq)->users
+                           : kind == RESOURCE_EQ  ? RESOURCE_AS(eq)->users
+                           : kind == RESOURCE_SRQ ? RESOURCE_AS(srq)->users
+                           : kind == RESOURCE_QP  ? RESOURCE_AS(qp)->groups
                                                   : 0;
 
     if (users)
@@ -87,7 +90,8 @@ static enum command_status make_qp(struct command_table *table, struct command *
     if (qp)
         *qp =
             (struct qp){.box = *box, .pd = pd, .send_cq = send_cq, .recv_cq = recv_cq, .srq = srq};
-    return adopt(table, command, qp, RESOURCE_QP, qp ? qp_open(ENGINE, qp) : fail_no_memory());
+    return add_as_resource(table, command, qp, RESOURCE_QP,
+                           qp ? qp_open(ENGINE, qp) : fail_no_memory());
 }
 
 static HANDLER(allocate_res)
@@ -98,7 +102,7 @@ static HANDLER(allocate_res)
         return COMMAND_BAD_PARAMETER;
     struct pd *pd = calloc(1, sizeof *pd);
 
-    return adopt(table, command, pd, RESOURCE_PD, pd ? 0 : fail_no_memory());
+    return add_as_resource(table, command, pd, RESOURCE_PD, pd ? 0 : fail_no_memory());
 }
 
 static HANDLER(free_res)
@@ -119,19 +123,19 @@ static HANDLER(make_mr)
     if (!pd || (command->op_modifier == MPT_CHANGE && !mr))
         return COMMAND_BAD_RESOURCE;
     if (command->op_modifier == MPT_CHANGE) {
-        /* A client's resources are freed newest first, and this must go before its new domain. */
+        /* A client's resources are freed newest first, and the region must go before its new PD. */
         LIST_REMOVE(&mr->resource, entry);
         LIST_INSERT_HEAD(&table->resources, &mr->resource, entry);
         return command_status_for(command, mr_change(mr, pd, IN(struct mr_box)));
     }
     mr = calloc(1, sizeof *mr);
-    return adopt(table, command, mr, RESOURCE_MR,
-                 mr ? mr_open(ENGINE, mr, pd, IN(struct mr_box)) : fail_no_memory());
+    return add_as_resource(table, command, mr, RESOURCE_MR,
+                           mr ? mr_open(ENGINE, mr, pd, IN(struct mr_box)) : fail_no_memory());
 }
 
 static HANDLER(query_mr)
 {
-    return reply(command, &ITS(mr)->box, sizeof(struct mr_box));
+    return reply_with(command, &RESOURCE_AS(mr)->box, sizeof(struct mr_box));
 }
 
 /* Event and completion queues. */
@@ -140,15 +144,15 @@ static HANDLER(make_eq)
 {
     struct eq *eq = calloc(1, sizeof *eq);
 
-    return adopt(table, command, eq, RESOURCE_EQ,
-                 eq ? eq_open(ENGINE, eq, IN(struct eq_box)) : fail_no_memory());
+    return add_as_resource(table, command, eq, RESOURCE_EQ,
+                           eq ? eq_open(ENGINE, eq, IN(struct eq_box)) : fail_no_memory());
 }
 
 static HANDLER(map_eq)
 {
     if (command->in.value > (EQ_OWN_EVENTS | EQ_ALL_EVENTS | EQ_ONLY_VERBS_EVENTS))
         return COMMAND_BAD_PARAMETER;
-    ITS(eq)->mask = command->in.value;
+    RESOURCE_AS(eq)->mask = command->in.value;
     return COMMAND_GOOD;
 }
 
@@ -156,7 +160,8 @@ static HANDLER(query_eq)
 {
     struct roce_event event;
 
-    while (command->out.bytes + sizeof event <= COMMAND_BOX_BYTES && eq_take(ITS(eq), &event))
+    while (command->out.bytes + sizeof event <= COMMAND_BOX_BYTES &&
+           eq_take(RESOURCE_AS(eq), &event))
         command_append(command, &event, sizeof event);
     return !command->out.bytes && command->in.value && command_may_wait(command, command->in.value)
                ? COMMAND_LATER
@@ -172,28 +177,29 @@ static HANDLER(make_cq)
         return COMMAND_BAD_RESOURCE;
     struct cq *cq = calloc(1, sizeof *cq);
 
-    return adopt(table, command, cq, RESOURCE_CQ,
-                 cq ? cq_open(ENGINE, cq, eq, box) : fail_no_memory());
+    return add_as_resource(table, command, cq, RESOURCE_CQ,
+                           cq ? cq_open(ENGINE, cq, eq, box) : fail_no_memory());
 }
 
 static HANDLER(query_cq)
 {
-    const struct cq *cq = ITS(cq);
+    const struct cq *cq = RESOURCE_AS(cq);
 
     command->out.value = cq->produced - cq->consumed;
-    return reply(command, &(struct cq_box){cq->eq ? cq->eq->resource.id : 0, cq->room, cq->cookie},
-                 sizeof(struct cq_box));
+    return reply_with(command,
+                      &(struct cq_box){cq->eq ? cq->eq->resource.id : 0, cq->capacity, cq->cookie},
+                      sizeof(struct cq_box));
 }
 
 static HANDLER(modify_cq)
 {
     if (command->op_modifier == MODIFY_CQ_RESIZE)
         return command_status_for(
-            command, cq_resize(ITS(cq), RTE_MIN(command->in.value, (uint64_t)UINT32_MAX)));
+            command, cq_resize(RESOURCE_AS(cq), RTE_MIN(command->in.value, (uint64_t)UINT32_MAX)));
     if (command->op_modifier != MODIFY_CQ_MODERATE ||
         command->in.bytes < sizeof(struct moderation_box))
         return COMMAND_BAD_PARAMETER;
-    ITS(cq)->moderation.limits = *IN(struct moderation_box);
+    RESOURCE_AS(cq)->moderation.limits = *IN(struct moderation_box);
     return COMMAND_GOOD;
 }
 
@@ -208,7 +214,7 @@ static HANDLER(make_srq)
         return COMMAND_BAD_RESOURCE;
     struct srq *srq = calloc(1, sizeof *srq);
     int error = srq ? work_queue_open(&srq->receives, box->attr.max_wr, box->attr.max_sge,
-                                      offsetof(struct receive, scatter.sges), 0)
+                                      offsetof(struct recv_wqe, scatter.sges), 0)
                     : fail_no_memory();
 
     if (srq && !error) {
@@ -216,23 +222,23 @@ static HANDLER(make_srq)
         srq->cookie = box->cookie;
         pd->users++;
     }
-    return adopt(table, command, srq, RESOURCE_SRQ, error);
+    return add_as_resource(table, command, srq, RESOURCE_SRQ, error);
 }
 
 static HANDLER(query_srq)
 {
-    const struct srq *srq = ITS(srq);
+    const struct srq *srq = RESOURCE_AS(srq);
 
-    return reply(command,
-                 &(struct ibv_srq_attr){srq->receives.depth, srq->receives.sges, srq->limit},
-                 sizeof(struct ibv_srq_attr));
+    return reply_with(command,
+                      &(struct ibv_srq_attr){srq->receives.depth, srq->receives.sges, srq->limit},
+                      sizeof(struct ibv_srq_attr));
 }
 
 static HANDLER(arm_srq)
 {
-    if (command->in.value > ITS(srq)->receives.depth)
+    if (command->in.value > RESOURCE_AS(srq)->receives.depth)
         return COMMAND_BAD_PARAMETER;
-    ITS(srq)->limit = command->in.value;
+    RESOURCE_AS(srq)->limit = command->in.value;
     return COMMAND_GOOD;
 }
 
@@ -241,9 +247,9 @@ static HANDLER(arm_srq)
 static HANDLER(modify_qp)
 {
     for (enum ibv_qp_state to = IBV_QPS_RESET; to <= IBV_QPS_ERR; to++) {
-        if (qp_transition(ITS(qp)->state, to) == command->opcode)
+        if (qp_transition(RESOURCE_AS(qp)->state, to) == command->opcode)
             return command_status_for(
-                command, qp_modify(ITS(qp), to, IN(struct ibv_qp_attr), command->in.value));
+                command, qp_modify(RESOURCE_AS(qp), to, IN(struct ibv_qp_attr), command->in.value));
     }
     return COMMAND_WRONG_QP_STATE;
 }
@@ -252,8 +258,8 @@ static HANDLER(query_qp)
 {
     struct ibv_qp_attr attr;
 
-    qp_query(ITS(qp), &attr);
-    return reply(command, &attr, sizeof attr);
+    qp_query(RESOURCE_AS(qp), &attr);
+    return reply_with(command, &attr, sizeof attr);
 }
 
 /* The table. */

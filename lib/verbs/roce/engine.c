@@ -7,9 +7,9 @@
 #include "core/wire/mad.h"
 
 enum {
-    PACKETS_PER_TURN = 32, /* of one queue pair */
+    PACKETS_PER_TURN = 32, /* requests, and as many responses, from one queue pair */
     PACKETS_PER_RUN = 128,
-    PKEY_BITS = 0x7FFF, /* without the one for full membership */
+    PKEY_BITS = 0x7FFF, /* all but the bit for full membership */
 };
 
 void engine_init(struct engine *engine)
@@ -79,7 +79,7 @@ int engine_find_path(struct engine *engine, const struct ibv_ah_attr *attr, stru
 
 uint8_t *packet_begin(struct qp *qp, const struct qp_path *path, struct roce_packet *packet)
 {
-    uint8_t *ip = qp->engine->ops->room(qp->engine->owner, path);
+    uint8_t *ip = qp->engine->ops->tx_buffer(qp->engine->owner, path);
 
     packet->ip = ip;
     packet->from = path->from;
@@ -110,11 +110,11 @@ void engine_count_unsent(struct engine *engine, uint32_t source_qpn, const uint8
     uint64_t *sent = roce_traits(ip[ROCE_OUTER_BYTES]) & ROCE_IS_RESPONSE ? &qp->counters.tx_acks
                                                                           : &qp->counters.tx_sends;
 
-    *sent -= *sent > 0; /* a command may have cleared it meanwhile */
+    *sent -= *sent > 0; /* a command may have cleared the counter meanwhile */
     qp->counters.unsent++;
 }
 
-void engine_ring(struct qp *qp)
+void engine_ring_doorbell(struct qp *qp)
 {
     struct doorbells *bells = &qp->engine->doorbells;
     const uint32_t index = qp->number % ROCE_QPS;
@@ -127,7 +127,10 @@ void engine_ring(struct qp *qp)
     bells->push_back |= engine_doorbells(qp->engine) >= DOORBELL_FULL_MARK;
 }
 
-/* Responses go first, since they let the far end go on. Returns how many packets it sent. */
+/*
+ * Gives a queue pair one turn, and returns how many packets it sent. Responses go first, because
+ * the remote side is waiting for them.
+ */
 static unsigned take_turn(struct qp *qp)
 {
     enum sending last = SENT_ONE;
@@ -135,22 +138,24 @@ static unsigned take_turn(struct qp *qp)
 
     while (sent < PACKETS_PER_TURN && (last = responder_send(qp)) == SENT_ONE)
         sent++;
-    const bool owes_more = last != NOTHING_TO_SEND;
+    const bool has_more_responses = last != NOTHING_TO_SEND;
 
     for (unsigned end = sent + PACKETS_PER_TURN;
          sent < end && (last = requester_send(qp)) == SENT_ONE;)
         sent++;
-    if (owes_more || last != NOTHING_TO_SEND)
-        engine_ring(qp);
+    if (has_more_responses || last != NOTHING_TO_SEND)
+        engine_ring_doorbell(qp);
     return sent;
 }
 
-static bool answer_doorbells(struct engine *engine)
+/* Gives turns round-robin, until PACKETS_PER_RUN have gone or no waiting queue pair can send. */
+static bool serve_doorbells(struct engine *engine)
 {
     struct doorbells *bells = &engine->doorbells;
     unsigned sent = 0;
 
-    for (uint32_t in_vain = 0; in_vain < engine_doorbells(engine) && sent < PACKETS_PER_RUN;) {
+    for (uint32_t idle_turns = 0;
+         idle_turns < engine_doorbells(engine) && sent < PACKETS_PER_RUN;) {
         const uint32_t index = bells->indices[bells->served % ROCE_QPS];
 
         bells->served = (bells->served + 1) % (1U << DOORBELL_POINTER_BITS);
@@ -158,13 +163,16 @@ static bool answer_doorbells(struct engine *engine)
         const unsigned more = engine->qps[index] ? take_turn(engine->qps[index]) : 0;
 
         sent += more;
-        in_vain = more ? 0 : in_vain + bells->is_rung[index];
+        idle_turns = more ? 0 : idle_turns + bells->is_rung[index];
     }
     bells->push_back &= engine_doorbells(engine) > DOORBELL_EMPTY_MARK;
     return sent;
 }
 
-/* Timers. Putting one off costs nothing: it is looked at again when the earliest was due. */
+/*
+ * Timers. Postponing one costs nothing: engine->due stays early, and the list is scanned again
+ * then.
+ */
 
 void qp_set_timer(struct qp *qp, uint64_t due)
 {
@@ -182,7 +190,7 @@ static void run_timers(struct engine *engine)
     for (struct qp *qp = LIST_FIRST(&engine->timed), *next; qp; qp = next) {
         next = LIST_NEXT(qp, entry);
         if (qp->due <= engine->now)
-            requester_expire(qp);
+            requester_timer_expired(qp);
         engine->due = RTE_MIN(engine->due, qp->due);
     }
     const uint64_t due = engine_end_moderation(engine);
@@ -196,12 +204,12 @@ bool engine_step(struct engine *engine)
         run_timers(engine);
     if (unlikely(!LIST_EMPTY(&engine->fpga_qps)))
         fpga_echo(engine);
-    return answer_doorbells(engine);
+    return serve_doorbells(engine);
 }
 
 /* Receiving. */
 
-static void deliver(struct qp *qp, const struct roce_packet *packet)
+static void deliver_to_qp(struct qp *qp, const struct roce_packet *packet)
 {
     const unsigned service = qp_service(qp);
 
@@ -211,39 +219,41 @@ static void deliver(struct qp *qp, const struct roce_packet *packet)
         qp->counters.drops++;
     } else if (packet->traits & ROCE_IS_RESPONSE) {
         qp->counters.rx_acks++;
-        requester_take(qp, packet);
+        requester_input(qp, packet);
     } else {
         qp->counters.rx_sends++;
-        responder_take(qp, packet);
+        responder_input(qp, packet);
     }
 }
 
 static void deliver_to_group(struct engine *engine, const struct roce_packet *packet)
 {
-    for (const struct group *group = engine->groups; group < engine->groups + ROCE_GROUPS;
+    for (const struct mcast_group *group = engine->groups; group < engine->groups + ROCE_GROUPS;
          group++) {
         for (unsigned i = 0; group->address == packet->to && i < group->count; i++)
-            deliver(group->qps[i], packet);
+            deliver_to_qp(group->qps[i], packet);
     }
 }
 
-/* There is no congestion control for a notification to drive, beyond the window that losses shrink.
+/*
+ * Congestion notification packets (CNPs) are ignored. The only congestion control is the
+ * requester's window, which shrinks after a loss.
  */
 void engine_input(struct engine *engine, const uint8_t *ip, size_t size)
 {
     struct roce_packet packet;
-    const bool is_sound = size >= ROCE_IP_BYTES && !roce_parse(&packet, ip, size) &&
+    const bool is_valid = size >= ROCE_IP_BYTES && !roce_parse(&packet, ip, size) &&
                           (packet.pkey & PKEY_BITS) == PKEY_BITS;
-    struct qp *qp = is_sound ? engine_qp(engine, packet.qpn) : NULL;
+    struct qp *qp = is_valid ? engine_qp(engine, packet.qpn) : NULL;
 
-    if (unlikely(!engine->port.is_up || (is_sound && packet.opcode == ROCE_CNP)))
+    if (unlikely(!engine->port.is_up || (is_valid && packet.opcode == ROCE_CNP)))
         return;
     if (likely(qp))
-        deliver(qp, &packet);
-    else if (is_sound && packet.qpn == ROCE_MULTICAST_QPN)
+        deliver_to_qp(qp, &packet);
+    else if (is_valid && packet.qpn == ROCE_MULTICAST_QPN)
         deliver_to_group(engine, &packet);
-    else if (is_sound && packet.qpn == MAD_QPN)
-        engine->ops->take_for_qp1(engine->owner, &packet);
+    else if (is_valid && packet.qpn == MAD_QPN)
+        engine->ops->qp1_input(engine->owner, &packet);
     else
         engine->port.bad_packets++;
 }

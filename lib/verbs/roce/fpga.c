@@ -17,11 +17,11 @@ enum {
 };
 
 struct fpga_qp {
-    struct qp qp; /* first, as the resource */
+    struct qp qp; /* first, because it begins with the struct resource */
     struct pd pd;
     struct cq cq;
     struct mr mr;
-    uint8_t context[FPGA_BOX_BYTES]; /* as it was given */
+    uint8_t context[FPGA_BOX_BYTES]; /* the box that created it */
     LIST_ENTRY(fpga_qp) entry;
     uint8_t buffers[BUFFERS][FPGA_MOST_MESSAGE];
 };
@@ -57,7 +57,10 @@ void fpga_echo(struct engine *engine)
     }
 }
 
-/* The GID of the context's own address, or with none the first on its VLAN; or -1. */
+/*
+ * The index of the GID for the context's own address. If the context gives no address, that of the
+ * first GID on its VLAN. -1 if there is none.
+ */
 static int find_gid(const struct port_box *port, const uint8_t *context)
 {
     const uint32_t wanted = gid_address((const union ibv_gid *)(context + FPGA_OWN_IP_OFFSET)),
@@ -74,7 +77,7 @@ static int find_gid(const struct port_box *port, const uint8_t *context)
     return -1;
 }
 
-static int activate(struct fpga_qp *fpga)
+static int activate_fpga_qp(struct fpga_qp *fpga)
 {
     const uint8_t *context = fpga->context;
     const int gid = find_gid(&fpga->qp.engine->port, context);
@@ -104,7 +107,7 @@ static int activate(struct fpga_qp *fpga)
                                  IBV_QP_MAX_QP_RD_ATOMIC);
 }
 
-static void release(void *context, struct resource *resource)
+static void release_fpga_qp(void *context, struct resource *resource)
 {
     struct fpga_qp *fpga = (struct fpga_qp *)resource;
 
@@ -123,7 +126,7 @@ static int open_parts(struct engine *engine, struct fpga_qp *fpga)
     int error = cq_open(engine, &fpga->cq, NULL, &(struct cq_box){.depth = BUFFERS});
 
     fpga->qp = (struct qp){
-        .resource = {.kind = RESOURCE_FPGA_QP, .release = release},
+        .resource = {.kind = RESOURCE_FPGA_QP, .release = release_fpga_qp},
         .box = {.type = IBV_QPT_RC, .signals_all = true, .cap = {BUFFERS, BUFFERS, 1, 1, 0}},
         .pd = &fpga->pd,
         .send_cq = &fpga->cq,
@@ -141,7 +144,7 @@ static int open_parts(struct engine *engine, struct fpga_qp *fpga)
               IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
     for (int i = 0; i < BUFFERS; i++)
         post_receive(fpga, i);
-    return fpga_state(fpga->context) == FPGA_ACTIVE ? activate(fpga) : 0;
+    return fpga_state(fpga->context) == FPGA_ACTIVE ? activate_fpga_qp(fpga) : 0;
 }
 
 /* Commands. */
@@ -167,7 +170,7 @@ static void write_context(const struct qp *qp, uint8_t *box)
     if (qp->state < IBV_QPS_RTR)
         return;
     set_fpga_traffic_class(box, qp->path.traffic_class);
-    set_fpga_next_rcv_psn(box, qp->responder.expected);
+    set_fpga_next_rcv_psn(box, qp->responder.expected_psn);
     set_fpga_next_send_psn(box, qp->requester.highest);
     set_fpga_remote_qpn(box, qp->path.qpn);
     set_fpga_rnr_retry(box, qp->attr.rnr_retry);
@@ -189,7 +192,7 @@ enum command_status fpga_create(struct command_table *table, struct command *com
     int error = open_parts(ENGINE, fpga);
 
     if (error) {
-        release(ENGINE, &fpga->qp.resource);
+        release_fpga_qp(ENGINE, &fpga->qp.resource);
         return command_status_for(command, error);
     }
     write_context(&fpga->qp, empty_reply(command, FPGA_BOX_BYTES));
@@ -207,7 +210,9 @@ static struct qp *named_qp(struct command_table *table, const struct command *co
     return qp && qp->box.type == IBV_QPT_RC ? qp : NULL;
 }
 
-/* Only the state can be changed. Any queue pair can be put in error, which its program is told of.
+/*
+ * Only the state can be changed. Any RC queue pair can be put in the error state, and its program
+ * then gets IBV_EVENT_QP_FATAL.
  */
 enum command_status fpga_modify(struct command_table *table, struct command *command)
 {
@@ -227,7 +232,7 @@ enum command_status fpga_modify(struct command_table *table, struct command *com
     if (!qp->is_fpga || qp->resource.owner != command->client)
         return COMMAND_WRONG_OWNER;
     return state == FPGA_ACTIVE && qp->state == IBV_QPS_INIT
-               ? command_status_for(command, activate((struct fpga_qp *)qp))
+               ? command_status_for(command, activate_fpga_qp((struct fpga_qp *)qp))
                : COMMAND_WRONG_QP_STATE;
 }
 

@@ -1,5 +1,7 @@
-/* The boxes of mlx5's commands for its FPGA's queue pairs. Fields are big-endian, and counted in
- * bits. */
+/*
+ * The boxes of mlx5's commands for its FPGA's queue pairs. Fields are big-endian, and their offsets
+ * and widths are in bits.
+ */
 #pragma once
 
 #include "core/wire/bits.h"
@@ -29,8 +31,8 @@ enum {
     FPGA_BOX_BYTES = FPGA_HEAD_BYTES + 96,
     FPGA_REMOTE_IP_OFFSET = FPGA_HEAD_BYTES + 0x180 / 8,
     FPGA_OWN_IP_OFFSET = FPGA_HEAD_BYTES + 0x280 / 8,
-    FPGA_COUNTERS =
-        5, /* of 64 bits, after the head: acks and sends received, the same sent, and drops */
+    /* 64-bit counters after the head: acks and sends received, acks and sends sent, and drops. */
+    FPGA_COUNTERS = 5,
     FPGA_MOST_MESSAGE = 4096,
 };
 

@@ -5,7 +5,7 @@
 #include "core/base/error.h"
 #include "verbs/roce/handlers.h"
 
-static void leave_group(struct engine *engine, struct group *group, unsigned index)
+static void leave_group(struct engine *engine, struct mcast_group *group, unsigned index)
 {
     group->qps[index]->groups--;
     group->qps[index] = group->qps[--group->count];
@@ -17,7 +17,8 @@ void groups_forget(struct qp *qp)
 {
     struct engine *engine = qp->engine;
 
-    for (struct group *group = engine->groups; group < engine->groups + ROCE_GROUPS; group++) {
+    for (struct mcast_group *group = engine->groups; group < engine->groups + ROCE_GROUPS;
+         group++) {
         for (unsigned i = group->count; i--;) {
             if (group->qps[i] == qp)
                 leave_group(engine, group, i);
@@ -26,11 +27,12 @@ void groups_forget(struct qp *qp)
 }
 
 /* The group with that address, or else one that is free, or NULL. */
-static struct group *find_group(struct engine *engine, uint32_t address)
+static struct mcast_group *find_group(struct engine *engine, uint32_t address)
 {
-    struct group *free = NULL;
+    struct mcast_group *free = NULL;
 
-    for (struct group *group = engine->groups; group < engine->groups + ROCE_GROUPS; group++) {
+    for (struct mcast_group *group = engine->groups; group < engine->groups + ROCE_GROUPS;
+         group++) {
         if (group->count && group->address == address)
             return group;
         free = group->count ? free : group;
@@ -41,15 +43,15 @@ static struct group *find_group(struct engine *engine, uint32_t address)
 HANDLER(groups_attach)
 {
     const uint32_t address = gid_address(IN(union ibv_gid));
-    struct group *group = find_group(ENGINE, address);
+    struct mcast_group *group = find_group(ENGINE, address);
     unsigned index = 0;
 
-    if (ITS(qp)->box.type != IBV_QPT_UD || !IN_MULTICAST(ntohl(address)))
+    if (RESOURCE_AS(qp)->box.type != IBV_QPT_UD || !IN_MULTICAST(ntohl(address)))
         return command_status_for(
             command,
             fail(EINVAL,
                  "only a UD queue pair can join a group, whose GID is an IPv4 multicast address"));
-    while (group && index < group->count && group->qps[index] != ITS(qp))
+    while (group && index < group->count && group->qps[index] != RESOURCE_AS(qp))
         index++;
     const bool is_member = group && index < group->count;
 
@@ -64,8 +66,8 @@ HANDLER(groups_attach)
 
     if (!error) {
         group->address = address;
-        group->qps[group->count++] = ITS(qp);
-        ITS(qp)->groups++;
+        group->qps[group->count++] = RESOURCE_AS(qp);
+        RESOURCE_AS(qp)->groups++;
     }
     return command_status_for(command, error);
 }
@@ -74,7 +76,7 @@ HANDLER(groups_read)
 {
     if (command->in_modifier >= ROCE_GROUPS)
         return COMMAND_BAD_INDEX;
-    const struct group *group = &ENGINE->groups[command->in_modifier];
+    const struct mcast_group *group = &ENGINE->groups[command->in_modifier];
 
     command->out.value = group->count ? group->address : 0;
     for (unsigned i = 0; i < group->count; i++)

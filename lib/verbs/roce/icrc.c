@@ -29,7 +29,7 @@ static struct icrc_sender *find_sender(struct icrc_checker *checker, uint32_t ad
     return sender;
 }
 
-static void learn(struct icrc_sender *sender, uint32_t id)
+static void learn_id(struct icrc_sender *sender, uint32_t id)
 {
     if (sender->packets && id != sender->known_id)
         sender->state = SENDER_VARIES;
@@ -39,8 +39,9 @@ static void learn(struct icrc_sender *sender, uint32_t id)
 }
 
 /*
- * A faulty wire can damage every packet in the same way, so a wrong id is never believed for being
- * repeated. But damage does not count upwards. That is a card, which we took for something else.
+ * Whether a packet with this id counts as undamaged. A faulty link can damage every packet in the
+ * same way, so a wrong id is never accepted just for being repeated. But damage does not count
+ * upwards. A rising id comes from a NIC that was mistaken for a sender with a fixed id.
  */
 static bool accept_id(struct icrc_sender *sender, uint32_t id)
 {
@@ -48,7 +49,7 @@ static bool accept_id(struct icrc_sender *sender, uint32_t id)
 
     sender->last_id = id;
     if (sender->state == SENDER_LEARNING)
-        learn(sender, id);
+        learn_id(sender, id);
     else if (id == sender->known_id)
         sender->rises = 0;
     else if (has_risen && ++sender->rises == RISES_TO_UNLEARN)

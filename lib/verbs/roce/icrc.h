@@ -1,5 +1,5 @@
 /*
- * Checking the ICRC of a packet that came through a UDP socket.
+ * Checking the invariant CRC (ICRC) of a packet that came through a UDP socket.
  *
  * The ICRC covers the IP identification and flags, which a socket does not show. They can be worked
  * out from the ICRC, but then damage elsewhere in the packet looks like another identification, and
@@ -9,7 +9,7 @@
  *   SoftHFI                 sends from port 4791, with "don't fragment" and the identification
  *                           that roce_segment_index() gives
  *   a fixed identification  is learned from a sender's first few packets
- *   cards and Soft-RoCE     use a counter that skips values, so theirs is never known
+ *   NICs and Soft-RoCE      use a counter that skips values, so theirs is never known
  */
 #pragma once
 
@@ -24,8 +24,8 @@ enum {
 struct icrc_sender {
     uint32_t address;
     uint16_t port;
-    uint8_t packets; /* while it is being learned */
-    uint8_t rises;   /* of a known sender's id, since it was last right */
+    uint8_t packets; /* seen so far in state SENDER_LEARNING */
+    uint8_t rises;   /* times that a known sender's id went up since it was last right */
     enum {
         SENDER_LEARNING,
         SENDER_KNOWN,
@@ -36,7 +36,7 @@ struct icrc_sender {
     uint64_t forget_at;
 };
 
-/* It starts as zeros. A sender that is pushed out by another is learned again. */
+/* A hash table of senders, which starts as zeros. An evicted sender is learned again. */
 struct icrc_checker {
     struct icrc_sender senders[1 << ICRC_LOG2_SENDERS];
 };

@@ -1,5 +1,7 @@
-/* Memory regions and scatter lists. A key is | slot: 24 | generation: 8 |, and slots are taken in
- * turn. */
+/*
+ * Memory regions and scatter/gather lists. A key has a 24-bit index into engine.mrs, above an 8-bit
+ * generation. Indices are used round-robin, so a key is not soon reused.
+ */
 #include <errno.h>
 
 #include "core/base/copy.h"
@@ -11,24 +13,24 @@
      IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_ZERO_BASED | IBV_ACCESS_HUGETLB | IBV_ACCESS_MW_BIND)
 
 enum {
-    FIRST_MR_ROOM = 4096
+    FIRST_MR_CAPACITY = 4096
 };
 
-/* At most half the slots are in use, so a free one is never far. */
-static int make_room(struct engine *engine)
+/* Grows the table of regions so that it is at most half full, and a free entry is never far. */
+static int grow_mr_table(struct engine *engine)
 {
-    const uint32_t room = RTE_MAX(2 * engine->mr_room, (uint32_t)FIRST_MR_ROOM);
+    const uint32_t capacity = RTE_MAX(2 * engine->mr_capacity, (uint32_t)FIRST_MR_CAPACITY);
 
-    if (engine->mr_count < engine->mr_room / 2)
+    if (engine->mr_count < engine->mr_capacity / 2)
         return 0;
     struct mr **mrs =
-        engine->mr_count < ROCE_MOST_MRS ? reallocarray(engine->mrs, room, sizeof *mrs) : NULL;
+        engine->mr_count < ROCE_MOST_MRS ? reallocarray(engine->mrs, capacity, sizeof *mrs) : NULL;
 
     if (!mrs)
         return fail(ENOMEM, "there is no room for more than %u regions", engine->mr_count);
-    memset(mrs + engine->mr_room, 0, (room - engine->mr_room) * sizeof *mrs);
+    memset(mrs + engine->mr_capacity, 0, (capacity - engine->mr_capacity) * sizeof *mrs);
     engine->mrs = mrs;
-    engine->mr_room = room;
+    engine->mr_capacity = capacity;
     return 0;
 }
 
@@ -58,17 +60,17 @@ int mr_change(struct mr *mr, struct pd *pd, const struct mr_box *box)
 
 int mr_open(struct engine *engine, struct mr *mr, struct pd *pd, const struct mr_box *box)
 {
-    uint32_t slot;
+    uint32_t index;
     int error = check_access(box);
 
-    if (error || (error = make_room(engine)))
+    if (error || (error = grow_mr_table(engine)))
         return error;
-    while (!(slot = ++engine->registrations % engine->mr_room) || engine->mrs[slot])
+    while (!(index = ++engine->registrations % engine->mr_capacity) || engine->mrs[index])
         continue;
     mr->pd = pd;
     mr->box = *box;
-    mr->box.key = slot << 8 | (uint8_t)(engine->registrations / engine->mr_room);
-    engine->mrs[slot] = mr;
+    mr->box.key = index << 8 | (uint8_t)(engine->registrations / engine->mr_capacity);
+    engine->mrs[index] = mr;
     engine->mr_count++;
     pd->users++;
     return 0;
@@ -87,7 +89,7 @@ bool scatter_set(struct scatter *scatter, const struct ibv_sge *sges, int count,
         return false;
     scatter->count = scatter->length = 0;
     for (int i = 0; i < count; i++) {
-        if (sges[i].length) /* an empty one's key is not looked at */
+        if (sges[i].length) /* an empty entry's key is never checked */
             scatter->sges[scatter->count++] = sges[i];
         scatter->length += sges[i].length;
     }
@@ -98,7 +100,7 @@ bool scatter_check(const struct engine *engine, const struct pd *pd, const struc
                    unsigned access)
 {
     for (const struct ibv_sge *sge = scatter->sges; sge < scatter->sges + scatter->count; sge++) {
-        if (!mr_reach(engine, pd, sge->lkey, sge->addr, sge->length, access))
+        if (!mr_translate(engine, pd, sge->lkey, sge->addr, sge->length, access))
             return false;
     }
     return true;
@@ -123,8 +125,8 @@ static inline bool scatter_copy(const struct engine *engine, const struct pd *pd
             continue;
         }
         const size_t piece = RTE_MIN(length, sge->length - offset);
-        uint8_t *memory = mr_reach(engine, pd, sge->lkey, sge->addr + offset, piece,
-                                   writes ? IBV_ACCESS_LOCAL_WRITE : 0);
+        uint8_t *memory = mr_translate(engine, pd, sge->lkey, sge->addr + offset, piece,
+                                       writes ? IBV_ACCESS_LOCAL_WRITE : 0);
 
         if (unlikely(!memory))
             return false;

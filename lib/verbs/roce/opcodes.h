@@ -1,4 +1,7 @@
-/* The commands of a verbs device, and their boxes. docs/verbs.md gives each one's arguments. */
+/*
+ * The commands of a verbs device. A "box" is what mlx4 calls a mailbox: the struct that a command
+ * takes or returns. docs/verbs.md gives each command's arguments.
+ */
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -68,7 +71,7 @@ enum {
     SET_PORT_GID_TABLE = 5,
     MODIFY_CQ_RESIZE = 0,
     MODIFY_CQ_MODERATE = 1,
-    MPT_CHANGE = 1, /* the region that in_modifier names */
+    MPT_CHANGE = 1, /* SW2HW_MPT changes the region that in_modifier names */
     QP_DETACH = 0,
     QP_ATTACH = 1,
 };
@@ -77,7 +80,7 @@ enum {
     ROCE_VENDOR_ID = 0x024846, /* locally administered, then "HF" */
     ROCE_PART_ID = 'I',
     ROCE_QPS = 1 << 14,
-    ROCE_QPN_SHIFT = 15, /* above it is the window's number */
+    ROCE_QPN_SHIFT = 15, /* a QPN's bits from here up are its device's window number */
     ROCE_MOST_WRS = 1 << 15,
     ROCE_MOST_SGES = 16,
     ROCE_MOST_INLINE = 1024,
@@ -92,7 +95,7 @@ enum {
 
 #define ROCE_MOST_MESSAGE (UINT32_C(1) << 31)
 
-/* Beyond enum ibv_event_type. */
+/* Event types beyond enum ibv_event_type, and the syndromes of the two FPGA events. */
 enum {
     EVENT_COMPLETION = 0x100,
     EVENT_ALMOST_OVERFLOW, /* `number` is the event queue */
@@ -107,15 +110,15 @@ enum {
 struct roce_event {
     uint32_t type;
     uint32_t syndrome;
-    uint64_t number; /* a queue pair's; a port's; or a resource's id */
+    uint64_t number; /* a queue pair's number, a port's number, or a resource's id */
     void *cookie;    /* NULL for a client in another process */
 };
 
-/* What MAP_EQ sends to a queue, beside completions. */
+/* MAP_EQ's mask, which says which asynchronous events a queue gets. */
 enum {
-    EQ_OWN_EVENTS = 1,
-    EQ_ALL_EVENTS = 2,
-    EQ_ONLY_VERBS_EVENTS = 4,
+    EQ_OWN_EVENTS = 1,        /* those of its own client's objects, and of the port */
+    EQ_ALL_EVENTS = 2,        /* those of every client */
+    EQ_ONLY_VERBS_EVENTS = 4, /* leaves out the types that libibverbs does not have */
 };
 
 /* Holds events back until there are `count`, or the first has waited `period_us`. */
@@ -129,16 +132,18 @@ struct eq_box {
     struct moderation_box moderation;
 };
 
-/* Boxes that hold pointers, and so are for the device's own process. Resources are named by their
- * ids. */
+/*
+ * The next four boxes hold pointers, so only the device's own process can use them. They name other
+ * resources by their ids.
+ */
 
 struct mr_box {
     uint32_t pd;
     uint32_t access;
     void *base;
-    uint64_t address; /* by which work requests and packets name `base` */
+    uint64_t address; /* the IOVA: the address by which work requests and packets name `base` */
     uint64_t length;
-    uint32_t key; /* out */
+    uint32_t key; /* filled in by the device */
 };
 
 struct cq_box {
@@ -165,8 +170,8 @@ struct qp_box {
 };
 
 struct gid_entry {
-    uint32_t address; /* IPv4, in network order; 0 for none */
-    uint32_t interface;
+    uint32_t address;   /* IPv4, in network order; 0 for none */
+    uint32_t interface; /* the network interface's index */
     uint32_t vlan;
 };
 
@@ -178,5 +183,5 @@ struct port_box {
     uint64_t bad_icrcs;
     uint64_t bad_packets;
     uint64_t bad_qkeys;
-    uint64_t push_backs; /* by the doorbells' watermark */
+    uint64_t push_backs; /* times that a post found the doorbell ring pushing back */
 };

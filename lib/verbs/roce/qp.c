@@ -1,12 +1,12 @@
-/* A queue pair's life, and its state machine. */
+/* Creating and destroying a queue pair, and its state machine. */
 #include <errno.h>
 
 #include "core/base/error.h"
 #include "verbs/roce/engine.h"
 
 enum {
-    FIRST_QP = 2, /* 0 and 1 are the standard's own */
-    PARTING_ACKS = 3,
+    FIRST_QP = 2, /* the specification reserves QP0 and QP1 */
+    FINAL_ACKS = 3,
 };
 
 int qp_open(struct engine *engine, struct qp *qp)
@@ -22,16 +22,16 @@ int qp_open(struct engine *engine, struct qp *qp)
             return fail(ENOMEM, "a process can have %d queue pairs", ROCE_QPS - FIRST_QP);
     }
     int error = work_queue_open(&qp->requester.sends, cap->max_send_wr, cap->max_send_sge,
-                                offsetof(struct send, scatter.sges), cap->max_inline_data);
+                                offsetof(struct send_wqe, scatter.sges), cap->max_inline_data);
 
     if (!error && !qp->srq)
         error = work_queue_open(&qp->responder.receives, cap->max_recv_wr, cap->max_recv_sge,
-                                offsetof(struct receive, scatter.sges), 0);
+                                offsetof(struct recv_wqe, scatter.sges), 0);
     if (error) {
-        free(qp->requester.sends.slots);
+        free(qp->requester.sends.wqes);
         return error;
     }
-    /* As cards do, it gives all the room that there is. Some programs count on that. */
+    /* Like a NIC, report all the inline space that a WQE has. Some programs depend on that. */
     cap->max_inline_data =
         RTE_MAX(cap->max_inline_data, cap->max_send_sge * sizeof(struct ibv_sge));
     qp->engine = engine;
@@ -46,24 +46,27 @@ int qp_open(struct engine *engine, struct qp *qp)
     return 0;
 }
 
-/* Nobody will be here to answer if the last acknowledgement was lost, so it is sent again now. */
-static void part(struct qp *qp)
+/*
+ * Repeats the last ACK before the queue pair goes away. If that ACK was lost, the remote side would
+ * otherwise retransmit to a queue pair that no longer responds.
+ */
+static void send_final_acks(struct qp *qp)
 {
-    for (int i = 0; qp->may_lose && qp->box.type == IBV_QPT_RC && qp->responder.has_heard &&
-                    qp->state != IBV_QPS_ERR && i < PARTING_ACKS;
+    for (int i = 0; qp->may_lose && qp->box.type == IBV_QPT_RC && qp->responder.has_received &&
+                    qp->state != IBV_QPS_ERR && i < FINAL_ACKS;
          i++) {
-        qp->responder.replies_sent = qp->responder.replies_owed;
-        qp->responder.answer = ACK_WITHOUT_CREDITS;
-        qp->responder.owes_answer = true;
+        qp->responder.replies_sent = qp->responder.replies_queued;
+        qp->responder.ack_syndrome = ACK_WITHOUT_CREDITS;
+        qp->responder.ack_pending = true;
         responder_send(qp);
     }
 }
 
-static void reset(struct qp *qp)
+static void reset_qp(struct qp *qp)
 {
     struct work_queue sends = qp->requester.sends, receives = qp->responder.receives;
 
-    part(qp);
+    send_final_acks(qp);
     sends.done = sends.posted;
     receives.done = receives.posted;
     qp->requester = (struct requester){.sends = sends, .next = sends.posted};
@@ -76,7 +79,7 @@ static void reset(struct qp *qp)
 
 void qp_close(struct qp *qp)
 {
-    reset(qp);
+    reset_qp(qp);
     engine_forget_events(qp->engine, qp->box.cookie);
     qp->engine->qps[qp->number % ROCE_QPS] = NULL;
     qp->pd->users--;
@@ -84,8 +87,8 @@ void qp_close(struct qp *qp)
     qp->recv_cq->users--;
     if (qp->srq)
         qp->srq->users--;
-    free(qp->requester.sends.slots);
-    free(qp->responder.receives.slots);
+    free(qp->requester.sends.wqes);
+    free(qp->responder.receives.wqes);
 }
 
 void qp_raise(struct qp *qp, uint32_t type, uint32_t syndrome)
@@ -96,17 +99,19 @@ void qp_raise(struct qp *qp, uint32_t type, uint32_t syndrome)
 
 void qp_fail(struct qp *qp)
 {
-    const bool is_news = qp->state != IBV_QPS_ERR;
+    const bool is_new_error = qp->state != IBV_QPS_ERR;
 
     qp->state = IBV_QPS_ERR;
     requester_flush(qp);
     responder_flush(qp);
-    if (is_news && qp->srq)
+    if (is_new_error && qp->srq)
         qp_raise(qp, IBV_EVENT_QP_LAST_WQE_REACHED, 0);
 }
 
-/* The state machine. Of the attributes that a transition needs or allows, each type takes only its
- * own. */
+/*
+ * The state machine. Each transition needs some attributes and allows others. Of those, a queue
+ * pair takes only the ones that apply to its type.
+ */
 
 #define FOR_ALL                                                                                    \
     (IBV_QP_STATE | IBV_QP_CUR_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_SQ_PSN |           \
@@ -158,7 +163,7 @@ enum roce_opcode qp_transition(enum ibv_qp_state from, enum ibv_qp_state to)
     return find_transition(from, to) ? find_transition(from, to)->opcode : 0;
 }
 
-/* F(its bit in a mask, its field, its most) */
+/* F(the attribute's bit in a mask, its field, its largest value) */
 #define ATTRIBUTES(F)                                                                              \
     F(IBV_QP_EN_SQD_ASYNC_NOTIFY, en_sqd_async_notify, UINT8_MAX)                                  \
     F(IBV_QP_ACCESS_FLAGS, qp_access_flags, UINT32_MAX)                                            \
@@ -176,49 +181,51 @@ enum roce_opcode qp_transition(enum ibv_qp_state from, enum ibv_qp_state to)
     F(IBV_QP_MIN_RNR_TIMER, min_rnr_timer, 31)                                                     \
     F(IBV_QP_DEST_QPN, dest_qp_num, ROCE_24_BITS)
 
-static int take_attribute(const char *name, uint64_t value, uint64_t most, int error)
+static int check_attribute(const char *name, uint64_t value, uint64_t most, int error)
 {
     return error || value <= most
                ? error
                : fail(EINVAL, "%s is %lu, but can be at most %lu", name, value, most);
 }
 
-static int take_attributes(struct ibv_qp_attr *kept, const struct ibv_qp_attr *attr, unsigned mask)
+static int copy_attributes(struct ibv_qp_attr *updated, const struct ibv_qp_attr *attr,
+                           unsigned mask)
 {
     int error = 0;
 
-#define TAKE(bit, field, most)                                                                     \
-    error = mask & (bit) ? take_attribute(#field, kept->field = attr->field, most, error) : error;
-    ATTRIBUTES(TAKE)
+#define COPY(bit, field, most)                                                                     \
+    error =                                                                                        \
+        mask & (bit) ? check_attribute(#field, updated->field = attr->field, most, error) : error;
+    ATTRIBUTES(COPY)
     if (mask & IBV_QP_AV)
-        kept->ah_attr = attr->ah_attr;
+        updated->ah_attr = attr->ah_attr;
     if (!error &&
         ((mask & IBV_QP_PORT && !attr->port_num) || (mask & IBV_QP_PATH_MTU && !attr->path_mtu)))
         error = fail(EINVAL, "port_num and path_mtu count from 1");
     return error;
 }
 
-static void enter(struct qp *qp, enum ibv_qp_state to)
+static void enter_qp_state(struct qp *qp, enum ibv_qp_state to)
 {
     const enum ibv_qp_state from = qp->state;
 
     if (to == IBV_QPS_RESET)
-        reset(qp);
+        reset_qp(qp);
     if (to == IBV_QPS_ERR) {
-        part(qp);
+        send_final_acks(qp);
         qp_fail(qp);
     }
     qp->state = to;
     if (to == IBV_QPS_RTR) {
         qp->mtu = mtu_bytes(qp->box.type == IBV_QPT_UD ? qp->engine->port.mtu : qp->attr.path_mtu);
-        qp->responder.expected = qp->attr.rq_psn & ROCE_24_BITS;
+        qp->responder.expected_psn = qp->attr.rq_psn & ROCE_24_BITS;
     }
     if (from == IBV_QPS_RTR && to == IBV_QPS_RTS)
         requester_start(qp, qp->attr.sq_psn);
     if (from != to)
         qp->requester.is_draining = to == IBV_QPS_SQD;
     if (to == IBV_QPS_RTS || to == IBV_QPS_SQD)
-        engine_ring(qp);
+        engine_ring_doorbell(qp);
 }
 
 int qp_modify(struct qp *qp, enum ibv_qp_state to, const struct ibv_qp_attr *attr, unsigned mask)
@@ -227,7 +234,7 @@ int qp_modify(struct qp *qp, enum ibv_qp_state to, const struct ibv_qp_attr *att
     const unsigned own = qp->box.type == IBV_QPT_RC   ? FOR_RC
                          : qp->box.type == IBV_QPT_UC ? FOR_UC
                                                       : FOR_UD;
-    struct ibv_qp_attr kept = qp->attr;
+    struct ibv_qp_attr updated = qp->attr;
     struct qp_path path = qp->path;
 
     if (!transition)
@@ -238,27 +245,27 @@ int qp_modify(struct qp *qp, enum ibv_qp_state to, const struct ibv_qp_attr *att
     if (mask & ~((transition->needs | transition->allows | IBV_QP_STATE) & own))
         return fail(EINVAL, "that transition does not take the attributes %#x",
                     mask & ~((transition->needs | transition->allows | IBV_QP_STATE) & own));
-    int error = take_attributes(&kept, attr, mask);
+    int error = copy_attributes(&updated, attr, mask);
 
     if (error ||
         (mask & IBV_QP_AV && (error = engine_find_path(qp->engine, &attr->ah_attr, &path))))
         return error;
     const bool is_remote = mask & IBV_QP_AV && !engine_is_local(qp->engine, path.to);
 
-    if (is_remote && kept.path_mtu > qp->engine->port.mtu)
+    if (is_remote && updated.path_mtu > qp->engine->port.mtu)
         return fail(EINVAL, "the path's MTU is more than the port's %u bytes",
                     mtu_bytes(qp->engine->port.mtu));
-    /* Any host may send a datagram, though this end has named none. */
+    /* Any host may send to a UD queue pair, even if this side never names another host. */
     if (qp->box.type == IBV_QPT_UD && to == IBV_QPS_RTR &&
         !address_is_loopback(qp->engine->port.gids[0].address) &&
         (error = qp->engine->ops->listen(qp->engine->owner, true)))
         return error;
-    path.qpn = kept.dest_qp_num;
-    qp->attr = kept;
+    path.qpn = updated.dest_qp_num;
+    qp->attr = updated;
     qp->path = path;
     if (mask & IBV_QP_AV)
         qp->may_lose = is_remote || qp->engine->loses_locally;
-    enter(qp, to);
+    enter_qp_state(qp, to);
     return 0;
 }
 
@@ -269,5 +276,5 @@ void qp_query(const struct qp *qp, struct ibv_qp_attr *attr)
     attr->cap = qp->box.cap;
     attr->sq_draining = qp->requester.is_draining;
     attr->sq_psn = qp->requester.highest & ROCE_24_BITS;
-    attr->rq_psn = qp->responder.expected & ROCE_24_BITS;
+    attr->rq_psn = qp->responder.expected_psn & ROCE_24_BITS;
 }

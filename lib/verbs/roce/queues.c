@@ -16,17 +16,17 @@ int work_queue_open(struct work_queue *queue, uint32_t depth, uint32_t sges, siz
     *queue = (struct work_queue){
         .stride =
             RTE_ALIGN_CEIL(head_bytes + RTE_MAX(sges * sizeof(struct ibv_sge), inline_bytes), 8),
-        .room = rte_align32pow2(RTE_MAX(depth, 1U)),
+        .capacity = rte_align32pow2(RTE_MAX(depth, 1U)),
         .depth = depth,
         .sges = sges};
-    /* The last slot has room for a whole struct scatter, though it never uses it. */
-    queue->slots = malloc((size_t)queue->room * queue->stride + sizeof(struct scatter));
-    return queue->slots ? 0 : fail_no_memory();
+    /* The last WQE has room for a whole struct scatter, though it never uses it all. */
+    queue->wqes = malloc((size_t)queue->capacity * queue->stride + sizeof(struct scatter));
+    return queue->wqes ? 0 : fail_no_memory();
 }
 
 int work_queue_post_receive(struct work_queue *queue, const struct ibv_recv_wr *wr)
 {
-    struct receive *receive = work_at(queue, queue->posted);
+    struct recv_wqe *receive = wqe_at(queue, queue->posted);
 
     if (unlikely(queue->posted - queue->done == queue->depth))
         return -ENOMEM;
@@ -38,19 +38,19 @@ int work_queue_post_receive(struct work_queue *queue, const struct ibv_recv_wr *
 }
 
 /* Moves a ring's entries to one of another size. */
-static bool resize_ring(void **ring, uint32_t *room, uint32_t new_room, uint32_t first,
+static bool resize_ring(void **ring, uint32_t *capacity, uint32_t new_capacity, uint32_t first,
                         uint32_t end, size_t bytes)
 {
-    uint8_t *new = calloc(new_room, bytes);
+    uint8_t *new = calloc(new_capacity, bytes);
 
     if (!new)
         return false;
     for (uint32_t count = first; count != end; count++)
-        memcpy(new + (count & (new_room - 1)) * bytes,
-               (uint8_t *)*ring + (count & (*room - 1)) * bytes, bytes);
+        memcpy(new + (count & (new_capacity - 1)) * bytes,
+               (uint8_t *)*ring + (count & (*capacity - 1)) * bytes, bytes);
     free(*ring);
     *ring = new;
-    *room = new_room;
+    *capacity = new_capacity;
     return true;
 }
 
@@ -63,16 +63,16 @@ static void stop_holding(struct moderation *moderation)
     moderation->held = 0;
 }
 
-static void release(struct moderation *moderation)
+static void release_held_events(struct moderation *moderation)
 {
     stop_holding(moderation);
-    moderation->pass_on(moderation);
+    moderation->deliver(moderation);
 }
 
 static void moderate(struct engine *engine, struct moderation *moderation)
 {
     if (likely(moderation->held + 1 >= moderation->limits.count || !moderation->limits.period_us)) {
-        release(moderation);
+        release_held_events(moderation);
     } else if (!moderation->held++) {
         moderation->due = engine->now + moderation->limits.period_us * MICROSECOND;
         engine->due = RTE_MIN(engine->due, moderation->due);
@@ -80,7 +80,10 @@ static void moderate(struct engine *engine, struct moderation *moderation)
     }
 }
 
-/* Passing on a completion's can begin or end an event queue's, so the search then starts again. */
+/*
+ * Delivering a completion event can add its event queue to the list, or remove it. So the scan
+ * starts again after each delivery.
+ */
 uint64_t engine_end_moderation(struct engine *engine)
 {
     uint64_t due = NEVER;
@@ -90,7 +93,7 @@ uint64_t engine_end_moderation(struct engine *engine)
 
         due = is_due ? NEVER : RTE_MIN(due, one->due);
         if (is_due)
-            release(one);
+            release_held_events(one);
         one = is_due ? LIST_FIRST(&engine->holding) : LIST_NEXT(one, entry);
     }
     return due;
@@ -102,24 +105,24 @@ enum {
     MOST_EQ_DEPTH = 1 << 16
 };
 
-static void announce(struct moderation *moderation)
+static void deliver_eq_events(struct moderation *moderation)
 {
     struct eq *eq = container_of(moderation, struct eq, moderation);
 
-    eq->engine->ops->announce(eq->engine->owner, eq);
+    eq->engine->ops->eq_changed(eq->engine->owner, eq);
 }
 
 int eq_open(struct engine *engine, struct eq *eq, const struct eq_box *box)
 {
     if (!box->depth || box->depth > MOST_EQ_DEPTH)
         return fail(EINVAL, "an event queue holds from 1 to %d events", MOST_EQ_DEPTH);
-    if (!resize_ring((void **)&eq->events, &eq->room, rte_align32pow2(box->depth), 0, 0,
+    if (!resize_ring((void **)&eq->events, &eq->capacity, rte_align32pow2(box->depth), 0, 0,
                      sizeof *eq->events))
         return fail_no_memory();
     eq->engine = engine;
     eq->depth = box->depth;
     eq->descriptor = -1;
-    eq->moderation = (struct moderation){.limits = box->moderation, .pass_on = announce};
+    eq->moderation = (struct moderation){.limits = box->moderation, .deliver = deliver_eq_events};
     LIST_INSERT_HEAD(&engine->eqs, eq, entry);
     return 0;
 }
@@ -135,8 +138,8 @@ static bool eq_make_room(struct eq *eq, uint32_t events)
 {
     const uint32_t needed = eq->produced - eq->consumed + events;
 
-    return needed <= eq->room ||
-           resize_ring((void **)&eq->events, &eq->room, rte_align32pow2(needed), eq->consumed,
+    return needed <= eq->capacity ||
+           resize_ring((void **)&eq->events, &eq->capacity, rte_align32pow2(needed), eq->consumed,
                        eq->produced, sizeof *eq->events);
 }
 
@@ -144,8 +147,8 @@ static bool eq_make_room(struct eq *eq, uint32_t events)
 static void eq_add(struct eq *eq, struct roce_event event)
 {
     if (!eq_make_room(eq, 1))
-        return; /* it has warned, and there is no memory */
-    eq->events[eq->produced++ & (eq->room - 1)] = event;
+        return; /* there is no memory, so the event is lost */
+    eq->events[eq->produced++ & (eq->capacity - 1)] = event;
     moderate(eq->engine, &eq->moderation);
     if (!eq->has_warned && eq->produced - eq->consumed >= eq->depth - eq->depth / 4) {
         eq->has_warned = true;
@@ -175,7 +178,7 @@ bool eq_take(struct eq *eq, struct roce_event *event)
 {
     if (!eq_has_events(eq))
         return false;
-    *event = eq->events[eq->consumed++ & (eq->room - 1)];
+    *event = eq->events[eq->consumed++ & (eq->capacity - 1)];
     eq->has_warned &= eq->consumed != eq->produced;
     return true;
 }
@@ -188,12 +191,12 @@ void engine_forget_events(struct engine *engine, const void *cookie)
         uint32_t kept = eq->consumed;
 
         for (uint32_t count = eq->consumed; count != eq->produced; count++) {
-            if (!cookie || eq->events[count & (eq->room - 1)].cookie != cookie)
-                eq->events[kept++ & (eq->room - 1)] = eq->events[count & (eq->room - 1)];
+            if (!cookie || eq->events[count & (eq->capacity - 1)].cookie != cookie)
+                eq->events[kept++ & (eq->capacity - 1)] = eq->events[count & (eq->capacity - 1)];
         }
         if (eq->produced != kept) {
             eq->produced = kept;
-            engine->ops->announce(engine->owner, eq);
+            engine->ops->eq_changed(engine->owner, eq);
         }
     }
 }
@@ -206,7 +209,7 @@ static void set_armed(struct cq *cq, int armed)
     cq->armed = armed;
 }
 
-static void notify(struct moderation *moderation)
+static void deliver_cq_event(struct moderation *moderation)
 {
     struct cq *cq = container_of(moderation, struct cq, moderation);
 
@@ -221,7 +224,7 @@ int cq_resize(struct cq *cq, uint32_t depth)
         return fail(EINVAL,
                     "a completion queue holds from 1 to %d entries, and no fewer than it has",
                     ROCE_MOST_CQES);
-    return resize_ring((void **)&cq->entries, &cq->room, rte_align32pow2(depth), cq->consumed,
+    return resize_ring((void **)&cq->entries, &cq->capacity, rte_align32pow2(depth), cq->consumed,
                        cq->produced, sizeof *cq->entries)
                ? 0
                : fail_no_memory();
@@ -234,7 +237,7 @@ int cq_open(struct engine *engine, struct cq *cq, struct eq *eq, const struct cq
     cq->engine = engine;
     cq->eq = eq;
     cq->cookie = box->cookie;
-    cq->moderation.pass_on = notify;
+    cq->moderation.deliver = deliver_cq_event;
     if (eq && !error)
         eq->users++;
     return error;
@@ -250,7 +253,10 @@ void cq_close(struct cq *cq)
     free(cq->entries);
 }
 
-/* Each of the event queue's completion queues may be armed, and is then owed one event. */
+/*
+ * Reserves room for one event from each of the event queue's completion queues, since all of them
+ * may be armed.
+ */
 int cq_arm(struct cq *cq, bool only_solicited)
 {
     if (!cq->eq || cq->armed == CQ_ARMED)
@@ -263,7 +269,7 @@ int cq_arm(struct cq *cq, bool only_solicited)
 
 void cq_add(struct cq *cq, const struct ibv_wc *entry, bool is_solicited)
 {
-    if (unlikely(cq->has_overflowed || cq->produced - cq->consumed == cq->room)) {
+    if (unlikely(cq->has_overflowed || cq->produced - cq->consumed == cq->capacity)) {
         if (!cq->has_overflowed)
             engine_raise(cq->engine, &cq->resource,
                          (struct roce_event){IBV_EVENT_CQ_ERR, .number = cq->resource.id,
@@ -271,7 +277,7 @@ void cq_add(struct cq *cq, const struct ibv_wc *entry, bool is_solicited)
         cq->has_overflowed = true;
         return;
     }
-    cq->entries[cq->produced++ & (cq->room - 1)] = *entry;
+    cq->entries[cq->produced++ & (cq->capacity - 1)] = *entry;
     if (cq->armed == CQ_ARMED || (cq->armed && (is_solicited || entry->status)))
         moderate(cq->engine, &cq->moderation);
 }
@@ -281,7 +287,7 @@ int cq_take(struct cq *cq, struct ibv_wc *entries, int most)
     int count = 0;
 
     while (count < most && cq->consumed != cq->produced)
-        entries[count++] = cq->entries[cq->consumed++ & (cq->room - 1)];
+        entries[count++] = cq->entries[cq->consumed++ & (cq->capacity - 1)];
     return !count && unlikely(cq->has_overflowed) ? -EOVERFLOW : count;
 }
 
@@ -290,8 +296,8 @@ void cq_forget_qp(struct cq *cq, uint32_t number)
     uint32_t kept = cq->consumed;
 
     for (uint32_t count = cq->consumed; count != cq->produced; count++) {
-        if (cq->entries[count & (cq->room - 1)].qp_num != number)
-            cq->entries[kept++ & (cq->room - 1)] = cq->entries[count & (cq->room - 1)];
+        if (cq->entries[count & (cq->capacity - 1)].qp_num != number)
+            cq->entries[kept++ & (cq->capacity - 1)] = cq->entries[count & (cq->capacity - 1)];
     }
     cq->produced = kept;
 }

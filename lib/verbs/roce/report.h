@@ -1,4 +1,4 @@
-/* What a queue pair says of itself, for `shfi stat`. */
+/* The report that `shfi stat` prints for each queue pair. "Far" means the remote side. */
 #pragma once
 
 #include "core/command/report.h"
@@ -14,7 +14,7 @@ struct qp_report {
     uint64_t sends_queued;
     uint64_t sent;
     uint64_t received;
-    uint64_t resent;
+    uint64_t resent; /* retransmitted packets */
     uint64_t dropped;
 };
 

@@ -1,4 +1,7 @@
-/* A queue pair's receiving side: applying requests in their order, and on RC answering them. */
+/*
+ * The responder: a queue pair's receiving side. It executes requests in PSN order, and on RC it
+ * sends their ACKs, NAKs, and read and atomic responses.
+ */
 #include <errno.h>
 #include <stdatomic.h>
 
@@ -12,7 +15,8 @@ enum {
 
 /* Receives. */
 
-static bool take_receive(struct qp *qp)
+/* Makes sure that the responder holds a receive WQE. False if none is posted. */
+static bool take_recv_wqe(struct qp *qp)
 {
     struct responder *responder = &qp->responder;
     struct srq *srq = qp->srq;
@@ -20,10 +24,10 @@ static bool take_receive(struct qp *qp)
 
     if (responder->has_receive || queue->done == queue->posted)
         return responder->has_receive;
-    const struct receive *next = work_at(queue, queue->done++);
+    const struct recv_wqe *next = wqe_at(queue, queue->done++);
 
     memcpy(&responder->receive, next,
-           offsetof(struct receive, scatter.sges) + next->scatter.count * sizeof(struct ibv_sge));
+           offsetof(struct recv_wqe, scatter.sges) + next->scatter.count * sizeof(struct ibv_sge));
     if (srq && queue->posted - queue->done < srq->limit) {
         srq->limit = 0;
         engine_raise(qp->engine, &srq->resource,
@@ -33,8 +37,9 @@ static bool take_receive(struct qp *qp)
     return responder->has_receive = true;
 }
 
-/* `packet` is the message's last, or NULL after an error. */
-static void complete(struct qp *qp, enum ibv_wc_status status, const struct roce_packet *packet)
+/* Completes the receive WQE. `packet` is the message's last packet, or NULL after an error. */
+static void complete_receive(struct qp *qp, enum ibv_wc_status status,
+                             const struct roce_packet *packet)
 {
     struct responder *responder = &qp->responder;
     const unsigned traits = packet ? packet->traits : 0;
@@ -55,8 +60,8 @@ static void complete(struct qp *qp, enum ibv_wc_status status, const struct roce
 
 void responder_flush(struct qp *qp)
 {
-    while (qp->responder.has_receive || (!qp->srq && take_receive(qp)))
-        complete(qp, IBV_WC_WR_FLUSH_ERR, NULL);
+    while (qp->responder.has_receive || (!qp->srq && take_recv_wqe(qp)))
+        complete_receive(qp, IBV_WC_WR_FLUSH_ERR, NULL);
 }
 
 int responder_post(struct qp *qp, const struct ibv_recv_wr *wr)
@@ -72,6 +77,7 @@ int responder_post(struct qp *qp, const struct ibv_recv_wr *wr)
 
 /* Requests. Each of these returns ACCEPTED or a syndrome. */
 
+/* Appends bytes to the receive WQE's buffers. An error fails the queue pair. */
 static unsigned fill_receive(struct qp *qp, const uint8_t *bytes, size_t length)
 {
     struct responder *responder = &qp->responder;
@@ -84,34 +90,34 @@ static unsigned fill_receive(struct qp *qp, const uint8_t *bytes, size_t length)
         responder->offset += length;
         return ACCEPTED;
     }
-    complete(qp, fits ? IBV_WC_LOC_PROT_ERR : IBV_WC_LOC_LEN_ERR, NULL);
+    complete_receive(qp, fits ? IBV_WC_LOC_PROT_ERR : IBV_WC_LOC_LEN_ERR, NULL);
     qp_fail(qp);
     return fits ? NAK_OPERATION : NAK_INVALID_REQUEST;
 }
 
-static unsigned take_send(struct qp *qp, const struct roce_packet *packet)
+static unsigned execute_send(struct qp *qp, const struct roce_packet *packet)
 {
-    if (!take_receive(qp))
+    if (!take_recv_wqe(qp))
         return SYNDROME_RNR | qp->attr.min_rnr_timer;
     if (packet->traits & ROCE_IS_FIRST)
         qp->responder.offset = 0;
     const unsigned syndrome = fill_receive(qp, packet->payload, packet->length);
 
     if (!syndrome && packet->traits & ROCE_IS_LAST)
-        complete(qp, IBV_WC_SUCCESS, packet);
+        complete_receive(qp, IBV_WC_SUCCESS, packet);
     return syndrome;
 }
 
-/* A request for no bytes needs no key. */
-static inline bool may_reach(const struct qp *qp, uint32_t key, uint64_t address, uint64_t length,
-                             unsigned access, uint8_t **bytes)
+/* Checks a request's access, and points *bytes at the memory. An empty request needs no key. */
+static inline bool check_remote_access(const struct qp *qp, uint32_t key, uint64_t address,
+                                       uint64_t length, unsigned access, uint8_t **bytes)
 {
-    *bytes = length ? mr_reach(qp->engine, qp->pd, key, address, length, access) : NULL;
+    *bytes = length ? mr_translate(qp->engine, qp->pd, key, address, length, access) : NULL;
     return qp->attr.qp_access_flags & access && (*bytes || !length);
 }
 
-/* All that remains is checked, so a write that would fail at its end changes nothing. */
-static unsigned take_write(struct qp *qp, const struct roce_packet *packet)
+/* Each packet checks the whole rest of the range, so a write that is too long changes nothing. */
+static unsigned execute_write(struct qp *qp, const struct roce_packet *packet)
 {
     struct responder *responder = &qp->responder;
     uint8_t *bytes;
@@ -126,52 +132,56 @@ static unsigned take_write(struct qp *qp, const struct roce_packet *packet)
 
     if (unlikely(packet->traits & ROCE_IS_LAST ? packet->length != left : packet->length >= left))
         return NAK_INVALID_REQUEST;
-    if (unlikely(!may_reach(qp, responder->key, responder->address + responder->offset, left,
-                            IBV_ACCESS_REMOTE_WRITE, &bytes)))
+    if (unlikely(!check_remote_access(qp, responder->key, responder->address + responder->offset,
+                                      left, IBV_ACCESS_REMOTE_WRITE, &bytes)))
         return NAK_ACCESS;
-    if (packet->traits & ROCE_HAS_IMMEDIATE && !take_receive(qp))
+    if (packet->traits & ROCE_HAS_IMMEDIATE && !take_recv_wqe(qp))
         return SYNDROME_RNR | qp->attr.min_rnr_timer;
     copy_in_order(bytes, packet->payload, packet->length);
     responder->offset += packet->length;
     qp->engine->one_sided++;
     if (packet->traits & ROCE_HAS_IMMEDIATE)
-        complete(qp, IBV_WC_SUCCESS, packet);
+        complete_receive(qp, IBV_WC_SUCCESS, packet);
     return ACCEPTED;
 }
 
-/* A request that comes again means that the requester has gone back: what follows it will come
- * again too. */
-static void owe_reply(struct qp *qp, struct reply reply)
+/*
+ * Queues the response to a read or an atomic. A duplicate request means that the requester is
+ * retransmitting, and that the later requests will come again too, so their responses are dropped.
+ */
+static void queue_reply(struct qp *qp, struct rd_atomic_reply reply)
 {
     struct responder *responder = &qp->responder;
 
-    for (const struct reply *last; responder->replies_owed != responder->replies_sent;
-         responder->replies_owed--) {
-        last = &responder->replies[(responder->replies_owed - 1) % REPLY_ROOM];
+    for (const struct rd_atomic_reply *last; responder->replies_queued != responder->replies_sent;
+         responder->replies_queued--) {
+        last = &responder->replies[(responder->replies_queued - 1) % REPLY_CAPACITY];
         if (last->psn + psns_for(qp, last->length) <= reply.psn)
             break;
     }
-    responder->replies_sent += responder->replies_owed - responder->replies_sent == REPLY_ROOM;
-    responder->replies[responder->replies_owed++ % REPLY_ROOM] = reply;
+    responder->replies_sent +=
+        responder->replies_queued - responder->replies_sent == REPLY_CAPACITY;
+    responder->replies[responder->replies_queued++ % REPLY_CAPACITY] = reply;
     qp->engine->one_sided++;
-    engine_ring(qp);
+    engine_ring_doorbell(qp);
 }
 
-static unsigned take_read(struct qp *qp, const struct roce_packet *packet, uint64_t psn)
+static unsigned execute_read(struct qp *qp, const struct roce_packet *packet, uint64_t psn)
 {
     uint8_t *bytes;
 
     if (packet->length || packet->dma_length > ROCE_MOST_MESSAGE)
         return NAK_INVALID_REQUEST;
-    if (!may_reach(qp, packet->key, packet->address, packet->dma_length, IBV_ACCESS_REMOTE_READ,
-                   &bytes))
+    if (!check_remote_access(qp, packet->key, packet->address, packet->dma_length,
+                             IBV_ACCESS_REMOTE_READ, &bytes))
         return NAK_ACCESS;
-    owe_reply(qp, (struct reply){psn, packet->address, packet->key, packet->dma_length,
-                                 .msn = qp->responder.msn + (psn == qp->responder.expected)});
+    queue_reply(qp, (struct rd_atomic_reply){psn, packet->address, packet->key, packet->dma_length,
+                                             .msn = qp->responder.msn +
+                                                    (psn == qp->responder.expected_psn)});
     return ACCEPTED;
 }
 
-static unsigned take_atomic(struct qp *qp, const struct roce_packet *packet)
+static unsigned execute_atomic(struct qp *qp, const struct roce_packet *packet)
 {
     struct responder *responder = &qp->responder;
     uint64_t original = packet->compare;
@@ -179,8 +189,8 @@ static unsigned take_atomic(struct qp *qp, const struct roce_packet *packet)
 
     if (packet->length || packet->address % sizeof original)
         return NAK_INVALID_REQUEST;
-    if (!may_reach(qp, packet->key, packet->address, sizeof original, IBV_ACCESS_REMOTE_ATOMIC,
-                   &word))
+    if (!check_remote_access(qp, packet->key, packet->address, sizeof original,
+                             IBV_ACCESS_REMOTE_ATOMIC, &word))
         return NAK_ACCESS;
     if ((uintptr_t)word % sizeof original)
         return NAK_INVALID_REQUEST;
@@ -188,144 +198,156 @@ static unsigned take_atomic(struct qp *qp, const struct roce_packet *packet)
         atomic_compare_exchange_strong((_Atomic uint64_t *)word, &original, packet->operand);
     else
         original = atomic_fetch_add((_Atomic uint64_t *)word, packet->operand);
-    owe_reply(qp, responder->saved[responder->atomics++ % ROCE_MOST_READS] = (struct reply){
-                      responder->expected, original, .msn = responder->msn + 1, .is_atomic = true});
+    queue_reply(qp, responder->saved_atomics[responder->atomics++ % ROCE_MOST_READS] =
+                        (struct rd_atomic_reply){responder->expected_psn, original,
+                                                 .msn = responder->msn + 1, .is_atomic = true});
     return ACCEPTED;
 }
 
-static unsigned take_in_order(struct qp *qp, const struct roce_packet *packet)
+/* Executes the request packet that has the expected PSN. */
+static unsigned execute_in_order(struct qp *qp, const struct roce_packet *packet)
 {
     struct responder *responder = &qp->responder;
     const unsigned traits = packet->traits, kind = traits & (ROCE_IS_SEND | ROCE_IS_WRITE);
 
     if (unlikely(!traits || traits & ROCE_HAS_IETH ||
-                 responder->coming != (traits & ROCE_IS_FIRST ? 0 : kind) ||
+                 responder->message_kind != (traits & ROCE_IS_FIRST ? 0 : kind) ||
                  (traits & ROCE_IS_LAST ? packet->length > qp->mtu : packet->length != qp->mtu)))
         return NAK_INVALID_REQUEST;
-    const unsigned syndrome = traits & ROCE_IS_WRITE  ? take_write(qp, packet)
-                              : traits & ROCE_IS_SEND ? take_send(qp, packet)
-                              : traits & ROCE_IS_READ ? take_read(qp, packet, responder->expected)
-                                                      : take_atomic(qp, packet);
+    const unsigned syndrome = traits & ROCE_IS_WRITE  ? execute_write(qp, packet)
+                              : traits & ROCE_IS_SEND ? execute_send(qp, packet)
+                              : traits & ROCE_IS_READ
+                                  ? execute_read(qp, packet, responder->expected_psn)
+                                  : execute_atomic(qp, packet);
 
     if (unlikely(syndrome))
         return syndrome;
-    responder->coming = traits & ROCE_IS_LAST ? 0 : kind;
-    responder->expected += traits & ROCE_IS_READ ? psns_for(qp, packet->dma_length) : 1;
-    responder->msn += !responder->coming;
-    if (unlikely(!responder->has_heard) && qp->state == IBV_QPS_RTR)
+    responder->message_kind = traits & ROCE_IS_LAST ? 0 : kind;
+    responder->expected_psn += traits & ROCE_IS_READ ? psns_for(qp, packet->dma_length) : 1;
+    responder->msn += !responder->message_kind;
+    if (unlikely(!responder->has_received) && qp->state == IBV_QPS_RTR)
         qp_raise(qp, IBV_EVENT_COMM_EST, 0);
-    responder->has_heard = true;
+    responder->has_received = true;
     return ACCEPTED;
 }
 
 /* RC. */
 
-static void owe_answer(struct qp *qp, unsigned syndrome)
+/* Queues an ACK or a NAK, in place of any that is waiting. */
+static void queue_ack(struct qp *qp, unsigned syndrome)
 {
-    qp->responder.answer = syndrome;
-    qp->responder.owes_answer = true;
-    engine_ring(qp);
+    qp->responder.ack_syndrome = syndrome;
+    qp->responder.ack_pending = true;
+    engine_ring_doorbell(qp);
 }
 
-static void refuse(struct qp *qp, unsigned syndrome)
+/* Queues a NAK. Any but an RNR or sequence NAK also fails the queue pair. */
+static void queue_nak(struct qp *qp, unsigned syndrome)
 {
-    owe_answer(qp, syndrome);
-    qp->responder.has_refused = true;
-    qp->responder.last_stray = qp->responder.expected;
+    queue_ack(qp, syndrome);
+    qp->responder.has_sent_nak = true;
+    qp->responder.last_out_of_order_psn = qp->responder.expected_psn;
     if (syndrome <= NAK_SEQUENCE || qp->state == IBV_QPS_ERR)
         return;
     qp_raise(qp, syndrome == NAK_ACCESS ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_REQ_ERR, 0);
     qp_fail(qp);
 }
 
-/* It touches nothing of the message that is coming, and nothing is applied twice. */
-static void take_duplicate(struct qp *qp, const struct roce_packet *packet, uint64_t psn)
+/*
+ * Handles a retransmitted request. A read is executed again, an atomic gets its saved response, and
+ * a send or write is only acknowledged. The message that is being received is not touched.
+ */
+static void handle_duplicate(struct qp *qp, const struct roce_packet *packet, uint64_t psn)
 {
     struct responder *responder = &qp->responder;
 
     if (packet->traits & ROCE_IS_READ) {
-        qp->counters.drops += psn + psns_for(qp, packet->dma_length) > responder->expected ||
-                              take_read(qp, packet, psn);
+        qp->counters.drops += psn + psns_for(qp, packet->dma_length) > responder->expected_psn ||
+                              execute_read(qp, packet, psn);
     } else if (packet->traits & ROCE_HAS_ATOMIC) {
-        for (const struct reply *saved = responder->saved;
-             saved < responder->saved + ROCE_MOST_READS; saved++) {
+        for (const struct rd_atomic_reply *saved = responder->saved_atomics;
+             saved < responder->saved_atomics + ROCE_MOST_READS; saved++) {
             if (saved->is_atomic && saved->psn == psn)
-                owe_reply(qp, *saved);
+                queue_reply(qp, *saved);
         }
-    } else if (!responder->owes_answer) {
-        owe_answer(qp, ACK_WITHOUT_CREDITS);
+    } else if (!responder->ack_pending) {
+        queue_ack(qp, ACK_WITHOUT_CREDITS);
     }
 }
 
-/* A gap is reported once, and again if the PSNs go back without filling it. */
-static void take_reliable(struct qp *qp, const struct roce_packet *packet)
+/*
+ * Handles an RC request. A gap in the PSNs gets one NAK, and another only if the requester
+ * retransmits without filling it.
+ */
+static void handle_rc_request(struct qp *qp, const struct roce_packet *packet)
 {
     struct responder *responder = &qp->responder;
-    const int32_t ahead = index_distance(packet->psn, responder->expected, 24);
+    const int32_t ahead = index_distance(packet->psn, responder->expected_psn, 24);
 
     if (unlikely(ahead < 0)) {
-        take_duplicate(qp, packet, responder->expected + ahead);
+        handle_duplicate(qp, packet, responder->expected_psn + ahead);
     } else if (unlikely(ahead > 0)) {
-        if (!responder->has_refused || index_distance(packet->psn, responder->last_stray, 24) <= 0)
-            refuse(qp, NAK_SEQUENCE);
-        responder->last_stray = packet->psn;
+        if (!responder->has_sent_nak ||
+            index_distance(packet->psn, responder->last_out_of_order_psn, 24) <= 0)
+            queue_nak(qp, NAK_SEQUENCE);
+        responder->last_out_of_order_psn = packet->psn;
         qp->counters.drops++;
     } else {
-        const unsigned syndrome = take_in_order(qp, packet);
+        const unsigned syndrome = execute_in_order(qp, packet);
 
-        responder->owes_answer &=
-            !responder->has_refused && !(packet->traits & (ROCE_IS_READ | ROCE_HAS_ATOMIC));
-        responder->has_refused = false;
+        responder->ack_pending &=
+            !responder->has_sent_nak && !(packet->traits & (ROCE_IS_READ | ROCE_HAS_ATOMIC));
+        responder->has_sent_nak = false;
         if (unlikely(syndrome))
-            refuse(qp, syndrome);
+            queue_nak(qp, syndrome);
         else if (packet->wants_ack && packet->traits & (ROCE_IS_SEND | ROCE_IS_WRITE))
-            owe_answer(qp, ACK_WITHOUT_CREDITS);
+            queue_ack(qp, ACK_WITHOUT_CREDITS);
     }
 }
 
-/* UC loses the message that has a gap, and keeps its receive for the next. */
-static void take_unreliable(struct qp *qp, const struct roce_packet *packet)
+/* UC drops a message that has a gap, and keeps its receive WQE for the next message. */
+static void handle_uc_request(struct qp *qp, const struct roce_packet *packet)
 {
     struct responder *responder = &qp->responder;
-    const int32_t ahead = index_distance(packet->psn, responder->expected, 24);
+    const int32_t ahead = index_distance(packet->psn, responder->expected_psn, 24);
 
-    responder->expected += ahead;
+    responder->expected_psn += ahead;
     if (ahead || packet->traits & ROCE_IS_FIRST)
-        responder->coming = 0;
-    if (take_in_order(qp, packet)) {
-        responder->coming = 0;
+        responder->message_kind = 0;
+    if (execute_in_order(qp, packet)) {
+        responder->message_kind = 0;
         qp->counters.drops++;
     }
 }
 
-static void take_datagram(struct qp *qp, const struct roce_packet *packet)
+static void handle_ud_request(struct qp *qp, const struct roce_packet *packet)
 {
     uint8_t grh[GRH_BYTES] = {0};
 
     qp->engine->port.bad_qkeys += packet->traits && packet->qkey != qp->attr.qkey;
-    if (!packet->traits || packet->qkey != qp->attr.qkey || !take_receive(qp)) {
+    if (!packet->traits || packet->qkey != qp->attr.qkey || !take_recv_wqe(qp)) {
         qp->counters.drops++;
         return;
     }
     qp->responder.offset = 0;
-    if (GRH_BYTES + packet->length >
-        qp->responder.receive.scatter.length) { /* anyone may have sent it */
-        complete(qp, IBV_WC_LOC_LEN_ERR, NULL);
+    /* Anyone can send a datagram, so one that is too long must not fail the queue pair. */
+    if (GRH_BYTES + packet->length > qp->responder.receive.scatter.length) {
+        complete_receive(qp, IBV_WC_LOC_LEN_ERR, NULL);
         return;
     }
     memcpy(grh + GRH_BYTES - ROCE_IP_BYTES, packet->ip, ROCE_IP_BYTES);
     if (!fill_receive(qp, grh, sizeof grh) && !fill_receive(qp, packet->payload, packet->length))
-        complete(qp, IBV_WC_SUCCESS, packet);
+        complete_receive(qp, IBV_WC_SUCCESS, packet);
 }
 
-void responder_take(struct qp *qp, const struct roce_packet *packet)
+void responder_input(struct qp *qp, const struct roce_packet *packet)
 {
-    (qp->box.type == IBV_QPT_RC   ? take_reliable
-     : qp->box.type == IBV_QPT_UC ? take_unreliable
-                                  : take_datagram)(qp, packet);
+    (qp->box.type == IBV_QPT_RC   ? handle_rc_request
+     : qp->box.type == IBV_QPT_UC ? handle_uc_request
+                                  : handle_ud_request)(qp, packet);
 }
 
-/* Answering. Replies leave in their order, and an acknowledgement or a refusal after them. */
+/* Sending responses. Those to reads and atomics go in order, and an ACK or NAK goes after them. */
 
 static enum sending send_response(struct qp *qp, struct roce_packet *packet, const uint8_t *bytes)
 {
@@ -340,7 +362,7 @@ static enum sending send_response(struct qp *qp, struct roce_packet *packet, con
     return SENT_ONE;
 }
 
-static enum sending send_reply(struct qp *qp, struct reply *reply)
+static enum sending send_reply(struct qp *qp, struct rd_atomic_reply *reply)
 {
     const bool is_last = reply->length <= qp->mtu;
     struct roce_packet packet = {
@@ -354,11 +376,12 @@ static enum sending send_reply(struct qp *qp, struct reply *reply)
         .length = RTE_MIN(reply->length, qp->mtu)};
     uint8_t *bytes = NULL;
 
-    if (packet.length && unlikely(!may_reach(qp, reply->key, reply->address, packet.length,
-                                             IBV_ACCESS_REMOTE_READ, &bytes))) {
-        qp->responder.expected = reply->psn; /* it has been deregistered meanwhile */
-        qp->responder.replies_sent = qp->responder.replies_owed;
-        refuse(qp, NAK_ACCESS);
+    if (packet.length &&
+        unlikely(!check_remote_access(qp, reply->key, reply->address, packet.length,
+                                      IBV_ACCESS_REMOTE_READ, &bytes))) {
+        qp->responder.expected_psn = reply->psn; /* the region was deregistered during the read */
+        qp->responder.replies_sent = qp->responder.replies_queued;
+        queue_nak(qp, NAK_ACCESS);
         return NO_ROOM;
     }
     if (send_response(qp, &packet, bytes) == NO_ROOM)
@@ -375,16 +398,16 @@ enum sending responder_send(struct qp *qp)
 {
     struct responder *responder = &qp->responder;
 
-    if (responder->replies_sent != responder->replies_owed)
-        return send_reply(qp, &responder->replies[responder->replies_sent % REPLY_ROOM]);
-    if (!responder->owes_answer)
+    if (responder->replies_sent != responder->replies_queued)
+        return send_reply(qp, &responder->replies[responder->replies_sent % REPLY_CAPACITY]);
+    if (!responder->ack_pending)
         return NOTHING_TO_SEND;
     struct roce_packet packet = {.opcode = ROCE_ACKNOWLEDGE,
-                                 .syndrome = responder->answer,
-                                 .psn = responder->expected -
-                                        (responder->answer == ACK_WITHOUT_CREDITS),
+                                 .syndrome = responder->ack_syndrome,
+                                 .psn = responder->expected_psn -
+                                        (responder->ack_syndrome == ACK_WITHOUT_CREDITS),
                                  .msn = responder->msn};
 
-    responder->owes_answer = send_response(qp, &packet, NULL) == NO_ROOM;
-    return responder->owes_answer ? NO_ROOM : SENT_ONE;
+    responder->ack_pending = send_response(qp, &packet, NULL) == NO_ROOM;
+    return responder->ack_pending ? NO_ROOM : SENT_ONE;
 }
