@@ -17,7 +17,7 @@ static void write_file(const char *name, const char *text)
     REQUIRE(file && !chmod(name, 0600) && fputs(text, file) >= 0 && !fclose(file));
 }
 
-/* It lasts, since DPDK starts only once. Its port goes nowhere. */
+/* The hub is made once and kept, since DPDK starts only once. Its port is a null device. */
 static struct command_table *hub_table(void)
 {
     static struct admin_server *admin;

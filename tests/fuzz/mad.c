@@ -1,4 +1,4 @@
-/* Two connection managers and an agent, with damaged datagrams among their own. */
+/* Two connection managers and a DM agent, which get damaged MADs among those that they exchange. */
 #include "core/wire/wire.h"
 #include "fuzz/fuzz.h"
 #include "verbs/lab.h"
@@ -19,7 +19,7 @@ static struct unit_state unit;
 static struct connection *users[MOST_USERS];
 static unsigned events[MOST_USERS];
 static unsigned queued;
-static struct command_message {
+static struct queued_mad {
     struct side *to;
     uint8_t mad[MAD_BYTES];
 } queue[MOST_QUEUED];
@@ -47,7 +47,7 @@ static void deliver(struct side *to, const uint8_t *original, bool damages)
     if (damages)
         tape_damage(choices, mad, sizeof mad);
     decode_mad(mad);
-    REQUIRE(agent_addressee(&agent, mad) < WINDOWS_PER_ISR);
+    REQUIRE(agent_destination_window(&agent, mad) < WINDOWS_PER_ISR);
     if (mad_class(mad) == CLASS_CM)
         cm_input(&managers[to == &far], &back, mad);
     else if (to == &near)
@@ -69,7 +69,7 @@ static void deliver_queued(void)
 
 /* The managers' users. */
 
-static int asked(struct connection *connection, struct cm_data data)
+static int on_request(struct connection *connection, struct cm_data data)
 {
     struct connection **user = &users[tape_below(choices, MOST_USERS)];
 
@@ -82,8 +82,8 @@ static int asked(struct connection *connection, struct cm_data data)
     return 0;
 }
 
-static void tell(struct connection *connection, enum rdma_cm_event_type event, int status,
-                 struct cm_data data)
+static void on_event(struct connection *connection, enum rdma_cm_event_type event, int status,
+                     struct cm_data data)
 {
     REQUIRE(connection->user && *(struct connection **)connection->user == connection);
     REQUIRE(++events[(struct connection **)connection->user - users] <= CM_MOST_EVENTS);
@@ -115,7 +115,7 @@ static void act_as_user(struct connection **user)
     } else if (choice < 2) {
         cm_accept(*user, data);
     } else if (choice < 4) {
-        cm_confirm(*user);
+        cm_establish(*user);
     } else if (choice == 4) {
         cm_reject(*user, REJECT_BY_CONSUMER, data);
     } else if (choice == 5) {
@@ -130,31 +130,31 @@ static void act_as_user(struct connection **user)
 
 /* The agent's unit, of two controllers. */
 
-static unsigned list(void *owner, uint16_t windows[DM_SLOTS])
+static unsigned list_controllers(void *owner, uint16_t windows[DM_SLOTS])
 {
     windows[0] = near.engine.window;
     windows[1] = far.engine.window;
     return 2;
 }
 
-static void describe(void *owner, unsigned window, bool for_this_host,
-                     struct controller *controller)
+static void describe_controller(void *owner, unsigned window, bool for_this_host,
+                                struct controller *controller)
 {
     *controller = (struct controller){
         window, false, 99, "server", window == near.engine.window ? DM_MOST_SERVICES : 0, {0}};
 }
 
-static void load(void *owner, struct unit_state *state)
+static void load_unit_state(void *owner, struct unit_state *state)
 {
     *state = unit;
 }
 
-static void store(void *owner, const struct unit_state *state)
+static void store_unit_state(void *owner, const struct unit_state *state)
 {
     unit = *state;
 }
 
-static void ask_agent(void)
+static void query_agent(void)
 {
     uint8_t mad[MAD_BYTES] = {MAD_BASE_VERSION, CLASS_DM, DM_VERSION};
 
@@ -177,8 +177,9 @@ static void pass_time(uint64_t ns)
 
 void fuzz_mad(struct tape *tape)
 {
-    static const struct cm_user user = {asked, tell};
-    static const struct agent_ops ops = {list, describe, load, store};
+    static const struct cm_user user = {on_request, on_event};
+    static const struct agent_ops ops = {list_controllers, describe_controller, load_unit_state,
+                                         store_unit_state};
 
     lab_reset();
     choices = tape;
@@ -192,7 +193,7 @@ void fuzz_mad(struct tape *tape)
         if (choice == 0)
             pass_time(tape_length(tape, 1 << 16) * MILLISECOND);
         else if (choice < 3)
-            ask_agent();
+            query_agent();
         else
             act_as_user(&users[tape_below(tape, MOST_USERS)]);
         deliver_queued();

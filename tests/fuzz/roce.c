@@ -8,28 +8,28 @@ enum {
 
 static struct tape *choices;
 
-static unsigned meddle(const struct flight *flight)
+static unsigned faulty_wire(const struct lab_frame *frame)
 {
     const size_t choice = tape_below(choices, 8);
-    size_t size = flight->size;
+    size_t size = frame->size;
 
     if (choice != 1 && choice != 2)
         return choice == 3 ? 0 : choice == 4 ? 2 : 1;
-    uint8_t *copy = tape_damaged_copy(choices, flight->ip, &size, ROCE_MOST_BYTES);
+    uint8_t *copy = tape_damaged_copy(choices, frame->ip, &size, ROCE_MOST_BYTES);
 
     decode_ip(copy, size);
-    engine_input(&flight->to->engine, copy, size);
+    engine_input(&frame->to->engine, copy, size);
     free(copy);
     return choice == 1;
 }
 
-/* Near an end of the memory as often as not. */
+/* An offset for a buffer: half the time at the end of the memory, and otherwise near its start. */
 static uint64_t place_for(struct tape *tape, size_t length)
 {
     return tape_below(tape, 2) ? LAB_BYTES - RTE_ALIGN_CEIL(length, 8) : 8 * tape_below(tape, 256);
 }
 
-static void post(struct side *side, struct tape *tape)
+static void post_random_send(struct side *side, struct tape *tape)
 {
     const enum ibv_qp_type type = side->qp->box.type;
     const enum ibv_wr_opcode opcode =
@@ -48,7 +48,7 @@ void fuzz_roce(struct tape *tape)
 {
     lab_reset();
     choices = tape;
-    lab_wire = meddle;
+    lab_wire = faulty_wire;
     lab_attr.sq_psn = -(uint32_t)tape_take(tape, 1) & ROCE_24_BITS;
     lab_connect(IBV_QPT_RC + tape_below(tape, 4) % 3);
     for (int step = 0; tape->left && step < LAB_DEPTH; step++) {
@@ -60,7 +60,7 @@ void fuzz_roce(struct tape *tape)
         else if (choice == 1)
             lab_receive(side, place_for(tape, length), length);
         else
-            post(side, tape);
+            post_random_send(side, tape);
     }
     lab_run(10 * MILLISECOND);
     REQUIRE(completions(&near) <= LAB_DEPTH && completions(&far) <= LAB_DEPTH);

@@ -1,8 +1,9 @@
 /*
  * Usage: verbs-cases CASE [SERVER]
  *
- * A plain libibverbs program. The two ends meet by TCP, and the one that is given SERVER is the
- * client. In some cases it runs the commands in $BEFORE_SENDING and $AFTER_SENDING.
+ * A plain libibverbs program. The two ends exchange their queue pair numbers over TCP, and the one
+ * that is given SERVER is the client. In some cases the client runs the commands in $BEFORE_SENDING
+ * and $AFTER_SENDING.
  */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
@@ -26,7 +27,7 @@
      IBV_ACCESS_REMOTE_ATOMIC)
 
 enum {
-    MEETING_PORT = 18515,
+    TCP_PORT = 18515,
     FIRST_PSN = 0xFFFFFF,
     QKEY = 7,
     LONG = 3000,
@@ -35,7 +36,8 @@ enum {
     FLOOD = 20000,
 };
 
-struct card {
+/* What each end tells the other about its queue pair and its memory. */
+struct address_record {
     uint32_t qpn;
     uint32_t key;
     uint64_t address;
@@ -44,28 +46,28 @@ struct card {
 struct end {
     struct ibv_cq *cq;
     struct ibv_qp *qp;
-    struct card far;
+    struct address_record far;
 };
 
-static const char *server;
-static int meeting;
+static const char *server; /* the server's address in the client; NULL in the server */
+static int tcp_socket;
 static struct ibv_context *context;
 static struct ibv_pd *pd;
 static struct ibv_mr *mr;
 static struct ibv_ah_attr route = {.is_global = 1, .port_num = 1};
 static uint64_t memory[4][LONG / 8];
 
-static void meet(void)
+/* Connects to the other end by TCP, opens the device, and registers the memory. */
+static void connect_and_open(void)
 {
-    struct sockaddr_in address = {
-        AF_INET, htons(MEETING_PORT), {server ? inet_addr(server) : 0}, {0}};
+    struct sockaddr_in address = {AF_INET, htons(TCP_PORT), {server ? inet_addr(server) : 0}, {0}};
 
-    meeting = socket(AF_INET, SOCK_STREAM, 0);
-    MUST(meeting >= 0);
-    MUST(server ? !connect(meeting, (void *)&address, sizeof address)
-                : !bind(meeting, (void *)&address, sizeof address) && !listen(meeting, 1) &&
-                      (meeting = accept(meeting, NULL, NULL)) >= 0);
-    MUST(!getpeername(meeting, (void *)&address, &(socklen_t){sizeof address}));
+    tcp_socket = socket(AF_INET, SOCK_STREAM, 0);
+    MUST(tcp_socket >= 0);
+    MUST(server ? !connect(tcp_socket, (void *)&address, sizeof address)
+                : !bind(tcp_socket, (void *)&address, sizeof address) && !listen(tcp_socket, 1) &&
+                      (tcp_socket = accept(tcp_socket, NULL, NULL)) >= 0);
+    MUST(!getpeername(tcp_socket, (void *)&address, &(socklen_t){sizeof address}));
     memcpy(&route.grh.dgid, (uint32_t[]){0, 0, htonl(UINT16_MAX), address.sin_addr.s_addr},
            sizeof route.grh.dgid);
     MUST((context = ibv_open_device(*ibv_get_device_list(NULL))));
@@ -73,12 +75,12 @@ static void meet(void)
     MUST((mr = ibv_reg_mr(pd, memory, sizeof memory, ACCESS)));
 }
 
-static void wait_for_the_other(void)
+static void sync_with_peer(void)
 {
-    MUST(write(meeting, "", 1) == 1 && read(meeting, &(char){0}, 1) == 1);
+    MUST(write(tcp_socket, "", 1) == 1 && read(tcp_socket, &(char){0}, 1) == 1);
 }
 
-static void receive(const struct end *end)
+static void post_receive(const struct end *end)
 {
     struct ibv_sge sge = {(uintptr_t)memory[3], LONG, mr->lkey};
 
@@ -114,11 +116,11 @@ static struct end connect_qp(enum ibv_qp_type type, int receives)
                         IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
                             (connected ? IBV_QP_ACCESS_FLAGS : IBV_QP_QKEY)));
     while (receives--)
-        receive(&end);
-    const struct card own = {end.qp->qp_num, mr->rkey, (uintptr_t)memory};
+        post_receive(&end);
+    const struct address_record own = {end.qp->qp_num, mr->rkey, (uintptr_t)memory};
 
-    MUST((!server || write(meeting, &own, sizeof own) == sizeof own) &&
-         recv(meeting, &end.far, sizeof own, MSG_WAITALL) == sizeof own);
+    MUST((!server || write(tcp_socket, &own, sizeof own) == sizeof own) &&
+         recv(tcp_socket, &end.far, sizeof own, MSG_WAITALL) == sizeof own);
     attr.qp_state = IBV_QPS_RTR;
     attr.dest_qp_num = end.far.qpn;
     MUST(!ibv_modify_qp(
@@ -131,7 +133,7 @@ static struct end connect_qp(enum ibv_qp_type type, int receives)
                         IBV_QP_STATE | IBV_QP_SQ_PSN |
                             (reliable & (IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
                                          IBV_QP_MAX_QP_RD_ATOMIC))));
-    MUST(server || write(meeting, &own, sizeof own) == sizeof own);
+    MUST(server || write(tcp_socket, &own, sizeof own) == sizeof own);
     return end;
 }
 
@@ -144,9 +146,12 @@ static struct ibv_wc next_completion(const struct end *end)
     return entry;
 }
 
-/* Atomics are on the far end's first word, and the rest on its second row. */
-static enum ibv_wc_status perform(const struct end *end, enum ibv_wr_opcode opcode, void *local,
-                                  uint32_t length)
+/*
+ * Posts one work request, and returns its completion's status. Atomics act on the remote memory's
+ * first word, and reads and writes on its second row.
+ */
+static enum ibv_wc_status post_and_wait(const struct end *end, enum ibv_wr_opcode opcode,
+                                        void *local, uint32_t length)
 {
     struct ibv_sge sge = {(uintptr_t)local, length, mr->lkey};
     struct ibv_send_wr wr = {.sg_list = &sge,
@@ -165,12 +170,14 @@ static enum ibv_wc_status perform(const struct end *end, enum ibv_wr_opcode opco
 
 /* Cases. */
 
+/* Only responds, until the other end closes the TCP connection. */
 static void respond(void)
 {
     connect_qp(IBV_QPT_RC, 0);
-    MUST(!read(meeting, &(char){0}, 1));
+    MUST(!read(tcp_socket, &(char){0}, 1));
 }
 
+/* Sends every kind of packet, on RC, UC and UD. */
 static void every_packet(void)
 {
     const struct end rc = connect_qp(IBV_QPT_RC, 2), uc = connect_qp(IBV_QPT_UC, 1),
@@ -178,15 +185,15 @@ static void every_packet(void)
 
     memset(memory[2], 0xA5, LONG);
     if (server) {
-        MUST(!perform(&rc, IBV_WR_SEND_WITH_IMM, memory[2], LONG - 1) &&
-             !perform(&rc, IBV_WR_RDMA_WRITE_WITH_IMM, memory[2], 5));
-        MUST(!perform(&rc, IBV_WR_RDMA_WRITE, memory[2], LONG) &&
-             !perform(&rc, IBV_WR_RDMA_READ, memory[1], LONG));
+        MUST(!post_and_wait(&rc, IBV_WR_SEND_WITH_IMM, memory[2], LONG - 1) &&
+             !post_and_wait(&rc, IBV_WR_RDMA_WRITE_WITH_IMM, memory[2], 5));
+        MUST(!post_and_wait(&rc, IBV_WR_RDMA_WRITE, memory[2], LONG) &&
+             !post_and_wait(&rc, IBV_WR_RDMA_READ, memory[1], LONG));
         MUST(!memcmp(memory[1], memory[2], LONG));
-        MUST(!perform(&rc, IBV_WR_ATOMIC_FETCH_AND_ADD, memory, 8) &&
-             !perform(&rc, IBV_WR_ATOMIC_CMP_AND_SWP, memory, 8) && memory[0][0] == 1);
-        MUST(!perform(&uc, IBV_WR_SEND, memory[2], 70) &&
-             !perform(&ud, IBV_WR_SEND, memory[2], 80));
+        MUST(!post_and_wait(&rc, IBV_WR_ATOMIC_FETCH_AND_ADD, memory, 8) &&
+             !post_and_wait(&rc, IBV_WR_ATOMIC_CMP_AND_SWP, memory, 8) && memory[0][0] == 1);
+        MUST(!post_and_wait(&uc, IBV_WR_SEND, memory[2], 70) &&
+             !post_and_wait(&ud, IBV_WR_SEND, memory[2], 80));
     } else {
         MUST(next_completion(&rc).byte_len == LONG - 1);
         MUST(next_completion(&rc).imm_data == htonl(42));
@@ -194,9 +201,10 @@ static void every_packet(void)
              next_completion(&ud).byte_len == sizeof(struct ibv_grh) + 80);
         MUST(memory[0][0] == 99);
     }
-    wait_for_the_other();
+    sync_with_peer();
 }
 
+/* Checks that no call leaves the upper halves of the vector registers in use. */
 static void registers(void)
 {
     if (!can_see_vector_state()) {
@@ -207,11 +215,11 @@ static void registers(void)
     every_packet();
     const struct end end = connect_qp(IBV_QPT_RC, 0);
 
-    MUST(!perform(&end, IBV_WR_RDMA_WRITE, memory[2], LONG));
-    wait_for_the_other();
+    MUST(!post_and_wait(&end, IBV_WR_RDMA_WRITE, memory[2], LONG));
+    sync_with_peer();
     MUST(!WATCHED(ibv_req_notify_cq(end.cq, 0)));
     MUST(!WATCHED(ibv_query_port(context, 1, &(struct ibv_port_attr){0})));
-    MUST(!WATCHED(ibv_destroy_qp(end.qp))); /* which sends its last acknowledgement again */
+    MUST(!WATCHED(ibv_destroy_qp(end.qp))); /* which repeats its last ACK */
     MUST(!WATCHED(ibv_dereg_mr(mr)) && !WATCHED(ibv_close_device(context)));
     puts("always clean");
 }
@@ -222,15 +230,15 @@ static void run_command_in(const char *variable)
     MUST(!getenv(variable) || !system(getenv(variable)));
 }
 
-static void scatter(void)
+static void send_datagrams(void)
 {
     const struct end end = connect_qp(IBV_QPT_UD, 0);
 
     for (int i = 0; server && i < 100; i++)
-        MUST(!perform(&end, IBV_WR_SEND, memory, 8));
+        MUST(!post_and_wait(&end, IBV_WR_SEND, memory, 8));
     if (server)
         run_command_in("AFTER_SENDING");
-    wait_for_the_other();
+    sync_with_peer();
 }
 
 /* The server makes no address handle, and so never names another host. */
@@ -241,40 +249,40 @@ static void one_datagram(void)
     alarm(30);
     if (server) {
         run_command_in("BEFORE_SENDING");
-        MUST(!perform(&end, IBV_WR_SEND, memory[2], 80));
+        MUST(!post_and_wait(&end, IBV_WR_SEND, memory[2], 80));
     } else {
         MUST(next_completion(&end).byte_len == sizeof(struct ibv_grh) + 80);
     }
 }
 
-static bool refuses_trains;
-static _Atomic unsigned trains_refused;
+static bool refuses_gso;
+static _Atomic unsigned gso_refusals;
 
-/* As the kernel does on a route that cannot segment, such as one through IPsec. */
+/* Refuses GSO datagrams, as the kernel does on a route that cannot segment, such as IPsec. */
 int sendmmsg(int fd, struct mmsghdr *vmessages, unsigned vlen, int flags)
 {
-    if (refuses_trains && vmessages->msg_hdr.msg_iovlen > 1) {
-        trains_refused++;
+    if (refuses_gso && vmessages->msg_hdr.msg_iovlen > 1) {
+        gso_refusals++;
         return errno = EIO, -1;
     }
-    return syscall(SYS_sendmmsg, fd, vmessages, refuses_trains ? 1 : vlen, flags);
+    return syscall(SYS_sendmmsg, fd, vmessages, refuses_gso ? 1 : vlen, flags);
 }
 
-/* UC sends nothing twice. */
-static void refused_train(void)
+/* UC never retransmits, so the message arrives only if the refused packets are not dropped. */
+static void refused_gso(void)
 {
-    refuses_trains = true;
+    refuses_gso = true;
     const struct end end = connect_qp(IBV_QPT_UC, 1);
 
     alarm(30);
-    MUST(server ? !perform(&end, IBV_WR_SEND, memory[2], LONG) && trains_refused == 1
+    MUST(server ? !post_and_wait(&end, IBV_WR_SEND, memory[2], LONG) && gso_refusals == 1
                 : next_completion(&end).byte_len == LONG);
 }
 
 static void send_flood(const struct end *end)
 {
     for (int i = 0; i < FLOOD; i++)
-        MUST(!perform(end, IBV_WR_SEND, memory[2], 1024));
+        MUST(!post_and_wait(end, IBV_WR_SEND, memory[2], 1024));
 }
 
 static void flood(void)
@@ -284,7 +292,7 @@ static void flood(void)
     if (server)
         send_flood(&end);
     else
-        MUST(!read(meeting, &(char){0}, 1));
+        MUST(!read(tcp_socket, &(char){0}, 1));
 }
 
 static void stop_process(pid_t pid)
@@ -308,24 +316,25 @@ static void stopped(void)
 
     alarm(30);
     if (!server) {
-        MUST(write(meeting, &pid, sizeof pid) == sizeof pid && !read(meeting, &(char){0}, 1));
+        MUST(write(tcp_socket, &pid, sizeof pid) == sizeof pid && !read(tcp_socket, &(char){0}, 1));
         return;
     }
-    MUST(recv(meeting, &pid, sizeof pid, MSG_WAITALL) == sizeof pid);
+    MUST(recv(tcp_socket, &pid, sizeof pid, MSG_WAITALL) == sizeof pid);
     stop_process(pid);
-    MUST(perform(&first, IBV_WR_RDMA_WRITE, memory[2], 8) == IBV_WC_RETRY_EXC_ERR);
-    MUST(!kill(pid, SIGCONT) && !perform(&second, IBV_WR_RDMA_WRITE, memory[2], 8));
+    MUST(post_and_wait(&first, IBV_WR_RDMA_WRITE, memory[2], 8) == IBV_WC_RETRY_EXC_ERR);
+    MUST(!kill(pid, SIGCONT) && !post_and_wait(&second, IBV_WR_RDMA_WRITE, memory[2], 8));
     stop_process(pid);
     send_flood(&ud);
-    MUST(!kill(pid, SIGCONT) && !perform(&second, IBV_WR_RDMA_WRITE, memory[2], 8));
+    MUST(!kill(pid, SIGCONT) && !post_and_wait(&second, IBV_WR_RDMA_WRITE, memory[2], 8));
 }
 
-static void *add(void *argument)
+static void *add_on_thread(void *argument)
 {
     const struct end *end = argument;
 
     for (int i = 0; i < ADDS; i++)
-        MUST(!perform(end, IBV_WR_ATOMIC_FETCH_AND_ADD, &memory[2][end->qp->qp_num % THREADS], 8));
+        MUST(!post_and_wait(end, IBV_WR_ATOMIC_FETCH_AND_ADD, &memory[2][end->qp->qp_num % THREADS],
+                            8));
     return NULL;
 }
 
@@ -336,17 +345,19 @@ static void threads(void)
 
     for (int i = 0; i < THREADS; i++) {
         ends[i] = connect_qp(IBV_QPT_RC, 0);
-        MUST(!pthread_create(&ids[i], NULL, add, &ends[i]));
+        MUST(!pthread_create(&ids[i], NULL, add_on_thread, &ends[i]));
     }
     for (int i = 0; i < THREADS; i++)
         pthread_join(ids[i], NULL);
-    wait_for_the_other();
+    sync_with_peer();
     MUST(__atomic_load_n(&memory[0][0], __ATOMIC_ACQUIRE) == (uint64_t)THREADS * ADDS);
 }
 
-/* The client writes until that fails, and says all that it sees. Only its queue pair's number is
- * odd. */
-static void suffer(void)
+/*
+ * The client writes until a write fails, and prints the completions and events that it sees. Its
+ * queue pair's number is odd and the server's is even, so that a test can tell them apart.
+ */
+static void write_until_error(void)
 {
     struct ibv_cq *cq = ibv_create_cq(context, 1, NULL, NULL, 0);
 
@@ -362,10 +373,10 @@ static void suffer(void)
     enum ibv_wc_status status;
 
     if (!server) {
-        MUST(!read(meeting, &(char){0}, 1));
+        MUST(!read(tcp_socket, &(char){0}, 1));
         return;
     }
-    while (!(status = perform(&end, IBV_WR_RDMA_WRITE, memory[2], LONG)))
+    while (!(status = post_and_wait(&end, IBV_WR_RDMA_WRITE, memory[2], LONG)))
         usleep(1000);
     printf("first: %s\n", ibv_wc_status_str(status));
     printf("next: %s\n", ibv_wc_status_str(next_completion(&end).status));
@@ -382,16 +393,16 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } cases[] = {{"respond", respond},     {"scatter", scatter},
+    } cases[] = {{"respond", respond},     {"scatter", send_datagrams},
                  {"registers", registers}, {"one-datagram", one_datagram},
-                 {"flood", flood},         {"refused-train", refused_train},
+                 {"flood", flood},         {"refused-train", refused_gso},
                  {"stopped", stopped},     {"every-packet", every_packet},
-                 {"threads", threads},     {"suffer", suffer}};
+                 {"threads", threads},     {"suffer", write_until_error}};
 
     server = argc > 2 ? argv[2] : NULL;
     for (size_t i = 0; argc > 1 && i < sizeof cases / sizeof cases[0]; i++) {
         if (!strcmp(argv[1], cases[i].name)) {
-            meet();
+            connect_and_open();
             cases[i].run();
             return EXIT_SUCCESS;
         }

@@ -8,8 +8,8 @@
 
 ROCE_SUITE(roce_commands);
 
-static enum command_status order(struct side *side, uint16_t opcode, const void *object,
-                                 uint8_t op_modifier, uint64_t value)
+static enum command_status run_command(struct side *side, uint16_t opcode, const void *object,
+                                       uint8_t op_modifier, uint64_t value)
 {
     return lab_command(side, opcode, object ? ((const struct resource *)object)->id : 1,
                        op_modifier, value, BOX(lab_attr));
@@ -21,8 +21,8 @@ Test(roce_commands, an_opcode_with_no_meaning_in_software_is_bad)
                                        0xFFA /* MAP_ICM */, 0x11 /* WRITE_MTT */};
 
     for (size_t i = 0; i < RTE_DIM(opcodes); i++)
-        cr_assert_eq(order(&near, opcodes[i], NULL, 0, 0), COMMAND_BAD_OPCODE);
-    cr_assert_eq(order(&near, ROCE_NOP, NULL, 0, 0), COMMAND_GOOD);
+        cr_assert_eq(run_command(&near, opcodes[i], NULL, 0, 0), COMMAND_BAD_OPCODE);
+    cr_assert_eq(run_command(&near, ROCE_NOP, NULL, 0, 0), COMMAND_GOOD);
 }
 
 Test(roce_commands, only_the_transitions_of_the_state_machine_are_taken)
@@ -38,13 +38,14 @@ Test(roce_commands, only_the_transitions_of_the_state_machine_are_taken)
     }
     struct qp *qp = lab_new_qp(&near, IBV_QPT_RC, NULL);
 
-    cr_assert_eq(order(&near, ROCE_RTR2RTS_QP, qp, 0, 0), COMMAND_WRONG_QP_STATE);
-    cr_assert_eq(order(&near, ROCE_RST2INIT_QP, qp, 0, IBV_QP_PORT), COMMAND_BAD_PARAMETER);
+    cr_assert_eq(run_command(&near, ROCE_RTR2RTS_QP, qp, 0, 0), COMMAND_WRONG_QP_STATE);
+    cr_assert_eq(run_command(&near, ROCE_RST2INIT_QP, qp, 0, IBV_QP_PORT), COMMAND_BAD_PARAMETER);
     cr_assert_not_null(strstr((const char *)near.last.out.box, "also needs"));
-    cr_assert_eq(order(&near, ROCE_RST2INIT_QP, near.cq, 0, 0), COMMAND_BAD_RESOURCE);
+    cr_assert_eq(run_command(&near, ROCE_RST2INIT_QP, near.cq, 0, 0), COMMAND_BAD_RESOURCE);
     for (int again = 0; again < 2; again++) {
         lab_ready(&near, qp, 5);
-        cr_assert(!order(&near, ROCE_2ERR_QP, qp, 0, 0) && !order(&near, ROCE_2RST_QP, qp, 0, 0));
+        cr_assert(!run_command(&near, ROCE_2ERR_QP, qp, 0, 0) &&
+                  !run_command(&near, ROCE_2RST_QP, qp, 0, 0));
     }
 }
 
@@ -57,11 +58,11 @@ Test(roce_commands, what_is_in_use_is_busy_and_what_is_anothers_is_refused)
         command.client = &(struct command_client){rights};
         cr_assert_eq(command_execute(&near.engine.table, &command), COMMAND_WRONG_OWNER);
     }
-    cr_assert_eq(order(&near, ROCE_HW2SW_CQ, near.cq, 0, 0), COMMAND_BUSY);
-    cr_assert_eq(order(&near, ROCE_HW2SW_EQ, near.eq, 0, 0), COMMAND_BUSY);
-    cr_assert_eq(order(&near, ROCE_FREE_RES, near.pd, RESOURCE_PD, 0), COMMAND_BUSY);
-    cr_assert(!order(&near, ROCE_FREE_RES, qp, RESOURCE_QP, 0) &&
-              !order(&near, ROCE_HW2SW_CQ, near.cq, 0, 0));
+    cr_assert_eq(run_command(&near, ROCE_HW2SW_CQ, near.cq, 0, 0), COMMAND_BUSY);
+    cr_assert_eq(run_command(&near, ROCE_HW2SW_EQ, near.eq, 0, 0), COMMAND_BUSY);
+    cr_assert_eq(run_command(&near, ROCE_FREE_RES, near.pd, RESOURCE_PD, 0), COMMAND_BUSY);
+    cr_assert(!run_command(&near, ROCE_FREE_RES, qp, RESOURCE_QP, 0) &&
+              !run_command(&near, ROCE_HW2SW_CQ, near.cq, 0, 0));
 }
 
 Test(roce_commands, queue_pairs_share_a_receive_queue_which_warns_at_its_limit)
@@ -75,7 +76,7 @@ Test(roce_commands, queue_pairs_share_a_receive_queue_which_warns_at_its_limit)
                 &srq->receives,
                 &(struct ibv_recv_wr){id, NULL, &(struct ibv_sge){0, 8, far.mr->box.key}, 1}),
             id < 3 ? 0 : -ENOMEM);
-    cr_assert_eq(order(&far, ROCE_ARM_SRQ, srq, 0, 2), COMMAND_GOOD);
+    cr_assert_eq(run_command(&far, ROCE_ARM_SRQ, srq, 0, 2), COMMAND_GOOD);
     for (uint64_t id = 0; id < 2; id++) {
         cr_assert_eq(far.eq->produced, 0);
         near.qp = lab_new_qp(&near, IBV_QPT_RC, NULL);
@@ -88,7 +89,7 @@ Test(roce_commands, queue_pairs_share_a_receive_queue_which_warns_at_its_limit)
         cr_assert(entry.wr_id == id && entry.qp_num == far.qp->number);
     }
     lab_expect_event(far.eq, IBV_EVENT_SRQ_LIMIT_REACHED);
-    order(&far, ROCE_2ERR_QP, far.qp, 0, 0);
+    run_command(&far, ROCE_2ERR_QP, far.qp, 0, 0);
     lab_expect_event(far.eq, IBV_EVENT_QP_LAST_WQE_REACHED);
 }
 
@@ -106,7 +107,7 @@ Test(roce_commands, a_multicast_reaches_each_queue_pair_that_is_attached)
             lab_command(&far, ROCE_QP_ATTACH, far.qp->resource.id, QP_ATTACH, 0, BOX(group)),
             COMMAND_GOOD);
     }
-    cr_assert_eq(order(&far, ROCE_FREE_RES, far.qp, RESOURCE_QP, 0), COMMAND_BUSY);
+    cr_assert_eq(run_command(&far, ROCE_FREE_RES, far.qp, RESOURCE_QP, 0), COMMAND_BUSY);
     cr_assert_eq(lab_command(&far, ROCE_QP_ATTACH, far.qp->resource.id, QP_DETACH, 0, BOX(group)),
                  COMMAND_GOOD);
     requester_post(near.qp, &wr, &path);
@@ -119,10 +120,10 @@ Test(roce_commands, a_multicast_reaches_each_queue_pair_that_is_attached)
 Test(roce_commands, a_closed_port_passes_nothing_until_it_is_opened)
 {
     lab_connect(IBV_QPT_RC);
-    cr_assert_eq(order(&far, ROCE_CLOSE_PORT, NULL, 0, 0), COMMAND_GOOD);
+    cr_assert_eq(run_command(&far, ROCE_CLOSE_PORT, NULL, 0, 0), COMMAND_GOOD);
     lab_post(&near, IBV_WR_RDMA_WRITE, 0, 8, 0);
     lab_run(100 * MILLISECOND);
-    cr_assert(!completions(&near) && !order(&far, ROCE_INIT_PORT, NULL, 0, 0));
+    cr_assert(!completions(&near) && !run_command(&far, ROCE_INIT_PORT, NULL, 0, 0));
     lab_expect(&near, IBV_WC_SUCCESS);
     lab_expect_event(far.eq, IBV_EVENT_PORT_ERR);
     lab_expect_event(far.eq, IBV_EVENT_PORT_ACTIVE);
@@ -133,7 +134,10 @@ Test(roce_commands, a_closed_port_passes_nothing_until_it_is_opened)
 
 static uint8_t context[FPGA_BOX_BYTES];
 
-/* Far's FPGA queue pair, connected to a new one of near's. Returns the status of its making. */
+/*
+ * Makes an FPGA queue pair on `far`, connected to a new one on `near`. Returns the status of the
+ * create command.
+ */
 static enum command_status make_fpga_qp(void)
 {
     const union ibv_gid remote = gid_of(near.address);
@@ -186,7 +190,7 @@ Test(roce_commands, an_fpga_queue_pair_reports_its_errors_as_events)
     lab_post(&near, IBV_WR_SEND, 0, 8, 0);
     lab_run(SECOND);
     cr_assert_eq(lab_expect_event(far.eq, EVENT_FPGA_QP_ERROR).syndrome, FPGA_RNR_EXPIRED);
-    order(&far, ROCE_CLOSE_PORT, NULL, 0, 0);
+    run_command(&far, ROCE_CLOSE_PORT, NULL, 0, 0);
     lab_expect_event(far.eq, IBV_EVENT_PORT_ERR);
     cr_assert_eq(lab_expect_event(far.eq, EVENT_FPGA_ERROR).syndrome, FPGA_INTERNAL_LINK_ERROR);
 }
@@ -259,7 +263,7 @@ Test(roce_commands, a_moderated_event_waits_for_its_count_or_its_period)
 Test(roce_commands, an_event_queue_warns_when_almost_full_and_loses_nothing)
 {
     for (int i = 0; i < 4 * LAB_DEPTH; i++)
-        order(&near, i % 2 ? ROCE_INIT_PORT : ROCE_CLOSE_PORT, NULL, 0, 0);
+        run_command(&near, i % 2 ? ROCE_INIT_PORT : ROCE_CLOSE_PORT, NULL, 0, 0);
     for (int i = 0; i < 4 * LAB_DEPTH; i++) {
         if (i == LAB_DEPTH * 3 / 4)
             cr_assert_eq(lab_expect_event(near.eq, EVENT_ALMOST_OVERFLOW).number,
@@ -273,7 +277,7 @@ Test(roce_commands, a_completion_queue_that_overflows_says_so)
     struct ibv_wc entries[4];
 
     lab_connect(IBV_QPT_RC);
-    cr_assert_eq(order(&near, ROCE_MODIFY_CQ, near.cq, MODIFY_CQ_RESIZE, 2), COMMAND_GOOD);
+    cr_assert_eq(run_command(&near, ROCE_MODIFY_CQ, near.cq, MODIFY_CQ_RESIZE, 2), COMMAND_GOOD);
     write_and_run(3);
     lab_expect_event(near.eq, IBV_EVENT_CQ_ERR);
     cr_assert_eq(cq_take(near.cq, entries, 4), 2);

@@ -15,7 +15,7 @@ Test(rdmacm, rping_ucmatose_and_rdma_client_pass_their_own_checks)
     }
 }
 
-Test(rdmacm, perftest_and_libfabric_connect_by_it)
+Test(rdmacm, perftest_and_libfabric_connect_through_rdma_cm)
 {
     for (int hosts = 1; hosts <= 2; hosts++) {
         assert_contains(both(hosts, "ib_send_bw -R -F -n 200").out, " 200  ");
@@ -98,8 +98,11 @@ Test(rdmacm, a_channel_can_be_destroyed_while_a_thread_waits_on_it)
     assert_lines(sh("shfi verbs cm-cases waiters"), "passed", 1);
 }
 
-/* The reply mostly comes to another process, which has just seen that window's last owner end. */
-Test(rdmacm, a_process_that_shares_the_udp_port_does_not_answer_for_a_newcomer)
+/*
+ * The REP usually arrives at another process, which has just seen the previous owner of the
+ * client's window end.
+ */
+Test(rdmacm, a_process_that_shares_the_udp_port_does_not_reply_for_a_windows_new_owner)
 {
     setenv("LOSS", "", 1);
     setenv("SERVE", "rping -s -P -C 1 & until [ -e done ]; do sleep 0.05; done; kill $!", 1);
@@ -110,7 +113,7 @@ Test(rdmacm, a_process_that_shares_the_udp_port_does_not_answer_for_a_newcomer)
     pair(2, "bash -c \"$SERVE\"", "bash -c \"$CALL\"");
 }
 
-Test(rdmacm, a_peers_last_messages_are_heard_before_its_death)
+Test(rdmacm, a_peers_last_messages_are_handled_before_its_exit_is_reported)
 {
     assert_lines(sh("shfi verbs cm-cases brevity"), "passed", 1);
 }
@@ -122,7 +125,7 @@ Test(rdmacm, one_port_can_be_bound_at_several_addresses_and_for_each_family)
 }
 
 /* Debian gives the host's own name 127.0.1.1. */
-Test(rdmacm, every_address_of_the_loopback_can_be_listened_on_and_called)
+Test(rdmacm, every_address_of_the_loopback_can_be_listened_on_and_connected_to)
 {
     static const char *const ends[][2] = {{"", "-a 127.0.1.1"},
                                           {"-a 127.0.1.1", "-a 127.0.1.1"},
@@ -148,7 +151,7 @@ Test(rdmacm, exit_from_a_signal_handler_ends_the_process_whatever_lock_it_holds)
     assert_lines(sh("shfi verbs cm-cases exit-in-handler"), "passed", 1);
 }
 
-/* The server would otherwise wait for a day. */
+/* Without a DREQ, the server would wait for a day. */
 Test(rdmacm, a_program_that_exits_without_disconnecting_tells_the_other_host)
 {
     setenv("LOSS", "", 1);

@@ -1,11 +1,11 @@
-/* A device's thread, its UDP socket, and what happens when packets cannot leave. */
+/* A device's progress thread, its UDP socket, and what happens when packets cannot be sent. */
 #include "verbs/device/device.h"
 
 #include "pairs.h"
 
 SUITE(verbs_device);
 
-/* Returns with the lock. */
+/* Waits until the progress thread is asleep, and returns with the device's lock held. */
 static void await_sleep(struct device *device)
 {
     const time_t start = time(NULL);
@@ -41,13 +41,13 @@ Test(verbs_device, a_call_that_leaves_a_packet_or_uses_up_a_wake_up_wakes_the_th
     device_close(device);
 }
 
-Test(verbs_device, a_server_that_only_receives_datagrams_hears_another_host)
+Test(verbs_device, a_server_that_only_receives_datagrams_gets_them_from_another_host)
 {
     setenv("LOSS", "", 1);
     both(2, "verbs-cases one-datagram");
 }
 
-/* Runs a case on two hosts with a sound wire, between two commands. */
+/* Runs a case on two hosts with no packet loss, between two shell commands. */
 static struct outcome between(const char *before, const char *name, const char *after)
 {
     need_namespaces();
@@ -80,8 +80,8 @@ Test(verbs_device, packets_that_the_kernel_refuses_are_counted_as_dropped_and_no
 }
 
 /*
- * They are more than the socket holds, and for a second the wire takes almost none. The sender
- * exits as soon as the last has completed.
+ * The datagrams are more than the socket holds, and for a second the link takes almost none. The
+ * sender exits as soon as the last has completed.
  */
 Test(verbs_device, a_full_socket_holds_up_datagrams_and_loses_none)
 {
@@ -99,7 +99,7 @@ Test(verbs_device, a_full_socket_holds_up_datagrams_and_loses_none)
         "packets 20000 ", 1);
 }
 
-Test(verbs_device, a_train_that_the_route_cannot_segment_leaves_as_single_packets)
+Test(verbs_device, a_gso_datagram_that_the_route_cannot_segment_is_sent_as_single_packets)
 {
     setenv("LOSS", "", 1);
     both(2, "--offload verbs-cases refused-train");

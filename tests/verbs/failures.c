@@ -7,9 +7,9 @@
 ROCE_SUITE(roce_failures);
 
 static unsigned seen;
-static struct flight kept;
+static struct lab_frame kept;
 
-static unsigned lose_every_seventh(const struct flight *flight)
+static unsigned lose_every_seventh(const struct lab_frame *frame)
 {
     return ++seen % 7 != 0;
 }
@@ -23,7 +23,7 @@ static void start_near_the_wrap(struct side *side)
         UINT32_MAX - 5;
     side->cq->produced = side->cq->consumed = side->eq->produced = side->eq->consumed =
         UINT32_MAX - 5;
-    side->qp->responder.replies_owed = side->qp->responder.replies_sent =
+    side->qp->responder.replies_queued = side->qp->responder.replies_sent =
         side->qp->responder.atomics = UINT32_MAX - 5;
     side->qp->responder.msn = ROCE_24_BITS - 5;
 }
@@ -51,14 +51,14 @@ Test(roce_failures, psns_msns_and_indices_all_wrap)
               index_distance(ROCE_24_BITS, 2, 24) == -3);
 }
 
-static unsigned check_the_pad(const struct flight *flight)
+static unsigned check_the_pad(const struct lab_frame *frame)
 {
-    struct flight damaged = *flight;
+    struct lab_frame damaged = *frame;
 
-    cr_assert_eq(flight->packet.pad, -flight->packet.length % 4);
-    damaged.ip[flight->size - ROCE_ICRC_BYTES - 1] ^= 1;
+    cr_assert_eq(frame->packet.pad, -frame->packet.length % 4);
+    damaged.ip[frame->size - ROCE_ICRC_BYTES - 1] ^= 1;
     cr_assert_not(roce_icrc_is_right(damaged.ip, damaged.size));
-    seen += flight->packet.pad > 0;
+    seen += frame->packet.pad > 0;
     return 1;
 }
 
@@ -91,9 +91,9 @@ Test(roce_failures, a_read_or_write_of_nothing_needs_no_key)
     }
 }
 
-static unsigned count_requests(const struct flight *flight)
+static unsigned count_requests(const struct lab_frame *frame)
 {
-    seen += flight->to == &far;
+    seen += frame->to == &far;
     return 1;
 }
 
@@ -112,16 +112,16 @@ Test(roce_failures, the_retransmit_timer_does_not_cut_an_rnr_wait_short)
     lab_expect(&near, IBV_WC_SUCCESS);
 }
 
-static unsigned repeat_the_read_in_a_write(const struct flight *flight)
+static unsigned repeat_the_read_in_a_write(const struct lab_frame *frame)
 {
-    if (flight->packet.opcode == ROCE_READ_REQUEST)
-        kept = *flight;
-    if (flight->packet.opcode == ROCE_WRITE_FIRST + 1 && ++seen)
+    if (frame->packet.opcode == ROCE_READ_REQUEST)
+        kept = *frame;
+    if (frame->packet.opcode == ROCE_WRITE_FIRST + 1 && ++seen)
         lab_deliver(&kept);
     return 1;
 }
 
-Test(roce_failures, a_duplicate_read_leaves_the_write_that_is_coming_alone)
+Test(roce_failures, a_duplicate_read_does_not_disturb_a_write_in_progress)
 {
     lab_connect(IBV_QPT_RC);
     lab_wire = repeat_the_read_in_a_write;
@@ -129,21 +129,21 @@ Test(roce_failures, a_duplicate_read_leaves_the_write_that_is_coming_alone)
     lab_post(&near, IBV_WR_RDMA_WRITE, 0, 4 * LAB_MTU, 0);
     lab_expect(&near, IBV_WC_SUCCESS);
     lab_expect(&near, IBV_WC_SUCCESS);
-    cr_assert(seen == 2 && !near.qp->counters.resends);
+    cr_assert(seen == 2 && !near.qp->counters.retransmits);
     cr_assert(text_matches(far.memory, 1, 0, 4 * LAB_MTU) &&
               text_matches(far.memory + 50000, 2, 50000, 5000));
 }
 
-static unsigned lose_the_end_of_a_read(const struct flight *flight)
+static unsigned lose_the_end_of_a_read(const struct lab_frame *frame)
 {
-    if (flight->packet.opcode == ROCE_READ_REQUEST) {
-        kept = *flight;
+    if (frame->packet.opcode == ROCE_READ_REQUEST) {
+        kept = *frame;
         seen++;
     }
-    return seen > 1 || flight->packet.opcode != ROCE_READ_RESPONSE_FIRST + 2;
+    return seen > 1 || frame->packet.opcode != ROCE_READ_RESPONSE_FIRST + 2;
 }
 
-Test(roce_failures, a_later_ack_does_not_skip_a_read_which_asks_only_for_the_rest)
+Test(roce_failures, a_later_ack_does_not_skip_a_read_and_only_its_lost_part_is_retransmitted)
 {
     lab_connect(IBV_QPT_RC);
     lab_wire = lose_the_end_of_a_read;
@@ -157,9 +157,9 @@ Test(roce_failures, a_later_ack_does_not_skip_a_read_which_asks_only_for_the_res
     lab_expect(&near, IBV_WC_SUCCESS);
 }
 
-static unsigned lose_two_atomic_acks(const struct flight *flight)
+static unsigned lose_two_atomic_acks(const struct lab_frame *frame)
 {
-    return flight->packet.opcode == ROCE_ATOMIC_ACKNOWLEDGE ? ++seen > 2 : 2;
+    return frame->packet.opcode == ROCE_ATOMIC_ACKNOWLEDGE ? ++seen > 2 : 2;
 }
 
 Test(roce_failures, a_duplicate_atomic_returns_the_saved_value_and_an_unaligned_one_fails)
@@ -191,9 +191,9 @@ Test(roce_failures, keys_still_work_after_65536_registrations)
     }
     lab_post(&near, IBV_WR_RDMA_WRITE, 0, 8, 0);
     lab_expect(&near, IBV_WC_SUCCESS);
-    cr_assert_not_null(mr_reach(&far.engine, far.pd, box.key, 0, 8, 0));
+    cr_assert_not_null(mr_translate(&far.engine, far.pd, box.key, 0, 8, 0));
     cr_assert_eq(lab_command(&far, ROCE_HW2SW_MPT, first, 0, 0, NULL, 0), COMMAND_GOOD);
-    cr_assert_null(mr_reach(&far.engine, far.pd, box.key, 0, 8, 0));
+    cr_assert_null(mr_translate(&far.engine, far.pd, box.key, 0, 8, 0));
 }
 
 Test(roce_failures, unequal_and_oversized_scatter_lists_are_summed_rightly)

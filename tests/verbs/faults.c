@@ -6,14 +6,15 @@ SUITE(verbs_faults);
 #define WRITER(field)                                                                              \
     "$(shfi stat --json | jq '.queue_pairs | map(select(.qpn % 2 == 1))[0]." field "')"
 
-static struct outcome suffer(const char *fault)
+/* Injects a fault while a client is writing, and returns what the client saw. */
+static struct outcome run_with_fault(const char *fault)
 {
     return beside("verbs-cases suffer", text("shfi fault %s && wait $! && cat pair.log", fault));
 }
 
 Test(verbs_faults, a_port_that_goes_down_is_an_event_and_exhausts_the_retries)
 {
-    assert_lines(suffer("port-down " WRITER("window")),
+    assert_lines(run_with_fault("port-down " WRITER("window")),
                  "first: transport retry counter exceeded\nnext: Work Request Flushed "
                  "Error\nevent: port error\n",
                  1);
@@ -21,15 +22,16 @@ Test(verbs_faults, a_port_that_goes_down_is_an_event_and_exhausts_the_retries)
 
 Test(verbs_faults, a_short_outage_loses_nothing_and_a_broken_queue_pair_is_flushed)
 {
-    assert_lines(suffer("port-down && shfi fault port-up && shfi fault qp-error " WRITER("qpn")),
-                 "first: Work Request Flushed Error\nnext: Work Request Flushed Error\nevent: port "
-                 "error\nevent: port active\nevent: local work queue catastrophic error\n",
-                 1);
+    assert_lines(
+        run_with_fault("port-down && shfi fault port-up && shfi fault qp-error " WRITER("qpn")),
+        "first: Work Request Flushed Error\nnext: Work Request Flushed Error\nevent: port "
+        "error\nevent: port active\nevent: local work queue catastrophic error\n",
+        1);
 }
 
-Test(verbs_faults, a_queue_pair_whose_far_end_is_broken_exhausts_the_retries)
+Test(verbs_faults, a_queue_pair_whose_remote_end_is_broken_exhausts_the_retries)
 {
-    struct outcome outcome = suffer("qp-error " WRITER("far_qpn"));
+    struct outcome outcome = run_with_fault("qp-error " WRITER("far_qpn"));
 
     assert_lines(outcome, "first: transport retry counter exceeded", 1);
     assert_lines(outcome, "event:", 0);
@@ -41,7 +43,7 @@ Test(verbs_faults, losing_everything_exhausts_the_retries)
                  "first: transport retry counter exceeded", 1);
 }
 
-/* Datagrams are never sent again, so the capture shows just what the seed let through. */
+/* Datagrams are never retransmitted, so the capture shows just what the seed let through. */
 static const char *survivors(int seed)
 {
     pair(1, "verbs-cases scatter",

@@ -1,4 +1,4 @@
-/* Damaged packets: before the check by itself, and on the wire to a running program. */
+/* The ICRC check and damaged packets: first by itself, and then in a running program. */
 #include "verbs/roce/icrc.h"
 
 #include <arpa/inet.h>
@@ -9,10 +9,10 @@
 #include "pairs.h"
 
 enum {
-    CARD_PORT = 0xC123,
+    NIC_PORT = 0xC123,
     PAYLOAD_BYTES = 1024,
     SEND_MIDDLE = ROCE_SEND_FIRST + 1,
-    SOUND = -1,
+    UNDAMAGED = -1,
     /* Bit 3 of payload byte 161. Flipping it is just like a change to the identification. */
     DISGUISED_BIT = 8 * (ROCE_OUTER_BYTES + ROCE_BTH_BYTES + 161) + 3,
 };
@@ -35,13 +35,16 @@ static bool passes(uint16_t port, uint16_t identification, unsigned segment, int
     roce_set_segment_index(ip, segment);
     ((struct rte_ipv4_hdr *)ip)->packet_id = htons(identification);
     roce_seal(ip, size);
-    if (bit != SOUND)
+    if (bit != UNDAMAGED)
         ip[bit / 8] ^= 1 << bit % 8;
     roce_write_outer(ip, from, to, port, 0, size);
     return icrc_check(&checker, ip, size, now);
 }
 
-/* Of the packets with one bit flipped, after the part of the BTH that switches may change. */
+/*
+ * Flips each bit in turn, after the part of the BTH that switches may change, and counts the
+ * packets that still pass.
+ */
 static unsigned damaged_that_pass(uint16_t port, uint16_t identification, unsigned segment)
 {
     unsigned count = 0;
@@ -52,11 +55,11 @@ static unsigned damaged_that_pass(uint16_t port, uint16_t identification, unsign
     return count;
 }
 
-Test(icrc, no_flipped_bit_passes_between_our_own_ends_at_any_place_in_a_train)
+Test(icrc, no_flipped_bit_passes_between_our_own_ends_in_any_gso_segment)
 {
     for (unsigned segment = 0; segment < 32; segment++) {
         cr_assert_eq(damaged_that_pass(ROCE_UDP_PORT, segment, segment), 0);
-        cr_assert(passes(ROCE_UDP_PORT, segment, segment, SOUND));
+        cr_assert(passes(ROCE_UDP_PORT, segment, segment, UNDAMAGED));
     }
     for (int i = 0; i < 1000; i++)
         cr_assert_not(passes(ROCE_UDP_PORT, 0, 0, DISGUISED_BIT), "the same damage, time %d", i);
@@ -65,29 +68,29 @@ Test(icrc, no_flipped_bit_passes_between_our_own_ends_at_any_place_in_a_train)
 Test(icrc, a_fixed_identification_is_learned_and_after_a_minute_forgotten)
 {
     for (int i = 0; i < 4; i++)
-        cr_assert(passes(CARD_PORT, 7, 0, SOUND));
-    cr_assert_eq(damaged_that_pass(CARD_PORT, 7, 0), 0);
-    cr_assert(passes(CARD_PORT, 7, 0, SOUND));
-    cr_assert_not(passes(CARD_PORT, 9000, 0, SOUND));
+        cr_assert(passes(NIC_PORT, 7, 0, UNDAMAGED));
+    cr_assert_eq(damaged_that_pass(NIC_PORT, 7, 0), 0);
+    cr_assert(passes(NIC_PORT, 7, 0, UNDAMAGED));
+    cr_assert_not(passes(NIC_PORT, 9000, 0, UNDAMAGED));
     now += 60 * SECOND;
-    cr_assert(passes(CARD_PORT, 9000, 0, SOUND));
+    cr_assert(passes(NIC_PORT, 9000, 0, UNDAMAGED));
 }
 
 Test(icrc, a_sender_whose_identification_skips_and_repeats_loses_nothing)
 {
     for (unsigned i = 1; i < 70000; i++)
-        cr_assert(passes(CARD_PORT, i < 9 ? i : i / 9 * (i / 9), 0, SOUND), "packet %u", i);
+        cr_assert(passes(NIC_PORT, i < 9 ? i : i / 9 * (i / 9), 0, UNDAMAGED), "packet %u", i);
 }
 
-Test(icrc, a_card_that_happens_to_send_from_our_port_loses_only_its_first_two_packets)
+Test(icrc, a_nic_that_happens_to_send_from_our_port_loses_only_its_first_two_packets)
 {
     for (unsigned i = 0; i < 1000; i++)
-        cr_assert_eq(passes(ROCE_UDP_PORT, 0x9D40 + 12 * i, 0, SOUND), i >= 2, "packet %u", i);
+        cr_assert_eq(passes(ROCE_UDP_PORT, 0x9D40 + 12 * i, 0, UNDAMAGED), i >= 2, "packet %u", i);
 }
 
 SUITE(icrc_live);
 
-/* The UDP checksum is absent, as from a card, so only the ICRC can tell. */
+/* The packets have no UDP checksum, like a NIC's, so only the ICRC can show the damage. */
 Test(icrc_live, damage_that_looks_like_another_identification_does_not_reach_memory)
 {
     static const char *const senders[] = {"4791 0", "49152 0", "49152 4660"};

@@ -1,4 +1,4 @@
-/* Our packets before independent judges, and real cards' packets before ours. */
+/* Interoperability: tshark and Scapy check our packets, and we check captures from real NICs. */
 #include "pairs.h"
 
 SUITE(roce_judges);
@@ -16,8 +16,8 @@ Test(roce_judges, the_icrc_of_every_real_frame_verifies_and_a_changed_one_does_n
         "\"icrc_ok\": false", 1);
 }
 
-/* Returns tshark's line for each frame. */
-static const char *judge(const char *server, const char *client)
+/* Captures a run, has Scapy, shfi decode and tshark check it, and returns tshark's summary. */
+static const char *capture_and_check(const char *server, const char *client)
 {
     setenv("CAPTURE", "wire.pcap", 1);
     assert_succeeds(sh("rm -f wire.pcap"));
@@ -26,7 +26,7 @@ static const char *judge(const char *server, const char *client)
     assert_lines(sh("shfi decode wire.pcap --json | jq -sc 'map(select(.bth) | [.icrc_ok, "
                     ".problems]) | unique'"),
                  "[[true,[]]]", 1);
-    /* Left to itself, it takes any payload for some protocol or other. */
+    /* With this dissector on, tshark mistakes arbitrary payloads for RPC over RDMA. */
     struct outcome outcome = sh("tshark -r wire.pcap --disable-protocol rpcordma -Y infiniband");
 
     assert_lines(outcome, "Malformed", 0);
@@ -43,20 +43,21 @@ Test(roce_judges, tshark_and_scapy_accept_every_kind_of_packet)
                                         "UC Send Only",         "UD Send Only"};
 
     setenv("LOSS", "", 1);
-    const char *frames = judge("verbs-cases every-packet", "verbs-cases every-packet $SERVER");
+    const char *frames =
+        capture_and_check("verbs-cases every-packet", "verbs-cases every-packet $SERVER");
 
     for (size_t i = 0; i < sizeof kinds / sizeof kinds[0]; i++)
         assert_contains(frames, kinds[i]);
 }
 
-Test(roce_judges, offloaded_trains_arrive_whole_and_are_standard_packets_once_cut_apart)
+Test(roce_judges, gso_datagrams_arrive_whole_and_are_standard_packets_once_segmented)
 {
     static const char program[] = "--offload ibv_rc_pingpong -g 0 -c -s 70001 -n 5";
 
     assert_pingpong(both(2, program));
     setenv("LOSS", "", 1);
     setenv("SEGMENTED", "1", 1);
-    assert_contains(judge(program, text("%s $SERVER", program)), "RC Send Middle");
+    assert_contains(capture_and_check(program, text("%s $SERVER", program)), "RC Send Middle");
     assert_succeeds(sh("tshark -r wire.pcap -Y 'infiniband && ip.id == 20' | grep -q ."));
 }
 
@@ -83,7 +84,7 @@ Test(roce_judges, tshark_reads_connection_set_up_and_management)
                                         "DisconnectRequest", "DisconnectReply", "ConnectReject"};
 
     setenv("LOSS", "", 1);
-    const char *frames = judge(
+    const char *frames = capture_and_check(
         "rping -s -C 2",
         "bash -c \"shfi dm $SERVER && ! rping -c -p 9 -a $SERVER && rping -c -C 2 -a $SERVER\"");
 

@@ -5,11 +5,11 @@
 #include "support/random.h"
 
 enum {
-    MOST_FLIGHTS = 4096
+    MOST_FRAMES = 4096
 };
 
 struct side near, far;
-unsigned (*lab_wire)(const struct flight *flight);
+unsigned (*lab_wire)(const struct lab_frame *frame);
 bool lab_is_blocked;
 struct ibv_qp_attr lab_attr = {.path_mtu = IBV_MTU_1024,
                                .qkey = LAB_QKEY,
@@ -22,47 +22,48 @@ struct ibv_qp_attr lab_attr = {.path_mtu = IBV_MTU_1024,
                                .retry_cnt = 7,
                                .rnr_retry = 7};
 
-static struct flight flights[MOST_FLIGHTS];
-static unsigned flown, landed;
+static struct lab_frame frames[MOST_FRAMES];
+static unsigned frames_sent, frames_delivered;
 
 static struct side *other(const struct side *side)
 {
     return side == &near ? &far : &near;
 }
 
-static uint8_t *room(void *owner, const struct qp_path *path)
+static uint8_t *get_tx_buffer(void *owner, const struct qp_path *path)
 {
-    return lab_is_blocked || flown - landed == MOST_FLIGHTS ? NULL
-                                                            : flights[flown % MOST_FLIGHTS].ip;
+    return lab_is_blocked || frames_sent - frames_delivered == MOST_FRAMES
+               ? NULL
+               : frames[frames_sent % MOST_FRAMES].ip;
 }
 
 static void send_packet(void *owner, uint32_t source_qpn, const struct qp_path *path, size_t size)
 {
-    struct flight *flight = &flights[flown++ % MOST_FLIGHTS];
+    struct lab_frame *frame = &frames[frames_sent++ % MOST_FRAMES];
 
-    flight->to = other(owner);
-    flight->size = size;
-    roce_seal(flight->ip, size);
-    if (roce_parse(&flight->packet, flight->ip, size) || !roce_icrc_is_right(flight->ip, size) ||
+    frame->to = other(owner);
+    frame->size = size;
+    roce_seal(frame->ip, size);
+    if (roce_parse(&frame->packet, frame->ip, size) || !roce_icrc_is_right(frame->ip, size) ||
         size % 4)
-        cr_assert_fail("a packet of %zu bytes is not sound", size);
+        cr_assert_fail("a packet of %zu bytes is malformed", size);
 }
 
-static int agree(void *owner, bool may_wait)
+static int stub_listen(void *owner, bool may_wait)
 {
     return 0;
 }
 
-static int agree_to_group(void *owner, uint32_t group, bool is_member)
+static int stub_set_membership(void *owner, uint32_t group, bool is_member)
 {
     return 0;
 }
 
-static void announce(void *owner, struct eq *eq)
+static void stub_eq_changed(void *owner, struct eq *eq)
 {
 }
 
-static void ignore(void *owner, const struct roce_packet *packet)
+static void stub_qp1_input(void *owner, const struct roce_packet *packet)
 {
 }
 
@@ -89,8 +90,8 @@ void *lab_make(struct side *side, uint16_t opcode, uint8_t op_modifier, const vo
 
 static void open_side(struct side *side, unsigned number)
 {
-    static const struct engine_ops ops = {room,           send_packet, agree,
-                                          agree_to_group, announce,    ignore};
+    static const struct engine_ops ops = {get_tx_buffer,       send_packet,     stub_listen,
+                                          stub_set_membership, stub_eq_changed, stub_qp1_input};
 
     memset(side, 0, offsetof(struct side, memory));
     side->address = htonl(0x0A000000 + number);
@@ -113,7 +114,7 @@ static void open_side(struct side *side, unsigned number)
 void lab_reset(void)
 {
     lab_close();
-    landed = flown;
+    frames_delivered = frames_sent;
     open_side(&near, 1);
     open_side(&far, 2);
 }
@@ -148,7 +149,7 @@ struct qp *lab_new_qp(struct side *side, enum ibv_qp_type type, const struct srq
     return lab_make(side, ROCE_ALLOC_RES, RESOURCE_QP, BOX(box));
 }
 
-static struct ibv_ah_attr way_from(const struct side *side)
+static struct ibv_ah_attr ah_attr_from(const struct side *side)
 {
     return (struct ibv_ah_attr){
         .grh.dgid = gid_of(other(side)->address), .is_global = 1, .port_num = 1};
@@ -167,7 +168,7 @@ void lab_ready(struct side *side, struct qp *qp, uint32_t far_qpn)
         {ROCE_RTR2RTS_QP, IBV_QP_SQ_PSN | (rc & (IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
                                                  IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC))}};
 
-    lab_attr.ah_attr = way_from(side);
+    lab_attr.ah_attr = ah_attr_from(side);
     lab_attr.dest_qp_num = far_qpn;
     lab_attr.rq_psn = lab_attr.sq_psn;
     for (size_t i = 0; i < RTE_DIM(steps); i++)
@@ -183,27 +184,28 @@ void lab_connect(enum ibv_qp_type type)
     lab_ready(&far, far.qp, near.qp->number);
 }
 
-void lab_deliver(const struct flight *flight)
+void lab_deliver(const struct lab_frame *frame)
 {
-    engine_input(&flight->to->engine, flight->ip, flight->size);
+    engine_input(&frame->to->engine, frame->ip, frame->size);
 }
 
-static void settle(void)
+static void run_until_idle(void)
 {
     for (bool moved = true; moved;) {
         moved = engine_step(&near.engine);
-        moved |= engine_step(&far.engine) || landed != flown;
-        for (; landed != flown; landed++) {
-            for (unsigned times = lab_wire ? lab_wire(&flights[landed % MOST_FLIGHTS]) : 1; times;
-                 times--)
-                lab_deliver(&flights[landed % MOST_FLIGHTS]);
+        moved |= engine_step(&far.engine) || frames_delivered != frames_sent;
+        for (; frames_delivered != frames_sent; frames_delivered++) {
+            for (unsigned times = lab_wire ? lab_wire(&frames[frames_delivered % MOST_FRAMES]) : 1;
+                 times; times--)
+                lab_deliver(&frames[frames_delivered % MOST_FRAMES]);
         }
     }
 }
 
 static void run_until(uint64_t end, const struct side *completer)
 {
-    for (settle(); near.engine.now < end && !(completer && completions(completer)); settle())
+    for (run_until_idle(); near.engine.now < end && !(completer && completions(completer));
+         run_until_idle())
         near.engine.now = far.engine.now = RTE_MIN(RTE_MIN(near.engine.due, far.engine.due), end);
 }
 
@@ -215,7 +217,7 @@ void lab_run(uint64_t ns)
 void lab_post(struct side *side, enum ibv_wr_opcode opcode, uint64_t local, uint32_t length,
               uint64_t remote)
 {
-    const struct ibv_ah_attr way = way_from(side);
+    const struct ibv_ah_attr ah_attr = ah_attr_from(side);
     const uint32_t key = other(side)->mr->box.key;
     struct ibv_sge sge = {local, length, side->mr->box.key};
     struct ibv_send_wr wr = {
@@ -226,7 +228,7 @@ void lab_post(struct side *side, enum ibv_wr_opcode opcode, uint64_t local, uint
         wr.wr.atomic = (typeof(wr.wr.atomic)){remote, 1, 0, key};
     if (side->qp->box.type == IBV_QPT_UD)
         wr.wr.ud = (typeof(wr.wr.ud)){NULL, other(side)->qp->number, LAB_QKEY};
-    if (engine_find_path(&side->engine, &way, &path) || requester_post(side->qp, &wr, &path))
+    if (engine_find_path(&side->engine, &ah_attr, &path) || requester_post(side->qp, &wr, &path))
         cr_assert_fail("the send was refused");
 }
 

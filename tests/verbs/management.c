@@ -5,7 +5,7 @@
 
 SUITE(dm);
 
-Test(dm, it_lists_the_servers_of_this_host_and_of_another_and_not_a_dead_one)
+Test(dm, shfi_dm_lists_the_servers_of_this_host_and_of_another_but_not_a_dead_one)
 {
     for (int hosts = 1; hosts <= 2; hosts++) {
         struct outcome outcome = pair(hosts, "rping -s -C 1 -p 7000",
@@ -48,31 +48,31 @@ static unsigned sends;
 static struct agent agent;
 static bool shows_name = true;
 
-static unsigned list(void *owner, uint16_t windows[DM_SLOTS])
+static unsigned list_controllers(void *owner, uint16_t windows[DM_SLOTS])
 {
     windows[0] = near.engine.window;
     return 1;
 }
 
-static void describe(void *owner, unsigned window, bool for_this_host,
-                     struct controller *controller)
+static void describe_controller(void *owner, unsigned window, bool for_this_host,
+                                struct controller *controller)
 {
     *controller = (struct controller){
         window,   shows_name, 99,
         "server", 6,          {0x1060001, 0x1060002, 0x1060003, 0x1060004, 0x1060005, 0x1110006}};
 }
 
-static void load(void *owner, struct unit_state *state)
+static void load_unit_state(void *owner, struct unit_state *state)
 {
     *state = unit;
 }
 
-static void store(void *owner, const struct unit_state *state)
+static void store_unit_state(void *owner, const struct unit_state *state)
 {
     unit = *state;
 }
 
-static void keep(void *owner, const struct mad_route *route, const uint8_t *mad)
+static void record_sent_mad(void *owner, const struct mad_route *route, const uint8_t *mad)
 {
     cr_assert_eq(route->path.to, far.address);
     memcpy(sent, mad, MAD_BYTES);
@@ -81,26 +81,27 @@ static void keep(void *owner, const struct mad_route *route, const uint8_t *mad)
 
 static void open_agent(void)
 {
-    static const struct agent_ops ops = {list, describe, load, store};
+    static const struct agent_ops ops = {list_controllers, describe_controller, load_unit_state,
+                                         store_unit_state};
 
     lab_open();
-    agent = (struct agent){&near.engine, keep, &ops, .due = NEVER};
+    agent = (struct agent){&near.engine, record_sent_mad, &ops, .due = NEVER};
 }
 
-static unsigned give(const uint8_t *mad)
+static unsigned input_mad(const uint8_t *mad)
 {
     agent_input(&agent, &(struct mad_route){{near.address, far.address, MAD_QPN, 0}, MAD_QKEY},
                 mad);
     return mad_status(sent);
 }
 
-static unsigned ask(unsigned method, enum mad_attribute attribute, uint32_t modifier)
+static unsigned send_request(unsigned method, enum mad_attribute attribute, uint32_t modifier)
 {
     uint8_t mad[MAD_BYTES];
 
     mad_begin(mad, CLASS_DM, method, attribute, 77);
     set_mad_modifier(mad, modifier);
-    give(mad);
+    input_mad(mad);
     cr_assert(mad_transaction(sent) == 77 && mad_method(sent) & METHOD_RESPONSE_BIT);
     return mad_status(sent);
 }
@@ -117,23 +118,23 @@ TestSuite(dm_agent, .init = open_agent, .fini = lab_close);
 
 Test(dm_agent, the_unit_its_controller_and_their_services_are_where_the_document_has_them)
 {
-    cr_assert(!ask(METHOD_GET, DM_UNIT_INFO, 0) && sent[66] == DM_SLOTS && sent[68] == 0x10 &&
-              sent[195] == 0x0F);
-    cr_assert(!ask(METHOD_GET, DM_PROFILE, 1) && sent[64 + 54] == 6 &&
+    cr_assert(!send_request(METHOD_GET, DM_UNIT_INFO, 0) && sent[66] == DM_SLOTS &&
+              sent[68] == 0x10 && sent[195] == 0x0F);
+    cr_assert(!send_request(METHOD_GET, DM_PROFILE, 1) && sent[64 + 54] == 6 &&
               !strcmp((char *)sent + 128, "server"));
-    cr_assert(!ask(METHOD_GET, DM_SERVICE_ENTRIES, 1 << 16 | 5 << 8 | 4));
+    cr_assert(!send_request(METHOD_GET, DM_SERVICE_ENTRIES, 1 << 16 | 5 << 8 | 4));
     cr_assert(!strcmp((char *)sent + 64, "tcp:5") && !strcmp((char *)sent + 112, "udp:6") &&
               sent[111] == 5);
-    cr_assert(!ask(METHOD_GET, DM_DIAGNOSTIC_TIMEOUT, 1) && sent[67] == 100);
+    cr_assert(!send_request(METHOD_GET, DM_DIAGNOSTIC_TIMEOUT, 1) && sent[67] == 100);
 }
 
 Test(dm_agent, a_profile_for_another_host_has_no_byte_of_the_name_or_process_id)
 {
     static const uint8_t zeros[profile_name_bytes];
 
-    cr_assert(!ask(METHOD_GET, DM_PROFILE, 1) && profile_subsystem_id(sent) == 99);
+    cr_assert(!send_request(METHOD_GET, DM_PROFILE, 1) && profile_subsystem_id(sent) == 99);
     shows_name = false;
-    cr_assert(!ask(METHOD_GET, DM_PROFILE, 1) && !profile_subsystem_id(sent));
+    cr_assert(!send_request(METHOD_GET, DM_PROFILE, 1) && !profile_subsystem_id(sent));
     cr_assert_arr_eq(sent + profile_name_at, zeros, sizeof zeros);
 }
 
@@ -141,16 +142,16 @@ Test(dm_agent, each_kind_of_bad_request_has_its_own_status)
 {
     uint8_t mad[MAD_BYTES];
 
-    cr_assert_eq(ask(0x10, DM_UNIT_INFO, 0), 0x0008);
-    cr_assert_eq(ask(METHOD_SET, DM_UNIT_INFO, 0), 0x000C);
-    cr_assert_eq(ask(METHOD_GET, DM_PROFILE, 0), 0x001C);
-    cr_assert_eq(ask(METHOD_GET, DM_PROFILE, 256), 0x001C);
-    cr_assert_eq(ask(METHOD_GET, DM_PROFILE, 2), 0x0100);
-    cr_assert_eq(ask(METHOD_GET, DM_SERVICE_ENTRIES, 1 << 16 | 4 << 8), 0x001C);
-    cr_assert_eq(ask(METHOD_GET, DM_SERVICE_ENTRIES, 1 << 16 | 6 << 8 | 6), 0x0200);
+    cr_assert_eq(send_request(0x10, DM_UNIT_INFO, 0), 0x0008);
+    cr_assert_eq(send_request(METHOD_SET, DM_UNIT_INFO, 0), 0x000C);
+    cr_assert_eq(send_request(METHOD_GET, DM_PROFILE, 0), 0x001C);
+    cr_assert_eq(send_request(METHOD_GET, DM_PROFILE, 256), 0x001C);
+    cr_assert_eq(send_request(METHOD_GET, DM_PROFILE, 2), 0x0100);
+    cr_assert_eq(send_request(METHOD_GET, DM_SERVICE_ENTRIES, 1 << 16 | 4 << 8), 0x001C);
+    cr_assert_eq(send_request(METHOD_GET, DM_SERVICE_ENTRIES, 1 << 16 | 6 << 8 | 6), 0x0200);
     mad_begin(mad, CLASS_DM, METHOD_GET, DM_UNIT_INFO, 1);
     set_mad_class_version(mad, 2);
-    cr_assert_eq(give(mad), 0x0004);
+    cr_assert_eq(input_mad(mad), 0x0004);
 }
 
 Test(dm_agent, a_looping_test_that_fails_traps_until_it_is_repressed)
@@ -160,11 +161,11 @@ Test(dm_agent, a_looping_test_that_fails_traps_until_it_is_repressed)
 
     mad_begin(mad, CLASS_DM, METHOD_SET, ATTRIBUTE_CLASS_PORT_INFO, 1);
     memcpy(mad + port_info_trap_gid_at, &gid, sizeof gid);
-    cr_assert_eq(give(mad), STATUS_BAD_VALUE, "traps go only to whoever asks");
+    cr_assert_eq(input_mad(mad), STATUS_BAD_VALUE, "traps go only to whoever asks");
     gid = gid_of(far.address);
     memcpy(mad + port_info_trap_gid_at, &gid, sizeof gid);
-    cr_assert(!give(mad) && !ask(METHOD_SET, DM_PREPARE_TO_TEST, 1) &&
-              !ask(METHOD_SET, DM_TEST_LOOP, 1));
+    cr_assert(!input_mad(mad) && !send_request(METHOD_SET, DM_PREPARE_TO_TEST, 1) &&
+              !send_request(METHOD_SET, DM_TEST_LOOP, 1));
     pass_periods(20);
     cr_assert(mad_method(sent) == METHOD_TRAP && notice_cause(sent) == NOTICE_READY_TO_TEST);
     near.engine.port.bad_icrcs++;
@@ -172,10 +173,10 @@ Test(dm_agent, a_looping_test_that_fails_traps_until_it_is_repressed)
     pass_periods(2);
     cr_assert(sends == 2 && notice_cause(sent) == NOTICE_TEST_FAILED);
     set_mad_method(memcpy(mad, sent, MAD_BYTES), METHOD_TRAP_REPRESS);
-    give(mad);
+    input_mad(mad);
     pass_periods(20);
     cr_assert_eq(sends, 2);
-    cr_assert(!ask(METHOD_GET, DM_DIAG_CODE, 1) && diag_code(sent) == DIAG_BAD_ICRC);
-    cr_assert(!ask(METHOD_GET, ATTRIBUTE_NOTICE, 0) && notice_count(sent) == 1);
-    cr_assert(!ask(METHOD_SET, ATTRIBUTE_NOTICE, 0) && notice_count(sent) == 0);
+    cr_assert(!send_request(METHOD_GET, DM_DIAG_CODE, 1) && diag_code(sent) == DIAG_BAD_ICRC);
+    cr_assert(!send_request(METHOD_GET, ATTRIBUTE_NOTICE, 0) && notice_count(sent) == 1);
+    cr_assert(!send_request(METHOD_SET, ATTRIBUTE_NOTICE, 0) && notice_count(sent) == 0);
 }

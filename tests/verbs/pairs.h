@@ -1,9 +1,15 @@
-/* A server and its client under shfi verbs, by programs/verbs-pair. $LOSS is 2 unless it is set. */
+/*
+ * Runs a server and its client under `shfi verbs`, through programs/verbs-pair. Between two hosts,
+ * $LOSS percent of frames are lost, which is 2 unless the test sets it.
+ */
 #pragma once
 
 #include "pmd/program.h"
 
-/* In the client's command, $SERVER is the server's address. Asserts that both end well. */
+/*
+ * Runs both commands, and asserts that they succeed. In the client's, $SERVER is the server's
+ * address.
+ */
 static inline struct outcome pair(int hosts, const char *server, const char *client)
 {
     need_namespaces();
@@ -15,12 +21,16 @@ static inline struct outcome pair(int hosts, const char *server, const char *cli
     return outcome;
 }
 
+/* Runs one program as both the server and the client. */
 static inline struct outcome both(int hosts, const char *program)
 {
     return pair(hosts, program, text("%s $SERVER", program));
 }
 
-/* Runs the command on one host once both ends of the program have sent, and then kills them. */
+/*
+ * Starts both ends of the program on one host, and runs the command once both have sent packets.
+ * Both ends are killed when the command ends.
+ */
 static inline struct outcome beside(const char *program, const char *command)
 {
     need_namespaces();

@@ -1,5 +1,7 @@
-/* Debian's own verbs programs, with no capabilities: on one host, and on two with 2% of frames
- * lost. */
+/*
+ * Debian's own verbs programs, run with no capabilities: on one host, and on two with 2% of frames
+ * lost.
+ */
 #include "pairs.h"
 
 SUITE(verbs_programs);
@@ -27,8 +29,8 @@ Test(verbs_programs, the_reliable_pingpongs_check_their_data_with_polls_and_with
     }
 }
 
-/* These two wait for ever for a message that was lost, as they would on any card. */
-Test(verbs_programs, the_unreliable_pingpongs_do_too_on_a_sound_wire)
+/* These two programs wait for ever if a message is lost, as they would on any NIC. */
+Test(verbs_programs, the_unreliable_pingpongs_check_their_data_on_a_lossless_wire)
 {
     setenv("LOSS", "", 1);
     for (int hosts = 1; hosts <= 2; hosts++) {
@@ -41,7 +43,7 @@ Test(verbs_programs, the_unreliable_pingpongs_do_too_on_a_sound_wire)
     }
 }
 
-/* The kernel gives the flow to one of eight processes, so seldom to the one that it is for. */
+/* The kernel gives the flow to one of eight processes, and seldom to the one that it is for. */
 Test(verbs_programs, the_first_datagram_is_not_lost_when_others_share_the_udp_port)
 {
     setenv("LOSS", "", 1);

@@ -1,12 +1,12 @@
-/* How long connection management waits for an answer, on the lab's clock. */
+/* How long the connection manager waits for a reply, on the lab's clock. */
 #include "lab.h"
 #include "verbs/mad/cm.h"
 
 #define TIMEOUT (4 * SECOND)
 
 static struct cm client, server;
-static bool server_hears;
-static uint8_t answer[MAD_BYTES];
+static bool server_is_reachable;
+static uint8_t last_reply[MAD_BYTES];
 static unsigned unreachables;
 
 static struct mad_route route_from(const struct side *side, const struct side *to)
@@ -19,18 +19,18 @@ static void send_mad(void *owner, const struct mad_route *route, const uint8_t *
     const struct mad_route back = route_from(&far, &near);
 
     if (owner == &far)
-        memcpy(answer, mad, MAD_BYTES);
-    else if (server_hears)
+        memcpy(last_reply, mad, MAD_BYTES);
+    else if (server_is_reachable)
         cm_input(&server, &back, mad);
 }
 
-static int ask_again_later(struct connection *connection, struct cm_data data)
+static int on_request_defer(struct connection *connection, struct cm_data data)
 {
     return -1;
 }
 
-static void tell(struct connection *connection, enum rdma_cm_event_type event, int status,
-                 struct cm_data data)
+static void on_event(struct connection *connection, enum rdma_cm_event_type event, int status,
+                     struct cm_data data)
 {
     cr_assert_eq(event, RDMA_CM_EVENT_UNREACHABLE);
     unreachables++;
@@ -38,7 +38,7 @@ static void tell(struct connection *connection, enum rdma_cm_event_type event, i
 
 static void begin_connecting(void)
 {
-    static const struct cm_user user = {ask_again_later, tell};
+    static const struct cm_user user = {on_request_defer, on_event};
 
     lab_open();
     client = (struct cm){&near.engine, send_mad, &user, TIMEOUT, .due = NEVER};
@@ -66,17 +66,17 @@ static bool run_for(uint64_t ns)
     for (const uint64_t end = near.engine.now + ns; client.due < end;) {
         near.engine.now = RTE_MAX(near.engine.now, client.due);
         cm_run_timers(&client);
-        if (server_hears && !unreachables)
-            cm_input(&client, &back, answer);
+        if (server_is_reachable && !unreachables)
+            cm_input(&client, &back, last_reply);
     }
     return unreachables;
 }
 
 TestSuite(cm_timeouts, .init = begin_connecting, .fini = end_connecting);
 
-Test(cm_timeouts, a_server_that_only_ever_says_wait_is_given_up_on_after_a_quarter_of_an_hour)
+Test(cm_timeouts, a_server_that_only_sends_mras_times_out_after_a_quarter_of_an_hour)
 {
-    server_hears = true;
+    server_is_reachable = true;
     cr_assert_not(run_for(890 * SECOND));
     cr_assert(run_for(20 * SECOND));
 }

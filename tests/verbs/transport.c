@@ -1,4 +1,4 @@
-/* RC, UC and UD, as the standard has them. */
+/* RC, UC and UD behave as the InfiniBand specification says. */
 #include <arpa/inet.h>
 
 #include "lab.h"
@@ -7,26 +7,29 @@
 ROCE_SUITE(roce_transport);
 
 enum {
-    SLOT_BYTES = LAB_BYTES / 8,
+    PART_BYTES = LAB_BYTES / 8,
     GRH_BYTES = 40,
 };
 
 static uint64_t seed;
 
-/* A tenth are lost, and as many each come twice or late. */
-static unsigned bad_network(const struct flight *flight)
+/* Loses a tenth of the packets, duplicates a tenth, and delays a tenth. */
+static unsigned bad_network(const struct lab_frame *frame)
 {
-    static struct flight late;
-    const unsigned fate = random_below(&seed, 10);
+    static struct lab_frame late;
+    const unsigned choice = random_below(&seed, 10);
 
-    if (fate == 0 && late.to)
+    if (choice == 0 && late.to)
         lab_deliver(&late);
-    if (fate == 0)
-        late = *flight;
-    return fate < 2 ? 0 : fate == 2 ? 2 : 1;
+    if (choice == 0)
+        late = *frame;
+    return choice < 2 ? 0 : choice == 2 ? 2 : 1;
 }
 
-/* Posts one random operation on that slot of each memory, and applies it to the models. */
+/*
+ * Posts one random operation at that offset of both memories, and applies it to the models. True if
+ * it uses a receive.
+ */
 static bool post_one(uint8_t *near_model, uint8_t *far_model, uint64_t at)
 {
     const enum ibv_wr_opcode opcode = random_below(&seed, IBV_WR_ATOMIC_FETCH_AND_ADD + 1);
@@ -61,9 +64,9 @@ Test(roce_transport, rc_matches_a_plain_model_on_a_bad_network)
     for (int round = 0; round < 300; round++) {
         unsigned receives = 0;
 
-        for (uint64_t at = 0; at < LAB_BYTES; at += SLOT_BYTES)
+        for (uint64_t at = 0; at < LAB_BYTES; at += PART_BYTES)
             receives += post_one(near_model, far_model, at);
-        for (uint64_t at = 0; at < LAB_BYTES; at += SLOT_BYTES)
+        for (uint64_t at = 0; at < LAB_BYTES; at += PART_BYTES)
             cr_assert_eq(lab_expect(&near, IBV_WC_SUCCESS).wr_id, at);
         cr_assert_eq(completions(&far), receives);
         while (receives--) {
@@ -78,7 +81,7 @@ Test(roce_transport, rc_matches_a_plain_model_on_a_bad_network)
     }
 }
 
-static unsigned lose_all(const struct flight *flight)
+static unsigned lose_all(const struct lab_frame *frame)
 {
     return 0;
 }
@@ -107,7 +110,7 @@ Test(roce_transport, rnr_retries_run_out)
     cr_assert(near.engine.now == 2 * 640 * MICROSECOND && far.qp->state == IBV_QPS_RTS);
 }
 
-Test(roce_transport, a_bad_bound_or_right_fails_both_ends_and_changes_nothing)
+Test(roce_transport, a_write_out_of_bounds_or_without_access_fails_both_ends_and_changes_nothing)
 {
     for (int forbids = 0; forbids <= 1; forbids++) {
         lab_attr.qp_access_flags = forbids ? IBV_ACCESS_REMOTE_READ : ALL_ACCESS;
@@ -136,10 +139,10 @@ Test(roce_transport, a_short_receive_and_a_bad_local_key_have_their_own_errors)
     lab_expect(&near, IBV_WC_LOC_PROT_ERR);
 }
 
-static unsigned lose_psn_1(const struct flight *flight)
+static unsigned lose_psn_1(const struct lab_frame *frame)
 {
-    cr_assert_eq(flight->to, &far, "nothing is acknowledged");
-    return flight->packet.psn != 1;
+    cr_assert_eq(frame->to, &far, "nothing is acknowledged");
+    return frame->packet.psn != 1;
 }
 
 Test(roce_transport, uc_loses_only_the_message_that_has_a_gap)
@@ -213,19 +216,19 @@ Test(roce_transport, a_draining_queue_pair_finishes_what_it_began_and_holds_the_
     cr_assert_eq(completions(&near), 2);
 }
 
-/* Whatever comes, nothing outside the one small region that was offered may change. */
-static unsigned mangle(const struct flight *flight)
+/* Delivers a damaged copy before each packet. Nothing outside the registered region may change. */
+static unsigned mangle(const struct lab_frame *frame)
 {
-    struct flight mangled = *flight;
+    struct lab_frame mangled = *frame;
 
     for (int i = random_below(&seed, 3); i >= 0; i--)
-        mangled.ip[random_below(&seed, RTE_MIN(flight->size, 72U))] ^= 1 << random_below(&seed, 8);
-    mangled.size -= seed % 8 ? 0 : random_below(&seed, flight->size);
+        mangled.ip[random_below(&seed, RTE_MIN(frame->size, 72U))] ^= 1 << random_below(&seed, 8);
+    mangled.size -= seed % 8 ? 0 : random_below(&seed, frame->size);
     lab_deliver(&mangled);
     return 1;
 }
 
-Test(roce_transport, mangled_packets_reach_nothing_that_was_not_offered)
+Test(roce_transport, mangled_packets_reach_no_memory_that_is_not_registered)
 {
     far.mr->box.length = near.mr->box.length = 4096;
     lab_wire = mangle;

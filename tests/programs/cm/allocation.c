@@ -40,7 +40,8 @@ static void count_completion_events(struct rdma_cm_id *id)
 /* Without memory a call may fail, but then it can be made again, and no event is lost. */
 void no_memory(void)
 {
-    struct rdma_cm_id *client = call(), *server = expect(servers, RDMA_CM_EVENT_CONNECT_REQUEST, 0);
+    struct rdma_cm_id *client = start_connecting(),
+                      *server = expect(servers, RDMA_CM_EVENT_CONNECT_REQUEST, 0);
     struct rdma_cm_id *late;
 
     make_qp(server);
@@ -100,12 +101,13 @@ static void raise_inside_malloc(void)
     malloc_stats();
 }
 
+/* exit() in a signal handler ends the process, whether the device's lock or malloc()'s is held. */
 void exit_in_handler(void)
 {
     for (int round = 0, status; round < 2; round++) {
         if (!fork()) {
             MUST((clients = rdma_create_event_channel()) && signal(SIGUSR1, exit_now) != SIG_ERR);
-            busy_id = call();
+            busy_id = start_connecting();
             expect(clients, RDMA_CM_EVENT_ESTABLISHED, 0);
             alarm(10);
             (round ? raise_inside_malloc : raise_inside_the_device)();

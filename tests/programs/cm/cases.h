@@ -34,7 +34,7 @@ struct rdma_cm_id *expect(struct rdma_event_channel *channel, enum rdma_cm_event
 void make_qp(struct rdma_cm_id *id);
 
 /* Makes a client that sends a connect request to `address`. Does not wait for the reply. */
-struct rdma_cm_id *call(void);
+struct rdma_cm_id *start_connecting(void);
 
 /* Takes one connection through its whole life, and checks what each end is told. */
 void accept_and_disconnect(void);
@@ -57,8 +57,8 @@ void waiters(void);
 /* processes.c */
 void successors(void);
 void inheritance(void);
-void brevity(void);
-void await_goodbye(void);
+void short_lived_client(void);
+void await_disconnect(void);
 void exit_connected(void);
 
 /* allocation.c */

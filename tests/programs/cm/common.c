@@ -44,7 +44,7 @@ void make_qp(struct rdma_cm_id *id)
         id, NULL, &(struct ibv_qp_init_attr){.cap = {1, 1, 1, 1, 0}, .qp_type = IBV_QPT_RC}));
 }
 
-struct rdma_cm_id *call(void)
+struct rdma_cm_id *start_connecting(void)
 {
     struct rdma_cm_id *id;
 
@@ -64,7 +64,8 @@ struct rdma_cm_id *call(void)
 
 void accept_and_disconnect(void)
 {
-    struct rdma_cm_id *client = call(), *server = expect(servers, RDMA_CM_EVENT_CONNECT_REQUEST, 0);
+    struct rdma_cm_id *client = start_connecting(),
+                      *server = expect(servers, RDMA_CM_EVENT_CONNECT_REQUEST, 0);
     struct ibv_qp_attr attr;
 
     MUST(!strcmp(data, "hello") && last.param.conn.responder_resources == 3 &&

@@ -16,8 +16,8 @@ int main(int argc, char **argv)
         void (*run)(void);
     } cases[] = {
         {"basics", basics},
-        {"brevity", brevity},
-        {"await-goodbye", await_goodbye},
+        {"brevity", short_lived_client},
+        {"await-goodbye", await_disconnect},
         {"exit-connected", exit_connected},
         {"shared-port", shared_port},
         {"no-memory", no_memory},

@@ -17,7 +17,7 @@ void successors(void)
     for (int i = 0; i < 3; i++) {
         if (!fork()) {
             MUST((clients = rdma_create_event_channel()));
-            call();
+            start_connecting();
             expect(clients, RDMA_CM_EVENT_ESTABLISHED, 0);
             exit(EXIT_SUCCESS);
         }
@@ -55,13 +55,13 @@ void inheritance(void)
 }
 
 /* The server is stopped while its client finishes connecting and exits. */
-void brevity(void)
+void short_lived_client(void)
 {
     const pid_t parent = getpid();
 
     if (!fork()) {
         MUST((clients = rdma_create_event_channel()));
-        call();
+        start_connecting();
         MUST(is_readable(clients, 20000) && !kill(parent, SIGSTOP) && !usleep(20000));
         expect(clients, RDMA_CM_EVENT_ESTABLISHED, 0);
         if (!fork())
@@ -76,9 +76,9 @@ void brevity(void)
     expect(servers, RDMA_CM_EVENT_DISCONNECTED, 0);
 }
 
-/* These two are for two hosts. */
+/* The next two cases run on two hosts. The client exits without disconnecting. */
 
-void await_goodbye(void)
+void await_disconnect(void)
 {
     struct rdma_cm_id *server;
 
@@ -96,6 +96,6 @@ void exit_connected(void)
 
     MUST(server);
     address = (struct sockaddr_in){AF_INET, htons(FIXED_PORT), {inet_addr(server)}, {0}};
-    call();
+    start_connecting();
     expect(clients, RDMA_CM_EVENT_ESTABLISHED, 0);
 }

@@ -12,6 +12,7 @@ static void *resolve_and_wait(void *id)
     return NULL;
 }
 
+/* A thread that is cancelled inside the library leaves the device usable. */
 void cancellation(void)
 {
     struct rdma_cm_id *id;
@@ -45,7 +46,10 @@ static void *take_cq_event(void *channel)
     return NULL;
 }
 
-/* As rping ends: a thread is woken for an event that has gone, with its channel, when it looks. */
+/*
+ * As when rping ends: a thread is woken for an event, but the event and its channel are destroyed
+ * before the thread runs.
+ */
 void waiters(void)
 {
     for (int i = 0; i < 200; i++) {
