@@ -7,7 +7,7 @@
 
 #define DEFAULT_AGEING (300 * SECOND) /* as IEEE 802.1D advises */
 
-/* With the words that memif takes, too. */
+/* Accepts 1 and 0, and also "yes" and "no", as DPDK's memif driver does. */
 static bool parse_flag(const char *text, bool *flag)
 {
     *flag = strcmp(text, "1") == 0 || strcmp(text, "yes") == 0;
@@ -17,22 +17,22 @@ static bool parse_flag(const char *text, bool *flag)
 static bool parse_ageing(const char *text, uint64_t *ageing)
 {
     double seconds = 0;
-    bool sound = parse_real(text, 0.1, 1e6, &seconds);
+    bool valid = parse_real(text, 0.1, 1e6, &seconds);
 
     *ageing = seconds * SECOND;
-    return sound;
+    return valid;
 }
 
 static bool parse_window(const char *text, unsigned *window)
 {
     uint64_t number = 0;
-    bool sound = parse_whole(text, 0, WINDOWS_PER_ISR - 1, &number);
+    bool valid = parse_whole(text, 0, WINDOWS_PER_ISR - 1, &number);
 
     *window = number;
-    return sound;
+    return valid;
 }
 
-static bool parse_peer(struct arguments *arguments, char *text)
+static bool parse_peer(struct pmd_devargs *arguments, char *text)
 {
     char *colon = strchr(text, ':');
     uint64_t isr = 0;
@@ -40,14 +40,14 @@ static bool parse_peer(struct arguments *arguments, char *text)
     if (!colon)
         return parse_window(text, &arguments->peer_window);
     *colon = '\0';
-    bool sound = parse_whole(text, 0, ISR_BROADCAST - 1, &isr);
+    bool valid = parse_whole(text, 0, ISR_BROADCAST - 1, &isr);
 
     *colon = ':';
     arguments->peer_isr = isr;
-    return sound && parse_window(colon + 1, &arguments->peer_window);
+    return valid && parse_window(colon + 1, &arguments->peer_window);
 }
 
-static bool take(struct arguments *arguments, const char *key, char *value)
+static bool parse_pair(struct pmd_devargs *arguments, const char *key, char *value)
 {
     struct fabric_names *names = &arguments->names;
     const struct {
@@ -79,16 +79,16 @@ static bool take(struct arguments *arguments, const char *key, char *value)
            rte_is_valid_assigned_ether_addr(&arguments->mac);
 }
 
-int arguments_parse(struct arguments *arguments, const char *text)
+int arguments_parse(struct pmd_devargs *arguments, const char *text)
 {
     struct rte_kvargs *list = rte_kvargs_parse(text, NULL);
 
-    *arguments = (struct arguments){.peer_isr = -1, .ageing = DEFAULT_AGEING, .list = list};
+    *arguments = (struct pmd_devargs){.peer_isr = -1, .ageing = DEFAULT_AGEING, .list = list};
     if (!list)
         return fail(EINVAL, "cannot read '%s'; the arguments are " ARGUMENTS_HELP, text);
     for (const struct rte_kvargs_pair *pair = list->pairs; pair < list->pairs + list->count;
          pair++) {
-        if (!pair->value || !*pair->value || !take(arguments, pair->key, pair->value))
+        if (!pair->value || !*pair->value || !parse_pair(arguments, pair->key, pair->value))
             return fail(EINVAL, "'%s=%s' is not right; the arguments are " ARGUMENTS_HELP,
                         pair->key, pair->value ? pair->value : "");
         if (rte_kvargs_count(list, pair->key) > 1)
@@ -103,7 +103,7 @@ int arguments_parse(struct arguments *arguments, const char *text)
     return 0;
 }
 
-void arguments_free(struct arguments *arguments)
+void arguments_free(struct pmd_devargs *arguments)
 {
     rte_kvargs_free(arguments->list);
 }

@@ -1,4 +1,7 @@
-/* net_shfi: a NIC as a DPDK port. This file has the port's life, from probe to remove. */
+/*
+ * The net_shfi poll-mode driver, which presents a NIC (ether/nic/nic.h) as a DPDK port. This file
+ * has the port's life cycle, from probe to remove.
+ */
 #include <bus_vdev_driver.h>
 #include <ethdev_vdev.h>
 #include <sched.h>
@@ -9,13 +12,20 @@
 
 RTE_LOG_REGISTER(logtype, pmd.net.shfi, NOTICE);
 
-/* After this, the hub goes on delivering what a closed port had sent. */
-#define LONGEST_DISCONNECT (2 * SECOND)
+/*
+ * How long closing a port waits for a hub to deliver what the port has sent. After that the close
+ * returns, and the hub goes on delivering.
+ */
+#define DISCONNECT_TIMEOUT (2 * SECOND)
 
 enum {
-    MAC_CLUSTER = 0x53, /* not 0, or we would share 02:00:00:00:00:xx with DPDK's examples */
+    /*
+     * The second byte of a default MAC address. It is not 0, because DPDK's examples use
+     * 02:00:00:00:00:xx.
+     */
+    MAC_CLUSTER = 0x53,
     DEFAULT_DESCRIPTORS = 1024,
-    BEST_BURST = 64,
+    DEFAULT_BURST = 64,
 };
 
 int log_failure(const char *name, int error)
@@ -25,7 +35,7 @@ int log_failure(const char *name, int error)
     return error;
 }
 
-static void complain(void *dev)
+static void log_notice(void *dev)
 {
     rte_log(RTE_LOG_NOTICE, logtype, "%s: %s\n", ((struct rte_eth_dev *)dev)->data->name,
             last_failure());
@@ -38,9 +48,9 @@ static bool is_primary(void)
 
 /* Configuring. */
 
-static int get_info(struct rte_eth_dev *dev, struct rte_eth_dev_info *info)
+static int pmd_dev_infos_get(struct rte_eth_dev *dev, struct rte_eth_dev_info *info)
 {
-    const struct rte_eth_dev_portconf usual = {BEST_BURST, DEFAULT_DESCRIPTORS, 1};
+    const struct rte_eth_dev_portconf usual = {DEFAULT_BURST, DEFAULT_DESCRIPTORS, 1};
 
     info->max_mac_addrs = NIC_UNICAST_ADDRESSES;
     info->max_rx_pktlen = FRAME_MAX_BYTES;
@@ -61,13 +71,16 @@ static int get_info(struct rte_eth_dev *dev, struct rte_eth_dev_info *info)
     return 0;
 }
 
-/* Some NICs' drivers turn scatter on unasked in this case, so a program may be counting on that. */
+/*
+ * Warns if a queue's mbufs cannot hold a frame of the MTU. Some drivers turn scatter on by
+ * themselves in that case, so a program may be counting on it, but this one does not.
+ */
 static void warn_of_small_mbufs(const struct rte_eth_dev *dev)
 {
-    const struct device *device = device_of(dev);
+    const struct pmd_device *device = device_of(dev);
 
     for (uint16_t queue = 0; queue < dev->data->nb_rx_queues; queue++) {
-        const uint32_t longest = device->nic.rx[queue].intake.longest;
+        const uint32_t longest = device->nic.rx[queue].buffers.longest;
 
         if (dev->data->rx_queues[queue] && longest < device->mtu + (uint32_t)RTE_ETHER_HDR_LEN) {
             rte_log(RTE_LOG_WARNING, logtype,
@@ -79,37 +92,40 @@ static void warn_of_small_mbufs(const struct rte_eth_dev *dev)
     }
 }
 
-static int configure(struct rte_eth_dev *dev)
+static int pmd_dev_configure(struct rte_eth_dev *dev)
 {
-    struct device *device = device_of(dev);
+    struct pmd_device *device = device_of(dev);
     struct nic *nic = &device->nic;
 
     nic_begin_change(nic);
     int error = steering_configure(dev);
 
     nic->tx_queues = dev->data->nb_tx_queues;
-    /* DPDK puts the standard MTU in place of none, so that value alone sets no limit. */
+    /*
+     * If the program gives no MTU, DPDK fills in RTE_ETHER_MTU. So that value sets no limit, unless
+     * an MTU has been set before.
+     */
     if (device->mtu || dev->data->mtu != RTE_ETHER_MTU)
         device->mtu = dev->data->mtu;
-    queues_take_settings(dev);
+    queues_apply_settings(dev);
     nic_end_change(nic);
     return log_failure(dev->data->name, error);
 }
 
-/* As on a NIC, it limits only what is received. */
-static int set_mtu(struct rte_eth_dev *dev, uint16_t mtu)
+/* As on a hardware NIC, the MTU limits only what is received. */
+static int pmd_mtu_set(struct rte_eth_dev *dev, uint16_t mtu)
 {
     nic_begin_change(nic_of(dev));
     device_of(dev)->mtu = mtu;
-    queues_take_settings(dev);
+    queues_apply_settings(dev);
     nic_end_change(nic_of(dev));
     if (device_of(dev)->started)
         warn_of_small_mbufs(dev);
     return 0;
 }
 
-/* The status is stored as it changes. */
-static int update_link(struct rte_eth_dev *dev, int wait)
+/* There is nothing to do, since interrupts_link_changed() stores the status as it changes. */
+static int pmd_link_update(struct rte_eth_dev *dev, int wait)
 {
     return 0;
 }
@@ -118,7 +134,7 @@ static int update_link(struct rte_eth_dev *dev, int wait)
 
 static int set_started(struct rte_eth_dev *dev, bool started)
 {
-    struct device *device = device_of(dev);
+    struct pmd_device *device = device_of(dev);
     int error = 0;
 
     nic_begin_change(&device->nic);
@@ -127,64 +143,64 @@ static int set_started(struct rte_eth_dev *dev, bool started)
     else
         interrupts_close(dev);
     device->started = started && !error;
-    device->nic.attributes.up = device->started && !device->unplugged;
-    queues_run(dev, device->started);
+    device->nic.attributes.up = device->started && !device->admin_down;
+    queues_set_running(dev, device->started);
     nic_end_change(&device->nic);
     return log_failure(dev->data->name, error);
 }
 
-static int start(struct rte_eth_dev *dev)
+static int pmd_dev_start(struct rte_eth_dev *dev)
 {
     warn_of_small_mbufs(dev);
     return set_started(dev, true);
 }
 
-static int stop(struct rte_eth_dev *dev)
+static int pmd_dev_stop(struct rte_eth_dev *dev)
 {
     return set_started(dev, false);
 }
 
-static int set_unplugged(struct rte_eth_dev *dev, bool unplugged)
+static int set_admin_down(struct rte_eth_dev *dev, bool admin_down)
 {
-    struct device *device = device_of(dev);
+    struct pmd_device *device = device_of(dev);
 
     nic_begin_change(&device->nic);
-    device->unplugged = unplugged;
-    device->nic.attributes.up = device->started && !unplugged;
+    device->admin_down = admin_down;
+    device->nic.attributes.up = device->started && !admin_down;
     nic_end_change(&device->nic);
     return 0;
 }
 
-static int set_link_up(struct rte_eth_dev *dev)
+static int pmd_dev_set_link_up(struct rte_eth_dev *dev)
 {
-    return set_unplugged(dev, false);
+    return set_admin_down(dev, false);
 }
 
-static int set_link_down(struct rte_eth_dev *dev)
+static int pmd_dev_set_link_down(struct rte_eth_dev *dev)
 {
-    return set_unplugged(dev, true);
+    return set_admin_down(dev, true);
 }
 
-static void watch_pools(enum rte_mempool_event event, struct rte_mempool *pool, void *nic)
+static void on_mempool_event(enum rte_mempool_event event, struct rte_mempool *pool, void *nic)
 {
     if (event == RTE_MEMPOOL_EVENT_DESTROY)
         nic_forget_pool(nic, pool);
 }
 
-static int close_port(struct rte_eth_dev *dev)
+static int pmd_dev_close(struct rte_eth_dev *dev)
 {
-    struct device *device = device_of(dev);
+    struct pmd_device *device = device_of(dev);
 
     if (!is_primary())
         return 0;
     cleanup_hook_remove(&device->cleanup);
     if (device->started)
-        stop(dev);
+        pmd_dev_stop(dev);
     if (device->nic.attributes.zero_copy)
-        rte_mempool_event_callback_unregister(watch_pools, &device->nic);
+        rte_mempool_event_callback_unregister(on_mempool_event, &device->nic);
     interrupts_cancel_events(dev);
     nic_disconnect(&device->nic);
-    for (uint64_t end = now_ns() + LONGEST_DISCONNECT;
+    for (uint64_t end = now_ns() + DISCONNECT_TIMEOUT;
          !nic_is_disconnected(&device->nic) && now_ns() < end;) {
         if (device->fabric.hub)
             hub_poll(device->fabric.hub);
@@ -197,32 +213,33 @@ static int close_port(struct rte_eth_dev *dev)
 
 static void close_and_release(void *dev)
 {
-    close_port(dev);
+    pmd_dev_close(dev);
     rte_eth_dev_release_port(dev);
 }
 
-static struct eth_dev_ops operations;
+static struct eth_dev_ops pmd_dev_ops;
 
-static void provide_operations(void)
+static void init_dev_ops(void)
 {
-    operations = (struct eth_dev_ops){
-        .dev_infos_get = get_info, .link_update = update_link, .dev_close = close_port};
-    queues_provide(&operations, is_primary());
-    steering_provide(&operations, is_primary());
-    statistics_provide(&operations);
+    pmd_dev_ops = (struct eth_dev_ops){.dev_infos_get = pmd_dev_infos_get,
+                                       .link_update = pmd_link_update,
+                                       .dev_close = pmd_dev_close};
+    queues_set_ops(&pmd_dev_ops, is_primary());
+    steering_set_ops(&pmd_dev_ops, is_primary());
+    statistics_set_ops(&pmd_dev_ops);
     if (!is_primary())
         return;
-    operations.dev_configure = configure;
-    operations.mtu_set = set_mtu;
-    operations.dev_start = start;
-    operations.dev_stop = stop;
-    operations.dev_set_link_up = set_link_up;
-    operations.dev_set_link_down = set_link_down;
+    pmd_dev_ops.dev_configure = pmd_dev_configure;
+    pmd_dev_ops.mtu_set = pmd_mtu_set;
+    pmd_dev_ops.dev_start = pmd_dev_start;
+    pmd_dev_ops.dev_stop = pmd_dev_stop;
+    pmd_dev_ops.dev_set_link_up = pmd_dev_set_link_up;
+    pmd_dev_ops.dev_set_link_down = pmd_dev_set_link_down;
 }
 
-/* The bus. */
+/* Probing and removing. */
 
-static void set_defaults(struct rte_eth_dev *dev, const struct arguments *arguments)
+static void set_defaults(struct rte_eth_dev *dev, const struct pmd_devargs *arguments)
 {
     struct nic *nic = nic_of(dev);
     const unsigned isr = device_of(dev)->fabric.folder.isr;
@@ -234,14 +251,14 @@ static void set_defaults(struct rte_eth_dev *dev, const struct arguments *argume
     nic->attributes.zero_copy = arguments->zero_copy;
     memcpy(nic->attributes.rss_key, rss_default_key, sizeof nic->attributes.rss_key);
     device_of(dev)->is_switch = arguments->is_switch;
-    nic->give_types = true;
+    nic->set_ptypes = true;
     nic->filter.promiscuous = nic->filter.all_multicast = !arguments->is_switch;
     dev->data->promiscuous = dev->data->all_multicast = !arguments->is_switch;
     dev->data->dev_flags = RTE_ETH_DEV_INTR_LSC;
     interrupts_link_changed(dev, false);
 }
 
-static int open_nic(struct rte_eth_dev *dev, const struct arguments *arguments)
+static int open_nic(struct rte_eth_dev *dev, const struct pmd_devargs *arguments)
 {
     const struct fabric_context *fabric = &device_of(dev)->fabric;
     const unsigned isr =
@@ -265,17 +282,19 @@ static int open_nic(struct rte_eth_dev *dev, const struct arguments *arguments)
                                                  .hosts = hosts,
                                                  .host_count = host_count,
                                                  .link_changed = interrupts_link_changed,
-                                                 .complain = complain,
+                                                 .warn = log_notice,
                                                  .owner = dev});
 
     free(hosts);
     return error;
 }
 
-static int plug_in(struct rte_eth_dev *dev, const struct arguments *arguments)
+static int init_port(struct rte_eth_dev *dev, const struct pmd_devargs *arguments)
 {
-    /* Not by rte_eth_vdev_allocate(), which aligns to only half of a line. */
-    struct device *device = dev->data->dev_private =
+    /*
+     * rte_eth_vdev_allocate() could allocate this, but would align it to only half of LINE_BYTES.
+     */
+    struct pmd_device *device = dev->data->dev_private =
         rte_zmalloc("net_shfi", sizeof *device, LINE_BYTES);
 
     dev->data->mac_addrs =
@@ -290,27 +309,27 @@ static int plug_in(struct rte_eth_dev *dev, const struct arguments *arguments)
     if (error) {
         fabric_context_close(&device->fabric);
     } else if (arguments->zero_copy &&
-               rte_mempool_event_callback_register(watch_pools, &device->nic)) {
-        close_port(dev);
+               rte_mempool_event_callback_register(on_mempool_event, &device->nic)) {
+        pmd_dev_close(dev);
         error = fail_no_memory();
     }
     return error;
 }
 
-static int create(struct rte_vdev_device *vdev, struct rte_eth_dev **dev)
+static int create_port(struct rte_vdev_device *vdev, struct rte_eth_dev **dev)
 {
-    struct arguments arguments;
+    struct pmd_devargs arguments;
     int error = arguments_parse(&arguments, rte_vdev_device_args(vdev));
 
     if (!error && !(*dev = rte_eth_vdev_allocate(vdev, 0)))
         error = fail(ENOMEM, "DPDK has no room for another port");
-    if (!error && (error = plug_in(*dev, &arguments)))
+    if (!error && (error = init_port(*dev, &arguments)))
         rte_eth_dev_release_port(*dev);
     arguments_free(&arguments);
     return error;
 }
 
-static int attach(struct rte_vdev_device *vdev, struct rte_eth_dev **dev)
+static int attach_secondary(struct rte_vdev_device *vdev, struct rte_eth_dev **dev)
 {
     *dev = rte_eth_dev_attach_secondary(rte_vdev_device_name(vdev));
     if (!*dev)
@@ -319,25 +338,28 @@ static int attach(struct rte_vdev_device *vdev, struct rte_eth_dev **dev)
     return 0;
 }
 
-static int probe(struct rte_vdev_device *vdev)
+static int pmd_probe(struct rte_vdev_device *vdev)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     struct rte_eth_dev *dev = NULL;
-    int error = is_primary() ? create(vdev, &dev) : attach(vdev, &dev);
+    int error = is_primary() ? create_port(vdev, &dev) : attach_secondary(vdev, &dev);
 
     if (error || !dev)
         return log_failure(rte_vdev_device_name(vdev), error);
-    pthread_once(&once, provide_operations);
-    dev->dev_ops = &operations;
+    pthread_once(&once, init_dev_ops);
+    dev->dev_ops = &pmd_dev_ops;
     queues_set_bursts(dev);
-    /* DPDK would remove the port in its turn, which may be after the ports of its hub. */
+    /*
+     * rte_eal_cleanup() would remove this port in its turn, which may be after the ports that its
+     * hub sends through. The hook closes it before those.
+     */
     if (is_primary())
         cleanup_hook_add(&device_of(dev)->cleanup, close_and_release, dev);
     rte_eth_dev_probing_finish(dev);
     return 0;
 }
 
-static int remove_port(struct rte_vdev_device *vdev)
+static int pmd_remove(struct rte_vdev_device *vdev)
 {
     struct rte_eth_dev *dev = rte_eth_dev_allocated(rte_vdev_device_name(vdev));
 
@@ -346,7 +368,7 @@ static int remove_port(struct rte_vdev_device *vdev)
     return 0;
 }
 
-static struct rte_vdev_driver driver = {.probe = probe, .remove = remove_port};
+static struct rte_vdev_driver pmd_driver = {.probe = pmd_probe, .remove = pmd_remove};
 
-RTE_PMD_REGISTER_VDEV(net_shfi, driver);
+RTE_PMD_REGISTER_VDEV(net_shfi, pmd_driver);
 RTE_PMD_REGISTER_PARAM_STRING(net_shfi, ARGUMENTS_HELP);

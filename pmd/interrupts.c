@@ -7,7 +7,9 @@
 #include "core/base/error.h"
 #include "device.h"
 
-/* Programs expect their callbacks on DPDK's interrupt thread, where they may even close the port.
+/*
+ * Runs as an EAL alarm, because programs expect their callbacks on DPDK's interrupt thread, where
+ * they may even close the port.
  */
 static void raise_link_event(void *dev)
 {
@@ -81,7 +83,7 @@ int interrupts_open(struct rte_eth_dev *dev)
 
 int interrupts_enable(struct rte_eth_dev *dev, uint16_t queue)
 {
-    struct device *device = device_of(dev);
+    struct pmd_device *device = device_of(dev);
 
     if (!dev->intr_handle)
         return log_failure(

@@ -1,35 +1,43 @@
-/* Statistics. The NIC's counters only rise, so a reset need not race with the bursts. */
+/*
+ * Basic and extended statistics. The NIC's counters only rise: a reset takes a snapshot, which
+ * later reads subtract. So a reset does not race with the bursts.
+ */
 #include "device.h"
 
-/* Since the last reset, with the sums over all queues, also those that were configured away. */
-struct reading {
-    struct tally each;
+/*
+ * The counters since the last reset. `rx` and `tx` are sums over all queues, including those that
+ * are no longer configured.
+ */
+struct pmd_stats {
+    struct pmd_counters each;
     struct rx_counters rx;
     struct tx_counters tx;
 };
 
-static void read_from_start(const struct nic *nic, struct tally *tally)
+static void read_counters(const struct nic *nic, struct pmd_counters *counters)
 {
-    tally->port = nic->counters;
+    counters->port = nic->counters;
     for (int queue = 0; queue < NIC_QUEUES; queue++) {
-        tally->rx[queue] = nic_rx_counters(&nic->rx[queue]);
-        tally->tx[queue] = nic->tx[queue].counters;
+        counters->rx[queue] = nic_rx_counters(&nic->rx[queue]);
+        counters->tx[queue] = nic->tx[queue].counters;
     }
 }
 
-static void take_reading(const struct rte_eth_dev *dev, struct reading *reading)
+static void read_stats(const struct rte_eth_dev *dev, struct pmd_stats *stats)
 {
-    const struct tally before = device_of(dev)->at_reset; /* first, in case of a reset meanwhile */
-    struct tally *each = &reading->each;
+    /* The snapshot is read first, so that a concurrent reset cannot make a difference negative. */
+    const struct pmd_counters before =
+        device_of(dev)->at_reset; /* first, in case of a reset meanwhile */
+    struct pmd_counters *each = &stats->each;
 
-    *reading = (struct reading){0};
+    *stats = (struct pmd_stats){0};
     atomic_thread_fence(memory_order_acquire);
-    read_from_start(nic_of(dev), each);
+    read_counters(nic_of(dev), each);
 #define SINCE_RESET(name) each->port.name -= before.port.name;
     NIC_PORT_COUNTERS(SINCE_RESET)
     for (int queue = 0; queue < NIC_QUEUES; queue++) {
-#define ADD_RX(name) reading->rx.name += each->rx[queue].name -= before.rx[queue].name;
-#define ADD_TX(name) reading->tx.name += each->tx[queue].name -= before.tx[queue].name;
+#define ADD_RX(name) stats->rx.name += each->rx[queue].name -= before.rx[queue].name;
+#define ADD_TX(name) stats->tx.name += each->tx[queue].name -= before.tx[queue].name;
         NIC_RX_COUNTERS(ADD_RX)
         NIC_TX_COUNTERS(ADD_TX)
     }
@@ -57,11 +65,11 @@ static uint64_t tx_drops(const struct tx_counters *tx)
            tx->no_memory_drops;
 }
 
-static int get_basic(struct rte_eth_dev *dev, struct rte_eth_stats *stats)
+static int pmd_stats_get(struct rte_eth_dev *dev, struct rte_eth_stats *stats)
 {
-    struct reading now;
+    struct pmd_stats now;
 
-    take_reading(dev, &now);
+    read_stats(dev, &now);
     stats->ipackets = now.rx.frames;
     stats->ibytes = now.rx.bytes;
     stats->imissed = now.each.port.rx_switch_missed_drops + now.each.port.rx_abandoned_drops;
@@ -80,34 +88,36 @@ static int get_basic(struct rte_eth_dev *dev, struct rte_eth_stats *stats)
     return 0;
 }
 
-static int reset(struct rte_eth_dev *dev)
+static int pmd_stats_reset(struct rte_eth_dev *dev)
 {
-    struct tally now;
+    struct pmd_counters now;
 
-    read_from_start(nic_of(dev), &now);
+    read_counters(nic_of(dev), &now);
     atomic_thread_fence(memory_order_release);
     device_of(dev)->at_reset = now;
     return 0;
 }
 
-/* Extended statistics. One walk gives the names or the values, so that they cannot differ. */
+/*
+ * Extended statistics. One function lists both the names and the values, so they cannot disagree.
+ */
 
-struct list {
+struct xstats_list {
     struct rte_eth_xstat_name *names;
     struct rte_eth_xstat *values;
-    unsigned room;
+    unsigned capacity;
     unsigned count;
 };
 
-/* `queue` is -1 for the whole port. */
-static void put(struct list *list, const char *direction, int queue, const char *name,
-                uint64_t value)
+/* Counts a statistic, and stores it if there is room. `queue` is -1 for the whole port. */
+static void add_xstat(struct xstats_list *list, const char *direction, int queue, const char *name,
+                      uint64_t value)
 {
     unsigned at = list->count++;
 
-    if (at < list->room && list->values)
+    if (at < list->capacity && list->values)
         list->values[at] = (struct rte_eth_xstat){at, value};
-    if (at >= list->room || !list->names)
+    if (at >= list->capacity || !list->names)
         return;
     if (queue < 0)
         snprintf(list->names[at].name, sizeof list->names[at].name, "%s%s", direction, name);
@@ -116,44 +126,45 @@ static void put(struct list *list, const char *direction, int queue, const char 
                  name);
 }
 
-static int list_all(const struct rte_eth_dev *dev, struct list list)
+static int list_xstats(const struct rte_eth_dev *dev, struct xstats_list list)
 {
-    struct reading now;
+    struct pmd_stats now;
 
-    take_reading(dev, &now);
-#define PUT_RX(name) put(&list, "rx_", -1, #name, now.rx.name);
-#define PUT_TX(name) put(&list, "tx_", -1, #name, now.tx.name);
-#define PUT_PORT(name) put(&list, "", -1, #name, now.each.port.name);
-    NIC_RX_DETAILS(PUT_RX)
-    NIC_TX_DETAILS(PUT_TX)
-    NIC_PORT_COUNTERS(PUT_PORT)
+    read_stats(dev, &now);
+#define LIST_RX(name) add_xstat(&list, "rx_", -1, #name, now.rx.name);
+#define LIST_TX(name) add_xstat(&list, "tx_", -1, #name, now.tx.name);
+#define LIST_PORT(name) add_xstat(&list, "", -1, #name, now.each.port.name);
+    NIC_RX_DETAILS(LIST_RX)
+    NIC_TX_DETAILS(LIST_TX)
+    NIC_PORT_COUNTERS(LIST_PORT)
     for (int queue = 0; queue < dev->data->nb_rx_queues; queue++) {
-        put(&list, "rx_", queue, "packets", now.each.rx[queue].frames);
-        put(&list, "rx_", queue, "bytes", now.each.rx[queue].bytes);
-        put(&list, "rx_", queue, "drops", rx_drops(&now.each.rx[queue]));
+        add_xstat(&list, "rx_", queue, "packets", now.each.rx[queue].frames);
+        add_xstat(&list, "rx_", queue, "bytes", now.each.rx[queue].bytes);
+        add_xstat(&list, "rx_", queue, "drops", rx_drops(&now.each.rx[queue]));
     }
     for (int queue = 0; queue < dev->data->nb_tx_queues; queue++) {
-        put(&list, "tx_", queue, "packets", now.each.tx[queue].frames);
-        put(&list, "tx_", queue, "bytes", now.each.tx[queue].bytes);
-        put(&list, "tx_", queue, "drops", tx_drops(&now.each.tx[queue]));
+        add_xstat(&list, "tx_", queue, "packets", now.each.tx[queue].frames);
+        add_xstat(&list, "tx_", queue, "bytes", now.each.tx[queue].bytes);
+        add_xstat(&list, "tx_", queue, "drops", tx_drops(&now.each.tx[queue]));
     }
     return list.count;
 }
 
-static int get_values(struct rte_eth_dev *dev, struct rte_eth_xstat *values, unsigned room)
+static int pmd_xstats_get(struct rte_eth_dev *dev, struct rte_eth_xstat *values, unsigned capacity)
 {
-    return list_all(dev, (struct list){.values = values, .room = room});
+    return list_xstats(dev, (struct xstats_list){.values = values, .capacity = capacity});
 }
 
-static int get_names(struct rte_eth_dev *dev, struct rte_eth_xstat_name *names, unsigned room)
+static int pmd_xstats_get_names(struct rte_eth_dev *dev, struct rte_eth_xstat_name *names,
+                                unsigned capacity)
 {
-    return list_all(dev, (struct list){.names = names, .room = room});
+    return list_xstats(dev, (struct xstats_list){.names = names, .capacity = capacity});
 }
 
-void statistics_provide(struct eth_dev_ops *ops)
+void statistics_set_ops(struct eth_dev_ops *ops)
 {
-    ops->stats_get = get_basic;
-    ops->stats_reset = ops->xstats_reset = reset;
-    ops->xstats_get = get_values;
-    ops->xstats_get_names = get_names;
+    ops->stats_get = pmd_stats_get;
+    ops->stats_reset = ops->xstats_reset = pmd_stats_reset;
+    ops->xstats_get = pmd_xstats_get;
+    ops->xstats_get_names = pmd_xstats_get_names;
 }

@@ -1,4 +1,7 @@
-/* Which frames a port takes, and on which queue: addresses, filters and RSS. */
+/*
+ * The operations that choose which frames a port accepts, and on which queue: MAC addresses,
+ * filters and RSS.
+ */
 #include <errno.h>
 
 #include "core/base/error.h"
@@ -14,7 +17,10 @@ static int set_promiscuous(struct rte_eth_dev *dev, bool on)
         nic->filter.promiscuous = on;
         return 0;
     }
-    /* dpdk-dumpcap turns the mode off as it leaves, which would cut a working cable. */
+    /*
+     * A secondary process may not change a cable's mode. dpdk-dumpcap turns promiscuous mode off as
+     * it exits, which would stop the traffic on a working cable.
+     */
     if (rte_eal_process_type() != RTE_PROC_PRIMARY)
         return -ENOTSUP;
     nic_begin_change(nic);
@@ -23,30 +29,30 @@ static int set_promiscuous(struct rte_eth_dev *dev, bool on)
     return 0;
 }
 
-static int enable_promiscuous(struct rte_eth_dev *dev)
+static int pmd_promiscuous_enable(struct rte_eth_dev *dev)
 {
     return set_promiscuous(dev, true);
 }
 
-static int disable_promiscuous(struct rte_eth_dev *dev)
+static int pmd_promiscuous_disable(struct rte_eth_dev *dev)
 {
     return set_promiscuous(dev, false);
 }
 
-static int enable_all_multicast(struct rte_eth_dev *dev)
+static int pmd_allmulticast_enable(struct rte_eth_dev *dev)
 {
     nic_of(dev)->filter.all_multicast = true;
     return 0;
 }
 
-static int disable_all_multicast(struct rte_eth_dev *dev)
+static int pmd_allmulticast_disable(struct rte_eth_dev *dev)
 {
     nic_of(dev)->filter.all_multicast = false;
     return 0;
 }
 
-static int add_address(struct rte_eth_dev *dev, struct rte_ether_addr *address, uint32_t index,
-                       uint32_t pool)
+static int pmd_mac_addr_add(struct rte_eth_dev *dev, struct rte_ether_addr *address, uint32_t index,
+                            uint32_t pool)
 {
     nic_begin_change(nic_of(dev));
     nic_of(dev)->attributes.addresses[index] = *address;
@@ -54,17 +60,18 @@ static int add_address(struct rte_eth_dev *dev, struct rte_ether_addr *address, 
     return 0;
 }
 
-static void remove_address(struct rte_eth_dev *dev, uint32_t index)
+static void pmd_mac_addr_remove(struct rte_eth_dev *dev, uint32_t index)
 {
-    add_address(dev, &(struct rte_ether_addr){0}, index, 0);
+    pmd_mac_addr_add(dev, &(struct rte_ether_addr){0}, index, 0);
 }
 
-static int set_address(struct rte_eth_dev *dev, struct rte_ether_addr *address)
+static int pmd_mac_addr_set(struct rte_eth_dev *dev, struct rte_ether_addr *address)
 {
-    return add_address(dev, address, 0, 0);
+    return pmd_mac_addr_add(dev, address, 0, 0);
 }
 
-static int set_groups(struct rte_eth_dev *dev, struct rte_ether_addr *groups, uint32_t count)
+static int pmd_set_mc_addr_list(struct rte_eth_dev *dev, struct rte_ether_addr *groups,
+                                uint32_t count)
 {
     struct nic *nic = nic_of(dev);
 
@@ -87,7 +94,7 @@ static int set_groups(struct rte_eth_dev *dev, struct rte_ether_addr *groups, ui
     return 0;
 }
 
-static int set_vlan(struct rte_eth_dev *dev, uint16_t vlan, int on)
+static int pmd_vlan_filter_set(struct rte_eth_dev *dev, uint16_t vlan, int on)
 {
     uint64_t *word = &nic_of(dev)->filter.vlans[vlan / 64];
 
@@ -99,9 +106,9 @@ static int set_vlan(struct rte_eth_dev *dev, uint16_t vlan, int on)
 
 /* RSS. */
 
-static int take_hash(struct port_attributes *attributes, const struct rte_eth_rss_conf *conf)
+static int apply_rss_conf(struct port_attributes *attributes, const struct rte_eth_rss_conf *conf)
 {
-    /* Many programs give a key of the usual length without saying so. */
+    /* Many programs give a key of the usual length, but leave rss_key_len as 0. */
     if (conf->rss_key && conf->rss_key_len && conf->rss_key_len != RSS_KEY_BYTES)
         return fail(EINVAL, "the RSS key has %u bytes, and must have %d", conf->rss_key_len,
                     RSS_KEY_BYTES);
@@ -124,8 +131,8 @@ int steering_configure(struct rte_eth_dev *dev)
     if (conf->lpbk_mode)
         return fail(EINVAL,
                     "there is no lpbk_mode: for a loopback, give 'peer' the value of 'win'");
-    int error = take_hash(attributes, conf->rxmode.mq_mode ? &conf->rx_adv_conf.rss_conf
-                                                           : &(struct rte_eth_rss_conf){0});
+    int error = apply_rss_conf(attributes, conf->rxmode.mq_mode ? &conf->rx_adv_conf.rss_conf
+                                                                : &(struct rte_eth_rss_conf){0});
 
     if (error)
         return error;
@@ -135,16 +142,16 @@ int steering_configure(struct rte_eth_dev *dev)
     return 0;
 }
 
-static int update_hash(struct rte_eth_dev *dev, struct rte_eth_rss_conf *conf)
+static int pmd_rss_hash_update(struct rte_eth_dev *dev, struct rte_eth_rss_conf *conf)
 {
     nic_begin_change(nic_of(dev));
-    int error = take_hash(&nic_of(dev)->attributes, conf);
+    int error = apply_rss_conf(&nic_of(dev)->attributes, conf);
 
     nic_end_change(nic_of(dev));
     return log_failure(dev->data->name, error);
 }
 
-static int get_hash(struct rte_eth_dev *dev, struct rte_eth_rss_conf *conf)
+static int pmd_rss_hash_conf_get(struct rte_eth_dev *dev, struct rte_eth_rss_conf *conf)
 {
     const struct port_attributes *attributes = &nic_of(dev)->attributes;
 
@@ -157,7 +164,7 @@ static int get_hash(struct rte_eth_dev *dev, struct rte_eth_rss_conf *conf)
     return 0;
 }
 
-static int check_table(const struct rte_eth_dev *dev, uint16_t size)
+static int check_reta_size(const struct rte_eth_dev *dev, uint16_t size)
 {
     return size == RSS_TABLE_ENTRIES
                ? 0
@@ -165,8 +172,8 @@ static int check_table(const struct rte_eth_dev *dev, uint16_t size)
                                                    RSS_TABLE_ENTRIES, size));
 }
 
-/* NULL unless the caller's mask has that entry. */
-static uint16_t *entry_of(struct rte_eth_rss_reta_entry64 *groups, unsigned index)
+/* Entry `index` of the caller's redirection table, or NULL if its mask leaves that entry out. */
+static uint16_t *reta_entry(struct rte_eth_rss_reta_entry64 *groups, unsigned index)
 {
     struct rte_eth_rss_reta_entry64 *group = &groups[index / RTE_ETH_RETA_GROUP_SIZE];
 
@@ -174,49 +181,49 @@ static uint16_t *entry_of(struct rte_eth_rss_reta_entry64 *groups, unsigned inde
     return group->mask & RTE_BIT64(index) ? &group->reta[index] : NULL;
 }
 
-static int update_table(struct rte_eth_dev *dev, struct rte_eth_rss_reta_entry64 *groups,
-                        uint16_t size)
+static int pmd_reta_update(struct rte_eth_dev *dev, struct rte_eth_rss_reta_entry64 *groups,
+                           uint16_t size)
 {
     struct nic *nic = nic_of(dev);
 
-    if (check_table(dev, size))
+    if (check_reta_size(dev, size))
         return -EINVAL;
     nic_begin_change(nic);
     for (unsigned i = 0; i < size; i++) {
-        if (entry_of(groups, i))
-            nic->attributes.rss_table[i] = *entry_of(groups, i);
+        if (reta_entry(groups, i))
+            nic->attributes.rss_table[i] = *reta_entry(groups, i);
     }
     nic_end_change(nic);
     return 0;
 }
 
-static int get_table(struct rte_eth_dev *dev, struct rte_eth_rss_reta_entry64 *groups,
-                     uint16_t size)
+static int pmd_reta_query(struct rte_eth_dev *dev, struct rte_eth_rss_reta_entry64 *groups,
+                          uint16_t size)
 {
-    if (check_table(dev, size))
+    if (check_reta_size(dev, size))
         return -EINVAL;
     for (unsigned i = 0; i < size; i++) {
-        if (entry_of(groups, i))
-            *entry_of(groups, i) = nic_of(dev)->attributes.rss_table[i];
+        if (reta_entry(groups, i))
+            *reta_entry(groups, i) = nic_of(dev)->attributes.rss_table[i];
     }
     return 0;
 }
 
-void steering_provide(struct eth_dev_ops *ops, bool primary)
+void steering_set_ops(struct eth_dev_ops *ops, bool primary)
 {
-    ops->promiscuous_enable = enable_promiscuous;
-    ops->promiscuous_disable = disable_promiscuous;
-    ops->allmulticast_enable = enable_all_multicast;
-    ops->allmulticast_disable = disable_all_multicast;
-    ops->rss_hash_conf_get = get_hash;
-    ops->reta_query = get_table;
+    ops->promiscuous_enable = pmd_promiscuous_enable;
+    ops->promiscuous_disable = pmd_promiscuous_disable;
+    ops->allmulticast_enable = pmd_allmulticast_enable;
+    ops->allmulticast_disable = pmd_allmulticast_disable;
+    ops->rss_hash_conf_get = pmd_rss_hash_conf_get;
+    ops->reta_query = pmd_reta_query;
     if (!primary)
         return;
-    ops->mac_addr_set = set_address;
-    ops->mac_addr_add = add_address;
-    ops->mac_addr_remove = remove_address;
-    ops->set_mc_addr_list = set_groups;
-    ops->vlan_filter_set = set_vlan;
-    ops->rss_hash_update = update_hash;
-    ops->reta_update = update_table;
+    ops->mac_addr_set = pmd_mac_addr_set;
+    ops->mac_addr_add = pmd_mac_addr_add;
+    ops->mac_addr_remove = pmd_mac_addr_remove;
+    ops->set_mc_addr_list = pmd_set_mc_addr_list;
+    ops->vlan_filter_set = pmd_vlan_filter_set;
+    ops->rss_hash_update = pmd_rss_hash_update;
+    ops->reta_update = pmd_reta_update;
 }

@@ -1,33 +1,33 @@
 #include "ether/frame/lane_tx.h"
 
-#include "ether/frame/spent.h"
+#include "ether/frame/free_batch.h"
 
-struct outlet *outlet_open(struct channel *channel, unsigned lane)
+struct lane_tx *lane_tx_open(struct channel *channel, unsigned lane)
 {
-    struct outlet *outlet = aligned_alloc(LINE_BYTES, RTE_ALIGN_CEIL(sizeof *outlet, LINE_BYTES));
+    struct lane_tx *tx = aligned_alloc(LINE_BYTES, RTE_ALIGN_CEIL(sizeof *tx, LINE_BYTES));
 
-    if (!outlet)
+    if (!tx)
         return NULL;
-    *outlet = (struct outlet){
-        .writer = {.fifo = &outlet->fifo, .header = channel_header(channel, PACKET_IP)},
+    *tx = (struct lane_tx){
+        .writer = {.fifo = &tx->fifo, .header = channel_header(channel, PACKET_IP)},
         .channel = channel,
         .lane = lane};
-    set_base_job_id(&outlet->writer.header, JOB_ID_IP);
-    if (lane_produce(channel, lane, &outlet->memory, &outlet->fifo)) {
-        free(outlet);
+    set_base_job_id(&tx->writer.header, JOB_ID_IP);
+    if (lane_produce(channel, lane, &tx->memory, &tx->fifo)) {
+        free(tx);
         return NULL;
     }
-    outlet->distance = lane_distance(&outlet->memory, true);
-    return outlet;
+    tx->distance = lane_distance(&tx->memory, true);
+    return tx;
 }
 
-void outlet_close(struct outlet *outlet)
+void lane_tx_close(struct lane_tx *tx)
 {
-    memory_unmap(&outlet->memory);
-    free(outlet);
+    memory_unmap(&tx->memory);
+    free(tx);
 }
 
-bool frame_can_be_carried(const struct rte_mbuf *frame)
+bool frame_length_is_valid(const struct rte_mbuf *frame)
 {
     const uint32_t claimed = frame->pkt_len;
     uint64_t bytes = 0;
@@ -37,64 +37,68 @@ bool frame_can_be_carried(const struct rte_mbuf *frame)
     return bytes == claimed && bytes > 0 && bytes <= FRAME_MAX_BYTES;
 }
 
-/* What is left of a patched frame. */
-struct source {
+/* The bytes of a frame that are still to be copied: its rewritten headers, then its segments. */
+struct gather_cursor {
     const uint8_t *bytes;
     size_t length;
     const struct rte_mbuf *next;
-    size_t to_skip; /* of the segments to come */
+    size_t to_skip; /* bytes of the coming segments that the rewritten headers replace */
 };
 
-static void gather(const struct record_writer *writer, uint8_t *room, size_t length,
-                   struct source *source)
+static void gather_bytes(const struct record_writer *writer, uint8_t *room, size_t length,
+                         struct gather_cursor *from)
 {
     while (length) {
-        size_t piece = RTE_MIN(length, source->length);
+        size_t piece = RTE_MIN(length, from->length);
 
-        record_fill(writer, room, source->bytes, piece);
+        record_fill(writer, room, from->bytes, piece);
         room += piece;
         length -= piece;
-        source->bytes += piece;
-        source->length -= piece;
+        from->bytes += piece;
+        from->length -= piece;
         if (length) {
-            const struct rte_mbuf *segment = source->next;
-            size_t skipped = RTE_MIN(source->to_skip, (size_t)segment->data_len);
+            const struct rte_mbuf *segment = from->next;
+            size_t skipped = RTE_MIN(from->to_skip, (size_t)segment->data_len);
 
-            *source = (struct source){rte_pktmbuf_mtod_offset(segment, const uint8_t *, skipped),
-                                      segment->data_len - skipped, segment->next,
-                                      source->to_skip - skipped};
+            *from = (struct gather_cursor){
+                rte_pktmbuf_mtod_offset(segment, const uint8_t *, skipped),
+                segment->data_len - skipped, segment->next, from->to_skip - skipped};
         }
     }
 }
 
-bool outlet_add(struct outlet *outlet, const struct rte_mbuf *frame, const struct patch *patch,
-                uint32_t hash)
+bool lane_tx_add(struct lane_tx *tx, const struct rte_mbuf *frame, const struct tx_headers *headers,
+                 uint32_t hash)
 {
-    const size_t total = frame->pkt_len + patch->length - patch->replaces;
-    struct source source = {patch->bytes, patch->length, frame, patch->replaces};
+    const size_t total = frame->pkt_len + headers->length - headers->replaces;
+    struct gather_cursor from = {headers->bytes, headers->length, frame, headers->replaces};
 
-    if (!record_has_room(&outlet->writer, total))
+    if (!record_has_room(&tx->writer, total))
         return false;
     for (size_t offset = 0, length; offset < total; offset += length) {
-        uint8_t *room = record_reserve_piece(&outlet->writer, hash, offset, total, &length);
+        uint8_t *room = record_reserve_piece(&tx->writer, hash, offset, total, &length);
 
-        gather(&outlet->writer, room, length, &source);
+        gather_bytes(&tx->writer, room, length, &from);
     }
     return true;
 }
 
-static __rte_always_inline unsigned send_runs(struct outlet *outlet, struct rte_mbuf **frames,
+/*
+ * The body of lane_tx_send_plain(), inlined with and without hashes. Consecutive frames of one
+ * length and hash form a run, which shares one record header.
+ */
+static __rte_always_inline unsigned send_runs(struct lane_tx *tx, struct rte_mbuf **frames,
                                               const uint32_t *hashes, unsigned count,
                                               uint32_t longest, uint64_t *bytes)
 {
-    struct record_writer writer = outlet->writer; /* a copy, which the frames cannot alias */
+    struct record_writer writer = tx->writer; /* a copy, which the frames cannot alias */
     struct rte_mempool *pool = frames[0]->pool;
     uint64_t sent = 0;
     unsigned taken = 0;
 
     if (!frame_is_plain(frames[0], longest))
         return 0;
-    outlet_begin(outlet, &writer, (size_t)count * frames[0]->data_len, true);
+    lane_tx_begin_burst(tx, &writer, (size_t)count * frames[0]->data_len, true);
     while (taken < count && likely(frame_is_plain(frames[taken], longest))) {
         const uint32_t length = frames[taken]->data_len;
         const uint32_t hash = hashes ? hashes[taken] : FRAME_NO_HASH;
@@ -105,7 +109,7 @@ static __rte_always_inline unsigned send_runs(struct outlet *outlet, struct rte_
         if (unlikely(!first))
             break;
         do {
-            if (unlikely(!mbuf_is_plainly_from(frames[taken], pool)))
+            if (unlikely(!mbuf_can_fast_free(frames[taken], pool)))
                 pool = NULL;
             record_fill(&writer, room, rte_pktmbuf_mtod(frames[taken], const void *), length);
         } while (++taken < count && frames[taken]->data_len == length &&
@@ -113,13 +117,14 @@ static __rte_always_inline unsigned send_runs(struct outlet *outlet, struct rte_
                  (room = record_reserve_repeat(&writer, length, repeats + 1)) && ++repeats);
         record_end_repeats(first, repeats);
         sent += (repeats + 1) * length;
-        outlet_go_on(&writer);
+        lane_tx_publish_if_long(&writer);
     }
     *bytes += sent;
-    distance_note(&outlet->distance, sent);
+    distance_note(&tx->distance, sent);
     record_publish(&writer, 0);
     record_end_long_bursts(&writer);
-    outlet->writer = writer;
+    tx->writer = writer;
+    /* `pool` is NULL if any mbuf was shared, indirect or from another pool. */
     if (likely(pool))
         rte_mempool_put_bulk(pool, (void **)frames, taken);
     else
@@ -127,9 +132,9 @@ static __rte_always_inline unsigned send_runs(struct outlet *outlet, struct rte_
     return taken;
 }
 
-unsigned outlet_send_plain(struct outlet *outlet, struct rte_mbuf **frames, const uint32_t *hashes,
-                           unsigned count, uint32_t longest, uint64_t *bytes)
+unsigned lane_tx_send_plain(struct lane_tx *tx, struct rte_mbuf **frames, const uint32_t *hashes,
+                            unsigned count, uint32_t longest, uint64_t *bytes)
 {
-    return hashes ? send_runs(outlet, frames, hashes, count, longest, bytes)
-                  : send_runs(outlet, frames, NULL, count, longest, bytes);
+    return hashes ? send_runs(tx, frames, hashes, count, longest, bytes)
+                  : send_runs(tx, frames, NULL, count, longest, bytes);
 }

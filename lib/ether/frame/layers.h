@@ -1,4 +1,4 @@
-/* Where a frame's IP and transport headers are. */
+/* Parses a frame's headers, to find its packet type and where its IP and transport headers are. */
 #pragma once
 
 #include <rte_ether.h>
@@ -6,19 +6,19 @@
 #include <rte_mbuf.h>
 
 enum {
-    HEADERS_MAX_BYTES = 256, /* whatever lies deeper in a frame is not looked at */
+    HEADERS_MAX_BYTES = 256, /* the parser looks no deeper into a frame than this */
     ETHER_ADDRESSES_BYTES = 2 * RTE_ETHER_ADDR_LEN,
     IPV4_ADDRESSES_BYTES = 2 * 4,
     IPV6_ADDRESSES_BYTES = 2 * 16,
-    PORTS_BYTES = 4,
+    PORTS_BYTES = 4, /* the source and destination ports */
 };
 
 struct layers {
-    const uint8_t *bytes; /* the start of the frame, in one piece */
-    uint32_t length;      /* of that */
-    uint32_t type;        /* RTE_PTYPE_*; with a transport protocol, its ports are in `bytes` */
-    uint32_t l3;
-    uint32_t l4;
+    const uint8_t *bytes; /* the start of the frame, contiguous */
+    uint32_t length;      /* of `bytes` */
+    uint32_t type;        /* RTE_PTYPE_*; if it names a transport, the ports are in `bytes` */
+    uint32_t l3;          /* the offset of the IP header */
+    uint32_t l4;          /* the offset of the transport header */
 };
 
 /* Every type that layers_of() gives. */
@@ -28,6 +28,7 @@ struct layers {
         RTE_PTYPE_L4_TCP, RTE_PTYPE_L4_UDP, RTE_PTYPE_L4_SCTP, RTE_PTYPE_L4_ICMP,                  \
         RTE_PTYPE_L4_FRAG, RTE_PTYPE_L4_NONFRAG
 
+/* Reads a big-endian number that may be unaligned. */
 static inline uint16_t load_be16(const uint8_t *at)
 {
     rte_be16_t value;
@@ -36,6 +37,7 @@ static inline uint16_t load_be16(const uint8_t *at)
     return rte_be_to_cpu_16(value);
 }
 
+/* True if the EtherType at `at` is that of an 802.1Q or 802.1ad tag. */
 static inline bool is_vlan_tag(const uint8_t *at)
 {
     return load_be16(at) == RTE_ETHER_TYPE_VLAN || load_be16(at) == RTE_ETHER_TYPE_QINQ;
@@ -52,9 +54,10 @@ static inline unsigned count_vlan_tags(const struct rte_mbuf *frame)
                 is_vlan_tag(tag + RTE_VLAN_HLEN));
 }
 
+/* The general parser, which layers_of() uses for all but the commonest frames. */
 struct layers layers_parse(const uint8_t *bytes, uint32_t length);
 
-/* `spare` is used only if the headers are in several segments. */
+/* Parses a frame. If its headers span several segments, they are first copied into `spare`. */
 static inline struct layers layers_of(const struct rte_mbuf *frame,
                                       uint8_t spare[HEADERS_MAX_BYTES])
 {

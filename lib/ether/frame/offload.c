@@ -3,14 +3,15 @@
 #include <rte_tcp.h>
 #include <rte_udp.h>
 
-/* Checksums. Sums are in the order of memory, as rte_raw_cksum() gives them. */
+/* Checksums. Sums stay in the packet's own byte order, as rte_raw_cksum() returns them. */
 
-static uint16_t add(uint32_t one, uint32_t other)
+static uint16_t cksum_add(uint32_t one, uint32_t other)
 {
     return __rte_raw_cksum_reduce(one + other);
 }
 
-static uint16_t sum_of(const struct rte_mbuf *segment, uint32_t offset, uint32_t length)
+/* The ones' complement sum of `length` bytes at `offset` in a chain of mbufs. */
+static uint16_t cksum_segments(const struct rte_mbuf *segment, uint32_t offset, uint32_t length)
 {
     uint16_t sum = 0;
 
@@ -19,7 +20,7 @@ static uint16_t sum_of(const struct rte_mbuf *segment, uint32_t offset, uint32_t
         uint32_t piece = RTE_MIN(segment->data_len - skipped, length - done);
         uint16_t part = rte_raw_cksum(rte_pktmbuf_mtod_offset(segment, void *, skipped), piece);
 
-        sum = add(sum, done % 2 ? rte_bswap16(part) : part);
+        sum = cksum_add(sum, done % 2 ? rte_bswap16(part) : part);
         offset -= skipped;
         done += piece;
     }
@@ -33,8 +34,8 @@ static size_t checksum_offset(int protocol)
 }
 
 /* Sums the pseudo-header and the transport's bytes. False if they are not all in the frame. */
-static bool sum_transport(const struct rte_mbuf *frame, const struct layers *layers, int protocol,
-                          uint16_t *sum)
+static bool cksum_transport(const struct rte_mbuf *frame, const struct layers *layers, int protocol,
+                            uint16_t *sum)
 {
     const uint8_t *ip = layers->bytes + layers->l3;
     bool is_ipv6 = *ip >> 4 == 6;
@@ -55,37 +56,40 @@ static bool sum_transport(const struct rte_mbuf *frame, const struct layers *lay
              : rte_raw_cksum(ip + offsetof(struct rte_ipv4_hdr, src_addr), IPV4_ADDRESSES_BYTES)) +
         rte_cpu_to_be_16(protocol) + rte_cpu_to_be_16(end - layers->l4);
 
-    *sum = add(pseudo, sum_of(frame, layers->l4, end - layers->l4));
+    *sum = cksum_add(pseudo, cksum_segments(frame, layers->l4, end - layers->l4));
     return true;
 }
 
-/* `sum` covers the field, whatever the program left in it. */
+/*
+ * Writes a checksum field. `sum` includes whatever the program left in the field, which is taken
+ * out again here. `never_zero` is for UDP, where 0 means that there is no checksum.
+ */
 static void set_checksum(uint8_t *field, uint16_t sum, bool never_zero)
 {
     uint16_t checksum;
 
     memcpy(&checksum, field, sizeof checksum);
-    checksum = ~add(sum, (uint16_t)~checksum);
+    checksum = ~cksum_add(sum, (uint16_t)~checksum);
     checksum = checksum || !never_zero ? checksum : UINT16_MAX;
     memcpy(field, &checksum, sizeof checksum);
 }
 
 /* Transmitting. */
 
-static bool fill_checksums(const struct rte_mbuf *frame, struct patch *patch)
+static bool fill_checksums(const struct rte_mbuf *frame, struct tx_headers *headers)
 {
     uint64_t transport = frame->ol_flags & RTE_MBUF_F_TX_L4_MASK;
     int protocol = transport == RTE_MBUF_F_TX_UDP_CKSUM ? IPPROTO_UDP : IPPROTO_TCP;
     const bool is_tunnel = frame->ol_flags & (RTE_MBUF_F_TX_OUTER_IPV4 | RTE_MBUF_F_TX_OUTER_IPV6);
     const uint32_t l3 = (is_tunnel ? frame->outer_l2_len + frame->outer_l3_len : 0) + frame->l2_len;
-    struct layers layers = {.bytes = patch->bytes, .l3 = l3, .l4 = l3 + frame->l3_len};
+    struct layers layers = {.bytes = headers->bytes, .l3 = l3, .l4 = l3 + frame->l3_len};
     uint16_t sum;
 
     if (frame->l3_len < sizeof(struct rte_ipv4_hdr) || transport == RTE_MBUF_F_TX_SCTP_CKSUM ||
-        layers.l4 + (transport ? checksum_offset(protocol) + sizeof sum : 0) > patch->length)
+        layers.l4 + (transport ? checksum_offset(protocol) + sizeof sum : 0) > headers->length)
         return false;
     if (frame->ol_flags & RTE_MBUF_F_TX_IP_CKSUM) {
-        uint8_t *ip = patch->bytes + layers.l3;
+        uint8_t *ip = headers->bytes + layers.l3;
 
         if (*ip >> 4 != 4)
             return false;
@@ -94,52 +98,54 @@ static bool fill_checksums(const struct rte_mbuf *frame, struct patch *patch)
     }
     if (!transport)
         return true;
-    if (!sum_transport(frame, &layers, protocol, &sum))
+    if (!cksum_transport(frame, &layers, protocol, &sum))
         return false;
-    set_checksum(patch->bytes + layers.l4 + checksum_offset(protocol), sum,
+    set_checksum(headers->bytes + layers.l4 + checksum_offset(protocol), sum,
                  protocol == IPPROTO_UDP);
     return true;
 }
 
-static void insert_tag(struct patch *patch, uint16_t type, uint16_t control)
+static void insert_tag(struct tx_headers *headers, uint16_t type, uint16_t control)
 {
     const rte_be16_t tag[] = {rte_cpu_to_be_16(type), rte_cpu_to_be_16(control)};
-    uint8_t *at = patch->bytes + ETHER_ADDRESSES_BYTES;
+    uint8_t *at = headers->bytes + ETHER_ADDRESSES_BYTES;
 
-    memmove(at + sizeof tag, at, patch->length - ETHER_ADDRESSES_BYTES);
+    memmove(at + sizeof tag, at, headers->length - ETHER_ADDRESSES_BYTES);
     memcpy(at, tag, sizeof tag);
-    patch->length += sizeof tag;
+    headers->length += sizeof tag;
 }
 
-bool offload_transmit(const struct rte_mbuf *frame, struct patch *patch)
+bool offload_transmit(const struct rte_mbuf *frame, struct tx_headers *headers)
 {
-    patch->length = patch->replaces = RTE_MIN(frame->pkt_len, (uint32_t)HEADERS_MAX_BYTES);
-    const void *headers = rte_pktmbuf_read(frame, 0, patch->length, patch->bytes);
+    headers->length = headers->replaces = RTE_MIN(frame->pkt_len, (uint32_t)HEADERS_MAX_BYTES);
+    const void *first_bytes = rte_pktmbuf_read(frame, 0, headers->length, headers->bytes);
 
-    if (headers != patch->bytes)
-        memcpy(patch->bytes, headers, patch->length);
-    if (patch->length < RTE_ETHER_HDR_LEN || frame->ol_flags & OFFLOAD_TX_REFUSED_FLAGS ||
+    if (first_bytes != headers->bytes)
+        memcpy(headers->bytes, first_bytes, headers->length);
+    if (headers->length < RTE_ETHER_HDR_LEN || frame->ol_flags & OFFLOAD_TX_REFUSED_FLAGS ||
         (frame->ol_flags & (RTE_MBUF_F_TX_IP_CKSUM | RTE_MBUF_F_TX_L4_MASK) &&
-         !fill_checksums(frame, patch)))
+         !fill_checksums(frame, headers)))
         return false;
     if (frame->ol_flags & (RTE_MBUF_F_TX_VLAN | RTE_MBUF_F_TX_QINQ))
-        insert_tag(patch, RTE_ETHER_TYPE_VLAN, frame->vlan_tci);
+        insert_tag(headers, RTE_ETHER_TYPE_VLAN, frame->vlan_tci);
     if (frame->ol_flags & RTE_MBUF_F_TX_QINQ)
-        insert_tag(patch, RTE_ETHER_TYPE_QINQ, frame->vlan_tci_outer);
+        insert_tag(headers, RTE_ETHER_TYPE_QINQ, frame->vlan_tci_outer);
     return true;
 }
 
 /* Receiving. */
 
 /* Removes `length` bytes that begin `offset` bytes into the frame. */
-static void cut_out(struct rte_mbuf *frame, size_t offset, uint16_t length)
+static void remove_bytes(struct rte_mbuf *frame, size_t offset, uint16_t length)
 {
     const uint8_t *start = rte_pktmbuf_mtod(frame, const uint8_t *);
 
     memmove(rte_pktmbuf_adj(frame, length), start, offset);
 }
 
-/* VLAN stripping takes only an 802.1Q tag, since the mbuf could not say that it had been another.
+/*
+ * Moves VLAN tags from the frame into its mbuf's fields. VLAN stripping removes only an 802.1Q tag,
+ * since the mbuf has no way to record that the tag was of another type.
  */
 static void strip_tags(struct rte_mbuf *frame, uint64_t offloads)
 {
@@ -154,7 +160,7 @@ static void strip_tags(struct rte_mbuf *frame, uint64_t offloads)
         frame->ol_flags |= RTE_MBUF_F_RX_QINQ | RTE_MBUF_F_RX_VLAN;
         if (offloads & RTE_ETH_RX_OFFLOAD_QINQ_STRIP) {
             frame->ol_flags |= RTE_MBUF_F_RX_QINQ_STRIPPED;
-            cut_out(frame, offset, RTE_VLAN_HLEN);
+            remove_bytes(frame, offset, RTE_VLAN_HLEN);
         } else {
             offset += RTE_VLAN_HLEN;
         }
@@ -162,12 +168,12 @@ static void strip_tags(struct rte_mbuf *frame, uint64_t offloads)
     if (tags && offloads & RTE_ETH_RX_OFFLOAD_VLAN_STRIP && load_be16(tag) == RTE_ETHER_TYPE_VLAN) {
         frame->vlan_tci = load_be16(tag + RTE_ETHER_TYPE_LEN);
         frame->ol_flags |= RTE_MBUF_F_RX_VLAN | RTE_MBUF_F_RX_VLAN_STRIPPED;
-        cut_out(frame, offset, RTE_VLAN_HLEN);
+        remove_bytes(frame, offset, RTE_VLAN_HLEN);
     }
 }
 
-static uint64_t check_transport(const struct rte_mbuf *frame, const struct layers *layers,
-                                int protocol)
+static uint64_t verify_transport(const struct rte_mbuf *frame, const struct layers *layers,
+                                 int protocol)
 {
     const size_t field = layers->l4 + checksum_offset(protocol);
     uint16_t sum;
@@ -177,14 +183,14 @@ static uint64_t check_transport(const struct rte_mbuf *frame, const struct layer
         return RTE_MBUF_F_RX_L4_CKSUM_UNKNOWN;
     if (protocol == IPPROTO_UDP && RTE_ETH_IS_IPV4_HDR(layers->type) &&
         field + sizeof sum <= layers->length && !load_be16(layers->bytes + field))
-        return RTE_MBUF_F_RX_L4_CKSUM_GOOD; /* the sender chose to have none */
-    return sum_transport(frame, layers, protocol, &sum) && sum == UINT16_MAX
+        return RTE_MBUF_F_RX_L4_CKSUM_GOOD; /* UDP in IPv4 may omit its checksum */
+    return cksum_transport(frame, layers, protocol, &sum) && sum == UINT16_MAX
                ? RTE_MBUF_F_RX_L4_CKSUM_GOOD
                : RTE_MBUF_F_RX_L4_CKSUM_BAD;
 }
 
-static uint64_t check_sums(const struct rte_mbuf *frame, const struct layers *layers,
-                           uint64_t offloads)
+static uint64_t verify_checksums(const struct rte_mbuf *frame, const struct layers *layers,
+                                 uint64_t offloads)
 {
     uint32_t transport = layers->type & RTE_PTYPE_L4_MASK;
     uint64_t flags = 0;
@@ -194,14 +200,14 @@ static uint64_t check_sums(const struct rte_mbuf *frame, const struct layers *la
                     ? RTE_MBUF_F_RX_IP_CKSUM_GOOD
                     : RTE_MBUF_F_RX_IP_CKSUM_BAD;
     if (offloads & RTE_ETH_RX_OFFLOAD_UDP_CKSUM && transport == RTE_PTYPE_L4_UDP)
-        flags |= check_transport(frame, layers, IPPROTO_UDP);
+        flags |= verify_transport(frame, layers, IPPROTO_UDP);
     if (offloads & RTE_ETH_RX_OFFLOAD_TCP_CKSUM && transport == RTE_PTYPE_L4_TCP)
-        flags |= check_transport(frame, layers, IPPROTO_TCP);
+        flags |= verify_transport(frame, layers, IPPROTO_TCP);
     return flags;
 }
 
 unsigned offload_receive(struct rte_mbuf **frames, unsigned count, uint64_t offloads,
-                         bool give_types)
+                         bool set_ptypes)
 {
     uint8_t spare[HEADERS_MAX_BYTES];
     unsigned bad = 0;
@@ -213,9 +219,9 @@ unsigned offload_receive(struct rte_mbuf **frames, unsigned count, uint64_t offl
             strip_tags(frame, offloads);
         struct layers layers = layers_of(frame, spare);
 
-        frame->packet_type = give_types ? layers.type : RTE_PTYPE_UNKNOWN;
+        frame->packet_type = set_ptypes ? layers.type : RTE_PTYPE_UNKNOWN;
         if (offloads & RTE_ETH_RX_OFFLOAD_CHECKSUM) {
-            frame->ol_flags |= check_sums(frame, &layers, offloads);
+            frame->ol_flags |= verify_checksums(frame, &layers, offloads);
             bad += !!(frame->ol_flags & (RTE_MBUF_F_RX_IP_CKSUM_BAD | RTE_MBUF_F_RX_L4_CKSUM_BAD));
         }
     }

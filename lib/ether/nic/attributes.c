@@ -1,65 +1,73 @@
 /*
- * What NICs tell each other, in their channel's message FIFO. Each profile replaces the last, and
- * has been taken up once its space comes back.
+ * NICs send each other their port attributes through their channel's message FIFO. Each message
+ * replaces the last. The reader acknowledges a message by releasing its space in the FIFO, which it
+ * does only after applying it.
  */
 #include "ether/nic/internal.h"
 
-struct profile {
+struct attributes_message {
     rte_be64_t missed;        /* frames for the reader that the writer's switch has dropped */
-    rte_be32_t offers_mapped; /* the last serial of the reader's pools that the writer has mapped */
+    rte_be32_t serial_mapped; /* the last serial of the reader's pools that the writer has mapped */
     rte_be32_t reserved;
     struct port_attributes attributes;
 };
 
-static_assert(sizeof(struct profile) == 768, "docs/protocol.md gives the layout");
+static_assert(sizeof(struct attributes_message) == 768, "docs/protocol.md gives the layout");
 
-static bool is_consumed(const struct peer *peer)
+static bool all_messages_consumed(const struct nic_peer *peer)
 {
     const struct producer *fifo = &peer->channel.out[FIFO_MESSAGES];
 
     return producer_consumed(fifo) == fifo->head;
 }
 
-bool profile_is_settled(const struct peer *peer)
+bool attributes_are_in_sync(const struct nic_peer *peer)
 {
-    return peer->heard && !peer->outdated && is_consumed(peer);
+    return peer->has_attributes && !peer->needs_update && all_messages_consumed(peer);
 }
 
-/* News of misses waits its turn, so that a peer that is not reading has room for the last. */
-void profile_tell(struct nic_core *core, struct peer *peer)
+void attributes_send(struct nic_core *core, struct nic_peer *peer)
 {
     uint64_t missed = peer->missed;
 
-    if (!peer->outdated && missed == peer->missed_told)
+    if (!peer->needs_update && missed == peer->missed_sent)
         return;
-    if (missed != peer->missed_told)
-        core->misses_until = now_ns() + NIC_TRY_AGAIN;
-    uint8_t *room = peer->outdated || is_consumed(peer)
-                        ? record_reserve(&peer->writer, RECORD_WHOLE, 0, sizeof(struct profile))
-                        : NULL;
-    struct profile profile = {.missed = rte_cpu_to_be_64(missed),
-                              .offers_mapped = rte_cpu_to_be_32(peer->offers_mapped),
-                              .attributes = core->shown};
+    if (missed != peer->missed_sent)
+        core->misses_until = now_ns() + NIC_RETRY_DELAY;
+    /*
+     * A message that only updates `missed` waits until the earlier ones are consumed. So a peer
+     * that is not reading keeps room in its FIFO for the final message.
+     */
+    uint8_t *room =
+        peer->needs_update || all_messages_consumed(peer)
+            ? record_reserve(&peer->writer, RECORD_WHOLE, 0, sizeof(struct attributes_message))
+            : NULL;
+    struct attributes_message message = {.missed = rte_cpu_to_be_64(missed),
+                                         .serial_mapped = rte_cpu_to_be_32(peer->serial_mapped),
+                                         .attributes = core->advertised};
 
     if (!room) {
-        nic_wake_by(core, now_ns() + NIC_TRY_AGAIN);
+        nic_wake_by(core, now_ns() + NIC_RETRY_DELAY);
         return;
     }
-    profile.attributes.zero_copy &= !peer->cannot_borrow;
-    memcpy(room, &profile, sizeof profile);
+    message.attributes.zero_copy &= !peer->mapping_failed;
+    memcpy(room, &message, sizeof message);
     record_publish(&peer->writer, 0);
     nic_ring(core, &peer->channel);
-    peer->outdated = false;
-    peer->missed_told = missed;
+    peer->needs_update = false;
+    peer->missed_sent = missed;
 }
 
-void profile_teach_addresses(struct nic_core *core, const struct peer *peer)
+void attributes_learn_macs(struct nic_core *core, const struct nic_peer *peer)
 {
     for (int i = 0; core->macs && peer->attributes.up && i < NIC_UNICAST_ADDRESSES; i++)
         macs_learn(core->macs, mac_number(&peer->attributes.addresses[i]), peer->channel.bell);
 }
 
-/* With no memory for the hash's tables, frames go by their transmit queue. */
+/*
+ * Builds the hash tables for a peer. NULL if it does not use RSS, or if there is no memory. Either
+ * way, the transmit queue's number then chooses the receive queue.
+ */
 static struct rss *rss_for(const struct port_attributes *attributes)
 {
     struct rss *rss = attributes->rss_types ? malloc(sizeof *rss) : NULL;
@@ -69,29 +77,29 @@ static struct rss *rss_for(const struct port_attributes *attributes)
     return rss;
 }
 
-static void take_face(struct nic_core *core, struct peer *peer,
-                      const struct port_attributes *attributes)
+static void apply_attributes(struct nic_core *core, struct nic_peer *peer,
+                             const struct port_attributes *attributes)
 {
     const struct channel *channel = &peer->channel;
     struct rss *rss = rss_for(attributes);
 
-    queues_hold(core);
+    nic_lock_queues(core);
     free(peer->rss);
     peer->rss = rss;
     peer->attributes = *attributes;
     peer->rx_queues = attributes->up ? attributes->rx_queues : 0;
-    peer->borrows =
-        attributes->zero_copy && core->shown.zero_copy && !channel->relayed && channel->socket >= 0;
+    peer->zero_copy = attributes->zero_copy && core->advertised.zero_copy && !channel->relayed &&
+                      channel->socket >= 0;
     for (int i = 0; peer->rx_queues && i < RSS_TABLE_ENTRIES; i++)
         peer->by_hash[i] = attributes->rss_table[i] % peer->rx_queues;
     for (int i = 0; peer->rx_queues && i < NIC_QUEUES; i++)
         peer->by_tx_queue[i] = i % peer->rx_queues;
-    profile_teach_addresses(core, peer);
-    queues_release(core);
+    attributes_learn_macs(core, peer);
+    nic_unlock_queues(core);
 }
 
-/* False if there was none. */
-static bool read_newest(struct peer *peer, struct profile *profile)
+/* Reads all waiting messages and keeps the last. False if there was none, or one was malformed. */
+static bool read_newest_message(struct nic_peer *peer, struct attributes_message *message)
 {
     struct record_reader *reader = &peer->reader;
     struct record record;
@@ -99,31 +107,31 @@ static bool read_newest(struct peer *peer, struct profile *profile)
 
     for (; count < reader->fifo->lines && record_next(reader, &reader->place, 1, &record);
          count++) {
-        if (record.length != sizeof *profile || record.total != sizeof *profile)
+        if (record.length != sizeof *message || record.total != sizeof *message)
             return record_give_up(reader);
-        memcpy(profile, record.data, sizeof *profile);
-        if (profile->attributes.rx_queues > NIC_QUEUES)
+        memcpy(message, record.data, sizeof *message);
+        if (message->attributes.rx_queues > NIC_QUEUES)
             return record_give_up(reader);
     }
     return count;
 }
 
-void profile_hear(struct nic_core *core, struct peer *peer)
+void attributes_receive(struct nic_core *core, struct nic_peer *peer)
 {
     struct consumer *fifo = peer->reader.fifo;
-    struct profile profile = {0};
+    struct attributes_message message = {0};
 
-    if (!read_newest(peer, &profile))
+    if (!read_newest_message(peer, &message))
         return;
-    uint64_t missed = RTE_MAX(rte_be_to_cpu_64(profile.missed), peer->missed_heard);
+    uint64_t missed = RTE_MAX(rte_be_to_cpu_64(message.missed), peer->missed_received);
 
-    core->nic->counters.rx_switch_missed_drops += missed - peer->missed_heard;
-    peer->missed_heard = missed;
-    peer->offers_it_has = rte_be_to_cpu_32(profile.offers_mapped);
-    if (peer->is_member &&
-        memcmp(&profile.attributes, &peer->attributes, sizeof peer->attributes) != 0)
-        take_face(core, peer, &profile.attributes);
-    peer->heard = true;
+    core->nic->counters.rx_switch_missed_drops += missed - peer->missed_received;
+    peer->missed_received = missed;
+    peer->serial_acked = rte_be_to_cpu_32(message.serial_mapped);
+    if (peer->is_connected &&
+        memcmp(&message.attributes, &peer->attributes, sizeof peer->attributes) != 0)
+        apply_attributes(core, peer, &message.attributes);
+    peer->has_attributes = true;
     consumer_release_to(fifo, fifo->tail);
     channel_notify(&peer->channel, WAKE_SPACE);
 }

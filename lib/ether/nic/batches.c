@@ -1,46 +1,54 @@
-/* The usual burst, under RSS or for the switch: sorted by lane first, so that each is copied in one
- * go. */
+/*
+ * The transmit fast path with RSS or on a switch port, where a burst's frames go to several lanes.
+ * They are first sorted into a batch for each lane, so that each batch is copied in one go.
+ */
 #include "ether/nic/steer.h"
 
 enum {
-    PILES = 16,
-    MOST_SORTED = 64,
+    MAX_BATCHES = 16,
+    MAX_BATCH_FRAMES = 64,
 };
 
-struct pile {
-    struct outlet *outlet;
+/* The frames of one burst that go to one lane, in order. */
+struct lane_batch {
+    struct lane_tx *lane_tx;
     uint32_t count;
     uint32_t bytes;
-    uint32_t hashes[MOST_SORTED];
-    struct rte_mbuf *frames[MOST_SORTED];
+    uint32_t hashes[MAX_BATCH_FRAMES];
+    struct rte_mbuf *frames[MAX_BATCH_FRAMES];
 };
 
-struct piles {
-    struct pile *end;
-    struct pile each[PILES];
+struct lane_batches {
+    struct lane_batch *end; /* just past the last batch in use */
+    struct lane_batch each[MAX_BATCHES];
 };
 
-static inline struct pile *pile_for(struct piles *piles, struct outlet *outlet)
+/* Finds or starts the lane's batch. NULL if all the batches are in use. */
+static inline struct lane_batch *batch_for(struct lane_batches *batches, struct lane_tx *lane_tx)
 {
-    struct pile *pile = &piles->each[outlet->pile];
+    struct lane_batch *batch = &batches->each[lane_tx->batch];
 
-    if (likely(pile < piles->end && pile->outlet == outlet))
-        return pile;
-    if (piles->end == piles->each + PILES)
+    if (likely(batch < batches->end && batch->lane_tx == lane_tx))
+        return batch;
+    if (batches->end == batches->each + MAX_BATCHES)
         return NULL;
-    pile = piles->end++;
-    pile->outlet = outlet;
-    pile->count = pile->bytes = 0;
-    outlet->pile = pile - piles->each;
-    return pile;
+    batch = batches->end++;
+    batch->lane_tx = lane_tx;
+    batch->count = batch->bytes = 0;
+    lane_tx->batch = batch - batches->each;
+    return batch;
 }
 
-/* `cable` is the peer, or NULL for the switch. Returns how many frames it took from the front. */
-static __rte_always_inline unsigned sort(struct tx_queue *queue, struct peer *cable,
-                                         struct rte_mbuf **frames, unsigned count,
-                                         struct piles *piles)
+/*
+ * Sorts frames from the front of the burst until one needs the slow path, and returns how many.
+ * `cable` is the cable's peer, or NULL on a switch port.
+ */
+static __rte_always_inline unsigned sort_into_batches(struct tx_queue *queue,
+                                                      struct nic_peer *cable,
+                                                      struct rte_mbuf **frames, unsigned count,
+                                                      struct lane_batches *batches)
 {
-    struct peer *peer = cable;
+    struct nic_peer *peer = cable;
     uint64_t last_mac = MAC_BROADCAST;
     unsigned sorted = 0;
 
@@ -51,47 +59,51 @@ static __rte_always_inline unsigned sort(struct tx_queue *queue, struct peer *ca
         if (!cable && unlikely(frame->data_len < RTE_ETHER_HDR_LEN))
             break;
         if (!cable && mac_number(rte_pktmbuf_mtod(frame, const void *)) != last_mac)
-            peer = peer_behind(queue->nic->core,
-                               last_mac = mac_number(rte_pktmbuf_mtod(frame, const void *)));
+            peer = peer_for_mac(queue->nic->core,
+                                last_mac = mac_number(rte_pktmbuf_mtod(frame, const void *)));
         if (unlikely(!peer || !peer->rx_queues || !frame_is_plain(frame, longest_plain(peer))))
             break;
-        struct outlet *outlet = steer(queue, peer, frame, &hash);
-        struct pile *pile = likely(outlet) ? pile_for(piles, outlet) : NULL;
+        struct lane_tx *lane_tx = steer_frame(queue, peer, frame, &hash);
+        struct lane_batch *batch = likely(lane_tx) ? batch_for(batches, lane_tx) : NULL;
 
-        if (unlikely(!pile))
+        if (unlikely(!batch))
             break;
-        pile->bytes += frame->data_len;
-        pile->hashes[pile->count] = hash;
-        pile->frames[pile->count++] = frame;
+        batch->bytes += frame->data_len;
+        batch->hashes[batch->count] = hash;
+        batch->frames[batch->count++] = frame;
     }
     return sorted;
 }
 
-/* All of them or none, since a burst may only be cut short at its end. */
-static bool send_all(struct tx_queue *queue, struct piles *piles)
+/*
+ * Sends every batch, or none if any lane may lack room. Sending only some would leave gaps in the
+ * burst, and rte_eth_tx_burst() can only report that it took the first so many frames.
+ */
+static bool send_batches(struct tx_queue *queue, struct lane_batches *batches)
 {
-    for (struct pile *pile = piles->each; pile < piles->end; pile++) {
-        if (!record_has_room_for_many(&pile->outlet->writer, pile->count, pile->bytes))
+    for (struct lane_batch *batch = batches->each; batch < batches->end; batch++) {
+        if (!record_has_room_for_many(&batch->lane_tx->writer, batch->count, batch->bytes))
             return false;
     }
-    for (struct pile *pile = piles->each; pile < piles->end; pile++)
-        send_plain(queue, pile->outlet, pile->frames, pile->hashes, pile->count, RECORD_MAX_BYTES);
+    for (struct lane_batch *batch = batches->each; batch < batches->end; batch++)
+        send_plain(queue, batch->lane_tx, batch->frames, batch->hashes, batch->count,
+                   RECORD_MAX_BYTES);
     return true;
 }
 
-unsigned send_in_piles(struct tx_queue *queue, struct peer *cable, struct rte_mbuf **frames,
-                       unsigned count)
+unsigned send_in_batches(struct tx_queue *queue, struct nic_peer *cable, struct rte_mbuf **frames,
+                         unsigned count)
 {
-    struct piles piles;
+    struct lane_batches batches;
     unsigned taken = 0;
 
     for (unsigned sorted = 1; sorted && taken < count; taken += sorted) {
-        unsigned most = RTE_MIN(count - taken, (unsigned)MOST_SORTED);
+        unsigned most = RTE_MIN(count - taken, (unsigned)MAX_BATCH_FRAMES);
 
-        piles.end = piles.each;
-        sorted = cable ? sort(queue, cable, frames + taken, most, &piles)
-                       : sort(queue, NULL, frames + taken, most, &piles);
-        if (!send_all(queue, &piles))
+        batches.end = batches.each;
+        sorted = cable ? sort_into_batches(queue, cable, frames + taken, most, &batches)
+                       : sort_into_batches(queue, NULL, frames + taken, most, &batches);
+        if (!send_batches(queue, &batches))
             break;
     }
     return taken;

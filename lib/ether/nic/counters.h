@@ -1,9 +1,13 @@
-/* What a NIC counts. Each counter only rises, and has one writer. */
+/*
+ * A NIC's counters. Each only rises, and has one writer. The lists call C(name) for each counter.
+ * Except for `frames` and `bytes`, pmd/statistics.c turns these names into the xstats' names, which
+ * docs/driver.md explains.
+ */
 #pragma once
 
 #include <stdint.h>
 
-/* C(name), for each receive queue. */
+/* For each receive queue. */
 #define NIC_RX_COUNTERS(C) C(frames) C(bytes) NIC_RX_DETAILS(C)
 #define NIC_RX_DETAILS(C)                                                                          \
     C(zero_copy_packets)                                                                           \
@@ -14,7 +18,7 @@
     C(vlan_filter_drops)                                                                           \
     C(oversize_errors)  /* longer than the MTU, or than an mbuf without scatter */                 \
     C(malformed_errors) /* a peer broke the format */                                              \
-    C(truncated_errors) /* its link failed in the middle of a frame */
+    C(truncated_errors) /* a link failed in the middle of a frame */
 
 /* For each transmit queue. */
 #define NIC_TX_COUNTERS(C) C(frames) C(bytes) NIC_TX_DETAILS(C)

@@ -1,173 +1,183 @@
 /*
- * Finding the switch's other ports. A new port marks its seat and then calls every port that it
- * finds, so of any two, at least one sees the other. On this host it finds them by their marks, and
- * on another by a roll call, which that host's hub answers with one port at a time.
+ * Discovery: how a switch port finds the others. A new port first marks its slot in the fabric's
+ * folder, and then connects to every port that it finds. So of any two ports, at least one sees the
+ * other.
+ *
+ * It finds the ports on its own host by their marks. It scans another host with queries. A query is
+ * a connect request for JOB_ID_DISCOVERY to a window number. That host's hub refuses it with
+ * CONN_REFERRED and the first switch port from that number on, or with CONN_ABSENT if there is
+ * none.
  */
 #include "core/base/error.h"
 #include "ether/nic/internal.h"
 
-#define ROLL_AGAIN_AFTER SECOND
-#define CALL_FOR (2 * SECOND) /* a port may be busy with the end of our last channel to it */
+#define DISCOVERY_RETRY_DELAY SECOND
+
+/* How long to retry a port that is busy, as it is while our last channel to it is still closing. */
+#define CONNECT_TIMEOUT (2 * SECOND)
 
 enum {
-    ROLL_CALLS = 64 /* at once, since one to a host that is down takes the fabric's time-out */
+    /* Many run at once, since a query to a host that is down lasts for the fabric's timeout. */
+    MAX_QUERIES = 64
 };
 
-struct host {
-    unsigned isr; /* first, as the key */
-    unsigned next_window;
-    uint64_t due; /* of a roll call from the first window; NEVER if none is needed */
-    bool is_being_called;
+struct discovery_host {
+    unsigned isr;         /* first, as the key for compare_isrs() */
+    unsigned next_window; /* where the current scan goes on from */
+    uint64_t due;         /* when to start the next scan; NEVER if none is needed */
+    bool has_query;       /* a scan is under way */
 };
 
-struct roll_call {
-    struct channel channel; /* first, so that the channel is its call */
-    struct host *host;      /* NULL if this one is free */
+struct discovery_query {
+    struct channel channel;      /* first, so that a channel can be cast to its query */
+    struct discovery_host *host; /* NULL if this query is not in use */
 };
 
-struct roll {
+/* The scans of all hosts. `due` is when the earliest of them must start. */
+struct discovery {
     uint64_t due;
-    size_t cursor;
+    size_t cursor; /* the host to consider next */
     size_t host_count;
-    struct roll_call calls[ROLL_CALLS];
-    struct host hosts[]; /* this one too */
+    struct discovery_query queries[MAX_QUERIES];
+    struct discovery_host hosts[]; /* sorted by ISR, and including our own */
 };
 
-static int by_isr(const void *one, const void *other)
+static int compare_isrs(const void *one, const void *other)
 {
     return (int)*(const unsigned *)one - (int)*(const unsigned *)other;
 }
 
-int roll_open(struct nic_core *core)
+int discovery_open(struct nic_core *core)
 {
     const struct nic_plan *plan = &core->plan;
-    struct roll *roll = core->roll =
-        calloc(1, sizeof *roll + (plan->host_count + 1) * sizeof(struct host));
+    struct discovery *discovery = core->discovery =
+        calloc(1, sizeof *discovery + (plan->host_count + 1) * sizeof(struct discovery_host));
 
-    if (!roll)
+    if (!discovery)
         return fail_no_memory();
-    roll->hosts[roll->host_count++].isr = plan->folder->isr;
+    discovery->hosts[discovery->host_count++].isr = plan->folder->isr;
     for (size_t i = 0; i < plan->host_count; i++)
-        roll->hosts[roll->host_count++].isr = plan->hosts[i];
-    qsort(roll->hosts, roll->host_count, sizeof *roll->hosts, by_isr);
-    while (roll->hosts[roll->cursor].isr != plan->folder->isr)
-        roll->cursor++;
+        discovery->hosts[discovery->host_count++].isr = plan->hosts[i];
+    qsort(discovery->hosts, discovery->host_count, sizeof *discovery->hosts, compare_isrs);
+    while (discovery->hosts[discovery->cursor].isr != plan->folder->isr)
+        discovery->cursor++;
     return folder_mark_switch_port(plan->folder, &core->endpoint.slot);
 }
 
-void roll_close(struct nic_core *core)
+void discovery_close(struct nic_core *core)
 {
-    for (int i = 0; core->roll && i < ROLL_CALLS; i++)
-        endpoint_drop(&core->endpoint, &core->roll->calls[i].channel, CONN_CLOSED);
-    free(core->roll);
-    core->roll = NULL;
+    for (int i = 0; core->discovery && i < MAX_QUERIES; i++)
+        endpoint_drop(&core->endpoint, &core->discovery->queries[i].channel, CONN_CLOSED);
+    free(core->discovery);
+    core->discovery = NULL;
 }
 
-static void schedule(struct nic_core *core, struct host *host, uint64_t when)
+static void schedule_scan(struct nic_core *core, struct discovery_host *host, uint64_t when)
 {
     host->due = RTE_MIN(host->due, when);
-    core->roll->due = RTE_MIN(core->roll->due, when);
+    core->discovery->due = RTE_MIN(core->discovery->due, when);
 }
 
-void roll_again(struct nic_core *core, unsigned isr)
+void discovery_retry(struct nic_core *core, unsigned isr)
 {
-    struct roll *roll = core->roll;
-    struct host *host =
-        roll ? bsearch(&isr, roll->hosts, roll->host_count, sizeof *roll->hosts, by_isr) : NULL;
+    struct discovery *discovery = core->discovery;
+    struct discovery_host *host = discovery ? bsearch(&isr, discovery->hosts, discovery->host_count,
+                                                      sizeof *discovery->hosts, compare_isrs)
+                                            : NULL;
 
     if (host)
-        schedule(core, host, now_ns() + ROLL_AGAIN_AFTER);
+        schedule_scan(core, host, now_ns() + DISCOVERY_RETRY_DELAY);
 }
 
-static void call_neighbours(struct nic_core *core)
+static void connect_to_local_ports(struct nic_core *core)
 {
     const struct folder *folder = core->plan.folder;
 
     for (int port = -1; (port = folder_next_switch_port(folder, port + 1)) >= 0;) {
         if ((unsigned)port != core->plan.number)
-            peers_call(core, address_of(folder->isr, port), now_ns() + CALL_FOR);
+            peers_connect(core, address_of(folder->isr, port), now_ns() + CONNECT_TIMEOUT);
     }
 }
 
-static void finish(struct nic_core *core, struct roll_call *request, bool failed)
+static void finish_query(struct nic_core *core, struct discovery_query *query, bool failed)
 {
-    request->host->is_being_called = false;
+    query->host->has_query = false;
     if (failed)
-        schedule(core, request->host, now_ns() + ROLL_AGAIN_AFTER);
-    request->host = NULL;
-    core->roll->due = 0; /* others may have been waiting for a call to be free */
+        schedule_scan(core, query->host, now_ns() + DISCOVERY_RETRY_DELAY);
+    query->host = NULL;
+    core->discovery->due = 0; /* other hosts may be waiting for a free query */
 }
 
-static void ask(struct nic_core *core, struct roll_call *request, unsigned first_window)
+static void send_query(struct nic_core *core, struct discovery_query *query, unsigned first_window)
 {
     channel_init(
-        &request->channel,
+        &query->channel,
         &(struct connect_request){core->endpoint.address,
-                                  address_of(request->host->isr, first_window),
+                                  address_of(query->host->isr, first_window),
                                   JOB_ID_DISCOVERY,
                                   {FIFO_MIN_LOG2_LINES, FIFO_MIN_LOG2_LINES, FIFO_MIN_LOG2_LINES},
                                   false});
-    if (endpoint_connect(&core->endpoint, &request->channel, 0))
-        finish(core, request, true);
+    if (endpoint_connect(&core->endpoint, &query->channel, 0))
+        finish_query(core, query, true);
 }
 
-void roll_hear(struct nic_core *core, struct channel *channel)
+void discovery_handle_reply(struct nic_core *core, struct channel *channel)
 {
-    struct roll_call *request = (struct roll_call *)channel;
+    struct discovery_query *query = (struct discovery_query *)channel;
     enum conn_status status = channel->status;
     unsigned port = address_window(channel->conn.to);
 
     endpoint_drop(&core->endpoint, channel, CONN_CLOSED);
-    if (status != CONN_REFERRED || port < request->host->next_window) {
-        finish(core, request, status != CONN_ABSENT);
+    if (status != CONN_REFERRED || port < query->host->next_window) {
+        finish_query(core, query, status != CONN_ABSENT);
         return;
     }
-    peers_call(core, address_of(request->host->isr, port), now_ns() + CALL_FOR);
-    request->host->next_window = port + 1;
+    peers_connect(core, address_of(query->host->isr, port), now_ns() + CONNECT_TIMEOUT);
+    query->host->next_window = port + 1;
     if (port + 1 < WINDOWS_PER_ISR)
-        ask(core, request, port + 1);
+        send_query(core, query, port + 1);
     else
-        finish(core, request, false);
+        finish_query(core, query, false);
 }
 
-/* False if every call is in use. */
-static bool begin(struct nic_core *core, struct host *host)
+/* Starts to find the switch ports of one host. False if every query is in use. */
+static bool start_scan(struct nic_core *core, struct discovery_host *host)
 {
-    struct roll_call *request = core->roll->calls;
+    struct discovery_query *query = core->discovery->queries;
 
-    while (request < core->roll->calls + ROLL_CALLS && request->host)
-        request++;
-    if (request == core->roll->calls + ROLL_CALLS)
+    while (query < core->discovery->queries + MAX_QUERIES && query->host)
+        query++;
+    if (query == core->discovery->queries + MAX_QUERIES)
         return false;
     host->due = NEVER;
     if (host->isr == core->plan.folder->isr) {
-        call_neighbours(core);
+        connect_to_local_ports(core);
         return true;
     }
     host->next_window = 0;
-    host->is_being_called = true;
-    request->host = host;
-    ask(core, request, 0);
+    host->has_query = true;
+    query->host = host;
+    send_query(core, query, 0);
     return true;
 }
 
-void roll_tend(struct nic_core *core)
+void discovery_service(struct nic_core *core)
 {
-    struct roll *roll = core->roll;
+    struct discovery *discovery = core->discovery;
     uint64_t now = now_ns();
 
-    if (now >= roll->due) {
-        roll->due = NEVER;
-        /* In turn, so that hosts that are down do not keep the rest waiting for ever. */
-        for (size_t left = roll->host_count; left; left--) {
-            struct host *host = &roll->hosts[roll->cursor];
+    if (now >= discovery->due) {
+        discovery->due = NEVER;
+        /* Round-robin, so that hosts that are down cannot starve the others of queries. */
+        for (size_t left = discovery->host_count; left; left--) {
+            struct discovery_host *host = &discovery->hosts[discovery->cursor];
 
-            if (!host->is_being_called && host->due <= now && !begin(core, host))
+            if (!host->has_query && host->due <= now && !start_scan(core, host))
                 break;
-            if (!host->is_being_called)
-                schedule(core, host, host->due);
-            roll->cursor = (roll->cursor + 1) % roll->host_count;
+            if (!host->has_query)
+                schedule_scan(core, host, host->due);
+            discovery->cursor = (discovery->cursor + 1) % discovery->host_count;
         }
     }
-    nic_wake_by(core, roll->due);
+    nic_wake_by(core, discovery->due);
 }

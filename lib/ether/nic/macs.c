@@ -25,14 +25,15 @@ void macs_learn(struct macs *macs, uint64_t mac, unsigned peer)
         atomic_compare_exchange_strong(vacant, &none, fresh);
 }
 
-static void forget_if(struct macs *macs, bool (*is_wrong)(uint64_t entry, unsigned), unsigned by)
+static void forget_if(struct macs *macs, bool (*should_forget)(uint64_t entry, unsigned),
+                      unsigned argument)
 {
     for (int bucket = 0; bucket < MACS_BUCKETS; bucket++) {
         for (int i = 0; i < MACS_PER_BUCKET; i++) {
             _Atomic uint64_t *at = &macs->buckets[bucket][i];
             uint64_t entry = atomic_load_explicit(at, memory_order_relaxed);
 
-            if (entry && is_wrong(entry, by))
+            if (entry && should_forget(entry, argument))
                 atomic_compare_exchange_strong(at, &entry, 0);
         }
     }
@@ -40,7 +41,7 @@ static void forget_if(struct macs *macs, bool (*is_wrong)(uint64_t entry, unsign
 
 static bool is_too_old(uint64_t entry, unsigned tick)
 {
-    return (tick - entry) % MACS_TICKS > MACS_TICKS_OF_LIFE;
+    return (tick - entry) % MACS_TICKS > MACS_MAX_AGE;
 }
 
 static bool is_behind(uint64_t entry, unsigned peer)

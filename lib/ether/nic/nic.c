@@ -1,31 +1,34 @@
-/* A NIC's life, its thread, and changes to its settings. */
+/* Opening and closing a NIC, its worker thread, and changes to its settings. */
 #include <unistd.h>
 
 #include "core/base/error.h"
 #include "ether/nic/internal.h"
 
-/* A peer that is stopped by a signal, or far away, hears of a change after we have gone on. */
-#define LONGEST_SETTLING (200 * MILLISECOND)
-#define SETTLING_STEP (50 * MICROSECOND)
+/*
+ * How long nic_end_change() waits for the peers. One that is stopped by a signal, or is far away,
+ * learns of the change after we have gone on.
+ */
+#define ACK_TIMEOUT (200 * MILLISECOND)
+#define ACK_POLL_INTERVAL (50 * MICROSECOND)
 
 static_assert(+MACS_PEERS >= +POLLER_CHANNELS, "the switch knows a peer by its bell");
 
-/* Holding the queues. Those past the counts cannot be in use. */
+/* Locking the queues. Those beyond the configured counts cannot be in use, and are left alone. */
 
-void queues_hold(struct nic_core *core)
+void nic_lock_queues(struct nic_core *core)
 {
     struct nic *nic = core->nic;
 
-    for (core->held_rx = 0; core->held_rx < nic->attributes.rx_queues; core->held_rx++)
-        biased_lock_acquire(&nic->rx[core->held_rx].lock);
-    for (core->held_tx = 0; core->held_tx < nic->tx_queues; core->held_tx++)
-        biased_lock_acquire(&nic->tx[core->held_tx].lock);
+    for (core->locked_rx = 0; core->locked_rx < nic->attributes.rx_queues; core->locked_rx++)
+        biased_lock_acquire(&nic->rx[core->locked_rx].lock);
+    for (core->locked_tx = 0; core->locked_tx < nic->tx_queues; core->locked_tx++)
+        biased_lock_acquire(&nic->tx[core->locked_tx].lock);
 }
 
-void queues_release(struct nic_core *core)
+void nic_unlock_queues(struct nic_core *core)
 {
     struct nic *nic = core->nic;
-    const struct peer *cable = TAILQ_FIRST(&core->members);
+    const struct nic_peer *cable = TAILQ_FIRST(&core->connected);
     bool was_up = core->up;
 
     core->up = nic->attributes.up && (core->plan.is_switch || (cable && cable->attributes.up));
@@ -33,53 +36,59 @@ void queues_release(struct nic_core *core)
         tx_queue_refresh(&nic->tx[queue]);
     rx_queues_refresh(core);
     wakeups_refresh(core);
-    while (core->held_rx)
-        biased_lock_release(&nic->rx[--core->held_rx].lock);
-    while (core->held_tx)
-        biased_lock_release(&nic->tx[--core->held_tx].lock);
+    while (core->locked_rx)
+        biased_lock_release(&nic->rx[--core->locked_rx].lock);
+    while (core->locked_tx)
+        biased_lock_release(&nic->tx[--core->locked_tx].lock);
     if (core->up != was_up) {
         nic->counters.link_changes++;
         core->plan.link_changed(core->plan.owner, core->up);
     }
 }
 
-/* The thread. */
+/* The worker thread. */
 
-static void tend_cable(struct nic_core *core)
+/* Connects to the other end of the cable, and keeps trying while there is no channel. */
+static void service_cable(struct nic_core *core)
 {
-    if (now_ns() >= core->call_at)
-        peers_call(core, core->plan.peer, NEVER);
+    if (now_ns() >= core->connect_at)
+        peers_connect(core, core->plan.peer, NEVER);
     if (!endpoint_find(&core->endpoint, core->plan.peer, JOB_ID_IP))
-        nic_wake_by(core, RTE_MAX(core->call_at, now_ns() + NIC_TRY_AGAIN));
+        nic_wake_by(core, RTE_MAX(core->connect_at, now_ns() + NIC_RETRY_DELAY));
 }
 
-static void tend_switch(struct nic_core *core)
+/* Looks for other switch ports, and ages the MAC table. Peers' own addresses never age out. */
+static void service_switch(struct nic_core *core)
 {
-    const struct peer *peer;
+    const struct nic_peer *peer;
 
-    roll_tend(core);
+    discovery_service(core);
     if (now_ns() >= core->age_at) {
-        core->age_at = now_ns() + core->plan.ageing / MACS_TICKS_OF_LIFE;
+        core->age_at = now_ns() + core->plan.ageing / MACS_MAX_AGE;
         macs_tick(core->macs);
-        TAILQ_FOREACH (peer, &core->members, entry)
-            profile_teach_addresses(core, peer);
+        TAILQ_FOREACH (peer, &core->connected, entry)
+            attributes_learn_macs(core, peer);
     }
     nic_wake_by(core, core->age_at);
 }
 
-/* While misses go on, the flag stays set and the thread looks by the clock. */
-static void tend_peers(struct nic_core *core)
+/*
+ * Services the peers, which includes reporting the frames that we dropped for them. While drops
+ * continue, misses_pending stays set and the worker runs by its timer, so the queues need not wake
+ * it for each drop.
+ */
+static void service_peers_and_misses(struct nic_core *core)
 {
     if (now_ns() >= core->misses_until)
-        core->misses_to_tell = false;
-    peers_tend(core);
+        core->misses_pending = false;
+    peers_service(core);
     if (now_ns() < core->misses_until) {
-        core->misses_to_tell = true;
+        core->misses_pending = true;
         nic_wake_by(core, core->misses_until);
     }
 }
 
-static struct worker_sleep take_turn(void *object, bool readable)
+static struct worker_sleep nic_worker_turn(void *object, bool readable)
 {
     struct nic_core *core = object;
     struct poller *poller = &core->endpoint.poller;
@@ -90,14 +99,14 @@ static struct worker_sleep take_turn(void *object, bool readable)
         endpoint_service(&core->endpoint, 0);
     poller_answer_doorbell(poller);
     poller_arm(poller, WAKE_MESSAGES);
-    wakeups_tend(core);
-    pools_tend(core);
-    tend_peers(core);
+    wakeups_service(core);
+    pools_service(core);
+    service_peers_and_misses(core);
     if (core->plan.is_switch)
-        tend_switch(core);
+        service_switch(core);
     else
-        tend_cable(core);
-    core->has_begun = true;
+        service_cable(core);
+    core->has_run = true;
 
     nic_wake_by(core, poller->look_again_at);
     const uint64_t due = atomic_load(&poller->doorbell->summary) ? 0 : core->due;
@@ -106,48 +115,52 @@ static struct worker_sleep take_turn(void *object, bool readable)
     return (struct worker_sleep){due, core->endpoint.events};
 }
 
-/* Changes. */
+/* Changes of settings. */
 
-static bool is_settled(struct nic_core *core)
+/*
+ * True once attributes have been exchanged with every peer, all their lanes are mapped, and no
+ * connect request to this host is unanswered.
+ */
+static bool peers_are_in_sync(struct nic_core *core)
 {
     const struct channel *channel;
 
     pthread_mutex_lock(&core->lock);
-    bool settled = core->has_begun;
+    bool in_sync = core->has_run;
 
     LIST_FOREACH (channel, &core->endpoint.channels, entry) {
         if (channel->state == CHANNEL_OPEN)
-            settled &= profile_is_settled((const struct peer *)channel) &&
-                       !lane_has_news(channel, &((const struct peer *)channel)->lanes);
+            in_sync &= attributes_are_in_sync((const struct nic_peer *)channel) &&
+                       !lane_has_news(channel, &((const struct nic_peer *)channel)->lanes);
         else if (channel->state == CHANNEL_REQUEST_SENT)
-            settled &= address_isr(channel->conn.to) != core->plan.folder->isr;
+            in_sync &= address_isr(channel->conn.to) != core->plan.folder->isr;
     }
     pthread_mutex_unlock(&core->lock);
-    return settled;
+    return in_sync;
 }
 
 void nic_begin_change(struct nic *nic)
 {
     pthread_mutex_lock(&nic->core->lock);
-    queues_hold(nic->core);
+    nic_lock_queues(nic->core);
 }
 
 void nic_end_change(struct nic *nic)
 {
     struct nic_core *core = nic->core;
-    bool is_news = memcmp(&core->shown, &nic->attributes, sizeof core->shown) != 0;
-    bool matters = is_news && (core->shown.up || nic->attributes.up);
-    struct peer *peer;
+    bool has_changed = memcmp(&core->advertised, &nic->attributes, sizeof core->advertised) != 0;
+    bool must_wait = has_changed && (core->advertised.up || nic->attributes.up);
+    struct nic_peer *peer;
 
-    core->shown = nic->attributes;
-    TAILQ_FOREACH (peer, &core->members, entry)
-        peer->outdated |= is_news;
-    queues_release(core);
+    core->advertised = nic->attributes;
+    TAILQ_FOREACH (peer, &core->connected, entry)
+        peer->needs_update |= has_changed;
+    nic_unlock_queues(core);
     pthread_mutex_unlock(&core->lock);
     worker_wake(&core->worker);
-    for (uint64_t end = now_ns() + LONGEST_SETTLING;
-         matters && !is_settled(core) && now_ns() < end;)
-        usleep(SETTLING_STEP / MICROSECOND);
+    for (uint64_t end = now_ns() + ACK_TIMEOUT;
+         must_wait && !peers_are_in_sync(core) && now_ns() < end;)
+        usleep(ACK_POLL_INTERVAL / MICROSECOND);
 }
 
 /* Opening and closing. */
@@ -169,7 +182,7 @@ static int open_switch(struct nic_core *core)
     if (!core->macs)
         return fail_no_memory();
     memset(core->macs, 0, sizeof *core->macs);
-    return roll_open(core);
+    return discovery_open(core);
 }
 
 int nic_open(struct nic *nic, const struct nic_plan *plan)
@@ -180,10 +193,10 @@ int nic_open(struct nic *nic, const struct nic_plan *plan)
         return fail_no_memory();
     *core = (struct nic_core){.nic = nic,
                               .plan = *plan,
-                              .members = TAILQ_HEAD_INITIALIZER(core->members),
+                              .connected = TAILQ_HEAD_INITIALIZER(core->connected),
                               .departed = TAILQ_HEAD_INITIALIZER(core->departed),
                               .lock = PTHREAD_MUTEX_INITIALIZER,
-                              .shown = nic->attributes,
+                              .advertised = nic->attributes,
                               .endpoint = {.ops = &peers_ops,
                                            .owner = core,
                                            .folder = plan->folder,
@@ -200,7 +213,7 @@ int nic_open(struct nic *nic, const struct nic_plan *plan)
     if (plan->is_switch)
         error = open_switch(core);
     if (!error)
-        error = worker_start(&core->worker, "shfi-nic", take_turn, core, false);
+        error = worker_start(&core->worker, "shfi-nic", nic_worker_turn, core, false);
     if (error)
         nic_close(nic);
     return error;
@@ -212,20 +225,20 @@ void nic_disconnect(struct nic *nic)
 
     worker_stop(&core->worker);
     endpoint_release_slot(&core->endpoint);
-    roll_close(core);
-    queues_hold(core);
-    nic->attributes.up = core->shown.up = false;
+    discovery_close(core);
+    nic_lock_queues(core);
+    nic->attributes.up = core->advertised.up = false;
     for (int queue = 0; queue < NIC_QUEUES; queue++)
         nic->tx[queue].running = nic->rx[queue].running = false;
-    queues_release(core);
+    nic_unlock_queues(core);
     for (struct channel *channel = LIST_FIRST(&core->endpoint.channels), *next; channel;
          channel = next) {
-        struct peer *peer = (struct peer *)channel;
+        struct nic_peer *peer = (struct nic_peer *)channel;
 
         next = LIST_NEXT(channel, entry);
-        peer->outdated = true;
-        if (peer->is_member)
-            profile_tell(core, peer);
+        peer->needs_update = true;
+        if (peer->is_connected)
+            attributes_send(core, peer);
         endpoint_disconnect(&core->endpoint, channel, CONN_CLOSED);
     }
 }
@@ -233,19 +246,19 @@ void nic_disconnect(struct nic *nic)
 bool nic_is_disconnected(struct nic *nic)
 {
     endpoint_service(&nic->core->endpoint, 0);
-    return TAILQ_EMPTY(&nic->core->members);
+    return TAILQ_EMPTY(&nic->core->connected);
 }
 
 void nic_close(struct nic *nic)
 {
     struct nic_core *core = nic->core;
 
-    roll_close(core);
+    discovery_close(core);
     peers_drop_all(core);
     pools_free(core);
     endpoint_close(&core->endpoint);
     for (int queue = 0; queue < NIC_QUEUES; queue++)
-        loans_free(&nic->tx[queue].loans);
+        sw_ring_free(&nic->tx[queue].sw_ring);
     free(core->macs);
     free(core);
     nic->core = NULL;

@@ -1,12 +1,18 @@
-/* A peer's life: it is called or calls, is a member, departs, and is read to the end. */
+/*
+ * A peer's life cycle. Either side sends a connect request, and once the channel opens the peer is
+ * connected. When the channel ends, the peer has departed, but is kept until the program has
+ * received the frames that it left in its lanes.
+ */
 #include "core/base/error.h"
 #include "ether/nic/internal.h"
 
-/* After a refusal that waiting will not cure, such as from a window that is not a port. */
-#define CALL_AGAIN_AFTER (100 * MILLISECOND)
+/* The delay after a refusal that a quick retry will not cure, as from a window that is not a NIC.
+ */
+#define RECONNECT_DELAY (100 * MILLISECOND)
 
 enum {
-    MOST_DEPARTED = 64
+    /* Beyond this many departed peers, the oldest is freed and its unread frames are dropped. */
+    MAX_DEPARTED = 64
 };
 
 static uint32_t job_of(const struct nic_core *core)
@@ -14,7 +20,7 @@ static uint32_t job_of(const struct nic_core *core)
     return core->plan.is_switch ? JOB_ID_SWITCH : JOB_ID_IP;
 }
 
-static struct peer *new_peer(struct nic_core *core, uint64_t address)
+static struct nic_peer *new_peer(struct nic_core *core, uint64_t address)
 {
     const struct connect_request request = {
         core->endpoint.address,
@@ -22,91 +28,96 @@ static struct peer *new_peer(struct nic_core *core, uint64_t address)
         job_of(core),
         {FIFO_MIN_LOG2_LINES, FIFO_MIN_LOG2_LINES, FIFO_MIN_LOG2_LINES},
         true};
-    struct peer *peer = calloc(1, sizeof *peer);
+    struct nic_peer *peer = calloc(1, sizeof *peer);
 
     if (peer)
         channel_init(&peer->channel, &request);
     return peer;
 }
 
-static void count_traffic(const struct peer *peer, struct traffic *traffic)
+static void count_traffic(const struct nic_peer *peer, struct traffic *traffic)
 {
-    const struct feed *feed;
+    const struct rx_source *source;
 
     for (int tx = 0; tx < NIC_QUEUES; tx++) {
         for (int rx = 0; rx < NIC_QUEUES; rx++) {
-            if (peer->outlets[tx][rx])
-                traffic->sent[TRAFFIC_FRAMES] += peer->outlets[tx][rx]->writer.packets;
+            if (peer->tx_lanes[tx][rx])
+                traffic->sent[TRAFFIC_FRAMES] += peer->tx_lanes[tx][rx]->writer.packets;
         }
     }
-    SLIST_FOREACH (feed, &peer->feeds, entry)
-        traffic->received += feed->inlet.reader.packets;
+    SLIST_FOREACH (source, &peer->sources, entry)
+        traffic->received += source->lane_rx.reader.packets;
 }
 
-static void free_peer(struct nic_core *core, struct peer *peer)
+static void free_peer(struct nic_core *core, struct nic_peer *peer)
 {
     count_traffic(peer, &core->past_traffic);
     for (int tx = 0; tx < NIC_QUEUES; tx++) {
         for (int rx = 0; rx < NIC_QUEUES; rx++) {
-            if (peer->outlets[tx][rx])
-                outlet_close(peer->outlets[tx][rx]);
+            if (peer->tx_lanes[tx][rx])
+                lane_tx_close(peer->tx_lanes[tx][rx]);
         }
     }
-    for (struct feed *feed = SLIST_FIRST(&peer->feeds), *next; feed; feed = next) {
-        next = SLIST_NEXT(feed, entry);
-        inlet_close(&feed->inlet);
-        free(feed);
+    for (struct rx_source *source = SLIST_FIRST(&peer->sources), *next; source; source = next) {
+        next = SLIST_NEXT(source, entry);
+        lane_rx_close(&source->lane_rx);
+        free(source);
     }
     for (int area = 0; area < AREAS; area++)
         memory_unmap(&peer->areas[area]);
-    memory_unmap(&peer->unfinished);
+    memory_unmap(&peer->partial_area);
     endpoint_drop(&core->endpoint, &peer->channel, CONN_CLOSED);
     free(peer->rss);
     free(peer);
 }
 
-void peers_call(struct nic_core *core, uint64_t address, uint64_t give_up_at)
+void peers_connect(struct nic_core *core, uint64_t address, uint64_t give_up_at)
 {
     if (endpoint_find(&core->endpoint, address, job_of(core)))
         return;
-    struct peer *peer = new_peer(core, address);
+    struct nic_peer *peer = new_peer(core, address);
 
     if (peer ? endpoint_connect(&core->endpoint, &peer->channel, give_up_at) : fail_no_memory()) {
-        core->plan.complain(core->plan.owner);
+        core->plan.warn(core->plan.owner);
         free(peer);
-        roll_again(core, address_isr(address));
+        discovery_retry(core, address_isr(address));
     }
 }
 
-/* Lanes. One that cannot be mapped now waits, with its frames. */
+/* Incoming lanes. */
 
-static bool has_new_lanes(const struct peer *peer)
+static bool has_new_lanes(const struct nic_peer *peer)
 {
     return lane_has_news(&peer->channel, &peer->lanes);
 }
 
-static void open_feeds(struct nic_core *core, struct peer *peer)
+/*
+ * Maps the lanes that the peer has opened. One that cannot be mapped now keeps its frames, and is
+ * tried again later. The queues must be locked.
+ */
+static void open_sources(struct nic_core *core, struct nic_peer *peer)
 {
     for (int lane; (lane = lane_next_new(&peer->channel, &peer->lanes)) >= 0;) {
-        struct feed *feed = aligned_alloc(LINE_BYTES, RTE_ALIGN_CEIL(sizeof *feed, LINE_BYTES));
+        struct rx_source *source =
+            aligned_alloc(LINE_BYTES, RTE_ALIGN_CEIL(sizeof *source, LINE_BYTES));
 
-        if (feed)
-            *feed = (struct feed){.peer = peer};
-        if (!feed || inlet_open(&feed->inlet, &peer->channel, lane, peer->areas)) {
-            free(feed);
-            nic_wake_by(core, now_ns() + NIC_TRY_AGAIN);
+        if (source)
+            *source = (struct rx_source){.peer = peer};
+        if (!source || lane_rx_open(&source->lane_rx, &peer->channel, lane, peer->areas)) {
+            free(source);
+            nic_wake_by(core, now_ns() + NIC_RETRY_DELAY);
             return;
         }
-        SLIST_INSERT_HEAD(&peer->feeds, feed, entry);
+        SLIST_INSERT_HEAD(&peer->sources, source, entry);
         lane_note(&peer->lanes, lane);
     }
-    peer->has_all_feeds = !peer->is_member;
+    peer->has_all_sources = !peer->is_connected;
 }
 
-/* What the endpoint tells. */
+/* The endpoint's callbacks. */
 
-static enum conn_status connect_requested(void *owner, const struct connect_request *request,
-                                          struct channel **channel)
+static enum conn_status on_connect_request(void *owner, const struct connect_request *request,
+                                           struct channel **channel)
 {
     struct nic_core *core = owner;
 
@@ -124,31 +135,32 @@ static enum conn_status connect_requested(void *owner, const struct connect_requ
     return *channel ? CONN_OK : CONN_NO_ROOM;
 }
 
-static void opened(void *owner, struct channel *channel)
+static void on_channel_opened(void *owner, struct channel *channel)
 {
     struct nic_core *core = owner;
-    struct peer *peer = (struct peer *)channel;
+    struct nic_peer *peer = (struct nic_peer *)channel;
 
     peer->writer = (struct record_writer){.fifo = &channel->out[FIFO_MESSAGES],
                                           .header = channel_header(channel, PACKET_SEND_RECEIVE)};
     peer->reader = record_reader(&channel->in[FIFO_MESSAGES], job_of(core), PACKET_SEND_RECEIVE,
                                  &core->refused);
-    peer->outdated = true;
+    peer->needs_update = true;
     lanes_arm(channel, core->armed_queues);
     core->nic->counters.peer_arrivals++;
-    core->last_complaint = CONN_OK;
+    core->last_warning = CONN_OK;
     nic_wake_by(core, 0);
-    queues_hold(core);
-    peer->is_member = true;
-    TAILQ_INSERT_TAIL(&core->members, peer, entry);
-    queues_release(core);
+    nic_lock_queues(core);
+    peer->is_connected = true;
+    TAILQ_INSERT_TAIL(&core->connected, peer, entry);
+    nic_unlock_queues(core);
 }
 
-static void depart(struct nic_core *core, struct peer *peer)
+/* Stops sending to a peer whose channel has ended, and keeps its lanes to be drained. */
+static void mark_departed(struct nic_core *core, struct nic_peer *peer)
 {
-    queues_hold(core);
-    peer->is_member = false;
-    TAILQ_REMOVE(&core->members, peer, entry);
+    nic_lock_queues(core);
+    peer->is_connected = false;
+    TAILQ_REMOVE(&core->connected, peer, entry);
     TAILQ_INSERT_TAIL(&core->departed, peer, entry);
     core->departed_count++;
     for (int queue = 0; queue < NIC_QUEUES; queue++)
@@ -156,59 +168,59 @@ static void depart(struct nic_core *core, struct peer *peer)
     if (core->macs)
         macs_forget_peer(core->macs, peer->channel.bell);
     endpoint_close_socket(&core->endpoint, &peer->channel, peer->channel.status);
-    profile_hear(core, peer);
-    open_feeds(core, peer);
+    attributes_receive(core, peer);
+    open_sources(core, peer);
 
-    struct feed *feed;
+    struct rx_source *source;
 
-    SLIST_FOREACH (feed, &peer->feeds, entry)
-        feed->finished = inlet_is_empty(&feed->inlet);
-    queues_release(core);
-    /* Last, so that whoever sees the count also sees what it did to the link. */
+    SLIST_FOREACH (source, &peer->sources, entry)
+        source->finished = lane_rx_is_empty(&source->lane_rx);
+    nic_unlock_queues(core);
+    /* This comes last, so that whoever sees the count also sees the new link status. */
     core->nic->counters.peer_departures++;
 }
 
-/* True if the peer may still be there, though the channel is not. */
-static bool is_worth_another_try(enum conn_status status)
+/* True if the peer may still be there, although the channel has ended. */
+static bool should_retry(enum conn_status status)
 {
     return conn_status_is_link_failure(status) || status == CONN_BUSY || status == CONN_NO_ROOM ||
            status == CONN_CONGESTED || status == CONN_SILENT || status == CONN_FAULTY ||
            status == CONN_DIED;
 }
 
-static void ended(void *owner, struct channel *channel)
+static void on_channel_ended(void *owner, struct channel *channel)
 {
     struct nic_core *core = owner;
-    struct peer *peer = (struct peer *)channel;
+    struct nic_peer *peer = (struct nic_peer *)channel;
     enum conn_status status = channel->status;
 
     if (channel->conn.job == JOB_ID_DISCOVERY) {
-        roll_hear(core, channel);
+        discovery_handle_reply(core, channel);
         return;
     }
-    if (status != CONN_CLOSED && status != CONN_ABSENT && status != core->last_complaint) {
+    if (status != CONN_CLOSED && status != CONN_ABSENT && status != core->last_warning) {
         channel_failure(channel);
-        core->plan.complain(core->plan.owner);
-        core->last_complaint = status;
+        core->plan.warn(core->plan.owner);
+        core->last_warning = status;
     }
-    if (core->plan.is_switch && is_worth_another_try(status))
-        roll_again(core, address_isr(channel->conn.to));
-    if (peer->is_member) {
-        depart(core, peer);
+    if (core->plan.is_switch && should_retry(status))
+        discovery_retry(core, address_isr(channel->conn.to));
+    if (peer->is_connected) {
+        mark_departed(core, peer);
     } else {
-        core->call_at = now_ns() + CALL_AGAIN_AFTER;
+        core->connect_at = now_ns() + RECONNECT_DELAY;
         free_peer(core, peer);
     }
 }
 
-static void inquired(void *owner, uint64_t address, struct window_report *report)
+static void on_inquiry(void *owner, uint64_t address, struct window_report *report)
 {
     struct nic_core *core = owner;
     struct traffic traffic = core->past_traffic;
-    const struct peer *peer;
+    const struct nic_peer *peer;
 
-    queues_hold(core);
-    TAILQ_FOREACH (peer, &core->members, entry)
+    nic_lock_queues(core);
+    TAILQ_FOREACH (peer, &core->connected, entry)
         count_traffic(peer, &traffic);
     TAILQ_FOREACH (peer, &core->departed, entry)
         count_traffic(peer, &traffic);
@@ -222,78 +234,80 @@ static void inquired(void *owner, uint64_t address, struct window_report *report
         report->counters.wrong_job += core->nic->rx[queue].refused.wrong_job;
         report->counters.malformed += core->nic->rx[queue].refused.malformed;
     }
-    queues_release(core);
+    nic_unlock_queues(core);
 }
 
-static void offered(void *owner, struct channel *channel, const struct area_offer *offer, int file)
+static void on_area_offer(void *owner, struct channel *channel, const struct area_offer *offer,
+                          int file)
 {
-    pools_take_offer(owner, (struct peer *)channel, offer, file);
+    pools_handle_offer(owner, (struct nic_peer *)channel, offer, file);
 }
 
-const struct endpoint_ops peers_ops = {.connect_requested = connect_requested,
-                                       .opened = opened,
-                                       .ended = ended,
-                                       .inquired = inquired,
-                                       .area_offered = offered};
+const struct endpoint_ops peers_ops = {.connect_requested = on_connect_request,
+                                       .opened = on_channel_opened,
+                                       .ended = on_channel_ended,
+                                       .inquired = on_inquiry,
+                                       .area_offered = on_area_offer};
 
-/* The thread's round. */
+/* The worker's turn. */
 
-static bool is_read_to_the_end(const struct peer *peer)
+static bool is_drained(const struct nic_peer *peer)
 {
-    const struct feed *feed;
+    const struct rx_source *source;
 
-    SLIST_FOREACH (feed, &peer->feeds, entry) {
-        if (!feed->finished)
+    SLIST_FOREACH (source, &peer->sources, entry) {
+        if (!source->finished)
             return false;
     }
-    return peer->has_all_feeds;
+    return peer->has_all_sources;
 }
 
-static void bury(struct nic_core *core, struct peer *peer)
+static void free_departed(struct nic_core *core, struct nic_peer *peer)
 {
-    const struct feed *feed;
+    const struct rx_source *source;
 
-    queues_hold(core);
-    SLIST_FOREACH (feed, &peer->feeds, entry)
-        core->nic->counters.rx_abandoned_drops += feed->finished ? 0 : inlet_count(&feed->inlet);
+    nic_lock_queues(core);
+    SLIST_FOREACH (source, &peer->sources, entry)
+        core->nic->counters.rx_abandoned_drops +=
+            source->finished ? 0 : lane_rx_count(&source->lane_rx);
     TAILQ_REMOVE(&core->departed, peer, entry);
     core->departed_count--;
     free_peer(core, peer);
-    queues_release(core);
+    nic_unlock_queues(core);
 }
 
-static void look_for_lanes(struct nic_core *core, struct peer *peer)
+static void open_new_lanes(struct nic_core *core, struct nic_peer *peer)
 {
-    if (peer->is_member ? !has_new_lanes(peer) : peer->has_all_feeds)
+    if (peer->is_connected ? !has_new_lanes(peer) : peer->has_all_sources)
         return;
-    queues_hold(core);
-    open_feeds(core, peer);
-    queues_release(core);
+    nic_lock_queues(core);
+    open_sources(core, peer);
+    nic_unlock_queues(core);
 }
 
-static void tend_member(struct nic_core *core, struct peer *peer)
+static void service_connected(struct nic_core *core, struct nic_peer *peer)
 {
-    look_for_lanes(core, peer);
-    profile_hear(core, peer);
+    open_new_lanes(core, peer);
+    attributes_receive(core, peer);
     if (peer->faulty || peer->reader.broken) {
         endpoint_disconnect(&core->endpoint, &peer->channel, CONN_FAULTY);
         return;
     }
     pools_offer(core, peer);
-    profile_tell(core, peer);
+    attributes_send(core, peer);
 }
 
-void peers_tend(struct nic_core *core)
+void peers_service(struct nic_core *core)
 {
-    for (struct peer *peer = TAILQ_FIRST(&core->members), *next; peer; peer = next) {
+    for (struct nic_peer *peer = TAILQ_FIRST(&core->connected), *next; peer; peer = next) {
         next = TAILQ_NEXT(peer, entry);
-        tend_member(core, peer);
+        service_connected(core, peer);
     }
-    for (struct peer *peer = TAILQ_FIRST(&core->departed), *next; peer; peer = next) {
+    for (struct nic_peer *peer = TAILQ_FIRST(&core->departed), *next; peer; peer = next) {
         next = TAILQ_NEXT(peer, entry);
-        look_for_lanes(core, peer);
-        if (core->departed_count > MOST_DEPARTED || is_read_to_the_end(peer))
-            bury(core, peer);
+        open_new_lanes(core, peer);
+        if (core->departed_count > MAX_DEPARTED || is_drained(peer))
+            free_departed(core, peer);
     }
 }
 
@@ -302,6 +316,6 @@ void peers_drop_all(struct nic_core *core)
     for (struct channel *channel = LIST_FIRST(&core->endpoint.channels), *next; channel;
          channel = next) {
         next = LIST_NEXT(channel, entry);
-        free_peer(core, (struct peer *)channel);
+        free_peer(core, (struct nic_peer *)channel);
     }
 }

@@ -1,4 +1,7 @@
-/* For zero-copy: offering the program's mbuf pools to peers, and mapping theirs. */
+/*
+ * Sharing memory for zero-copy. A NIC offers its program's mbuf pools to its peers by passing them
+ * the files behind each pool, and maps the pools that they offer, read-only.
+ */
 #include <errno.h>
 #include <fcntl.h>
 #include <rte_memory.h>
@@ -8,13 +11,17 @@
 #include "core/base/error.h"
 #include "ether/nic/internal.h"
 
-#define LARGEST_AREA (UINT64_C(1) << 38)
+#define MAX_AREA_BYTES (UINT64_C(1) << 38)
 
-/* Finding the files behind a pool. Positions are addresses until the last step. */
+/*
+ * Finding the files behind a pool. A piece's position is a virtual address at first, until
+ * describe_pool() makes it an offset in the area.
+ */
 
-static bool add_piece(struct lent_pool *lent, struct piece piece)
+/* Appends a piece, or merges it into the last if it continues that. False if there is no memory. */
+static bool add_piece(struct shared_pool *shared, struct pool_piece piece)
 {
-    struct piece *last = lent->piece_count ? &lent->pieces[lent->piece_count - 1] : NULL;
+    struct pool_piece *last = shared->piece_count ? &shared->pieces[shared->piece_count - 1] : NULL;
 
     if (last && last->file == piece.file &&
         last->position - last->file_offset == piece.position - piece.file_offset &&
@@ -22,64 +29,68 @@ static bool add_piece(struct lent_pool *lent, struct piece piece)
         last->bytes = RTE_MAX(last->bytes, piece.position + piece.bytes - last->position);
         return true;
     }
-    struct piece *grown = reallocarray(lent->pieces, lent->piece_count + 1, sizeof *grown);
+    struct pool_piece *grown = reallocarray(shared->pieces, shared->piece_count + 1, sizeof *grown);
 
     if (grown) {
-        lent->pieces = grown;
-        grown[lent->piece_count++] = piece;
+        shared->pieces = grown;
+        grown[shared->piece_count++] = piece;
     }
     return grown;
 }
 
-static void survey_chunk(struct rte_mempool *pool, void *argument, struct rte_mempool_memhdr *chunk,
-                         unsigned index)
+static void add_chunk(struct rte_mempool *pool, void *argument, struct rte_mempool_memhdr *chunk,
+                      unsigned index)
 {
-    struct lent_pool *lent = argument;
+    struct shared_pool *shared = argument;
 
-    for (uint8_t *at = chunk->addr; lent->usable && at < (uint8_t *)chunk->addr + chunk->len;) {
+    for (uint8_t *at = chunk->addr; shared->usable && at < (uint8_t *)chunk->addr + chunk->len;) {
         const struct rte_memseg *page = rte_mem_virt2memseg(at, NULL);
-        struct piece piece = {.file = page ? rte_memseg_get_fd(page) : -1};
+        struct pool_piece piece = {.file = page ? rte_memseg_get_fd(page) : -1};
 
-        lent->usable =
+        shared->usable =
             page && piece.file >= 0 && rte_memseg_get_fd_offset(page, &piece.file_offset) == 0;
-        if (!lent->usable)
+        if (!shared->usable)
             return;
         piece.position = page->addr_64;
         piece.bytes = page->len;
-        lent->usable = add_piece(lent, piece);
+        shared->usable = add_piece(shared, piece);
         at = (uint8_t *)page->addr + page->len;
     }
 }
 
-static struct lent_pool survey(const struct rte_mempool *pool)
+static struct shared_pool describe_pool(const struct rte_mempool *pool)
 {
-    struct lent_pool lent = {.area.pool = pool, .usable = true};
+    struct shared_pool shared = {.area.pool = pool, .usable = true};
     size_t lowest = SIZE_MAX, end = 0;
 
-    rte_mempool_mem_iter((struct rte_mempool *)pool, survey_chunk, &lent);
-    for (unsigned i = 0; i < lent.piece_count; i++) {
-        lowest = RTE_MIN(lowest, lent.pieces[i].position);
-        end = RTE_MAX(end, lent.pieces[i].position + lent.pieces[i].bytes);
+    rte_mempool_mem_iter((struct rte_mempool *)pool, add_chunk, &shared);
+    for (unsigned i = 0; i < shared.piece_count; i++) {
+        lowest = RTE_MIN(lowest, shared.pieces[i].position);
+        end = RTE_MAX(end, shared.pieces[i].position + shared.pieces[i].bytes);
     }
-    for (unsigned i = 0; i < lent.piece_count; i++)
-        lent.pieces[i].position -= lowest;
-    lent.usable = lent.usable && lent.piece_count && end - lowest <= LARGEST_AREA;
-    lent.area.base = lowest;
-    lent.bytes = lent.usable ? end - lowest : 0;
-    lent.piece_count = lent.usable ? lent.piece_count : 0;
-    return lent;
+    for (unsigned i = 0; i < shared.piece_count; i++)
+        shared.pieces[i].position -= lowest;
+    shared.usable = shared.usable && shared.piece_count && end - lowest <= MAX_AREA_BYTES;
+    shared.area.base = lowest;
+    shared.bytes = shared.usable ? end - lowest : 0;
+    shared.piece_count = shared.usable ? shared.piece_count : 0;
+    return shared;
 }
 
-/* Peers hear of it by its new serial. The queues are held. */
-static void replace(struct nic_core *core, struct lent_pool *slot, struct lent_pool lent)
+/*
+ * Overwrites an entry, and gives it a new serial so that it is offered to every peer again. The
+ * queues must be locked.
+ */
+static void replace_pool(struct nic_core *core, struct shared_pool *entry,
+                         struct shared_pool shared)
 {
-    free(slot->pieces);
-    *slot = lent;
-    slot->area.number = AREA_FIRST_POOL + (slot - core->pools);
-    slot->serial = ++core->serials;
+    free(entry->pieces);
+    *entry = shared;
+    entry->area.number = AREA_FIRST_POOL + (entry - core->pools);
+    entry->serial = ++core->last_serial;
 }
 
-static struct lent_pool *find(struct nic_core *core, const struct rte_mempool *pool)
+static struct shared_pool *find_pool(struct nic_core *core, const struct rte_mempool *pool)
 {
     for (size_t i = 0; i < RTE_DIM(core->pools); i++) {
         if (core->pools[i].area.pool == pool)
@@ -88,24 +99,24 @@ static struct lent_pool *find(struct nic_core *core, const struct rte_mempool *p
     return NULL;
 }
 
-void pools_tend(struct nic_core *core)
+void pools_service(struct nic_core *core)
 {
     const struct rte_mempool *pool = core->wanted_pool;
-    struct lent_pool *vacant = pool && !find(core, pool) ? find(core, NULL) : NULL;
+    struct shared_pool *vacant = pool && !find_pool(core, pool) ? find_pool(core, NULL) : NULL;
 
     if (vacant) {
-        struct lent_pool lent = survey(pool);
+        struct shared_pool shared = describe_pool(pool);
 
-        if (!lent.usable) {
+        if (!shared.usable) {
             fail(ENOTSUP,
                  "pool %s is not in memory that DPDK can share, or there is no memory to list its "
                  "pages, so its frames are copied",
                  pool->name);
-            core->plan.complain(core->plan.owner);
+            core->plan.warn(core->plan.owner);
         }
-        queues_hold(core);
-        replace(core, vacant, lent);
-        queues_release(core);
+        nic_lock_queues(core);
+        replace_pool(core, vacant, shared);
+        nic_unlock_queues(core);
     }
     if (pool)
         core->wanted_pool = NULL;
@@ -117,13 +128,13 @@ void nic_forget_pool(struct nic *nic, const struct rte_mempool *pool)
     const struct rte_mempool *wanted = pool;
 
     nic_begin_change(nic);
-    struct lent_pool *slot = find(core, pool);
+    struct shared_pool *entry = find_pool(core, pool);
 
     atomic_compare_exchange_strong(&core->wanted_pool, &wanted, NULL);
-    for (int queue = 0; slot && queue < NIC_QUEUES; queue++)
+    for (int queue = 0; entry && queue < NIC_QUEUES; queue++)
         tx_queue_recall(&nic->tx[queue]);
-    if (slot)
-        replace(core, slot, (struct lent_pool){0});
+    if (entry)
+        replace_pool(core, entry, (struct shared_pool){0});
     nic_end_change(nic);
 }
 
@@ -133,22 +144,26 @@ void pools_free(struct nic_core *core)
         free(core->pools[i].pieces);
 }
 
-/* Offering. An area goes as its pieces and then an offer of no bytes; areas go in serial order. */
+/*
+ * Offering. Each piece of an area is sent as one offer, and an offer of no bytes completes the
+ * area. Areas are sent in the order of their serials.
+ */
 
-static const struct lent_pool *next_to_offer(const struct nic_core *core, const struct peer *peer)
+static const struct shared_pool *next_to_offer(const struct nic_core *core,
+                                               const struct nic_peer *peer)
 {
-    const struct lent_pool *next = NULL;
+    const struct shared_pool *next = NULL;
 
-    for (const struct lent_pool *lent = core->pools; lent < core->pools + RTE_DIM(core->pools);
-         lent++) {
-        if (lent->serial > peer->offered && (!next || lent->serial < next->serial))
-            next = lent;
+    for (const struct shared_pool *shared = core->pools;
+         shared < core->pools + RTE_DIM(core->pools); shared++) {
+        if (shared->serial > peer->serial_offered && (!next || shared->serial < next->serial))
+            next = shared;
     }
     return next;
 }
 
-/* The peer gets a descriptor through which it cannot write. */
-static bool offer_piece(int socket, struct area_offer offer, const struct piece *piece)
+/* Sends one piece. Its file is reopened read-only, so that the peer cannot write through it. */
+static bool offer_piece(int socket, struct area_offer offer, const struct pool_piece *piece)
 {
     char path[32];
 
@@ -166,65 +181,66 @@ static bool offer_piece(int socket, struct area_offer offer, const struct piece 
     return !error;
 }
 
-void pools_offer(struct nic_core *core, struct peer *peer)
+void pools_offer(struct nic_core *core, struct nic_peer *peer)
 {
     const int socket = peer->channel.socket;
 
-    for (const struct lent_pool *lent; peer->borrows && (lent = next_to_offer(core, peer));) {
+    for (const struct shared_pool *shared;
+         peer->zero_copy && (shared = next_to_offer(core, peer));) {
         const struct area_offer offer = {
-            .area = lent->area.number, .serial = lent->serial, .area_bytes = lent->bytes};
+            .area = shared->area.number, .serial = shared->serial, .area_bytes = shared->bytes};
 
-        if (peer->offering != lent->serial)
+        if (peer->serial_offering != shared->serial)
             peer->pieces_offered = 0;
-        peer->offering = lent->serial;
-        while (peer->pieces_offered < lent->piece_count &&
-               offer_piece(socket, offer, &lent->pieces[peer->pieces_offered]))
+        peer->serial_offering = shared->serial;
+        while (peer->pieces_offered < shared->piece_count &&
+               offer_piece(socket, offer, &shared->pieces[peer->pieces_offered]))
             peer->pieces_offered++;
-        if (peer->pieces_offered < lent->piece_count ||
+        if (peer->pieces_offered < shared->piece_count ||
             send_with_fds(socket, &offer, sizeof offer, (struct passed_fds){-1, -1})) {
-            nic_wake_by(core, now_ns() + NIC_TRY_AGAIN);
+            nic_wake_by(core, now_ns() + NIC_RETRY_DELAY);
             return;
         }
-        peer->offered = lent->serial;
+        peer->serial_offered = shared->serial;
     }
 }
 
 /* Mapping. */
 
-static int map_offer(struct nic_core *core, struct peer *peer, const struct area_offer *offer,
+/* Maps a piece into `partial_area`. The offer that completes the area puts it into use. */
+static int map_offer(struct nic_core *core, struct nic_peer *peer, const struct area_offer *offer,
                      int file)
 {
     int error = 0;
 
-    if (offer->area < AREA_FIRST_POOL || offer->area >= AREAS || offer->area_bytes > LARGEST_AREA)
+    if (offer->area < AREA_FIRST_POOL || offer->area >= AREAS || offer->area_bytes > MAX_AREA_BYTES)
         return fail(EPROTO, "a peer offered memory that makes no sense");
-    if (offer->serial != peer->mapping) {
-        memory_unmap(&peer->unfinished);
-        peer->mapping = offer->serial;
-        error = offer->area_bytes ? memory_create_blank(&peer->unfinished, offer->area_bytes) : 0;
+    if (offer->serial != peer->serial_mapping) {
+        memory_unmap(&peer->partial_area);
+        peer->serial_mapping = offer->serial;
+        error = offer->area_bytes ? memory_create_blank(&peer->partial_area, offer->area_bytes) : 0;
     }
     if (error || offer->bytes)
         return error ? error
-                     : memory_overlay(&peer->unfinished, offer->position, file, offer->file_offset,
-                                      offer->bytes);
-    queues_hold(core);
+                     : memory_overlay(&peer->partial_area, offer->position, file,
+                                      offer->file_offset, offer->bytes);
+    nic_lock_queues(core);
     memory_unmap(&peer->areas[offer->area]);
-    peer->areas[offer->area] = peer->unfinished;
-    queues_release(core);
-    peer->unfinished = (struct memory){0};
-    peer->offers_mapped = offer->serial;
-    peer->outdated = true;
+    peer->areas[offer->area] = peer->partial_area;
+    nic_unlock_queues(core);
+    peer->partial_area = (struct memory){0};
+    peer->serial_mapped = offer->serial;
+    peer->needs_update = true;
     return 0;
 }
 
-/* After a failure, the peer copies its frames instead. */
-void pools_take_offer(struct nic_core *core, struct peer *peer, const struct area_offer *offer,
-                      int file)
+void pools_handle_offer(struct nic_core *core, struct nic_peer *peer,
+                        const struct area_offer *offer, int file)
 {
-    if (!peer->is_member || !core->shown.zero_copy || peer->cannot_borrow ||
+    if (!peer->is_connected || !core->advertised.zero_copy || peer->mapping_failed ||
         map_offer(core, peer, offer, file) == 0)
         return;
-    core->plan.complain(core->plan.owner);
-    memory_unmap(&peer->unfinished);
-    peer->cannot_borrow = peer->outdated = true;
+    core->plan.warn(core->plan.owner);
+    memory_unmap(&peer->partial_area);
+    peer->mapping_failed = peer->needs_update = true;
 }

@@ -1,45 +1,45 @@
-/* A receive queue: which lanes it reads, and which of their frames it keeps. */
+/* A receive queue: which lanes it polls, and which of their frames it keeps. */
 #include "ether/nic/internal.h"
 
 enum {
-    ALWAYS_HOT = 16, /* so few feeds cost less to poll than to sort */
-    COLD_LOOKS = 4,  /* in each poll, so that it costs the same however many are idle */
+    MAX_ALWAYS_HOT = 16,      /* up to this many sources, polling them all is cheapest */
+    COLD_CHECKS_PER_POLL = 4, /* so a poll costs the same however many sources are idle */
     POLLS_PER_SWEEP = 4096,
 };
 
-/* Rings. */
+/* Rings of rx sources. */
 
-static inline struct feed *feeds_first(const struct feeds *feeds)
+static inline struct rx_source *source_ring_first(const struct source_ring *ring)
 {
-    return feeds->last->next_in_ring;
+    return ring->last->next_in_ring;
 }
 
-/* Returns the first, which becomes the last. */
-static inline struct feed *feeds_turn(struct feeds *feeds)
+/* Returns the first source, and moves it to the end of the ring. */
+static inline struct rx_source *source_ring_rotate(struct source_ring *ring)
 {
-    return feeds->last = feeds_first(feeds);
+    return ring->last = source_ring_first(ring);
 }
 
-static void feeds_push(struct feeds *feeds, struct feed *feed)
+static void source_ring_push(struct source_ring *ring, struct rx_source *source)
 {
-    feed->next_in_ring = feeds->count ? feeds_first(feeds) : feed;
-    if (feeds->count++)
-        feeds->last->next_in_ring = feed;
-    feeds->last = feed;
+    source->next_in_ring = ring->count ? source_ring_first(ring) : source;
+    if (ring->count++)
+        ring->last->next_in_ring = source;
+    ring->last = source;
 }
 
-static struct feed *feeds_pop(struct feeds *feeds)
+static struct rx_source *source_ring_pop(struct source_ring *ring)
 {
-    struct feed *feed = feeds_first(feeds);
+    struct rx_source *source = source_ring_first(ring);
 
-    feeds->last->next_in_ring = feed->next_in_ring;
-    feeds->count--;
-    return feed;
+    ring->last->next_in_ring = source->next_in_ring;
+    ring->count--;
+    return source;
 }
 
 /* Filters. */
 
-static bool is_among(uint64_t mac, const uint64_t *list, unsigned count)
+static bool mac_is_listed(uint64_t mac, const uint64_t *list, unsigned count)
 {
     while (count && *list != mac) {
         list++;
@@ -50,7 +50,7 @@ static bool is_among(uint64_t mac, const uint64_t *list, unsigned count)
 
 static bool vlan_is_wanted(const struct rx_queue *queue, const struct rte_mbuf *frame)
 {
-    const struct filter *filter = &queue->nic->filter;
+    const struct rx_filter *filter = &queue->nic->filter;
     const uint8_t *tag = rte_pktmbuf_mtod_offset(frame, const uint8_t *, ETHER_ADDRESSES_BYTES);
     const unsigned tags = count_vlan_tags(frame);
 
@@ -63,22 +63,25 @@ static bool vlan_is_wanted(const struct rx_queue *queue, const struct rte_mbuf *
     return !vlan || filter->vlans[vlan / 64] >> vlan % 64 & 1;
 }
 
-/* NULL if the frame is wanted. */
+/* The counter of the filter that refuses the frame, or NULL if the frame is accepted. */
 static inline uint64_t *reason_to_drop(struct rx_queue *queue, const struct rte_mbuf *frame)
 {
-    const struct filter *filter = &queue->nic->filter;
+    const struct rx_filter *filter = &queue->nic->filter;
     const struct nic_core *core = queue->nic->core;
     uint64_t to = mac_number(rte_pktmbuf_mtod(frame, const void *));
 
     if (atomic_load_explicit(&filter->promiscuous, memory_order_relaxed)) {
-        /* A cable is promiscuous without being asked, so that must not undo its VLAN filter. */
+        /*
+         * On a switch port, promiscuous mode bypasses the VLAN filter too. A cable is promiscuous
+         * by default, so there the VLAN filter still applies.
+         */
         if (core->macs)
             return NULL;
-    } else if (to != MAC_BROADCAST && !is_among(to, core->unicast, core->unicast_count)) {
+    } else if (to != MAC_BROADCAST && !mac_is_listed(to, core->unicast, core->unicast_count)) {
         if (!mac_is_group(to))
             return &queue->counters.unicast_filter_drops;
         if (!atomic_load_explicit(&filter->all_multicast, memory_order_relaxed) &&
-            !is_among(to, filter->multicast, filter->multicast_count))
+            !mac_is_listed(to, filter->multicast, filter->multicast_count))
             return &queue->counters.multicast_filter_drops;
     }
     return queue->offloads & RTE_ETH_RX_OFFLOAD_VLAN_FILTER && !vlan_is_wanted(queue, frame)
@@ -92,9 +95,13 @@ static bool is_filtering(const struct rx_queue *queue)
            !queue->nic->filter.promiscuous;
 }
 
-/* Returns how many frames it keeps. The switch learns from all of them. */
-static __rte_always_inline unsigned sift(struct rx_queue *queue, const struct peer *peer,
-                                         struct rte_mbuf **frames, unsigned count)
+/*
+ * Frees the frames that a filter refuses, moves the rest to the front, and returns how many remain.
+ * A switch port learns the source address of every frame, even one that is refused.
+ */
+static __rte_always_inline unsigned filter_frames(struct rx_queue *queue,
+                                                  const struct nic_peer *peer,
+                                                  struct rte_mbuf **frames, unsigned count)
 {
     uint64_t last_source = 0;
     unsigned kept = 0;
@@ -107,7 +114,7 @@ static __rte_always_inline unsigned sift(struct rx_queue *queue, const struct pe
             uint64_t source =
                 mac_number(rte_pktmbuf_mtod_offset(frame, void *, RTE_ETHER_ADDR_LEN));
 
-            if (source != last_source && peer->is_member && queue->nic->core->macs)
+            if (source != last_source && peer->is_connected && queue->nic->core->macs)
                 macs_learn(queue->nic->core->macs, last_source = source, peer->channel.bell);
             drops = reason_to_drop(queue, frame);
         }
@@ -116,97 +123,114 @@ static __rte_always_inline unsigned sift(struct rx_queue *queue, const struct pe
             continue;
         }
         ++*drops;
-        queue->intake.bytes -= frame->pkt_len;
+        queue->buffers.bytes -= frame->pkt_len;
         rte_pktmbuf_free(frame);
     }
     return kept;
 }
 
-/* Feeds. */
+/* Receiving from the sources. */
 
 /*
- * After a batch that was all filtered out, reads on for up to one lap of the ring. A program that
- * sleeps takes an empty burst to mean that nothing is waiting.
+ * After a batch in which every frame was filtered out, reads on until a frame is accepted, for up
+ * to one lap of the lane. A program that sleeps takes an empty burst to mean that nothing is
+ * waiting.
  */
-static __rte_noinline unsigned find_wanted(struct rx_queue *queue, struct feed *feed,
-                                           struct rte_mbuf **frames, unsigned most)
+static __rte_noinline unsigned receive_until_wanted(struct rx_queue *queue,
+                                                    struct rx_source *source,
+                                                    struct rte_mbuf **frames, unsigned most)
 {
-    const struct consumer *fifo = &feed->inlet.fifo;
+    const struct consumer *fifo = &source->lane_rx.fifo;
     unsigned kept = 0;
 
     for (uint32_t start = fifo->tail, count = 1;
          count && !kept && fifo->tail - start < fifo->lines;) {
-        count = inlet_receive(&feed->inlet, &queue->intake, frames, most);
-        kept = sift(queue, feed->peer, frames, count);
+        count = lane_rx_receive(&source->lane_rx, &queue->buffers, frames, most);
+        kept = filter_frames(queue, source->peer, frames, count);
     }
     return kept;
 }
 
-static __rte_noinline unsigned do_more(struct rx_queue *queue, struct feed *feed,
-                                       struct rte_mbuf **frames, unsigned count)
+static __rte_noinline unsigned filter_and_offload(struct rx_queue *queue, struct rx_source *source,
+                                                  struct rte_mbuf **frames, unsigned count)
 {
     struct nic *nic = queue->nic;
 
     if (is_filtering(queue)) {
-        const unsigned kept = sift(queue, feed->peer, frames, count);
+        const unsigned kept = filter_frames(queue, source->peer, frames, count);
 
-        count = likely(kept) ? kept : find_wanted(queue, feed, frames, count);
+        count = likely(kept) ? kept : receive_until_wanted(queue, source, frames, count);
     }
-    if (queue->offloads & OFFLOAD_RX || nic->give_types)
+    if (queue->offloads & OFFLOAD_RX || nic->set_ptypes)
         queue->counters.bad_checksum_packets +=
-            offload_receive(frames, count, queue->offloads, nic->give_types);
+            offload_receive(frames, count, queue->offloads, nic->set_ptypes);
     return count;
 }
 
-static __rte_noinline void report_fault(struct rx_queue *queue, struct feed *feed)
+/* Has the worker disconnect a peer that broke a lane's format. */
+static __rte_noinline void flag_faulty_peer(struct rx_queue *queue, struct rx_source *source)
 {
-    if (!feed->peer->faulty && !atomic_exchange(&feed->peer->faulty, true))
+    if (!source->peer->faulty && !atomic_exchange(&source->peer->faulty, true))
         worker_wake(&queue->nic->core->worker);
 }
 
-static inline unsigned take(struct rx_queue *queue, struct feed *feed, struct rte_mbuf **frames,
-                            unsigned most)
+static inline unsigned receive_from(struct rx_queue *queue, struct rx_source *source,
+                                    struct rte_mbuf **frames, unsigned most)
 {
-    unsigned count = inlet_receive(&feed->inlet, &queue->intake, frames, most);
+    unsigned count = lane_rx_receive(&source->lane_rx, &queue->buffers, frames, most);
 
-    if (unlikely(feed->inlet.reader.broken))
-        report_fault(queue, feed);
-    return queue->has_more_to_do && count ? do_more(queue, feed, frames, count) : count;
+    if (unlikely(source->lane_rx.reader.broken))
+        flag_faulty_peer(queue, source);
+    return queue->needs_processing && count ? filter_and_offload(queue, source, frames, count)
+                                            : count;
 }
 
-/* One at a time, so that a peer's last frames come before the first of its successor. */
-static __rte_noinline unsigned take_parting(struct rx_queue *queue, struct rte_mbuf **frames,
-                                            unsigned most)
+/*
+ * Receives from departed peers. It drains one source at a time, so that a peer's last frames come
+ * before the first frames of a peer that replaced it.
+ */
+static __rte_noinline unsigned receive_departed(struct rx_queue *queue, struct rte_mbuf **frames,
+                                                unsigned most)
 {
-    while (queue->parting.count && most) {
-        struct feed *feed = feeds_first(&queue->parting);
-        unsigned count = take(queue, feed, frames, most);
+    while (queue->departed.count && most) {
+        struct rx_source *source = source_ring_first(&queue->departed);
+        unsigned count = receive_from(queue, source, frames, most);
 
-        if (count || (!feed->inlet.mid_frame && !inlet_is_empty(&feed->inlet)))
+        if (count || (!source->lane_rx.mid_frame && !lane_rx_is_empty(&source->lane_rx)))
             return count;
-        queue->counters.truncated_errors += feed->inlet.mid_frame;
-        feeds_pop(&queue->parting)->finished = true;
+        queue->counters.truncated_errors += source->lane_rx.mid_frame;
+        source_ring_pop(&queue->departed)->finished = true;
         worker_wake(&queue->nic->core->worker);
     }
     return 0;
 }
 
-static __rte_noinline void sort_feeds(struct rx_queue *queue)
+/*
+ * Checks a few cold sources, and makes hot those that have frames. Now and then it also sweeps the
+ * hot sources, and makes cold those that have been idle since the last sweep.
+ */
+static __rte_noinline void update_hot_sources(struct rx_queue *queue)
 {
-    for (unsigned looks = RTE_MIN(queue->cold.count, (unsigned)COLD_LOOKS); looks; looks--) {
-        if (inlet_is_empty(&feeds_first(&queue->cold)->inlet))
-            feeds_turn(&queue->cold);
+    for (unsigned checks = RTE_MIN(queue->cold.count, (unsigned)COLD_CHECKS_PER_POLL); checks;
+         checks--) {
+        if (lane_rx_is_empty(&source_ring_first(&queue->cold)->lane_rx))
+            source_ring_rotate(&queue->cold);
         else
-            feeds_push(&queue->hot, feeds_pop(&queue->cold));
+            source_ring_push(&queue->hot, source_ring_pop(&queue->cold));
     }
-    /* A program that sleeps takes one empty poll to mean that nothing is waiting. */
+    /*
+     * A queue with interrupts keeps all its sources hot, because its program takes one empty poll
+     * to mean that nothing is waiting.
+     */
     if (++queue->polls % POLLS_PER_SWEEP || queue->wake_descriptor >= 0)
         return;
     for (unsigned left = queue->hot.count; left; left--) {
-        struct feed *feed = feeds_pop(&queue->hot);
+        struct rx_source *source = source_ring_pop(&queue->hot);
 
-        feeds_push(feed->inlet.fifo.tail == feed->tail_at_sweep ? &queue->cold : &queue->hot, feed);
-        feed->tail_at_sweep = feed->inlet.fifo.tail;
+        source_ring_push(source->lane_rx.fifo.tail == source->tail_at_sweep ? &queue->cold
+                                                                            : &queue->hot,
+                         source);
+        source->tail_at_sweep = source->lane_rx.fifo.tail;
     }
 }
 
@@ -215,30 +239,31 @@ unsigned nic_receive(struct rx_queue *queue, struct rte_mbuf **frames, unsigned 
     unsigned count = 0;
 
     biased_lock_enter(&queue->lock);
-    if (unlikely(queue->parting.count))
-        count = take_parting(queue, frames, most);
-    if (unlikely(queue->hot.count + queue->cold.count > ALWAYS_HOT))
-        sort_feeds(queue);
-    for (unsigned left = likely(!queue->parting.count) ? queue->hot.count : 0; left && count < most;
-         left--)
-        count += take(queue, feeds_turn(&queue->hot), frames + count, most - count);
+    if (unlikely(queue->departed.count))
+        count = receive_departed(queue, frames, most);
+    if (unlikely(queue->hot.count + queue->cold.count > MAX_ALWAYS_HOT))
+        update_hot_sources(queue);
+    for (unsigned left = likely(!queue->departed.count) ? queue->hot.count : 0;
+         left && count < most; left--)
+        count += receive_from(queue, source_ring_rotate(&queue->hot), frames + count, most - count);
     if (count) {
         queue->counters.frames += count;
-        queue->counters.bytes = queue->intake.bytes;
+        queue->counters.bytes = queue->buffers.bytes;
     }
     biased_lock_leave(&queue->lock);
     return count;
 }
 
-/* Adds up `measure` over the queue's feeds. */
-static unsigned sum_feeds(const struct rx_queue *queue, unsigned (*measure)(const struct inlet *))
+/* Adds up `measure` over all of the queue's sources. */
+static unsigned sum_sources(const struct rx_queue *queue,
+                            unsigned (*measure)(const struct lane_rx *))
 {
-    struct feeds rings[] = {queue->parting, queue->hot, queue->cold};
+    struct source_ring rings[] = {queue->departed, queue->hot, queue->cold};
     unsigned sum = 0;
 
-    for (struct feeds *ring = rings; ring < rings + RTE_DIM(rings); ring++) {
+    for (struct source_ring *ring = rings; ring < rings + RTE_DIM(rings); ring++) {
         for (unsigned left = ring->count; left; left--)
-            sum += measure(&feeds_turn(ring)->inlet);
+            sum += measure(&source_ring_rotate(ring)->lane_rx);
     }
     return sum;
 }
@@ -246,36 +271,39 @@ static unsigned sum_feeds(const struct rx_queue *queue, unsigned (*measure)(cons
 unsigned nic_count_waiting(struct rx_queue *queue)
 {
     biased_lock_enter(&queue->lock);
-    unsigned count = sum_feeds(queue, inlet_count);
+    unsigned count = sum_sources(queue, lane_rx_count);
 
     biased_lock_leave(&queue->lock);
     return count;
 }
 
-static unsigned has_any(const struct inlet *inlet)
+static unsigned has_frames(const struct lane_rx *lane_rx)
 {
-    return !inlet_is_empty(inlet);
+    return !lane_rx_is_empty(lane_rx);
 }
 
 bool rx_queue_has_frames(const struct rx_queue *queue)
 {
-    return sum_feeds(queue, has_any);
+    return sum_sources(queue, has_frames);
 }
 
-/* What was sent to a queue that is no longer there goes to one that is. */
-static void deal(struct nic *nic, const struct peers *peers)
+/*
+ * Gives each source of these peers to its receive queue. If that queue has been configured away,
+ * the source goes to one that remains.
+ */
+static void assign_sources(struct nic *nic, const struct nic_peer_list *peers)
 {
-    struct peer *peer;
-    struct feed *feed;
+    struct nic_peer *peer;
+    struct rx_source *source;
 
     TAILQ_FOREACH (peer, peers, entry) {
-        SLIST_FOREACH (feed, &peer->feeds, entry) {
+        SLIST_FOREACH (source, &peer->sources, entry) {
             struct rx_queue *queue =
-                &nic->rx[lane_rx_queue(feed->inlet.lane) % nic->attributes.rx_queues];
+                &nic->rx[lane_rx_queue(source->lane_rx.lane) % nic->attributes.rx_queues];
 
-            feed->inlet.reader.counters = &queue->refused;
-            if (queue->running && !feed->finished)
-                feeds_push(peer->is_member ? &queue->hot : &queue->parting, feed);
+            source->lane_rx.reader.counters = &queue->refused;
+            if (queue->running && !source->finished)
+                source_ring_push(peer->is_connected ? &queue->hot : &queue->departed, source);
         }
     }
 }
@@ -285,14 +313,14 @@ void rx_queues_refresh(struct nic_core *core)
     struct nic *nic = core->nic;
 
     for (struct rx_queue *queue = nic->rx; queue < nic->rx + NIC_QUEUES; queue++) {
-        queue->parting = queue->hot = queue->cold = (struct feeds){0};
-        queue->has_more_to_do =
-            is_filtering(queue) || queue->offloads & OFFLOAD_RX || nic->give_types;
-        queue->intake.hash_flag = nic->attributes.rss_types ? RTE_MBUF_F_RX_RSS_HASH : 0;
+        queue->departed = queue->hot = queue->cold = (struct source_ring){0};
+        queue->needs_processing =
+            is_filtering(queue) || queue->offloads & OFFLOAD_RX || nic->set_ptypes;
+        queue->buffers.hash_flag = nic->attributes.rss_types ? RTE_MBUF_F_RX_RSS_HASH : 0;
     }
     if (nic->attributes.rx_queues) {
-        deal(nic, &core->departed);
-        deal(nic, &core->members);
+        assign_sources(nic, &core->departed);
+        assign_sources(nic, &core->connected);
     }
     core->unicast_count = 0;
     for (int i = 0; i < NIC_UNICAST_ADDRESSES; i++) {

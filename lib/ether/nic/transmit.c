@@ -1,232 +1,263 @@
-/* A transmit queue: which lanes a frame goes to, and what happens when it cannot. */
-#include "ether/frame/spent.h"
+/*
+ * A transmit queue. A burst takes the fastest of three routes that its frames allow:
+ *
+ *   send_plain()       plain frames that all go to one lane: a cable without RSS
+ *   send_in_batches()  plain frames that go to several lanes
+ *   send_each()        all else: chains, offloads, zero-copy, flooding and full lanes
+ */
+#include "ether/frame/free_batch.h"
 #include "ether/nic/steer.h"
 
-enum fate {
-    COPIED,
-    LENT,
-    PEER_FULL,
-    PEER_STOPPED,
-    NO_MEMORY,
+/* What became of a frame. The results after TX_ZERO_COPY are failures. */
+enum tx_result {
+    TX_COPIED,
+    TX_ZERO_COPY,
+    TX_PEER_FULL,
+    TX_PEER_STOPPED,
+    TX_NO_MEMORY,
 };
 
-/* A frame that has been checked. */
-struct cargo {
-    struct rte_mbuf *frame;
-    const struct patch *patch; /* NULL if it is plain */
-    unsigned to_come;          /* in the burst, with this one */
-    unsigned variant;          /* 0 or IP_MULTICAST */
+/* A frame that has been validated, and is ready to be sent. */
+struct tx_frame {
+    struct rte_mbuf *mbuf;
+    const struct tx_headers *headers; /* NULL if the frame is plain */
+    unsigned remaining;               /* frames left in the burst, including this one */
+    unsigned variant;                 /* IP_MULTICAST if it is flooded, otherwise 0 */
 };
 
-struct outlet *open_outlet(struct tx_queue *queue, struct peer *peer, unsigned rx_queue)
+struct lane_tx *open_tx_lane(struct tx_queue *queue, struct nic_peer *peer, unsigned rx_queue)
 {
-    struct outlet *outlet = outlet_open(&peer->channel, lane_number(queue->number, rx_queue));
+    struct lane_tx *lane_tx = lane_tx_open(&peer->channel, lane_number(queue->number, rx_queue));
 
-    if (outlet)
+    if (lane_tx)
         nic_ring(queue->nic->core, &peer->channel);
-    return peer->outlets[queue->number][rx_queue] = outlet;
+    return peer->tx_lanes[queue->number][rx_queue] = lane_tx;
 }
 
-/* A distant core gets what is in our cache sooner through memory than by reading it there. */
-static inline bool may_be_lent(const struct peer *peer, const struct outlet *outlet,
-                               struct cargo cargo)
+/*
+ * True if the frame is worth sending as descriptors. A frame that we have just received is in our
+ * cache, and a distant core gets it sooner if we stream a copy through memory.
+ */
+static inline bool suits_zero_copy(const struct nic_peer *peer, const struct lane_tx *lane_tx,
+                                   struct tx_frame tx)
 {
-    return cargo.frame->pkt_len >= LOAN_LEAST_BYTES && peer->borrows && !cargo.variant &&
-           !(cargo.frame->ol_flags & OFFLOAD_TX_FLAGS) &&
-           !(outlet->distance.is_far && frame_is_from_inlet(cargo.frame));
+    return tx.mbuf->pkt_len >= ZERO_COPY_MIN_BYTES && peer->zero_copy && !tx.variant &&
+           !(tx.mbuf->ol_flags & OFFLOAD_TX_FLAGS) &&
+           !(lane_tx->distance.is_far && frame_is_from_lane(tx.mbuf));
 }
 
-static inline void list_outlet(struct tx_queue *queue, const struct peer *peer,
-                               struct outlet *outlet, struct cargo cargo)
+/* Begins the burst on a lane, with an estimate of its share, and lists it to be published. */
+static inline void add_pending_lane(struct tx_queue *queue, const struct nic_peer *peer,
+                                    struct lane_tx *lane_tx, struct tx_frame tx)
 {
-    unsigned share = peer->rss ? RTE_MAX(cargo.to_come / peer->rx_queues, 1U) : cargo.to_come;
+    unsigned share = peer->rss ? RTE_MAX(tx.remaining / peer->rx_queues, 1U) : tx.remaining;
 
-    outlet_begin(outlet, &outlet->writer, (size_t)share * cargo.frame->pkt_len,
-                 !may_be_lent(peer, outlet, cargo));
-    outlet->listed = true;
-    outlet->next_listed = queue->listed;
-    queue->listed = outlet;
+    lane_tx_begin_burst(lane_tx, &lane_tx->writer, (size_t)share * tx.mbuf->pkt_len,
+                        !suits_zero_copy(peer, lane_tx, tx));
+    lane_tx->is_pending = true;
+    lane_tx->next_pending = queue->pending;
+    queue->pending = lane_tx;
 }
 
-static inline void publish(struct tx_queue *queue)
+static inline void publish_pending(struct tx_queue *queue)
 {
-    for (struct outlet *outlet = queue->listed; outlet; outlet = outlet->next_listed) {
-        outlet->listed = false;
-        if (unlikely(outlet_publish(outlet)))
-            nic_ring(queue->nic->core, outlet->channel);
+    for (struct lane_tx *lane_tx = queue->pending; lane_tx; lane_tx = lane_tx->next_pending) {
+        lane_tx->is_pending = false;
+        if (unlikely(lane_tx_publish(lane_tx)))
+            nic_ring(queue->nic->core, lane_tx->channel);
     }
-    queue->listed = NULL;
+    queue->pending = NULL;
 }
 
-/* Zero-copy. Until the peer has mapped a pool, its frames are copied. */
+/* Zero-copy. Until the peer has mapped a pool, frames from that pool are copied. */
 
-static const struct area *area_for(struct nic_core *core, const struct peer *peer,
-                                   const struct rte_mempool *pool)
+/*
+ * The pool's area, if the peer has mapped it; otherwise NULL. For a pool that is new, this asks the
+ * worker to offer it.
+ */
+static const struct pool_area *area_for(struct nic_core *core, const struct nic_peer *peer,
+                                        const struct rte_mempool *pool)
 {
     const struct rte_mempool *none = NULL;
     bool has_vacancy = false;
 
-    for (const struct lent_pool *lent = core->pools; lent < core->pools + RTE_DIM(core->pools);
-         lent++) {
-        if (lent->area.pool == pool)
-            return lent->usable && lent->serial <= atomic_load_explicit(&peer->offers_it_has,
-                                                                        memory_order_relaxed)
-                       ? &lent->area
+    for (const struct shared_pool *shared = core->pools;
+         shared < core->pools + RTE_DIM(core->pools); shared++) {
+        if (shared->area.pool == pool)
+            return shared->usable && shared->serial <= atomic_load_explicit(&peer->serial_acked,
+                                                                            memory_order_relaxed)
+                       ? &shared->area
                        : NULL;
-        has_vacancy |= !lent->area.pool;
+        has_vacancy |= !shared->area.pool;
     }
     if (has_vacancy && atomic_compare_exchange_strong(&core->wanted_pool, &none, pool))
         worker_wake(&core->worker);
     return NULL;
 }
 
-/* COPIED if it is yet to be copied. A switch copies rather than wait for its mbufs. */
-static enum fate try_to_lend(struct tx_queue *queue, struct peer *peer, struct outlet *outlet,
-                             struct rte_mbuf *frame, uint32_t hash)
+/*
+ * Sends the frame as descriptors, or returns TX_COPIED if the caller must copy it instead. When the
+ * software ring is full, a cable pushes back, but a switch port copies rather than wait.
+ */
+static enum tx_result try_zero_copy(struct tx_queue *queue, struct nic_peer *peer,
+                                    struct lane_tx *lane_tx, struct rte_mbuf *frame, uint32_t hash)
 {
     struct nic_core *core = queue->nic->core;
-    const struct area *area = area_for(core, peer, frame->pool);
+    const struct pool_area *area = area_for(core, peer, frame->pool);
 
-    if (!area || !loans_allow(&queue->loans, outlet, area, frame))
-        return COPIED;
-    if (!loans_make_room(&queue->loans, frame))
-        return core->macs ? COPIED : PEER_FULL;
-    if (!loans_lend(&queue->loans, outlet, area, frame, hash))
-        return PEER_FULL;
+    if (!area || !sw_ring_can_send(&queue->sw_ring, lane_tx, area, frame))
+        return TX_COPIED;
+    if (!sw_ring_make_room(&queue->sw_ring, frame))
+        return core->macs ? TX_COPIED : TX_PEER_FULL;
+    if (!sw_ring_send(&queue->sw_ring, lane_tx, area, frame, hash))
+        return TX_PEER_FULL;
     queue->counters.zero_copy_packets++;
-    return LENT;
+    return TX_ZERO_COPY;
 }
 
 /* One frame to one peer. */
 
-static __rte_always_inline enum fate deliver(struct tx_queue *queue, struct peer *peer,
-                                             struct cargo cargo)
+static __rte_always_inline enum tx_result send_to_peer(struct tx_queue *queue,
+                                                       struct nic_peer *peer, struct tx_frame tx)
 {
-    struct rte_mbuf *frame = cargo.frame;
+    struct rte_mbuf *frame = tx.mbuf;
     uint32_t hash;
 
     if (unlikely(!peer->rx_queues))
-        return PEER_STOPPED;
-    struct outlet *outlet = steer(queue, peer, frame, &hash);
+        return TX_PEER_STOPPED;
+    struct lane_tx *lane_tx = steer_frame(queue, peer, frame, &hash);
 
-    if (unlikely(!outlet))
-        return NO_MEMORY;
-    if (unlikely(!outlet->listed))
-        list_outlet(queue, peer, outlet, cargo);
-    enum fate fate =
-        may_be_lent(peer, outlet, cargo) ? try_to_lend(queue, peer, outlet, frame, hash) : COPIED;
+    if (unlikely(!lane_tx))
+        return TX_NO_MEMORY;
+    if (unlikely(!lane_tx->is_pending))
+        add_pending_lane(queue, peer, lane_tx, tx);
+    enum tx_result result = suits_zero_copy(peer, lane_tx, tx)
+                                ? try_zero_copy(queue, peer, lane_tx, frame, hash)
+                                : TX_COPIED;
 
-    if (likely(fate == COPIED)) {
-        outlet_choose(outlet, cargo.variant);
-        if (unlikely(likely(!cargo.patch) ? !outlet_add_plain(outlet, frame, hash)
-                                          : !outlet_add(outlet, frame, cargo.patch, hash)))
-            return PEER_FULL;
+    if (likely(result == TX_COPIED)) {
+        lane_tx_set_variant(lane_tx, tx.variant);
+        if (unlikely(likely(!tx.headers) ? !lane_tx_add_plain(lane_tx, frame, hash)
+                                         : !lane_tx_add(lane_tx, frame, tx.headers, hash)))
+            return TX_PEER_FULL;
     }
-    outlet_go_on(&outlet->writer);
-    distance_note(&outlet->distance, fate == PEER_FULL ? 0 : frame->pkt_len);
-    return fate;
+    lane_tx_publish_if_long(&lane_tx->writer);
+    distance_note(&lane_tx->distance, result == TX_PEER_FULL ? 0 : frame->pkt_len);
+    return result;
 }
 
 /* The switch. */
 
-static __rte_noinline void count_miss(struct tx_queue *queue, struct peer *peer, enum fate fate)
+/* Counts a frame that was dropped, and has the worker report it to the peer, for its `imissed`. */
+static __rte_noinline void count_miss(struct tx_queue *queue, struct nic_peer *peer,
+                                      enum tx_result result)
 {
     struct nic_core *core = queue->nic->core;
 
-    queue->counters.peer_full_drops += fate == PEER_FULL;
-    queue->counters.peer_stopped_drops += fate == PEER_STOPPED;
-    queue->counters.no_memory_drops += fate == NO_MEMORY;
+    queue->counters.peer_full_drops += result == TX_PEER_FULL;
+    queue->counters.peer_stopped_drops += result == TX_PEER_STOPPED;
+    queue->counters.no_memory_drops += result == TX_NO_MEMORY;
     peer->missed++;
-    if (!core->misses_to_tell && !atomic_exchange(&core->misses_to_tell, true))
+    if (!core->misses_pending && !atomic_exchange(&core->misses_pending, true))
         worker_wake(&core->worker);
 }
 
-static enum fate deliver_or_drop(struct tx_queue *queue, struct peer *peer, struct cargo cargo)
+/* A switch port never pushes back. A dropped frame gives TX_COPIED, so that the caller frees it. */
+static enum tx_result send_or_drop(struct tx_queue *queue, struct nic_peer *peer,
+                                   struct tx_frame tx)
 {
-    enum fate fate = deliver(queue, peer, cargo);
+    enum tx_result result = send_to_peer(queue, peer, tx);
 
-    if (likely(fate <= LENT))
-        return fate;
-    count_miss(queue, peer, fate);
-    return COPIED;
+    if (likely(result <= TX_ZERO_COPY))
+        return result;
+    count_miss(queue, peer, result);
+    return TX_COPIED;
 }
 
-static void flood(struct tx_queue *queue, struct cargo cargo)
+static void flood_frame(struct tx_queue *queue, struct tx_frame tx)
 {
-    const struct peers *members = &queue->nic->core->members;
-    struct peer *peer;
+    const struct nic_peer_list *connected = &queue->nic->core->connected;
+    struct nic_peer *peer;
 
-    cargo.variant = IP_MULTICAST;
+    tx.variant = IP_MULTICAST;
     queue->counters.flooded_packets++;
-    queue->counters.no_peer_drops += TAILQ_EMPTY(members);
-    TAILQ_FOREACH (peer, members, entry)
-        deliver_or_drop(queue, peer, cargo);
+    queue->counters.no_peer_drops += TAILQ_EMPTY(connected);
+    TAILQ_FOREACH (peer, connected, entry)
+        send_or_drop(queue, peer, tx);
 }
 
-static inline enum fate switch_frame(struct tx_queue *queue, struct cargo cargo)
+static inline enum tx_result switch_frame(struct tx_queue *queue, struct tx_frame tx)
 {
     uint8_t spare[RTE_ETHER_ADDR_LEN];
-    struct peer *peer = peer_behind(
-        queue->nic->core, mac_number(rte_pktmbuf_read(cargo.frame, 0, sizeof spare, spare)));
+    struct nic_peer *peer = peer_for_mac(
+        queue->nic->core, mac_number(rte_pktmbuf_read(tx.mbuf, 0, sizeof spare, spare)));
 
     if (peer)
-        return deliver_or_drop(queue, peer, cargo);
-    flood(queue, cargo);
-    return COPIED;
+        return send_or_drop(queue, peer, tx);
+    flood_frame(queue, tx);
+    return TX_COPIED;
 }
 
 /* Bursts. */
 
-/* False if the frame can never be sent, which it counts. */
-static __rte_noinline bool check_awkward(struct tx_queue *queue, const struct rte_mbuf *frame,
-                                         uint32_t least, struct patch *patch)
+/*
+ * Validates a frame that is not plain, and applies its offloads to `headers`. `least` is the
+ * shortest length allowed. If the frame can never be sent, this counts an error and returns false.
+ */
+static __rte_noinline bool prepare_complex_frame(struct tx_queue *queue,
+                                                 const struct rte_mbuf *frame, uint32_t least,
+                                                 struct tx_headers *headers)
 {
-    bool has_length = frame_can_be_carried(frame) && frame->pkt_len >= least;
+    bool has_length = frame_length_is_valid(frame) && frame->pkt_len >= least;
 
-    patch->length = patch->replaces = 0;
-    if (has_length && frame->ol_flags & OFFLOAD_TX_FLAGS && !offload_transmit(frame, patch)) {
+    headers->length = headers->replaces = 0;
+    if (has_length && frame->ol_flags & OFFLOAD_TX_FLAGS && !offload_transmit(frame, headers)) {
         queue->counters.bad_offload_errors++;
         return false;
     }
-    has_length = has_length && frame->pkt_len + patch->length - patch->replaces <= FRAME_MAX_BYTES;
+    has_length =
+        has_length && frame->pkt_len + headers->length - headers->replaces <= FRAME_MAX_BYTES;
     queue->counters.bad_length_errors += !has_length;
     return has_length;
 }
 
-/* `cable` is the peer, or NULL for the switch. */
-static unsigned send_each(struct tx_queue *queue, struct peer *cable, struct rte_mbuf **frames,
+/*
+ * The slow path, which sends frames one by one and returns how many it took. `cable` is the cable's
+ * peer, or NULL on a switch port.
+ */
+static unsigned send_each(struct tx_queue *queue, struct nic_peer *cable, struct rte_mbuf **frames,
                           unsigned count)
 {
     const uint32_t least = cable ? 1 : RTE_ETHER_HDR_LEN;
-    struct spent_mbufs spent;
-    struct patch patch;
+    struct free_batch to_free;
+    struct tx_headers headers;
     uint64_t bytes = 0;
     unsigned taken = 0, refused = 0;
 
-    spent_init(&spent);
+    free_batch_init(&to_free);
     for (; taken < count; taken++) {
-        struct cargo cargo = {.frame = frames[taken], .to_come = count - taken};
-        uint32_t length = cargo.frame->pkt_len;
+        struct tx_frame tx = {.mbuf = frames[taken], .remaining = count - taken};
+        uint32_t length = tx.mbuf->pkt_len;
 
-        if (unlikely(!frame_is_plain(cargo.frame, RECORD_MAX_BYTES) || length < least)) {
-            if (!check_awkward(queue, cargo.frame, least, &patch)) {
+        if (unlikely(!frame_is_plain(tx.mbuf, RECORD_MAX_BYTES) || length < least)) {
+            if (!prepare_complex_frame(queue, tx.mbuf, least, &headers)) {
                 refused++;
-                spent_add(&spent, cargo.frame);
+                free_batch_add(&to_free, tx.mbuf);
                 continue;
             }
-            cargo.patch = &patch;
-            length += patch.length - patch.replaces;
+            tx.headers = &headers;
+            length += headers.length - headers.replaces;
         }
-        enum fate fate = cable ? deliver(queue, cable, cargo) : switch_frame(queue, cargo);
+        enum tx_result result = cable ? send_to_peer(queue, cable, tx) : switch_frame(queue, tx);
 
-        if (unlikely(fate > LENT))
+        if (unlikely(result > TX_ZERO_COPY))
             break;
-        if (fate == COPIED)
-            spent_add(&spent, cargo.frame);
+        if (result == TX_COPIED)
+            free_batch_add(&to_free, tx.mbuf);
         bytes += length;
     }
-    publish(queue);
-    spent_free(&spent);
+    publish_pending(queue);
+    free_batch_flush(&to_free);
     queue->counters.frames += taken - refused;
     queue->counters.bytes += bytes;
     return taken;
@@ -236,13 +267,13 @@ static __rte_noinline unsigned send_steered(struct tx_queue *queue, struct rte_m
                                             unsigned count)
 {
     struct nic_core *core = queue->nic->core;
-    struct peer *cable = core->macs ? NULL : TAILQ_FIRST(&core->members);
+    struct nic_peer *cable = core->macs ? NULL : TAILQ_FIRST(&core->connected);
 
     if (unlikely(!queue->running || !core->up))
         return 0;
-    unsigned taken = queue->direct ? 0 : send_in_piles(queue, cable, frames, count);
+    unsigned taken = queue->direct ? 0 : send_in_batches(queue, cable, frames, count);
 
-    loans_tidy(&queue->loans);
+    sw_ring_reclaim_if_due(&queue->sw_ring);
     return taken < count ? taken + send_each(queue, cable, frames + taken, count - taken) : taken;
 }
 
@@ -263,7 +294,7 @@ unsigned nic_send(struct tx_queue *queue, struct rte_mbuf **frames, unsigned cou
 unsigned nic_reclaim(struct tx_queue *queue, unsigned most)
 {
     biased_lock_enter(&queue->lock);
-    unsigned count = loans_reclaim(&queue->loans, most);
+    unsigned count = sw_ring_reclaim(&queue->sw_ring, most);
 
     biased_lock_leave(&queue->lock);
     return count;
@@ -271,20 +302,23 @@ unsigned nic_reclaim(struct tx_queue *queue, unsigned most)
 
 void tx_queue_recall(struct tx_queue *queue)
 {
-    queue->counters.recall_errors += loans_recall(&queue->loans);
+    queue->counters.recall_errors += sw_ring_recall(&queue->sw_ring);
 }
 
-/* A cable's usual lanes are opened at once, so that its first frames wait for no thread. */
+/*
+ * On a cable, this opens the queue's usual lane ahead of time, so that the first frames need not
+ * wait for the peer's worker to map it.
+ */
 void tx_queue_refresh(struct tx_queue *queue)
 {
     struct nic_core *core = queue->nic->core;
-    struct peer *cable = core->macs ? NULL : TAILQ_FIRST(&core->members);
+    struct nic_peer *cable = core->macs ? NULL : TAILQ_FIRST(&core->connected);
 
     queue->direct = NULL;
     if (!queue->running) {
         tx_queue_recall(queue);
     } else if (cable && core->up && cable->rx_queues) {
-        struct outlet *usual = outlet_to(queue, cable, cable->by_tx_queue[queue->number]);
+        struct lane_tx *usual = tx_lane_to(queue, cable, cable->by_tx_queue[queue->number]);
 
         queue->direct = cable->rss ? NULL : usual;
         queue->longest_direct = longest_plain(cable);

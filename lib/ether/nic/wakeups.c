@@ -1,31 +1,34 @@
 /*
- * Receive interrupts. A sender that finds a queue armed disarms it and rings; the NIC's thread then
- * arms it again and writes to the queue's descriptor.
+ * Receive interrupts. A sender that finds the receive queue armed disarms it, and rings. The
+ * receiving NIC's worker then arms the queue again, and writes to its eventfd.
  */
 #include <sys/eventfd.h>
 
 #include "ether/nic/internal.h"
 
-static uint64_t bit_of(const struct rx_queue *queue)
+static uint64_t queue_bit(const struct rx_queue *queue)
 {
     return UINT64_C(1) << (queue - queue->nic->rx);
 }
 
-static void wake(const struct rx_queue *queue)
+static void signal_queue(const struct rx_queue *queue)
 {
     if (queue->wake_descriptor >= 0)
         eventfd_write(queue->wake_descriptor, 1);
 }
 
-static void wake_if_not_empty(struct rx_queue *queue)
+static void signal_if_not_empty(struct rx_queue *queue)
 {
     biased_lock_acquire(&queue->lock);
     if (rx_queue_has_frames(queue))
-        wake(queue);
+        signal_queue(queue);
     biased_lock_release(&queue->lock);
 }
 
-/* A sender may not have seen that a lane was armed just now: see ARMING_GRACE. */
+/*
+ * Schedules another check of the armed queues, since a sender may not see a lane that was armed
+ * just now. See ARMING_GRACE in core/channel/poller.h.
+ */
 static void begin_grace_period(struct nic_core *core)
 {
     core->armed_at = now_ns();
@@ -40,44 +43,44 @@ static void look_again_if_due(struct nic_core *core)
     if (!core->look_again_at || now < core->look_again_at)
         return;
     for (uint64_t armed = core->armed_queues; armed; armed &= armed - 1)
-        wake_if_not_empty(&core->nic->rx[__builtin_ctzll(armed)]);
+        signal_if_not_empty(&core->nic->rx[__builtin_ctzll(armed)]);
     core->look_again_at = now < core->armed_at + ARMING_GRACE ? now + ARMING_GRACE : 0;
 }
 
 void nic_arm(struct rx_queue *queue)
 {
     struct nic_core *core = queue->nic->core;
-    struct peer *peer;
+    struct nic_peer *peer;
 
     pthread_mutex_lock(&core->lock);
-    core->armed_queues |= bit_of(queue);
-    TAILQ_FOREACH (peer, &core->members, entry)
-        lanes_arm(&peer->channel, bit_of(queue));
-    if (!core->look_again_at) /* otherwise the thread has set its timer already */
+    core->armed_queues |= queue_bit(queue);
+    TAILQ_FOREACH (peer, &core->connected, entry)
+        lanes_arm(&peer->channel, queue_bit(queue));
+    if (!core->look_again_at) /* otherwise the worker has set its timer already */
         worker_wake(&core->worker);
     begin_grace_period(core);
-    wake_if_not_empty(queue);
+    signal_if_not_empty(queue);
     pthread_mutex_unlock(&core->lock);
 }
 
 void nic_disarm(struct rx_queue *queue)
 {
     struct nic_core *core = queue->nic->core;
-    struct peer *peer;
+    struct nic_peer *peer;
 
     pthread_mutex_lock(&core->lock);
-    core->armed_queues &= ~bit_of(queue);
-    TAILQ_FOREACH (peer, &core->members, entry)
-        lanes_disarm(&peer->channel, bit_of(queue));
+    core->armed_queues &= ~queue_bit(queue);
+    TAILQ_FOREACH (peer, &core->connected, entry)
+        lanes_disarm(&peer->channel, queue_bit(queue));
     pthread_mutex_unlock(&core->lock);
 }
 
-void wakeups_tend(struct nic_core *core)
+void wakeups_service(struct nic_core *core)
 {
     uint64_t rung = 0;
-    struct peer *peer;
+    struct nic_peer *peer;
 
-    TAILQ_FOREACH (peer, &core->members, entry) {
+    TAILQ_FOREACH (peer, &core->connected, entry) {
         uint64_t disarmed = core->armed_queues & ~atomic_load(&peer->channel.near->armed_queues);
 
         if (disarmed)
@@ -87,7 +90,7 @@ void wakeups_tend(struct nic_core *core)
     if (rung)
         begin_grace_period(core);
     for (; rung; rung &= rung - 1)
-        wake(&core->nic->rx[__builtin_ctzll(rung)]);
+        signal_queue(&core->nic->rx[__builtin_ctzll(rung)]);
     look_again_if_due(core);
     if (core->look_again_at)
         nic_wake_by(core, core->look_again_at);
@@ -99,6 +102,6 @@ void wakeups_refresh(struct nic_core *core)
         const struct rx_queue *queue = &core->nic->rx[__builtin_ctzll(armed)];
 
         if (rx_queue_has_frames(queue))
-            wake(queue);
+            signal_queue(queue);
     }
 }
