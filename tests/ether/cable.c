@@ -15,17 +15,17 @@ Test(cable, frames_of_any_length_and_shape_cross_and_are_counted)
 {
     uint16_t from = open_port("win=1,peer=2"), to = open_port("win=2,peer=1");
 
-    carry(from, to, 10000);
+    transfer_numbered(from, to, 10000);
     assert_counted(from, to, 10000);
     cr_assert(rte_eth_stats_reset(to) == 0 && stats_of(to).ipackets == 0);
 }
 
-Test(cable, they_cross_between_hosts_on_a_lossy_wire)
+Test(cable, frames_cross_between_hosts_on_a_lossy_wire)
 {
     uint16_t from = open_port("win=1,peer=2:1,%s", on_host(1));
     uint16_t to = open_port("win=1,peer=1:1,%s", on_host(2));
 
-    carry(from, to, 3000);
+    transfer_numbered(from, to, 3000);
     assert_counted(from, to, 3000);
 }
 
@@ -33,7 +33,7 @@ Test(cable, a_loopback_returns_what_it_is_given)
 {
     uint16_t port = open_port("win=1,peer=1");
 
-    carry(port, port, 2000);
+    transfer_numbered(port, port, 2000);
 }
 
 Test(cable, it_pushes_back_until_its_peer_comes_and_delivers_after_it_has_left)
@@ -44,7 +44,7 @@ Test(cable, it_pushes_back_until_its_peer_comes_and_delivers_after_it_has_left)
         cr_assert_eq(numbered_send(pool, port, 0, 1), 0);
         uint16_t peer = open_port("win=2,peer=1");
 
-        carry(port, peer, 100);
+        transfer_numbered(port, peer, 100);
         AWAIT(is_up(peer));
         cr_assert_eq(numbered_send(pool, peer, 0, 10), 10);
         remove_port(peer);
@@ -77,7 +77,7 @@ Test(cable, the_last_frames_of_many_peers_wait_in_order_and_past_a_limit_are_cou
 
 Test(cable, frames_wait_while_the_receiver_is_stopped_or_out_of_mbufs)
 {
-    static struct rte_mbuf *hoard[MBUFS];
+    static struct rte_mbuf *held[MBUFS];
     uint16_t from = open_port("win=1,peer=2"), to = open_port("win=2,peer=1");
     unsigned received = 0;
 
@@ -85,11 +85,11 @@ Test(cable, frames_wait_while_the_receiver_is_stopped_or_out_of_mbufs)
     unsigned sent = numbered_send(pool, from, 0, 200);
 
     cr_assert(sent > 20 && rte_eth_dev_stop(to) == 0 && rte_eth_dev_start(to) == 0 &&
-              rte_pktmbuf_alloc_bulk(pool, hoard, MBUFS) == 0);
+              rte_pktmbuf_alloc_bulk(pool, held, MBUFS) == 0);
     AWAIT(rte_eth_rx_queue_count(to, 0) == (int)sent);
     for (unsigned freed = 0; received < sent; received += receive_numbered(to, received, 32)) {
         cr_assert_lt(freed, MBUFS);
-        rte_pktmbuf_free(hoard[freed++]);
+        rte_pktmbuf_free(held[freed++]);
     }
     cr_assert(stats_of(to).rx_nombuf > 0 && !stats_of(to).ierrors);
 }
@@ -109,8 +109,8 @@ Test(cable, a_shared_mbuf_keeps_its_other_reference_and_an_empty_one_is_counted)
     cr_assert_eq(xstat(port, "tx_bad_length_errors"), 1);
 }
 
-/* Sends a frame to that address, and says whether it came back. A VLAN of 0 means no tag. */
-static bool is_taken(uint16_t port, struct rte_ether_addr to, uint16_t vlan)
+/* Sends a frame through a loopback, and says whether it came back. A VLAN of 0 means no tag. */
+static bool is_accepted(uint16_t port, struct rte_ether_addr to, uint16_t vlan)
 {
     struct rte_mbuf *frame =
         frame_of(pool, &(struct rte_ether_hdr){.dst_addr = to}, RTE_ETHER_HDR_LEN, MBUF_BYTES);
@@ -130,15 +130,17 @@ Test(cable, it_takes_every_frame_until_the_program_asks_for_a_filter)
 
     cr_assert(rte_eth_macaddr_get(port, &own) == 0 &&
               rte_eth_dev_set_ptypes(port, RTE_PTYPE_UNKNOWN, NULL, 0) == 0);
-    cr_assert(rte_eth_promiscuous_get(port) && is_taken(port, other, 7));
+    cr_assert(rte_eth_promiscuous_get(port) && is_accepted(port, other, 7));
     cr_assert_eq(rte_eth_promiscuous_disable(port), 0);
-    cr_assert(!is_taken(port, other, 0) && is_taken(port, own, 7) && is_taken(port, group, 0));
-    cr_assert(rte_eth_allmulticast_disable(port) == 0 && !is_taken(port, group, 0));
+    cr_assert(!is_accepted(port, other, 0) && is_accepted(port, own, 7) &&
+              is_accepted(port, group, 0));
+    cr_assert(rte_eth_allmulticast_disable(port) == 0 && !is_accepted(port, group, 0));
 
     cr_assert(rte_eth_promiscuous_enable(port) == 0 &&
               rte_eth_dev_set_vlan_offload(port, RTE_ETH_VLAN_FILTER_OFFLOAD) == 0 &&
               rte_eth_dev_vlan_filter(port, 7, 1) == 0);
-    cr_assert(is_taken(port, other, 7) && is_taken(port, other, 0) && !is_taken(port, other, 8));
+    cr_assert(is_accepted(port, other, 7) && is_accepted(port, other, 0) &&
+              !is_accepted(port, other, 8));
     cr_assert(xstat(port, "rx_unicast_filter_drops") == 1 &&
               xstat(port, "rx_multicast_filter_drops") == 1 &&
               xstat(port, "rx_vlan_filter_drops") == 1);

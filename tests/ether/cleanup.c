@@ -49,7 +49,7 @@ Test(cleanup, a_port_may_be_closed_after_the_cleanup_or_left_to_exit)
     assert_frames_arrive("spare frames");
 }
 
-Test(cleanup, a_hub_cannot_start_after_it_and_says_why)
+Test(cleanup, a_hub_cannot_start_after_the_cleanup_and_says_why)
 {
     assert_lines(run_steps("cleanup try-window"), "after rte_eal_cleanup()", 1);
 }

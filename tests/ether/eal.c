@@ -1,4 +1,4 @@
-/* The EAL that the library starts for a hub, which its program must not notice. */
+/* The EAL that the library starts for a hub. Starting it must not disturb the program. */
 #include <fenv.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -11,7 +11,7 @@ SUITE(eal);
 static const struct ports_plan no_ports;
 
 /* Runs eal_start() with both standard streams in one file, and returns how much was written. */
-static off_t start_overheard(int *error)
+static off_t start_capturing_output(int *error)
 {
     const int file = memfd_create("overheard", 0), out = dup(STDOUT_FILENO),
               err = dup(STDERR_FILENO);
@@ -34,7 +34,7 @@ Test(eal, a_failure_to_start_prints_nothing_and_its_cause_reaches_the_caller)
     int error;
 
     cr_assert_eq(setrlimit(RLIMIT_AS, &(struct rlimit){limit, limit}), 0);
-    cr_assert_eq(start_overheard(&error), 0);
+    cr_assert_eq(start_capturing_output(&error), 0);
     cr_assert_lt(error, 0);
     assert_contains(shfi_why(), "DPDK did not start: EAL: Cannot init memory (EAL: ");
     cr_assert_lt(eal_start(&no_ports), 0);
@@ -45,7 +45,7 @@ static void ignore_signal(int number)
 {
 }
 
-/* As text, so that a failure shows what has changed. */
+/* The process state that starting the EAL might change, as text, so that a failure shows it. */
 static char *describe_process(void)
 {
     char *text = NULL;
@@ -83,7 +83,7 @@ Test(eal, starting_it_leaves_the_programs_state_as_it_was)
     char *before = describe_process();
 
     srandom(1);
-    cr_assert_eq(start_overheard(&error), 0);
+    cr_assert_eq(start_capturing_output(&error), 0);
     assert_ok(error);
     cr_assert_eq(random(), first_random);
     char *after = describe_process();

@@ -1,4 +1,4 @@
-/* Faults that other virtual drivers have shipped. */
+/* Faults that other virtual drivers have shipped, and that this one must not have. */
 #include "ether/nic/nic.h"
 #include "ether/sample.h"
 
@@ -6,7 +6,10 @@ DRIVER_SUITE(failures);
 
 static uint8_t bytes[9600];
 
-/* Ends the sender while it is at full speed. What it had sent is an intact prefix. */
+/*
+ * Receives from a sender, and ends it with `signal` while it is at full speed. Every frame up to
+ * the last that it sent must arrive intact and in order.
+ */
 static void receive_from(uint16_t port, pid_t sender, int signal)
 {
     const uint64_t departures = xstat(port, "peer_departures");
@@ -56,7 +59,7 @@ Test(failures, a_killed_process_blocks_nobody_and_a_live_one_keeps_its_number)
     cr_assert(kill(holder, SIGKILL) == 0 && waitpid(holder, NULL, 0) == holder);
     uint16_t port = open_port("win=1,peer=1");
 
-    carry(port, port, 100);
+    transfer_numbered(port, port, 100);
     cr_assert_neq(access("default.0.1.switch", F_OK), 0);
 }
 
@@ -67,13 +70,13 @@ Test(failures, a_third_party_upsets_nothing)
     uint16_t fourth = open_port("win=4,peer=1"), fifth = open_port("win=5,switch=1");
 
     AWAIT(access("default.0.3", F_OK) == 0);
-    carry(from, to, 5000);
+    transfer_numbered(from, to, 5000);
     kill(third, SIGKILL);
     cr_assert(!is_up(fourth) && !xstat(fifth, "peer_arrivals"));
     cr_assert(xstat(to, "link_changes") == 1 && stats_of(to).ipackets == 5000);
 }
 
-static void cross(uint16_t from, uint16_t to, size_t length, size_t segment)
+static void assert_crosses(uint16_t from, uint16_t to, size_t length, size_t segment)
 {
     text_fill(bytes, length + segment, 0, length);
     send_frame(from, 0, frame_of(pool, bytes, length, segment));
@@ -86,8 +89,8 @@ Test(failures, chains_of_many_segments_arrive_whole)
              to = open_port("win=2,peer=1,zero-copy=1");
 
     for (size_t segments = 3; segments <= 300; segments++) {
-        cross(from, to, segments, 1);
-        cross(from, to, segments * 32, 32);
+        assert_crosses(from, to, segments, 1);
+        assert_crosses(from, to, segments * 32, 32);
     }
     cr_assert_eq(stats_of(to).ipackets, 2 * 298);
 }
@@ -98,10 +101,10 @@ Test(failures, large_and_small_frames_mix_over_many_laps)
     uint64_t seed = 1;
 
     while (stats_of(port).ibytes < 15U << LANE_LOG2_LINES << 7)
-        cross(port, port,
-              random_below(&seed, 2) ? 14 + random_below(&seed, 100)
-                                     : 2000 + random_below(&seed, 7601),
-              MBUF_BYTES);
+        assert_crosses(port, port,
+                       random_below(&seed, 2) ? 14 + random_below(&seed, 100)
+                                              : 2000 + random_below(&seed, 7601),
+                       MBUF_BYTES);
     cr_assert_eq(stats_of(port).ierrors, 0);
 }
 
@@ -132,7 +135,7 @@ Test(failures, bursts_of_any_size_go_and_come_whole)
         start_port(port, 1, 1,
                    &(struct rte_eth_conf){.rxmode.mq_mode = rss,
                                           .rx_adv_conf.rss_conf.rss_hf = RTE_ETH_RSS_IP});
-        cross(port, port, 60, 60);
+        assert_crosses(port, port, 60, 60);
         for (const unsigned *burst = bursts; burst < bursts + RTE_DIM(bursts); burst++) {
             for (unsigned i = 0; i < *burst; i++)
                 frames[i] = frame_of(pool, &i, sizeof i, MBUF_BYTES);
@@ -157,8 +160,8 @@ Test(failures, short_frames_are_neither_dropped_nor_padded)
 
     open_between_hosts(&from, &to);
     for (size_t length = 14; length <= 60; length++) {
-        cross(local, local, length, length);
-        cross(from, to, length, length);
+        assert_crosses(local, local, length, length);
+        assert_crosses(from, to, length, length);
     }
     cr_assert_eq(stats_of(to).ibytes, (14 + 60) * 47 / 2);
 }
@@ -219,8 +222,8 @@ Test(failures, a_port_works_after_stop_and_start_and_can_be_closed_at_any_step)
     for (int round = 0; round < 6; round++) {
         cr_assert_eq(rte_eth_dev_stop(ends[round % 2]), 0);
         start_port(ends[round % 2], 1 + round, 7 - round, NULL);
-        carry(ends[0], ends[1], 100);
-        carry(ends[1], ends[0], 100);
+        transfer_numbered(ends[0], ends[1], 100);
+        transfer_numbered(ends[1], ends[0], 100);
     }
 }
 
@@ -234,12 +237,12 @@ Test(failures, a_full_dev_shm_does_not_matter)
                  SIGKILL);
 }
 
-Test(failures, peers_meet_across_pid_and_user_namespaces)
+Test(failures, peers_connect_across_pid_and_user_namespaces)
 {
     need_namespaces();
     uint16_t ports[] = {open_port("win=2,peer=1"), open_port("win=4,peer=3")};
-    const char *const prefix =
-        "unshare -Urnpf --mount-proc --kill-child"; /* so both are process 1 */
+    /* Each sender is process 1 in its own PID namespace. */
+    const char *const prefix = "unshare -Urnpf --mount-proc --kill-child";
     pid_t senders[] = {spawn_sender(prefix, "win=1,peer=2"), spawn_sender(prefix, "win=3,peer=4")};
 
     AWAIT(is_up(ports[0]) && is_up(ports[1]));
@@ -247,7 +250,9 @@ Test(failures, peers_meet_across_pid_and_user_namespaces)
     receive_from(ports[1], senders[1], SIGKILL);
 }
 
-/* A rank that spun until it was preempted would use milliseconds for each barrier, and be killed.
+/*
+ * A rank that spun until it was preempted would use milliseconds of CPU for each barrier, and would
+ * be killed at the CPU time limit.
  */
 Test(failures, ranks_that_share_a_core_give_way_to_each_other)
 {
@@ -259,7 +264,7 @@ Test(failures, ranks_that_share_a_core_give_way_to_each_other)
 }
 
 /* Writes over part of a burst that has been published, as a faulty peer could at any time. */
-static void scribble(uint16_t from, uint64_t *seed)
+static void corrupt_burst(uint16_t from, uint64_t *seed)
 {
     struct tx_queue *queue = rte_eth_fp_ops[from].txq.data[0];
 
@@ -284,7 +289,7 @@ Test(failures, a_peers_bad_lengths_and_descriptors_reach_nothing_and_end_its_lin
     uint64_t seed = 1;
 
     UNTIL (xstat(to, "rx_malformed_errors") >= 100 && xstat(to, "rx_zero_copy_packets") >= 1000) {
-        scribble(from, &seed);
+        corrupt_burst(from, &seed);
         for (unsigned count; (count = rte_eth_rx_burst(to, 0, frames, RTE_DIM(frames)));
              rte_pktmbuf_free_bulk(frames, count)) {
             for (unsigned i = 0; i < count; i++) {
@@ -296,5 +301,5 @@ Test(failures, a_peers_bad_lengths_and_descriptors_reach_nothing_and_end_its_lin
     AWAIT(xstat(to, "peer_departures") >= 1);
     remove_port(from);
     AWAIT(!rte_eth_rx_burst(to, 0, frames, 1) && !is_up(to));
-    carry(open_port("win=1,peer=2"), to, 100);
+    transfer_numbered(open_port("win=1,peer=2"), to, 100);
 }

@@ -6,7 +6,7 @@
 
 DRIVER_SUITE(hubs);
 
-/* It dies with the test. */
+/* Starts `shfi hub` for that host, and waits until it is ready. The hub dies with the test. */
 static pid_t start_daemon(unsigned host)
 {
     char command[128];
@@ -26,23 +26,23 @@ static pid_t start_daemon(unsigned host)
 /* Sends broadcasts until one with this mark has arrived. */
 static void await_crossing(uint16_t from, uint16_t to, uint8_t mark)
 {
-    uint8_t bytes[RTE_ETHER_MIN_LEN], heard = 0;
+    uint8_t bytes[RTE_ETHER_MIN_LEN], seen = 0;
 
     memset(bytes, 0xFF, sizeof bytes);
     bytes[RTE_ETHER_HDR_LEN] = mark;
-    UNTIL (heard == mark) {
+    UNTIL (seen == mark) {
         struct rte_mbuf *frame = frame_of(pool, bytes, sizeof bytes, MBUF_BYTES);
 
         if (!rte_eth_tx_burst(from, 0, &frame, 1))
             rte_pktmbuf_free(frame);
         usleep(2000);
-        for (; heard != mark && rte_eth_rx_burst(to, 0, &frame, 1); rte_pktmbuf_free(frame))
-            heard = rte_pktmbuf_mtod(frame, uint8_t *)[RTE_ETHER_HDR_LEN];
+        for (; seen != mark && rte_eth_rx_burst(to, 0, &frame, 1); rte_pktmbuf_free(frame))
+            seen = rte_pktmbuf_mtod(frame, uint8_t *)[RTE_ETHER_HDR_LEN];
     }
 }
 
 /* A cable and the switch, each with a port on the replaced hub's host and one on the other. */
-Test(hubs, ports_meet_again_by_themselves_when_a_hub_is_replaced)
+Test(hubs, ports_reconnect_by_themselves_when_a_hub_is_replaced)
 {
     static const int signals[] = {SIGTERM, SIGKILL, SIGKILL, SIGTERM};
     pid_t daemons[] = {start_daemon(1), start_daemon(2)};
@@ -73,7 +73,7 @@ Test(hubs, a_port_closes_while_its_hub_is_stopped_and_its_frames_arrive_later, .
     uint16_t to = open_port("win=1,peer=1:1,%s", on_host(2));
     unsigned received = 0;
 
-    carry(from, to, 10);
+    transfer_numbered(from, to, 10);
     cr_assert(kill(daemon, SIGSTOP) == 0 && waitpid(daemon, NULL, WUNTRACED) == daemon);
     cr_assert_eq(numbered_send(pool, from, 0, 10), 10);
     remove_port(from);
@@ -88,17 +88,17 @@ static void assert_clean_registers(const char *request)
         cr_assert_fail("%s left the vector registers dirty", request);
 }
 
-static void carry_watching_registers(uint16_t from, uint16_t to)
+static void transfer_checking_registers(uint16_t from, uint16_t to)
 {
     static struct sample sample;
 
-    for (uint64_t name = 0; name < 300; name++) {
-        sample_choose(&sample, name);
+    for (uint64_t number = 0; number < 300; number++) {
+        sample_choose(&sample, number);
         cr_assert_eq(rte_eth_macaddr_get(to, (struct rte_ether_addr *)sample.bytes), 0);
         struct rte_mbuf *frame = sample_frame(&sample, MBUF_BYTES);
         unsigned count = 0;
 
-        frame->ol_flags = name % 3 ? 0 : RTE_MBUF_F_TX_VLAN;
+        frame->ol_flags = number % 3 ? 0 : RTE_MBUF_F_TX_VLAN;
         UNTIL (count) {
             clean_vector_registers();
             count = rte_eth_tx_burst(from, 0, &frame, 1);
@@ -135,6 +135,6 @@ Test(hubs, no_burst_leaves_the_vector_registers_dirty_on_one_host_or_between_two
         start_port(ports[i], 1, 1, i % 2 ? &busy : NULL);
     for (size_t i = 0; i < RTE_DIM(ports); i++) {
         await_crossing(ports[i], ports[i ^ 1], 1);
-        carry_watching_registers(ports[i], ports[i ^ 1]);
+        transfer_checking_registers(ports[i], ports[i ^ 1]);
     }
 }

@@ -4,7 +4,7 @@
 DRIVER_SUITE(lengths);
 
 enum {
-    BESIDE_MTU = RTE_ETHER_HDR_LEN + 2 * RTE_VLAN_HLEN,
+    L2_OVERHEAD = RTE_ETHER_HDR_LEN + 2 * RTE_VLAN_HLEN,
     SHORT_FRAME = 60,
 };
 
@@ -58,7 +58,7 @@ static void assert_every_limit(uint16_t from, uint16_t to)
     cr_assert_eq(rte_eth_dev_set_mtu(to, 9000), 0);
     assert_limit(from, to, MBUF_BYTES);
     cr_assert_eq(rte_eth_dev_set_mtu(to, RTE_ETHER_MTU), 0);
-    assert_limit(from, to, RTE_ETHER_MTU + BESIDE_MTU);
+    assert_limit(from, to, RTE_ETHER_MTU + L2_OVERHEAD);
 }
 
 Test(lengths, without_scatter_a_cable_drops_and_counts_what_does_not_fit)
@@ -66,14 +66,14 @@ Test(lengths, without_scatter_a_cable_drops_and_counts_what_does_not_fit)
     assert_every_limit(open_port("win=1,peer=2"), without_scatter(probe_port("win=2,peer=1")));
 }
 
-Test(lengths, so_does_a_cable_from_another_host)
+Test(lengths, a_cable_from_another_host_drops_and_counts_what_does_not_fit)
 {
     uint16_t from = open_port("win=1,peer=2:1,%s", on_host(1));
 
     assert_every_limit(from, without_scatter(probe_port("win=1,peer=1:1,%s", on_host(2))));
 }
 
-Test(lengths, so_does_a_port_of_the_switch)
+Test(lengths, a_switch_port_drops_and_counts_what_does_not_fit)
 {
     uint16_t from = open_port("win=1,switch=1"), to = without_scatter(probe_port("win=2,switch=1"));
 
@@ -86,7 +86,7 @@ Test(lengths, so_does_a_port_of_the_switch)
     assert_every_limit(from, to);
 }
 
-Test(lengths, so_does_zero_copy_and_the_sender_gets_its_mbufs_back)
+Test(lengths, zero_copy_drops_what_does_not_fit_and_the_sender_gets_its_mbufs_back)
 {
     uint16_t from = open_port("win=1,peer=2,zero-copy=1");
     uint16_t to = without_scatter(probe_port("win=2,peer=1,zero-copy=1"));
@@ -156,7 +156,7 @@ Test(lengths, with_scatter_the_configured_mtu_is_the_limit)
 
     for (size_t i = 0; i < RTE_DIM(mtus); i++) {
         start_port(port, 1, 1, &(struct rte_eth_conf){.rxmode.mtu = mtus[i]});
-        assert_limit(port, port, mtus[i] + BESIDE_MTU);
+        assert_limit(port, port, mtus[i] + L2_OVERHEAD);
         cr_assert_eq(rte_eth_dev_stop(port), 0);
     }
 }

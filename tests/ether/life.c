@@ -24,7 +24,7 @@ Test(life, the_link_follows_the_peer_and_each_change_is_an_event)
 
     AWAIT(xstat(port, "peer_arrivals") == 1);
     cr_assert(!is_up(port) && last_event == -1);
-    start_plainly(peer);
+    start_one_queue(peer);
     AWAIT(last_event == 1);
     cr_assert_eq(rte_eth_dev_stop(peer), 0);
     AWAIT(last_event == 0);
@@ -70,7 +70,7 @@ static void start_with_interrupts(uint16_t port, unsigned queues)
                      0);
 }
 
-/* The queue that was woken. */
+/* Waits for a receive interrupt, and returns the number of its queue. */
 static long sleep_on_queues(void)
 {
     struct rte_epoll_event event;
@@ -87,7 +87,7 @@ static void assert_each_frame_wakes(uint16_t from, uint16_t to)
     start_with_interrupts(to, 2);
     cr_assert(rte_eth_dev_rx_intr_enable(to, 1) == 0);
     for (int round = 0; round < 50; round++) {
-        carry(from, to, 3); /* on the queue that is not armed */
+        transfer_numbered(from, to, 3); /* on the queue that is not armed */
         send_frame(from, 1, frame_of(pool, "x", 1, 1));
         do
             cr_assert_eq(sleep_on_queues(), 1);
@@ -101,7 +101,7 @@ Test(life, a_queue_that_stays_armed_is_woken_by_each_frame)
     assert_each_frame_wakes(probe_port("win=1,peer=2"), probe_port("win=2,peer=1"));
 }
 
-Test(life, it_is_woken_from_another_host)
+Test(life, an_armed_queue_is_woken_from_another_host)
 {
     uint16_t from = probe_port("win=1,peer=2:1,%s", on_host(1));
 
@@ -142,7 +142,8 @@ Test(life, a_queue_that_is_not_armed_is_not_woken)
               "a frame was waiting");
 }
 
-static char *holdings(void)
+/* The numbers of this process's descriptors, threads and shared mappings, as text. */
+static char *count_resources(void)
 {
     return strdup(sh("cd /proc/%d; ls -l fd | grep -vc 'memfd:\\(out\\|err\\)'; ls task | wc -l; "
                      "grep -c 'memfd:\\(shfi\\|nohuge\\)' maps",
@@ -152,7 +153,7 @@ static char *holdings(void)
 
 Test(life, ports_that_come_and_go_leave_no_descriptor_thread_or_mapping)
 {
-    char *before = holdings();
+    char *before = count_resources();
 
     for (int round = 0; round < 4; round++) {
         uint16_t one = probe_port("win=1,zero-copy=1,%s", round % 2 ? "switch=1" : "peer=2");
@@ -160,11 +161,11 @@ Test(life, ports_that_come_and_go_leave_no_descriptor_thread_or_mapping)
 
         start_port(one, 4, 4, &(struct rte_eth_conf){.intr_conf = {.lsc = 1, .rxq = 1}});
         if (round % 2 == 0)
-            carry(one, other, 2000);
+            transfer_numbered(one, other, 2000);
         remove_port(round / 2 ? one : other);
         remove_port(round / 2 ? other : one);
     }
-    char *after = holdings();
+    char *after = count_resources();
 
     cr_assert_str_eq(after, before, "%s became %s", before, after);
     free(before);

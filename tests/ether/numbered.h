@@ -1,4 +1,7 @@
-/* Frames whose length, shape and bytes all follow from their number. */
+/*
+ * Numbered frames, whose length, segments and bytes all follow from their number. So a receiver can
+ * check each one, even if another process sent it.
+ */
 #pragma once
 
 #include <rte_ethdev.h>
@@ -12,13 +15,14 @@ enum {
     LONGEST_FRAME = 65535,
 };
 
+/* Creates a pool of MBUFS mbufs, each with room for MBUF_BYTES. */
 static inline struct rte_mempool *numbered_pool(const char *name)
 {
     return rte_pktmbuf_pool_create(name, MBUFS, 0, 0, RTE_PKTMBUF_HEADROOM + MBUF_BYTES,
                                    SOCKET_ID_ANY);
 }
 
-/* A copy of the bytes, in segments of that size. It aborts if the pool is empty. */
+/* Copies bytes into a new frame, `segment` bytes to an mbuf. It aborts if the pool is empty. */
 static inline struct rte_mbuf *frame_of(struct rte_mempool *pool, const void *bytes, size_t length,
                                         size_t segment)
 {
@@ -38,12 +42,13 @@ static inline struct rte_mbuf *frame_of(struct rte_mempool *pool, const void *by
     return head;
 }
 
-/* Frames of one length come in runs. Every third run is in short segments. */
+/* The length of a numbered frame. Lengths come in runs of 20 frames. */
 static inline size_t numbered_length(uint64_t number)
 {
     return number == 999 ? LONGEST_FRAME : 1 + text_length(number / 20);
 }
 
+/* Makes a numbered frame. Every third run of frames is in short segments. */
 static inline struct rte_mbuf *numbered_frame(struct rte_mempool *pool, uint64_t number)
 {
     static thread_local uint8_t bytes[LONGEST_FRAME];
@@ -52,7 +57,10 @@ static inline struct rte_mbuf *numbered_frame(struct rte_mempool *pool, uint64_t
     return frame_of(pool, bytes, numbered_length(number), number / 20 % 3 ? MBUF_BYTES : 333);
 }
 
-/* Leaves mbufs for a receiver that shares the pool. Returns how many were taken. */
+/*
+ * Sends one burst of up to `count` frames, numbered from `first`, and returns how many the port
+ * took. It leaves some mbufs in the pool, for a receiver that shares it.
+ */
 static inline unsigned numbered_send(struct rte_mempool *pool, uint16_t port, uint64_t first,
                                      unsigned count)
 {

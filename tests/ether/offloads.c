@@ -24,13 +24,13 @@ static uint16_t open_loopback(uint64_t rx_offloads)
     return port;
 }
 
-/* Odd and even, and sometimes within the headers. */
-static size_t segment_for(uint64_t name)
+/* A segment size for frame `number`. Some are odd, and some split the headers. */
+static size_t segment_for(uint64_t number)
 {
-    return name % 3 ? MBUF_BYTES : 21 + name % 40;
+    return number % 3 ? MBUF_BYTES : 21 + number % 40;
 }
 
-static struct rte_mbuf *loop(uint16_t port, struct rte_mbuf *frame)
+static struct rte_mbuf *loop_back(uint16_t port, struct rte_mbuf *frame)
 {
     send_frame(port, 0, frame);
     return receive_frame(port, 0);
@@ -40,13 +40,13 @@ Test(offloads, checksums_are_filled_in_and_a_shared_mbuf_is_not_touched)
 {
     uint16_t port = open_loopback(0);
 
-    for (uint64_t name = 0; name < SAMPLES; name++) {
-        sample_choose(&sample, name);
+    for (uint64_t number = 0; number < SAMPLES; number++) {
+        sample_choose(&sample, number);
         sent = sample;
-        sent.bytes[sent.checksum] ^= name;
+        sent.bytes[sent.checksum] ^= number;
         if (!sent.is_ipv6)
-            sent.bytes[sent.l3 + offsetof(struct rte_ipv4_hdr, hdr_checksum)] ^= name;
-        struct rte_mbuf *frame = sample_frame(&sent, segment_for(name));
+            sent.bytes[sent.l3 + offsetof(struct rte_ipv4_hdr, hdr_checksum)] ^= number;
+        struct rte_mbuf *frame = sample_frame(&sent, segment_for(number));
 
         frame->l2_len = sent.l3;
         frame->l3_len = sent.l4 - sent.l3;
@@ -54,7 +54,7 @@ Test(offloads, checksums_are_filled_in_and_a_shared_mbuf_is_not_touched)
             (sent.is_ipv6 ? RTE_MBUF_F_TX_IPV6 : RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_IP_CKSUM) |
             (sent.protocol == IPPROTO_UDP ? RTE_MBUF_F_TX_UDP_CKSUM : RTE_MBUF_F_TX_TCP_CKSUM);
         rte_pktmbuf_refcnt_update(frame, 1);
-        assert_frame(loop(port, frame), sample.bytes, sample.length);
+        assert_frame(loop_back(port, frame), sample.bytes, sample.length);
         assert_frame(frame, sent.bytes, sent.length);
     }
     cr_assert_eq(rte_mempool_avail_count(pool), MBUFS);
@@ -117,30 +117,31 @@ Test(offloads, checksums_inside_a_tunnel_are_found_behind_its_outer_headers)
                                             0, 0, sent.l4 - sent.l3, sent.l3, 0);
     frame->ol_flags = RTE_MBUF_F_TX_TUNNEL_VXLAN | RTE_MBUF_F_TX_OUTER_IPV4 | RTE_MBUF_F_TX_IPV4 |
                       RTE_MBUF_F_TX_IP_CKSUM | RTE_MBUF_F_TX_TCP_CKSUM;
-    assert_frame(loop(port, frame), sent.bytes, sent.length);
+    assert_frame(loop_back(port, frame), sent.bytes, sent.length);
 }
 
-Test(offloads, received_checksums_are_judged)
+Test(offloads, received_checksums_are_verified)
 {
-    const uint64_t verdicts = RTE_MBUF_F_RX_IP_CKSUM_MASK | RTE_MBUF_F_RX_L4_CKSUM_MASK;
+    const uint64_t checksum_flags = RTE_MBUF_F_RX_IP_CKSUM_MASK | RTE_MBUF_F_RX_L4_CKSUM_MASK;
     uint16_t port = open_loopback(RTE_ETH_RX_OFFLOAD_CHECKSUM);
     uint64_t damaged = 0;
 
-    for (uint64_t name = 0; name < SAMPLES; name++) {
-        sample_choose(&sample, name);
-        bool bad_ip = name % 4 == 1 && !sample.is_ipv6, bad_transport = name % 4 == 2;
+    for (uint64_t number = 0; number < SAMPLES; number++) {
+        sample_choose(&sample, number);
+        bool bad_ip = number % 4 == 1 && !sample.is_ipv6, bad_transport = number % 4 == 2;
 
         sample.bytes[sample.l3 + offsetof(struct rte_ipv4_hdr, time_to_live)] ^= bad_ip;
         sample.bytes[sample.length - 1] ^= bad_transport;
         damaged += bad_ip || bad_transport;
-        sample.length += name % 7; /* padding, which no checksum covers */
-        struct rte_mbuf *frame = loop(port, sample_frame(&sample, MBUF_BYTES));
+        sample.length += number % 7; /* padding, which no checksum covers */
+        struct rte_mbuf *frame = loop_back(port, sample_frame(&sample, MBUF_BYTES));
 
-        cr_assert_eq(frame->ol_flags & verdicts, (sample.is_ipv6 ? 0
-                                                  : bad_ip       ? RTE_MBUF_F_RX_IP_CKSUM_BAD
-                                                                 : RTE_MBUF_F_RX_IP_CKSUM_GOOD) |
-                                                     (bad_transport ? RTE_MBUF_F_RX_L4_CKSUM_BAD
-                                                                    : RTE_MBUF_F_RX_L4_CKSUM_GOOD));
+        cr_assert_eq(
+            frame->ol_flags & checksum_flags,
+            (sample.is_ipv6 ? 0
+             : bad_ip       ? RTE_MBUF_F_RX_IP_CKSUM_BAD
+                            : RTE_MBUF_F_RX_IP_CKSUM_GOOD) |
+                (bad_transport ? RTE_MBUF_F_RX_L4_CKSUM_BAD : RTE_MBUF_F_RX_L4_CKSUM_GOOD));
         assert_frame(frame, sample.bytes, sample.length);
     }
     cr_assert_eq(xstat(port, "rx_bad_checksum_packets"), damaged);
@@ -150,12 +151,12 @@ Test(offloads, tags_that_are_stripped_and_inserted_again_give_the_same_frame)
 {
     uint16_t port = open_loopback(0);
 
-    for (uint64_t name = 0; name < 60; name++) {
-        sample_make(&sample, name, name % 2, IPPROTO_UDP, 1 + name % 2, name * 150);
+    for (uint64_t number = 0; number < 60; number++) {
+        sample_make(&sample, number, number % 2, IPPROTO_UDP, 1 + number % 2, number * 150);
         cr_assert_eq(rte_eth_dev_set_vlan_offload(port, RTE_ETH_VLAN_STRIP_OFFLOAD |
                                                             RTE_ETH_QINQ_STRIP_OFFLOAD),
                      0);
-        struct rte_mbuf *frame = loop(port, sample_frame(&sample, segment_for(name)));
+        struct rte_mbuf *frame = loop_back(port, sample_frame(&sample, segment_for(number)));
 
         cr_assert_eq(frame->pkt_len, sample.length - sample.tags * RTE_VLAN_HLEN);
         cr_assert(frame->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED &&
@@ -165,7 +166,7 @@ Test(offloads, tags_that_are_stripped_and_inserted_again_give_the_same_frame)
         cr_assert_eq(rte_eth_dev_set_vlan_offload(port, 0), 0);
         frame->ol_flags =
             sample.tags == 1 ? RTE_MBUF_F_TX_VLAN : RTE_MBUF_F_TX_VLAN | RTE_MBUF_F_TX_QINQ;
-        assert_frame(loop(port, frame), sample.bytes, sample.length);
+        assert_frame(loop_back(port, frame), sample.bytes, sample.length);
     }
     cr_assert_eq(stats_of(port).ibytes, stats_of(port).obytes);
 }
@@ -195,7 +196,7 @@ Test(offloads, of_two_tags_only_those_that_were_asked_for_are_stripped)
         const size_t at = cases[i].cut_at, length = sample.length - cases[i].cut_bytes;
 
         cr_assert_eq(rte_eth_dev_set_vlan_offload(port, cases[i].asked), 0);
-        struct rte_mbuf *frame = loop(port, sample_frame(&sample, MBUF_BYTES));
+        struct rte_mbuf *frame = loop_back(port, sample_frame(&sample, MBUF_BYTES));
 
         cr_assert_eq(frame->ol_flags, cases[i].flags);
         cr_assert(!cases[i].flags || (frame->vlan_tci_outer == 100 && frame->vlan_tci == 101));
@@ -205,7 +206,7 @@ Test(offloads, of_two_tags_only_those_that_were_asked_for_are_stripped)
     }
 }
 
-Test(offloads, in_extended_mode_the_vlan_filter_judges_the_inner_tag)
+Test(offloads, in_extended_mode_the_vlan_filter_checks_the_inner_tag)
 {
     uint16_t port = open_loopback(RTE_ETH_RX_OFFLOAD_VLAN_FILTER | RTE_ETH_RX_OFFLOAD_VLAN_EXTEND);
 
@@ -222,11 +223,11 @@ Test(offloads, packet_types_agree_with_dpdks_parser_and_can_be_turned_off)
 {
     uint16_t port = open_loopback(0);
 
-    for (uint64_t name = 0; name < SAMPLES; name++) {
-        sample_choose(&sample, name);
-        if (name % 7 == 0 && !sample.is_ipv6)
+    for (uint64_t number = 0; number < SAMPLES; number++) {
+        sample_choose(&sample, number);
+        if (number % 7 == 0 && !sample.is_ipv6)
             sample.bytes[sample.l3 + offsetof(struct rte_ipv4_hdr, fragment_offset) + 1] = 1;
-        struct rte_mbuf *frame = loop(port, sample_frame(&sample, MBUF_BYTES));
+        struct rte_mbuf *frame = loop_back(port, sample_frame(&sample, MBUF_BYTES));
 
         cr_assert_eq(frame->packet_type,
                      rte_net_get_ptype(frame, NULL,
@@ -234,7 +235,8 @@ Test(offloads, packet_types_agree_with_dpdks_parser_and_can_be_turned_off)
         rte_pktmbuf_free(frame);
     }
     cr_assert_eq(rte_eth_dev_set_ptypes(port, RTE_PTYPE_UNKNOWN, NULL, 0), 0);
-    cr_assert_eq(loop(port, sample_frame(&sample, MBUF_BYTES))->packet_type, RTE_PTYPE_UNKNOWN);
+    cr_assert_eq(loop_back(port, sample_frame(&sample, MBUF_BYTES))->packet_type,
+                 RTE_PTYPE_UNKNOWN);
 }
 
 Test(offloads, frames_with_damaged_headers_arrive_as_they_were_sent)
@@ -247,11 +249,11 @@ Test(offloads, frames_with_damaged_headers_arrive_as_they_were_sent)
         &(struct rte_eth_conf){
             .rxmode = {.mq_mode = RTE_ETH_MQ_RX_RSS, .offloads = RTE_ETH_RX_OFFLOAD_CHECKSUM},
             .rx_adv_conf.rss_conf.rss_hf = RTE_ETH_RSS_IP | RTE_ETH_RSS_TCP | RTE_ETH_RSS_UDP});
-    for (uint64_t name = 0; name < 20000; name++) {
-        sample_make(&sample, name, name % 2, name % 3 ? IPPROTO_TCP : 0, name / 2 % 3, 300);
+    for (uint64_t number = 0; number < 20000; number++) {
+        sample_make(&sample, number, number % 2, number % 3 ? IPPROTO_TCP : 0, number / 2 % 3, 300);
         sample.bytes[sample.l3 + random_below(&seed, 48)] = random_next(&seed) % 64;
         sample.length = 1 + random_below(&seed, sample.length);
-        assert_frame(loop(port, sample_frame(&sample, segment_for(name))), sample.bytes,
+        assert_frame(loop_back(port, sample_frame(&sample, segment_for(number))), sample.bytes,
                      sample.length);
     }
     cr_assert_eq(stats_of(port).ipackets, 20000);

@@ -16,7 +16,7 @@ static const struct rte_eth_conf with_rss = {.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS
 
 static struct sample sample;
 
-/* With `with_rss`, only UDP's ports count. */
+/* The hash of `sample` under `with_rss`, which covers the ports only for UDP. */
 static uint32_t expected_hash(const uint8_t *key)
 {
     const size_t addresses = sample.is_ipv6 ? 32 : 8;
@@ -30,8 +30,8 @@ static uint32_t expected_hash(const uint8_t *key)
     return rte_softrss(tuple, words, key);
 }
 
-/* Each frame must come on the queue that the receiver's own key and table give. */
-static void spread(uint16_t from, unsigned tx_queues, uint16_t to, unsigned frames)
+/* Sends samples, each of which must arrive on the queue that the receiver's key and table give. */
+static void assert_rss_queues(uint16_t from, unsigned tx_queues, uint16_t to, unsigned frames)
 {
     alignas(4) uint8_t key[KEY_BYTES];
     struct rte_eth_rss_conf conf = {.rss_key = key, .rss_key_len = sizeof key};
@@ -68,7 +68,7 @@ Test(queues, the_default_key_gives_the_hash_in_microsofts_specification)
     }
 }
 
-static void spread_and_steer(uint16_t from, uint16_t to)
+static void assert_rss_follows_updates(uint16_t from, uint16_t to)
 {
     uint8_t key[KEY_BYTES];
     struct rte_eth_rss_conf conf = with_rss.rx_adv_conf.rss_conf;
@@ -77,7 +77,7 @@ static void spread_and_steer(uint16_t from, uint16_t to)
 
     start_port(from, 1, 3, NULL);
     start_port(to, 5, 1, &with_rss);
-    spread(from, 3, to, 200);
+    assert_rss_queues(from, 3, to, 200);
     for (int queue = 0; queue < 5; queue++)
         cr_assert_gt(stats_of(to).q_ipackets[queue], 10);
 
@@ -89,24 +89,24 @@ static void spread_and_steer(uint16_t from, uint16_t to)
     cr_assert(rte_eth_dev_rss_hash_update(to, &conf) == 0 &&
               rte_eth_dev_rss_reta_update(to, table, TABLE) == 0);
 
-    /* A link that has gone down and up again has surely brought the news. */
+    /* Once the sender has seen the link go down and up, it must have the new key and table. */
     cr_assert_eq(rte_eth_dev_set_link_down(to), 0);
     AWAIT(!is_up(from));
     cr_assert(rte_eth_dev_set_link_up(to) == 0 && rte_eth_stats_reset(to) == 0);
-    spread(from, 3, to, 200);
+    assert_rss_queues(from, 3, to, 200);
     cr_assert(stats_of(to).q_ipackets[0] == 0 && stats_of(to).ipackets == 200);
 }
 
 Test(queues, rss_follows_the_receivers_key_and_table)
 {
-    spread_and_steer(probe_port("win=1,peer=2"), probe_port("win=2,peer=1"));
+    assert_rss_follows_updates(probe_port("win=1,peer=2"), probe_port("win=2,peer=1"));
 }
 
-Test(queues, rss_follows_them_between_hosts)
+Test(queues, rss_follows_the_receivers_key_and_table_between_hosts)
 {
     uint16_t from = probe_port("win=1,peer=2:1,%s", on_host(1));
 
-    spread_and_steer(from, probe_port("win=1,peer=1:1,%s", on_host(2)));
+    assert_rss_follows_updates(from, probe_port("win=1,peer=1:1,%s", on_host(2)));
 }
 
 Test(queues, a_frame_that_is_not_ip_has_no_hash_and_a_wrong_key_or_table_is_refused)
@@ -131,8 +131,8 @@ Test(queues, sixty_four_each_way_reach_every_queue)
 
     start_port(one, 64, 64, &with_rss);
     start_port(other, 64, 64, &with_rss);
-    spread(one, 64, other, 1000);
-    spread(other, 64, one, 1000);
+    assert_rss_queues(one, 64, other, 1000);
+    assert_rss_queues(other, 64, one, 1000);
     for (int queue = 0; queue < 64; queue++) {
         snprintf(name, sizeof name, "rx_q%d_packets", queue);
         cr_assert(xstat(one, name) > 0 && xstat(one, name) == xstat(other, name));
@@ -151,7 +151,7 @@ static void expect_number(uint16_t port, unsigned queue, uint64_t number)
     assert_frame(receive_frame(port, queue), &number, sizeof number);
 }
 
-Test(queues, without_rss_each_queue_feeds_its_like_however_long_it_was_idle)
+Test(queues, without_rss_the_tx_queue_chooses_the_rx_queue_however_long_it_was_idle)
 {
     uint16_t from = probe_port("win=1,peer=2"), to = probe_port("win=2,peer=1");
     struct rte_mbuf *none;
@@ -191,14 +191,14 @@ Test(queues, a_stopped_queue_keeps_its_frames_and_holds_up_no_other)
     start_port(to, 2, 1, NULL);
     cr_assert_eq(rte_eth_dev_rx_queue_stop(to, 1), 0);
     send_number(from, 1, 11);
-    carry(from, to, 1000);
+    transfer_numbered(from, to, 1000);
     cr_assert_eq(rte_eth_rx_queue_setup(to, 1, 0, SOCKET_ID_ANY, NULL, pool), 0);
     cr_assert(rte_eth_rx_burst(to, 1, &frame, 1) == 0 && rte_eth_dev_rx_queue_start(to, 1) == 0);
     expect_number(to, 1, 11);
 
     cr_assert_eq(rte_eth_dev_tx_queue_stop(from, 0), 0);
     cr_assert(numbered_send(pool, from, 0, 1) == 0 && rte_eth_dev_tx_queue_start(from, 0) == 0);
-    carry(from, to, 10);
+    transfer_numbered(from, to, 10);
 }
 
 enum {
@@ -216,7 +216,7 @@ struct queue_user {
 static atomic_uint workers_done;
 
 /* Sends numbers through its own pair of queues, and takes them back in order. */
-static void *work(void *argument)
+static void *run_queue_pair(void *argument)
 {
     struct queue_user *worker = argument;
 
@@ -246,7 +246,7 @@ Test(queues, each_runs_on_its_own_thread_while_the_link_flaps)
     start_port(port, THREADS, THREADS, NULL);
     for (unsigned i = 0; i < THREADS; i++) {
         workers[i] = (struct queue_user){.port = port, .queue = i};
-        cr_assert_eq(pthread_create(&workers[i].thread, NULL, work, &workers[i]), 0);
+        cr_assert_eq(pthread_create(&workers[i].thread, NULL, run_queue_pair, &workers[i]), 0);
     }
     UNTIL (workers_done == THREADS) {
         cr_assert(rte_eth_dev_set_link_down(port) == 0 && rte_eth_dev_set_link_up(port) == 0);

@@ -3,7 +3,10 @@
 
 SUITE(refused);
 
-/* Nobody has the far address, so no ICMP error comes back. */
+/*
+ * Applies `change` to eth0, runs programs/refused.c, and checks its counts. No host has the far
+ * address, so no ICMP error comes back.
+ */
 static void assert_counts(const char *arguments, const char *change, const char *counts)
 {
     need_namespaces();
@@ -14,19 +17,19 @@ static void assert_counts(const char *arguments, const char *change, const char 
                  counts, 1);
 }
 
-static void assert_port_counts_truly(const char *arguments)
+static void assert_refusals_are_counted(const char *arguments)
 {
     assert_counts(arguments, "mtu 1500", "sent 8 8, dropped 0 0");
     assert_counts(arguments, "mtu 1000", "sent 3 3, dropped 5 5");
     assert_counts(arguments, "down", "sent 0 0, dropped 8 8");
 }
 
-Test(refused, by_a_udp_socket)
+Test(refused, frames_that_a_udp_socket_refuses_count_as_dropped)
 {
-    assert_port_counts_truly("net_udp_socket 10.0.0.2");
+    assert_refusals_are_counted("net_udp_socket 10.0.0.2");
 }
 
-Test(refused, under_af_packet)
+Test(refused, frames_that_af_packet_refuses_count_as_dropped)
 {
-    assert_port_counts_truly("net_af_packet,iface=eth0");
+    assert_refusals_are_counted("net_af_packet,iface=eth0");
 }

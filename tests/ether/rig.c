@@ -84,7 +84,7 @@ void start_port(uint16_t port, unsigned rx_queues, unsigned tx_queues,
     start_port_exactly(port, rx_queues, tx_queues, &scattering);
 }
 
-uint16_t start_plainly(uint16_t port)
+uint16_t start_one_queue(uint16_t port)
 {
     start_port(port, 1, 1, NULL);
     return port;
@@ -129,7 +129,7 @@ struct rte_mbuf *receive_frame(uint16_t port, unsigned queue)
     return frame;
 }
 
-/* Criterion's assertions cost too much to pass for every frame. */
+/* This uses `if`, because even a passing Criterion assertion is too slow to run for each frame. */
 void assert_frame(struct rte_mbuf *frame, const void *bytes, size_t length)
 {
     static thread_local uint8_t whole[LONGEST_FRAME];
@@ -156,7 +156,7 @@ unsigned receive_numbered(uint16_t port, uint64_t first, unsigned most)
     return count;
 }
 
-void carry(uint16_t from, uint16_t to, uint64_t count)
+void transfer_numbered(uint16_t from, uint16_t to, uint64_t count)
 {
     static const unsigned bursts[] = {1, 2, 33, 256, 257, 512};
     uint64_t sent = 0, received = 0, seed = count;

@@ -7,7 +7,7 @@ static size_t put_be16(struct sample *sample, size_t at, uint16_t value)
     return at + sizeof value;
 }
 
-/* A header is made in aligned memory, where DPDK's calls may read it. */
+/* Fills in the IP header and the checksums. It works on an aligned copy, as DPDK's calls need. */
 static void make_ip(struct sample *sample)
 {
     static alignas(8) uint8_t packet[sizeof sample->bytes];
@@ -36,11 +36,11 @@ static void make_ip(struct sample *sample)
     memcpy(sample->bytes + sample->l3, packet, sample->length - sample->l3);
 }
 
-void sample_make(struct sample *sample, uint64_t name, bool is_ipv6, uint8_t protocol,
+void sample_make(struct sample *sample, uint64_t seed, bool is_ipv6, uint8_t protocol,
                  unsigned tags, size_t payload)
 {
     const bool is_udp = protocol == IPPROTO_UDP;
-    const size_t options = name % 5 ? 0 : 8;
+    const size_t options = seed % 5 ? 0 : 8;
     size_t at = 2 * RTE_ETHER_ADDR_LEN;
 
     sample->is_ipv6 = is_ipv6;
@@ -55,7 +55,7 @@ void sample_make(struct sample *sample, uint64_t name, bool is_ipv6, uint8_t pro
                                             : offsetof(struct rte_tcp_hdr, cksum));
     sample->length =
         sample->l4 + (is_udp ? sizeof(struct rte_udp_hdr) : sizeof(struct rte_tcp_hdr)) + payload;
-    text_fill(sample->bytes, name, 0, sample->length);
+    text_fill(sample->bytes, seed, 0, sample->length);
     for (unsigned tag = 0; tag < tags; tag++) {
         at = put_be16(sample, at, tag + 1 < tags ? RTE_ETHER_TYPE_QINQ : RTE_ETHER_TYPE_VLAN);
         at = put_be16(sample, at, 100 + tag);
@@ -64,10 +64,10 @@ void sample_make(struct sample *sample, uint64_t name, bool is_ipv6, uint8_t pro
     make_ip(sample);
 }
 
-void sample_choose(struct sample *sample, uint64_t name)
+void sample_choose(struct sample *sample, uint64_t seed)
 {
-    uint64_t choice = scramble(name + 7);
+    uint64_t choice = scramble(seed + 7);
 
-    sample_make(sample, name, choice & 1, choice & 2 ? IPPROTO_UDP : IPPROTO_TCP, choice / 4 % 3,
+    sample_make(sample, seed, choice & 1, choice & 2 ? IPPROTO_UDP : IPPROTO_TCP, choice / 4 % 3,
                 choice / 16 % (choice & 64 ? 9000 : 200));
 }

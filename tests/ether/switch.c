@@ -6,7 +6,7 @@ DRIVER_SUITE(switch);
 enum {
     PORTS = 3,
     FRAME = 60,
-    MARK = 14
+    MARK = 14 /* the offset of a byte by which tests tell frames apart */
 };
 
 static const struct rte_ether_addr broadcast = {{0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF}};
@@ -40,9 +40,11 @@ static uint8_t next_mark(int index)
     return mark;
 }
 
-/* Returns a bit for each port that got the frame. A broadcast behind it shows when that is known.
+/*
+ * Sends the frame, and returns a bit for each port that received it. A broadcast follows it, so a
+ * port that sees the broadcast first is known not to have received the frame.
  */
-static unsigned reach_of(int sender, struct rte_mbuf *frame)
+static unsigned receivers_of(int sender, struct rte_mbuf *frame)
 {
     unsigned reached = 0;
 
@@ -57,13 +59,13 @@ static unsigned reach_of(int sender, struct rte_mbuf *frame)
     return reached;
 }
 
-static unsigned reach(int sender, struct rte_ether_addr to)
+static unsigned receivers_for(int sender, struct rte_ether_addr to)
 {
-    return reach_of(sender, frame_between(address_of_port(sender), to, 0, FRAME));
+    return receivers_of(sender, frame_between(address_of_port(sender), to, 0, FRAME));
 }
 
-/* Until a broadcast from each reaches all, and nothing more is on its way. */
-static void await_all_met(void)
+/* Waits until a broadcast from each port reaches all the others, and none is still in flight. */
+static void await_all_connected(void)
 {
     for (int sender = 0; sender < PORTS; sender++) {
         for (int index = 0; index < PORTS; index++) {
@@ -91,7 +93,7 @@ static void open_switch(const char *arguments)
 {
     for (int index = 0; index < PORTS; index++)
         ports[index] = open_port("win=%d,switch=1%s", 1 + index, arguments);
-    await_all_met();
+    await_all_connected();
 }
 
 static void set_promiscuous(void)
@@ -103,13 +105,13 @@ static void set_promiscuous(void)
 static void assert_it_learns(void)
 {
     set_promiscuous();
-    cr_assert_eq(reach(0, address_of_port(1)), 2);
-    cr_assert_eq(reach(1, broadcast), 1 | 4);
-    cr_assert_eq(reach(0, guest), 2 | 4);
-    cr_assert_eq(reach_of(2, frame_between(guest, broadcast, 0, FRAME)), 1 | 2);
-    cr_assert_eq(reach(0, guest), 4);
-    cr_assert_eq(reach_of(1, frame_between(guest, address_of_port(0), 0, FRAME)), 1);
-    cr_assert_eq(reach(0, guest), 2, "the guest has moved");
+    cr_assert_eq(receivers_for(0, address_of_port(1)), 2);
+    cr_assert_eq(receivers_for(1, broadcast), 1 | 4);
+    cr_assert_eq(receivers_for(0, guest), 2 | 4);
+    cr_assert_eq(receivers_of(2, frame_between(guest, broadcast, 0, FRAME)), 1 | 2);
+    cr_assert_eq(receivers_for(0, guest), 4);
+    cr_assert_eq(receivers_of(1, frame_between(guest, address_of_port(0), 0, FRAME)), 1);
+    cr_assert_eq(receivers_for(0, guest), 2, "the guest has moved");
 }
 
 Test(switch, it_floods_what_it_does_not_know_and_learns_from_what_it_receives)
@@ -123,23 +125,23 @@ Test(switch, it_spans_hosts)
     ports[0] = open_port("win=7,switch=1,%s", on_host(1));
     ports[1] = open_port("win=511,switch=1,%s", on_host(1));
     ports[2] = open_port("win=7,switch=1,%s", on_host(3));
-    await_all_met();
+    await_all_connected();
     assert_it_learns();
 
     remove_port(ports[2]); /* and its hub with it */
     ports[2] = open_port("win=0,switch=1,%s", on_host(3));
-    await_all_met();
-    cr_assert_eq(reach(2, address_of_port(1)), 2);
+    await_all_connected();
+    cr_assert_eq(receivers_for(2, address_of_port(1)), 2);
 }
 
-Test(switch, an_address_that_is_not_heard_from_is_forgotten_but_a_ports_own_is_not)
+Test(switch, a_silent_address_ages_out_but_a_ports_own_does_not)
 {
     open_switch(",ageing=0.1");
     set_promiscuous();
-    UNTIL (reach(0, guest) == 4)
-        reach_of(2, frame_between(guest, broadcast, 0, FRAME));
-    AWAIT(reach(0, guest) == (2 | 4));
-    cr_assert_eq(reach(0, address_of_port(1)), 2);
+    UNTIL (receivers_for(0, guest) == 4)
+        receivers_of(2, frame_between(guest, broadcast, 0, FRAME));
+    AWAIT(receivers_for(0, guest) == (2 | 4));
+    cr_assert_eq(receivers_for(0, address_of_port(1)), 2);
 }
 
 Test(switch, filters_choose_what_a_port_takes_and_count_the_rest)
@@ -147,22 +149,22 @@ Test(switch, filters_choose_what_a_port_takes_and_count_the_rest)
     struct rte_ether_addr address = guest, groups[] = {group};
 
     open_switch("");
-    cr_assert(reach(0, guest) == 0 && reach(0, group) == 0);
+    cr_assert(receivers_for(0, guest) == 0 && receivers_for(0, group) == 0);
     cr_assert(xstat(ports[1], "rx_unicast_filter_drops") == 1 &&
               xstat(ports[1], "rx_multicast_filter_drops") == 1);
     cr_assert(stats_of(ports[1]).ipackets == 2 && stats_of(ports[1]).ibytes == 2 * FRAME);
 
     cr_assert(rte_eth_dev_mac_addr_add(ports[1], &address, 0) == 0 &&
               rte_eth_dev_set_mc_addr_list(ports[2], groups, 1) == 0);
-    cr_assert(reach(0, guest) == 2 && reach(0, group) == 4);
+    cr_assert(receivers_for(0, guest) == 2 && receivers_for(0, group) == 4);
     cr_assert(rte_eth_dev_mac_addr_remove(ports[1], &address) == 0 &&
               rte_eth_dev_set_mc_addr_list(ports[2], NULL, 0) == 0 &&
               rte_eth_allmulticast_enable(ports[1]) == 0);
-    cr_assert(reach(0, guest) == 0 && reach(0, group) == 2);
+    cr_assert(receivers_for(0, guest) == 0 && receivers_for(0, group) == 2);
     cr_assert_eq(rte_eth_dev_set_mc_addr_list(ports[2], &address, 1), -EINVAL);
 
     cr_assert_eq(rte_eth_dev_default_mac_addr_set(ports[2], &address), 0);
-    AWAIT(reach(0, guest) == 4);
+    AWAIT(receivers_for(0, guest) == 4);
 }
 
 Test(switch, a_vlan_filter_lets_only_its_vlans_in)
@@ -176,7 +178,7 @@ Test(switch, a_vlan_filter_lets_only_its_vlans_in)
 
     frame->ol_flags = RTE_MBUF_F_TX_VLAN;
     frame->vlan_tci = 4095;
-    cr_assert(reach_of(0, frame) == 4 && xstat(ports[1], "rx_vlan_filter_drops") == 1);
+    cr_assert(receivers_of(0, frame) == 4 && xstat(ports[1], "rx_vlan_filter_drops") == 1);
 }
 
 static uint64_t drain(uint16_t port)
@@ -187,7 +189,7 @@ static uint64_t drain(uint16_t port)
     return stats_of(port).ipackets;
 }
 
-/* Port 2 takes nothing meanwhile. */
+/* Sends `count` frames from port 0 to each of ports 1 and 2. Only port 1 receives meanwhile. */
 static void send_to_both(unsigned count)
 {
     const uint64_t before = drain(ports[1]);
@@ -227,11 +229,11 @@ Test(switch, a_slow_or_stopped_port_holds_up_nobody_and_is_told_what_it_missed)
     assert_nobody_is_held_up();
 }
 
-Test(switch, nor_does_it_by_keeping_a_senders_mbufs)
+Test(switch, a_slow_or_stopped_port_holds_up_nobody_by_keeping_zero_copy_mbufs)
 {
     open_switch(",zero-copy=1");
     UNTIL (xstat(ports[2], "rx_zero_copy_packets"))
-        reach_of(0, frame_between(guest, address_of_port(2), 0, 1500));
+        receivers_of(0, frame_between(guest, address_of_port(2), 0, 1500));
     cr_assert_eq(rte_eth_stats_reset(ports[2]), 0);
     assert_nobody_is_held_up();
 }

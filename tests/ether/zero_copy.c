@@ -1,23 +1,25 @@
-/* Frames as descriptors. */
+/* Zero-copy, where frames go as descriptors that point into the sender's mbufs. */
 #include "ether/rig.h"
 
 DRIVER_SUITE(zero_copy);
 
 static uint8_t bytes[9000];
 
-static struct rte_mbuf *text_frame(struct rte_mempool *from, uint64_t name, size_t length)
+static struct rte_mbuf *text_frame(struct rte_mempool *from, uint64_t number, size_t length)
 {
-    text_fill(bytes, name, 0, length);
+    text_fill(bytes, number, 0, length);
     return frame_of(from, bytes, length, MBUF_BYTES);
 }
 
-static void expect_text(uint16_t port, uint64_t name, size_t length)
+static void expect_text(uint16_t port, uint64_t number, size_t length)
 {
-    text_fill(bytes, name, 0, length);
+    text_fill(bytes, number, 0, length);
     assert_frame(receive_frame(port, 0), bytes, length);
 }
 
-/* A pool's first frames are copied, while the peer maps it. */
+/*
+ * Sends frames until one goes by zero-copy. A pool's first frames are copied, until it is mapped.
+ */
 static void await_descriptors(uint16_t from, uint16_t to, struct rte_mempool *source)
 {
     const uint64_t before = xstat(to, "rx_zero_copy_packets");
@@ -35,7 +37,7 @@ Test(zero_copy, frames_of_any_length_and_shape_cross_in_order)
              to = open_port("win=2,peer=1,zero-copy=1");
 
     await_descriptors(from, to, pool);
-    carry(from, to, 10000);
+    transfer_numbered(from, to, 10000);
     cr_assert_gt(xstat(from, "tx_zero_copy_packets"), 3000);
     cr_assert_eq(xstat(from, "tx_zero_copy_packets"), xstat(to, "rx_zero_copy_packets"));
     cr_assert_eq(stats_of(from).obytes, stats_of(to).ibytes);
@@ -43,7 +45,7 @@ Test(zero_copy, frames_of_any_length_and_shape_cross_in_order)
 
 static void assert_copied(uint16_t from, uint16_t to)
 {
-    carry(from, to, 2000);
+    transfer_numbered(from, to, 2000);
     cr_assert_eq(xstat(from, "tx_zero_copy_packets"), 0);
 }
 
@@ -71,8 +73,8 @@ Test(zero_copy, unread_frames_outlive_a_stop_a_freed_pool_and_a_close)
         struct rte_mempool *source = numbered_pool("source");
 
         await_descriptors(from, to, source);
-        for (int name = 0; name < 40; name++)
-            send_frame(from, 0, text_frame(source, name, 800 + name * 200));
+        for (int number = 0; number < 40; number++)
+            send_frame(from, 0, text_frame(source, number, 800 + number * 200));
         expect_text(to, 0, 800);
         cr_assert_lt(rte_mempool_avail_count(source), MBUFS - 40);
         if (round == 11)
@@ -83,8 +85,8 @@ Test(zero_copy, unread_frames_outlive_a_stop_a_freed_pool_and_a_close)
         if (round % 2)
             rte_mempool_obj_iter(source, overwrite, NULL);
         rte_mempool_free(source);
-        for (int name = 1; name < 40; name++)
-            expect_text(to, name, 800 + name * 200);
+        for (int number = 1; number < 40; number++)
+            expect_text(to, number, 800 + number * 200);
     }
     cr_assert_eq(stats_of(to).ierrors, 0);
 }

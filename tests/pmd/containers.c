@@ -15,7 +15,7 @@ static struct program *start_inside(int user, const char *shm_size, const char *
                                     const char *device)
 {
     return testpmd_start((struct testpmd_plan){
-        .place = text("container %d:%d meeting %s %s", user, GROUP, shm_size, wrapper),
+        .prefix = text("container %d:%d meeting %s %s", user, GROUP, shm_size, wrapper),
         .devices = device});
 }
 
@@ -53,7 +53,7 @@ Test(containers, one_page_of_dev_shm_is_enough)
     check_containers("4k", "", "");
 }
 
-Test(containers, zero_copy_works_between_them)
+Test(containers, zero_copy_works_between_containers)
 {
     check_containers("4k", "", ",zero-copy=1");
 }

@@ -25,7 +25,7 @@ static struct outcome with_installation(const char *command)
         command);
 }
 
-static void build(const char *example, const char *arguments)
+static void build_example(const char *example, const char *arguments)
 {
     if (access(EXAMPLES, R_OK))
         cr_skip_test("DPDK's examples are not in " EXAMPLES ": install dpdk-doc");
@@ -35,7 +35,7 @@ static void build(const char *example, const char *arguments)
     assert_succeeds(outcome);
 }
 
-/* Its ports 0 and 1 are cabled to the example's. */
+/* Starts a testpmd whose ports 0 and 1 are cabled to the example's. */
 static struct program *start_source(const char *options)
 {
     return testpmd_start((struct testpmd_plan){
@@ -60,7 +60,7 @@ static void assert_frames_return(struct program *source, const int shares[2])
             testpmd_await_frames(source, port, shares[port] * round * ROUND_BURSTS * BURST_FRAMES);
     }
     for (int port = 0; port < 2; port++) {
-        struct counters counters = testpmd_counters(source, port);
+        struct testpmd_stats counters = testpmd_counters(source, port);
 
         cr_assert_eq(counters.tx_frames, PORT_FRAMES);
         cr_assert_eq(counters.rx_frames, shares[port] * counters.tx_frames);
@@ -82,24 +82,24 @@ static void check_l2fwd(const char *command)
 
 Test(dpdk_examples, l2fwd_forwards_every_frame)
 {
-    build("l2fwd", "shared");
+    build_example("l2fwd", "shared");
     check_l2fwd(PRELOAD " l2fwd/build/l2fwd");
 }
 
 Test(dpdk_examples, l2fwd_forwards_every_frame_when_linked_statically)
 {
     need_no_sanitiser("an outside program is not linked with its library");
-    build("l2fwd", "static LDFLAGS=\"$(pkg-config --libs net_shfi)\"");
+    build_example("l2fwd", "static LDFLAGS=\"$(pkg-config --libs net_shfi)\"");
     struct outcome outcome = sh("readelf --dynamic l2fwd/build/l2fwd");
 
     assert_lines(outcome, "librte_", 0);
     check_l2fwd("l2fwd/build/l2fwd");
 }
 
-/* Its built-in routes send 198.18.1.0/24 to port 1. Each port has two queues, fed by RSS. */
+/* l3fwd's built-in routes send 198.18.1.0/24 to port 1. Each port has two queues, with RSS. */
 Test(dpdk_examples, l3fwd_routes_every_frame_by_the_ports_own_packet_types)
 {
-    build("l3fwd", "shared");
+    build_example("l3fwd", "shared");
     struct program *source = start_source("--tx-ip 198.18.0.1,198.18.1.1 --txonly-multi-flow");
     struct program *l3fwd =
         start_example(PRELOAD " l3fwd/build/l3fwd", "--config '(0,0,0),(0,1,0),(1,0,0),(1,1,0)'");

@@ -1,4 +1,4 @@
-/* Captures, through two of Debian's own testpmds. */
+/* Replays captures through two of Debian's own testpmds, and compares what comes out. */
 #include <glob.h>
 #include <pcap.h>
 

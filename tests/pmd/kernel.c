@@ -1,4 +1,6 @@
-/* The kernel's own traffic, from network namespaces that a testpmd joins to net_shfi by a tap port.
+/*
+ * The kernel's own traffic over net_shfi. In each network namespace, a testpmd bridges a tap port
+ * to a net_shfi port.
  */
 #include <unistd.h>
 
@@ -20,23 +22,27 @@ static void make_hosts(void)
     need_namespaces();
     if (access("/dev/net/tun", R_OK | W_OK))
         cr_skip_test("tap ports need /dev/net/tun");
-    network = place_open(text("hosts %d", HOSTS));
+    network = namespaces_open(text("hosts %d", HOSTS));
 }
 
-static const char *on(int host)
+static const char *on_host(int host)
 {
     return text("%s nsenter --net=/run/netns/h%d", network, host);
 }
 
-/* Gives the host the address 192.0.2.HOST+1. Its tap port has the same MAC as our port. */
-static struct program *plug_in(int host, const char *device, const char *mac)
+/*
+ * Starts the host's testpmd, and gives its tap interface the address 192.0.2.HOST+1. The tap
+ * interface has the same MAC address as the net_shfi port.
+ */
+static struct program *start_bridge(int host, const char *device, const char *mac)
 {
     struct program *bridge = testpmd_start((struct testpmd_plan){
-        .place = on(host), .devices = text("%s --vdev net_tap0,iface=tap0,mac=%s", device, mac)});
+        .prefix = on_host(host),
+        .devices = text("%s --vdev net_tap0,iface=tap0,mac=%s", device, mac)});
     /* ARP would otherwise give up after three seconds, and ping with it. */
     struct outcome outcome = sh("%s ip address add 192.0.2.%d/24 dev tap0 && "
                                 "%s ip ntable change name arp_cache dev tap0 mcast_probes %d",
-                                on(host), host + 1, on(host), PATIENCE_SECONDS);
+                                on_host(host), host + 1, on_host(host), TIMEOUT_SECONDS);
 
     assert_succeeds(outcome);
     return bridge;
@@ -45,8 +51,8 @@ static struct program *plug_in(int host, const char *device, const char *mac)
 /* With a deadline, ping goes on until that many replies have come. */
 static void assert_pings(int from, int to, int bytes)
 {
-    struct outcome outcome = sh("%s ping -n -i 0.01 -c %d -w %d -s %d -p c3a5 192.0.2.%d", on(from),
-                                PINGS, PATIENCE_SECONDS, bytes, to + 1);
+    struct outcome outcome = sh("%s ping -n -i 0.01 -c %d -w %d -s %d -p c3a5 192.0.2.%d",
+                                on_host(from), PINGS, TIMEOUT_SECONDS, bytes, to + 1);
 
     assert_succeeds(outcome);
     cr_assert_geq(number_after(outcome.out, "transmitted,"), PINGS, "%s", outcome.out);
@@ -55,14 +61,14 @@ static void assert_pings(int from, int to, int bytes)
               "%s", outcome.out);
 }
 
-/* In reverse, so that the client counts the bytes that have arrived and not those it has queued. */
+/* Runs iperf3 with --reverse, so that the client counts bytes that arrived, not bytes queued. */
 static void assert_streams(int from, int to)
 {
-    struct program *server =
-        program_start(text("%s iperf3 --server --one-off --forceflush", on(from)), "listening");
+    struct program *server = program_start(
+        text("%s iperf3 --server --one-off --forceflush", on_host(from)), "listening");
     struct outcome outcome = sh("%s iperf3 --client 192.0.2.%d --reverse --bytes %d --json | "
                                 "jq -e '.end.sum_received.bytes >= %d'",
-                                on(to), from + 1, STREAM_BYTES, STREAM_BYTES);
+                                on_host(to), from + 1, STREAM_BYTES, STREAM_BYTES);
 
     assert_succeeds(outcome);
     program_end(server, 0);
@@ -71,7 +77,7 @@ static void assert_streams(int from, int to)
 Test(kernel, icmpecho_answers_arp_and_ping)
 {
     make_hosts();
-    struct program *bridge = plug_in(0, cable(1, 2, ""), "02:53:00:00:00:01");
+    struct program *bridge = start_bridge(0, cable(1, 2, ""), "02:53:00:00:00:01");
     struct program *answerer = testpmd_start((struct testpmd_plan){.devices = cable(2, 1, "")});
 
     testpmd_forward(answerer, "icmpecho");
@@ -90,7 +96,8 @@ Test(kernel, ping_and_iperf3_cross_a_cable)
 
     make_hosts();
     for (int host = 0; host < 2; host++)
-        bridges[host] = plug_in(host, cable(host, !host, ""), text("02:53:00:00:00:0%d", host));
+        bridges[host] =
+            start_bridge(host, cable(host, !host, ""), text("02:53:00:00:00:0%d", host));
     for (int host = 0; host < 2; host++)
         testpmd_forward(bridges[host], "io");
     for (int host = 0; host < 2; host++) {
@@ -110,8 +117,8 @@ static void check_switch(bool across)
     for (int host = 0; host < HOSTS; host++) {
         const char *fabric = across ? text(",config=fabric.ini,host=h%d,dir=h%d", host, host) : "";
 
-        bridges[host] = plug_in(host, text("--vdev net_shfi0,win=%d,switch=1%s", host, fabric),
-                                text("02:53:00:0%d:00:0%d", across ? host + 1 : 0, host));
+        bridges[host] = start_bridge(host, text("--vdev net_shfi0,win=%d,switch=1%s", host, fabric),
+                                     text("02:53:00:0%d:00:0%d", across ? host + 1 : 0, host));
         testpmd_do(bridges[host], "set promisc 0 off");
         testpmd_forward(bridges[host], "io");
     }
@@ -121,7 +128,7 @@ static void check_switch(bool across)
     for (int from = 0; from < HOSTS; from++) {
         int to = (from + 1) % HOSTS, bystander = (from + 2) % HOSTS;
 
-        /* Promiscuous, so that it is the switch and not the port's filter that spares it. */
+        /* Promiscuous, so that only the switch, and not the port's filter, keeps frames away. */
         testpmd_do(bridges[bystander], "set promisc 0 on");
         testpmd_do(bridges[bystander], "clear port stats 0");
         testpmd_do(bridges[to], "clear port stats 0");

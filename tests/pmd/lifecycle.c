@@ -21,7 +21,7 @@ static int link_events(struct program *testpmd)
     return count;
 }
 
-/* The event must come unprompted, so the link is not asked about until it has. */
+/* Waits for a link event. It must come unprompted, so the link is queried only afterwards. */
 static void await_event(struct program *testpmd, int *seen, bool up)
 {
     assert_eventually(link_events(testpmd) > *seen, "no event said that the link is %s",
@@ -103,7 +103,7 @@ static struct program *start_on_switch(int window)
 
 static uint64_t frames_offered(struct program *testpmd)
 {
-    struct counters counters = testpmd_counters(testpmd, 0);
+    struct testpmd_stats counters = testpmd_counters(testpmd, 0);
 
     return counters.rx_frames + counters.rx_missed;
 }
@@ -115,7 +115,7 @@ Test(lifecycle, a_stopped_switch_port_holds_nobody_up_and_counts_what_it_missed)
     struct program *receivers[] = {start_on_switch(2), start_on_switch(3)};
     struct program *stopped = receivers[1];
 
-    /* The ports find each other in their own time. Once they have, count afresh. */
+    /* Discovery takes a moment. Once every receiver has had a frame, clear the statistics. */
     testpmd_do(source, "set fwd txonly\nstart");
     for (int i = 0; i < 2; i++) {
         testpmd_do(receivers[i], "set fwd rxonly\nstart");

@@ -3,7 +3,7 @@
 
 #define SOURCE_MAC "02:53:00:00:00:01"
 #define ECHO_MAC "02:53:00:00:00:02"
-#define ADDRESSEE "02:00:00:00:00:00" /* where testpmd sends, unless told otherwise */
+#define DEFAULT_PEER_MAC "02:00:00:00:00:00" /* where testpmd sends, unless told otherwise */
 
 PROGRAM_SUITE(modes);
 
@@ -38,22 +38,22 @@ static void check_mode(const char *mode, const char *from, const char *to)
 
 Test(modes, io_returns_every_frame_as_it_was)
 {
-    check_mode("io", SOURCE_MAC, ADDRESSEE);
+    check_mode("io", SOURCE_MAC, DEFAULT_PEER_MAC);
 }
 
 Test(modes, mac_returns_every_frame_from_its_own_address)
 {
-    check_mode("mac", ECHO_MAC, ADDRESSEE);
+    check_mode("mac", ECHO_MAC, DEFAULT_PEER_MAC);
 }
 
 Test(modes, macswap_returns_every_frame_to_its_sender)
 {
-    check_mode("macswap", ADDRESSEE, SOURCE_MAC);
+    check_mode("macswap", DEFAULT_PEER_MAC, SOURCE_MAC);
 }
 
 Test(modes, five_tuple_swap_returns_every_frame_to_its_sender)
 {
-    check_mode("5tswap", ADDRESSEE, SOURCE_MAC);
+    check_mode("5tswap", DEFAULT_PEER_MAC, SOURCE_MAC);
 }
 
 Test(modes, flowgen_with_cloned_frames_runs_at_both_ends_at_once)
@@ -70,16 +70,16 @@ Test(modes, flowgen_with_cloned_frames_runs_at_both_ends_at_once)
 
 static void assert_queues_share(struct program *testpmd, int queues)
 {
-    const char *figures = testpmd_do(testpmd, "show port xstats 0");
+    const char *xstats = testpmd_do(testpmd, "show port xstats 0");
     uint64_t total = 0;
 
     for (int queue = 0; queue < queues; queue++) {
-        uint64_t frames = number_after(figures, text("rx_q%d_packets:", queue));
+        uint64_t frames = number_after(xstats, text("rx_q%d_packets:", queue));
 
-        cr_assert_gt(frames, 0, "queue %d had nothing:\n%s", queue, figures);
+        cr_assert_gt(frames, 0, "queue %d had nothing:\n%s", queue, xstats);
         total += frames;
     }
-    cr_assert_eq(total, number_after(figures, "rx_good_packets:"), "%s", figures);
+    cr_assert_eq(total, number_after(xstats, "rx_good_packets:"), "%s", xstats);
 }
 
 Test(modes, ends_with_unequal_queue_counts_use_every_queue)
@@ -128,7 +128,9 @@ Test(modes, jumbo_frames_need_scatter_or_large_mbufs_and_an_mtu_that_allows_them
     check_jumbo_frames("--mbuf-size=9216 --max-pkt-len=9018 --total-num-mbufs 4096", false);
 }
 
-/* TCP and UDP over both versions of IP, in five lengths, once sound and once with a forged source.
+/*
+ * The capture has TCP and UDP over both versions of IP, in five lengths. Each frame appears once
+ * intact, and once with a forged source address, which makes its checksums wrong.
  */
 enum {
     FORGED_IPV4 = 10,
@@ -163,8 +165,8 @@ static void offload_checksums(void)
     assert_contains(settings, "TCP checksum offload is hw");
 }
 
-/* Plays the capture through csum, and has tshark judge the result. Returns csum's totals. */
-static const char *mend_checksums(bool offloaded)
+/* Plays the capture through csum mode, and has tshark verify the result. Returns csum's totals. */
+static const char *repair_checksums(bool offloaded)
 {
     make_capture();
     source = testpmd_start((struct testpmd_plan){
@@ -187,16 +189,16 @@ static const char *mend_checksums(bool offloaded)
     return totals;
 }
 
-Test(modes, csum_in_software_mends_wrong_checksums)
+Test(modes, csum_in_software_repairs_wrong_checksums)
 {
-    const char *totals = mend_checksums(false);
+    const char *totals = repair_checksums(false);
 
     cr_assert_eq(number_after(totals, "Bad-l4csum:"), 0, "the port checked unasked:\n%s", totals);
 }
 
-Test(modes, csum_offloaded_to_the_port_finds_and_mends_wrong_checksums)
+Test(modes, csum_offloaded_to_the_port_finds_and_repairs_wrong_checksums)
 {
-    const char *totals = mend_checksums(true);
+    const char *totals = repair_checksums(true);
 
     cr_assert_eq(number_after(totals, "Bad-ipcsum:"), FORGED_IPV4, "%s", totals);
     cr_assert_eq(number_after(totals, "Bad-l4csum:"), FORGED, "%s", totals);

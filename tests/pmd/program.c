@@ -47,7 +47,7 @@ const char *text(const char *format, ...)
 bool may_wait(time_t start)
 {
     usleep(PAUSE_US);
-    return time(NULL) - start < PATIENCE_SECONDS;
+    return time(NULL) - start < TIMEOUT_SECONDS;
 }
 
 uint64_t number_after(const char *output, const char *label)
@@ -61,20 +61,20 @@ const char *program_output(struct program *program)
     struct stat log;
 
     cr_assert_eq(fstat(program->log, &log), 0);
-    ssize_t news = log.st_size - program->length;
+    ssize_t fresh = log.st_size - program->length;
 
     char *grown = realloc(program->output, log.st_size + 1);
 
     cr_assert_not_null(grown);
     program->output = grown;
-    cr_assert_eq(pread(program->log, program->output + program->length, news, program->length),
-                 news);
+    cr_assert_eq(pread(program->log, program->output + program->length, fresh, program->length),
+                 fresh);
     program->length = log.st_size;
     program->output[program->length] = '\0';
     return program->output;
 }
 
-static const char *last_words(struct program *program)
+static const char *output_tail(struct program *program)
 {
     const char *output = program_output(program);
 
@@ -93,19 +93,19 @@ const char *program_await(struct program *program, const char *wanted)
 {
     for (time_t start = time(NULL);;) {
         bool running = is_running(program); /* before the output, which may come as it ends */
-        const char *news = program_output(program) + program->awaited;
-        const char *found = strstr(news, wanted);
+        const char *fresh = program_output(program) + program->awaited;
+        const char *found = strstr(fresh, wanted);
 
         if (found) {
-            program->awaited += found - news + strlen(wanted);
-            return text("%.*s", (int)(found - news), news);
+            program->awaited += found - fresh + strlen(wanted);
+            return text("%.*s", (int)(found - fresh), fresh);
         }
         if (!running || !may_wait(start))
-            cr_assert_fail("'%s' never came from %s", wanted, last_words(program));
+            cr_assert_fail("'%s' never came from %s", wanted, output_tail(program));
     }
 }
 
-struct program *program_start(const char *command, const char *hello)
+struct program *program_start(const char *command, const char *ready_text)
 {
     int ends[2]; /* not a pipe, which would kill a test that types at a dead program */
 
@@ -119,7 +119,7 @@ struct program *program_start(const char *command, const char *hello)
     cr_assert_eq(fcntl(program->log, F_SETFL, O_APPEND), 0);
     program->group = sh_start(text("exec %s", command), ends[1], program->log, program->log);
     close(ends[1]);
-    program_await(program, hello);
+    program_await(program, ready_text);
     return program;
 }
 
@@ -128,10 +128,10 @@ void program_type(struct program *program, const char *lines)
     const char *typed = text("%s\n", lines);
 
     if (send(program->input, typed, strlen(typed), MSG_NOSIGNAL) < 0)
-        cr_assert_fail("it has ended: %s", last_words(program));
+        cr_assert_fail("it has ended: %s", output_tail(program));
 }
 
-static int reap(struct program *program)
+static int reap_program(struct program *program)
 {
     pid_t group = program->group;
 
@@ -143,15 +143,15 @@ static int reap(struct program *program)
 void program_end(struct program *program, int signal)
 {
     kill(program->group, signal); /* the group's leader passes it on */
-    int status = reap(program);
+    int status = reap_program(program);
 
-    cr_assert_eq(status, 0, "status %d from %s", status, last_words(program));
+    cr_assert_eq(status, 0, "status %d from %s", status, output_tail(program));
 }
 
 void program_kill(struct program *program)
 {
     kill(-program->group, SIGKILL);
-    reap(program);
+    reap_program(program);
 }
 
 void programs_leave(void)
@@ -159,17 +159,17 @@ void programs_leave(void)
     while (started-- > 0) {
         if (programs[started].group) {
             kill(programs[started].group, SIGTERM);
-            reap(&programs[started]);
+            reap_program(&programs[started]);
         }
     }
     scratch_leave();
 }
 
-const char *place_open(const char *maker)
+const char *namespaces_open(const char *maker)
 {
-    struct program *hooks =
-        program_start(text("%s sh -c 'echo keeper $$ waits; exec cat'", maker), " waits");
-    pid_t pid = number_after(program_output(hooks), "keeper ");
+    struct program *holder =
+        program_start(text("%s sh -c 'echo holder $$ waits; exec cat'", maker), " waits");
+    pid_t pid = number_after(program_output(holder), "holder ");
     struct stat ours, theirs;
 
     /* nsenter refuses a user namespace that it is already in. */

@@ -1,4 +1,4 @@
-/* Programs that run beside a test, which types at them and reads what they print. */
+/* Runs programs beside a test, which writes to their input and reads what they print. */
 #pragma once
 
 #include <stdint.h>
@@ -16,36 +16,37 @@ void programs_leave(void);
 /* Formats a string that lives as long as the test. */
 const char *text(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* Starts a simple command, as sh() would. It is ready once it has printed `greeting`. */
-struct program *program_start(const char *command, const char *hello);
+/* Starts a simple command, as sh() would, and waits until it has printed `ready_text`. */
+struct program *program_start(const char *command, const char *ready_text);
 
+/* Writes the lines, and a final newline, to the program's input. */
 void program_type(struct program *program, const char *lines);
 
 /* Waits for `wanted`, and returns what the program printed between the last wait and that. */
 const char *program_await(struct program *program, const char *wanted);
 
-/* All that it has printed, on both streams. This lives until the next call for that program. */
+/* All that the program has printed, on both streams. It is valid until the next call for it. */
 const char *program_output(struct program *program);
 
-/* Sends the signal, unless that is 0, closes its input, and asserts that it ends well. */
+/* Sends the signal, unless that is 0, closes the program's input, and asserts that it exits 0. */
 void program_end(struct program *program, int signal);
 
-/* Gives it no chance to tidy up. */
+/* Kills the program with SIGKILL, so that it cannot clean up. */
 void program_kill(struct program *program);
 
 /*
- * Runs `maker COMMAND`, where the maker sets up namespaces and runs its command in them, and keeps
- * them until the test ends. Returns words that run another command in its user and mount
- * namespaces.
+ * Runs `maker COMMAND`, where `maker` sets up namespaces and runs its command in them, and keeps
+ * those namespaces until the test ends. Returns a prefix that runs another command in the same user
+ * and mount namespaces.
  */
-const char *place_open(const char *maker);
+const char *namespaces_open(const char *maker);
 
 /* The number after the first `label` in the output. */
 uint64_t number_after(const char *output, const char *label);
 
-/* The limit only ends a test that has failed. */
+/* How long any wait may last. Only a test that is failing waits this long. */
 enum {
-    PATIENCE_SECONDS = 40
+    TIMEOUT_SECONDS = 40
 };
 
 /* Pauses, and says whether a wait that began at `start` may go on. */

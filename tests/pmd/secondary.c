@@ -11,7 +11,7 @@ enum {
 PROGRAM_SUITE(secondary);
 
 static struct program *primary, *peer;
-static const char *place;
+static const char *prefix;
 
 static void start_pair(void)
 {
@@ -21,8 +21,8 @@ static void start_pair(void)
     if (outcome.status)
         cr_skip_test("a secondary process needs hugepages, and only root can reserve them: %s",
                      outcome.err);
-    place = place_open(HUGEPAGES);
-    primary = testpmd_start((struct testpmd_plan){.place = place,
+    prefix = namespaces_open(HUGEPAGES);
+    primary = testpmd_start((struct testpmd_plan){.prefix = prefix,
                                                   .memory = "--huge-dir \"$SCRATCH/huge\"",
                                                   .devices = cable(1, 2, ""),
                                                   .options = "--rxq 2 --txq 2"});
@@ -51,21 +51,21 @@ static void echo_frames(void)
     testpmd_do(peer, "stop");
 }
 
-static const char *tool(const char *command, const char *more_libraries)
+static const char *tool_command(const char *command, const char *more_libraries)
 {
     return text("%s env LD_LIBRARY_PATH=\"$BUILD/pmd\" LD_PRELOAD=\"librte_net_shfi.so %s\" %s",
-                place, more_libraries, command);
+                prefix, more_libraries, command);
 }
 
 static const char *proc_info(const char *options)
 {
-    struct outcome outcome = sh("%s --no-pci -- %s", tool("dpdk-proc-info", ""), options);
+    struct outcome outcome = sh("%s --no-pci -- %s", tool_command("dpdk-proc-info", ""), options);
 
     assert_succeeds(outcome);
     return outcome.out;
 }
 
-Test(secondary, proc_info_shows_and_resets_the_primarys_figures)
+Test(secondary, proc_info_shows_and_resets_the_primarys_statistics)
 {
     start_pair();
     echo_frames();
@@ -96,9 +96,9 @@ Test(secondary, dumpcap_captures_both_directions)
     /* A pool names its driver by number, so dumpcap must load those that testpmd is linked with. */
     const char *pools =
         "$(ldd $(command -v dpdk-testpmd) | awk '/librte_mempool_/ { printf $1 \" \" }')";
-    struct program *dumpcap =
-        program_start(tool(text("dpdk-dumpcap -i 0 -c %d -w out.pcapng", 2 * FRAMES), pools),
-                      "Packets captured:");
+    struct program *dumpcap = program_start(
+        tool_command(text("dpdk-dumpcap -i 0 -c %d -w out.pcapng", 2 * FRAMES), pools),
+        "Packets captured:");
 
     echo_frames();
     program_end(dumpcap, 0);

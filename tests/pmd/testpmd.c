@@ -9,8 +9,8 @@ enum {
 };
 
 /*
- * The prompt is written a byte at a time, so an event's message can split it. A harmless command
- * marks the end of a reply instead.
+ * testpmd writes its prompt a byte at a time, so an event's message can split it. The output of a
+ * harmless command marks the end of a reply instead.
  */
 #define MARK_COMMAND "dump_struct_sizes"
 #define MARK "sizeof(struct rte_ring)"
@@ -43,7 +43,7 @@ struct program *testpmd_start(struct testpmd_plan plan)
     struct program *testpmd = program_start(
         text("%s stdbuf -oL shfi testpmd %s %s %s -- -i --total-num-mbufs 16384 --no-mlockall "
              "--no-flush-rx --disable-link-check %s",
-             given_or(plan.place, ""), eal_options(2),
+             given_or(plan.prefix, ""), eal_options(2),
              given_or(plan.memory, "--no-huge -m 128 --no-shconf"), given_or(plan.devices, ""),
              given_or(plan.options, "")),
         "Interactive-mode selected");
@@ -78,13 +78,13 @@ void testpmd_send(struct program *testpmd, int bursts)
     assert_contains(reply, "rxonly packet forwarding - ports");
 }
 
-struct counters testpmd_counters(struct program *testpmd, int port)
+struct testpmd_stats testpmd_counters(struct program *testpmd, int port)
 {
     const char *reply = testpmd_do(testpmd, text("show port stats %d", port));
 
     cr_assert(!number_after(reply, "RX-errors:") && !number_after(reply, "TX-errors:"), "%s",
               reply);
-    return (struct counters){
+    return (struct testpmd_stats){
         .rx_frames = number_after(reply, "RX-packets:"),
         .rx_bytes = number_after(reply, "RX-bytes:"),
         .rx_missed = number_after(reply, "RX-missed:"),
@@ -93,7 +93,7 @@ struct counters testpmd_counters(struct program *testpmd, int port)
     };
 }
 
-static const char *describe(struct counters counters)
+static const char *describe_counters(struct testpmd_stats counters)
 {
     return text("received %" PRIu64 " (%" PRIu64 " bytes), missed %" PRIu64 ", sent %" PRIu64
                 " (%" PRIu64 " bytes)",
@@ -110,16 +110,17 @@ void testpmd_await_link(struct program *testpmd, int port, bool up)
                       "'%s' never came:\n%s", wanted, reply);
 }
 
-struct counters testpmd_await_frames(struct program *testpmd, int port, uint64_t frames)
+struct testpmd_stats testpmd_await_frames(struct program *testpmd, int port, uint64_t frames)
 {
-    struct counters now;
+    struct testpmd_stats now;
 
     assert_eventually((now = testpmd_counters(testpmd, port)).rx_frames >= frames,
-                      "port %d awaits %" PRIu64 " frames, and %s", port, frames, describe(now));
+                      "port %d awaits %" PRIu64 " frames, and %s", port, frames,
+                      describe_counters(now));
     return now;
 }
 
-static bool has_all(struct counters receiver, struct counters sender)
+static bool has_all(struct testpmd_stats receiver, struct testpmd_stats sender)
 {
     return receiver.rx_frames == sender.tx_frames && receiver.rx_bytes == sender.tx_bytes &&
            receiver.rx_missed == 0;
@@ -128,11 +129,13 @@ static bool has_all(struct counters receiver, struct counters sender)
 void assert_counters_add_up(struct program *one, struct program *other, int port)
 {
     for (time_t start = time(NULL);;) {
-        struct counters here = testpmd_counters(one, port), there = testpmd_counters(other, port);
+        struct testpmd_stats here = testpmd_counters(one, port),
+                             there = testpmd_counters(other, port);
 
         if (has_all(here, there) && has_all(there, here))
             return;
-        cr_assert(may_wait(start), "one end %s; the other %s", describe(here), describe(there));
+        cr_assert(may_wait(start), "one end %s; the other %s", describe_counters(here),
+                  describe_counters(there));
     }
 }
 
@@ -140,14 +143,14 @@ void assert_flood_returns(struct program *source, struct program *echo, const ch
 {
     testpmd_await_link(source, 0, true);
     testpmd_await_link(echo, 0, true);
-    struct counters before = testpmd_counters(source, 0);
+    struct testpmd_stats before = testpmd_counters(source, 0);
 
     /* Only the echo retries: if both did, each could wait for the other. */
     testpmd_forward(echo, mode);
     testpmd_do(source, "set fwd flowgen\nstart");
     testpmd_await_frames(source, 0, before.rx_frames + FLOOD_FRAMES);
     testpmd_do(source, "stop\nset fwd rxonly\nstart");
-    struct counters sent = testpmd_counters(source, 0);
+    struct testpmd_stats sent = testpmd_counters(source, 0);
     uint64_t due = before.rx_frames + sent.tx_frames - before.tx_frames;
 
     testpmd_await_frames(source, 0, due);

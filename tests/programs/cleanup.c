@@ -1,8 +1,9 @@
 /*
  * Usage: cleanup EAL-OPTION... -- STEP...
  *
- * A DPDK program on host 1 of $SHFI_CONFIG that takes its steps in any order. Its peers are on
- * host 2: port 1 and window 2.
+ * A DPDK program that runs the named steps in the order given, so that tests/ether/cleanup.c can
+ * put rte_eal_cleanup() anywhere. It runs on host 1 of $SHFI_CONFIG. Its peers are on host 2: a
+ * port with window number 1, and window 2.
  */
 #include <errno.h>
 #include <rte_bus_vdev.h>
@@ -15,7 +16,7 @@
 
 enum {
     SENT = 500, /* frames or messages */
-    LINGER_US = 30000,
+    AFTER_CLEANUP_US = 30000,
 };
 
 static shfi_window *window;
@@ -23,6 +24,7 @@ static shfi_peer *peer;
 static shfi_job *job;
 static uint16_t port;
 
+/* Adds a port that only serves to start the hub before the port under test exists. */
 static void plug_spare(void)
 {
     MUST(rte_vdev_init("net_shfi8", "win=8,peer=2:8") == 0);
@@ -43,7 +45,7 @@ static struct rte_mempool *start_port(const char *arguments)
     return pool;
 }
 
-/* The one step that is for host 2. */
+/* This is the only step that runs on host 2. */
 static void receive_frames(void)
 {
     struct rte_mbuf *frame;
@@ -61,7 +63,10 @@ static void send_frames(void)
 {
     struct rte_mempool *pool = start_port("win=1,peer=2:1");
 
-    /* Without the spare, the hub's own port is the first device that DPDK removes, as a NIC is. */
+    /*
+     * With the spare port gone, the hub's own port is the first device that DPDK removes, as a
+     * hardware NIC would be.
+     */
     rte_vdev_uninit("net_shfi8");
     for (unsigned sent = 0; (sent += numbered_send(pool, port, sent, SENT - sent)) < SENT;)
         usleep(1000);
@@ -111,17 +116,17 @@ static void try_window(void)
     puts(shfi_window_open(NULL, &window) ? shfi_why() : "opened");
 }
 
-static void join(void)
+static void join_job(void)
 {
     MUST(shfi_join(&job) == 0);
 }
 
-static void leave(void)
+static void leave_job(void)
 {
     MUST(shfi_leave(job) == 0);
 }
 
-static void inspect(void)
+static void run_shfi_stat(void)
 {
     MUST(system("shfi stat >/dev/null") != -1); // NOLINT(cert-env33-c)
 }
@@ -129,31 +134,25 @@ static void inspect(void)
 static void clean_up(void)
 {
     MUST(rte_eal_cleanup() == 0);
-    usleep(LINGER_US); /* for any thread that is still using what was freed */
+    usleep(AFTER_CLEANUP_US); /* for any thread that is still using what was freed */
 }
 
-static void take_step(const char *name)
+static void run_step(const char *name)
 {
     static const struct {
         const char *name;
-        void (*take)(void);
-    } steps[] = {{"spare", plug_spare},
-                 {"frames", send_frames},
-                 {"receive", receive_frames},
-                 {"close-port", close_port_late},
-                 {"window", open_window},
-                 {"messages", send_messages},
-                 {"gone", await_peer_gone},
-                 {"close-window", close_window},
-                 {"try-window", try_window},
-                 {"join", join},
-                 {"leave", leave},
-                 {"stat", inspect},
+        void (*function)(void);
+    } steps[] = {{"spare", plug_spare},       {"frames", send_frames},
+                 {"receive", receive_frames}, {"close-port", close_port_late},
+                 {"window", open_window},     {"messages", send_messages},
+                 {"gone", await_peer_gone},   {"close-window", close_window},
+                 {"try-window", try_window},  {"join", join_job},
+                 {"leave", leave_job},        {"stat", run_shfi_stat},
                  {"cleanup", clean_up}};
 
     for (size_t i = 0; i < RTE_DIM(steps); i++) {
         if (strcmp(name, steps[i].name) == 0) {
-            steps[i].take();
+            steps[i].function();
             return;
         }
     }
@@ -166,6 +165,6 @@ int main(int argc, char **argv)
 
     MUST(taken >= 0);
     for (int i = taken + 1; i < argc; i++)
-        take_step(argv[i]);
+        run_step(argv[i]);
     return EXIT_SUCCESS;
 }

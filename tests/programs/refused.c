@@ -25,7 +25,8 @@ int main(int argc, char **argv)
                                     .mtu = RTE_ETHER_MTU,
                                     .udp_port = is_udp ? UDP_PORT : 0,
                                     .port = {{.device = argv[1]}}};
-    const struct path path = {.place = is_udp ? udp_place(inet_addr(argv[2]), UDP_PORT) : 0};
+    const struct next_hop next_hop = {.address =
+                                          is_udp ? udp_place(inet_addr(argv[2]), UDP_PORT) : 0};
     struct shfi_counters counters = {0};
     struct port_user *user = ports.users;
 
@@ -37,7 +38,7 @@ int main(int argc, char **argv)
         const size_t length = i < SHORT_FRAMES ? SHORT_BYTES : plan.mtu - UDP_OVERHEAD_BYTES;
         uint8_t *payload = ports_take(&ports);
 
-        ports_send(user, path, memset(payload, 0, length), length);
+        ports_send(user, next_hop, memset(payload, 0, length), length);
         ports_drop(payload);
         if (i == SHORT_FRAMES - 1)
             ports_flush(user);

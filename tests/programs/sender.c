@@ -1,4 +1,8 @@
-/* Usage: sender DEVICE-ARGUMENTS. Sends numbered frames until SIGTERM, and then leaves tidily. */
+/*
+ * Usage: sender DEVICE-ARGUMENTS
+ *
+ * Sends numbered frames until SIGTERM, and then closes its port and frees its pool.
+ */
 #include <err.h>
 #include <rte_bus_vdev.h>
 #include <sched.h>
@@ -9,7 +13,7 @@
 
 static volatile sig_atomic_t stopping;
 
-static void stop(int number)
+static void request_stop(int number)
 {
     stopping = true;
 }
@@ -19,7 +23,7 @@ int main(int argc, char **argv)
     struct rte_mempool *pool = NULL;
     uint16_t port;
 
-    signal(SIGTERM, stop);
+    signal(SIGTERM, request_stop);
     if (argc != 2 || eal_start(&(struct ports_plan){0}) || !(pool = numbered_pool("sender")) ||
         rte_vdev_init("net_shfi0", argv[1]) || rte_eth_dev_get_port_by_name("net_shfi0", &port) ||
         rte_eth_dev_configure(port, 0, 1, &(struct rte_eth_conf){0}) ||
@@ -32,6 +36,6 @@ int main(int argc, char **argv)
     }
     rte_eth_dev_stop(port);
     rte_eth_dev_close(port);
-    rte_mempool_free(pool); /* which wipes it */
+    rte_mempool_free(pool); /* this wipes the mbufs, so unread frames must not need them */
     return EXIT_SUCCESS;
 }
