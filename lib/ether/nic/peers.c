@@ -6,7 +6,9 @@
 #include "core/base/error.h"
 #include "ether/nic/internal.h"
 
-/* The delay after a refusal that a quick retry will not cure, as from a window that is not a NIC.
+/*
+ * The delay after a refusal that a quick retry will not cure, such as one from a window that is not
+ * a NIC.
  */
 #define RECONNECT_DELAY (100 * MILLISECOND)
 
