@@ -1,4 +1,4 @@
-/* Frames between three hubs, one of them a go-between, and damaged copies with a right CRC. */
+/* Frames between three hubs, one of them a via hub, and damaged copies that have a correct CRC. */
 #include <unistd.h>
 
 #include "core/base/crc.h"
@@ -21,6 +21,7 @@ static struct forgery {
     size_t size;
 } forgeries[MOST_FORGERIES];
 
+/* The world's tap: makes a damaged copy of about one frame in four. */
 static void forge(struct world *world, unsigned to, const uint8_t *frame, size_t size)
 {
     if (tape_below(choices, 4) != 1 || forgery_count == MOST_FORGERIES)
@@ -39,7 +40,7 @@ static void forge(struct world *world, unsigned to, const uint8_t *frame, size_t
     forgeries[forgery_count++] = (struct forgery){to, copy, size};
 }
 
-/* Windows that take any call, drop what they are sent, and send what the tape says. */
+/* Windows that accept any connect request, drop what they receive, and send what the tape says. */
 
 static void attach_proxy(struct proxy_channel *proxy)
 {
@@ -75,7 +76,10 @@ static void ignore_event(void *owner, struct hub_event event)
 {
 }
 
-/* The window's end of a FIFO is where the hub's has got to. */
+/*
+ * Plays the window for one turn. It keeps no state: its end of a FIFO is rebuilt from the position
+ * that the hub's end has reached.
+ */
 static void act_as_window(struct proxy_channel *proxy)
 {
     struct channel *channel = &proxy->channel;
@@ -128,7 +132,7 @@ static void request_connection(struct world *world)
     relay_connect(world->hosts[from].relay, &request, &proxy);
 }
 
-/* They overtake the frames that they were made from. */
+/* Delivers the damaged copies, ahead of the frames that they were made from. */
 static void deliver_forgeries(struct world *world)
 {
     while (forgery_count) {

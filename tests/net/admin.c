@@ -213,7 +213,7 @@ Test(commands, as_root_the_folder_decides_who_is_admitted_and_the_rest_are_count
     assert_succeeds(sh("chgrp 4243 . && chmod 775 . && chmod 644 fabric.ini"));
     assert_contains(sh(AS_OTHER_USER "--clear-groups shfi stat").out, "admits only users who may");
     cr_assert_eq(query_hub().refused_users, 1);
-    /* The build may be in a folder that the stranger cannot enter. */
+    /* The build may be in a folder that the other user cannot enter. */
     assert_succeeds(sh("install \"$(command -v rank)\" \"$BUILD/lib/libshfi.so.0\" ."));
     assert_contains(sh(AS_OTHER_USER "--clear-groups env LD_LIBRARY_PATH=. SHFI_CONFIG=fabric.ini "
                                      "SHFI_HOST=a ./rank")

@@ -1,4 +1,4 @@
-/* Real hosts: under mpirun with no set-up, and with hub daemons. */
+/* Whole hosts, each a network namespace: under mpirun with no set-up, and with hub daemons. */
 #include "support/hosts.h"
 
 static void set_up(void)
@@ -77,8 +77,10 @@ Test(fabrics, hubs_on_several_lcores_share_out_their_links_in_a_vlan)
         "passed", 3);
 }
 
-/* Host 2 routes between two subnets on the one wire. Without offloads, it cuts segments as a NIC
- * would. */
+/*
+ * Host 2 routes between two subnets on the one wire. With its offloads off, it splits segmented
+ * datagrams into frames, as a NIC would.
+ */
 Test(fabrics, a_bare_port_finds_its_gateway_and_talks_to_a_socket)
 {
     assert_lines(on_hosts(3, "FABRIC='transport = udp'",

@@ -57,7 +57,7 @@ Test(outages, one_ranks_timeout_holds_on_every_host)
     assert_lines(outcome, "failed: ", 1);
 }
 
-/* Both time-outs are longer than the test may run. */
+/* Both timeouts are longer than the test may run, so only the ICMP error can end the link. */
 Test(outages, a_killed_rank_is_an_error_at_once_when_its_port_is_closed)
 {
     assert_lines(on_hosts(2, KEEP_GOING,
@@ -72,7 +72,7 @@ Test(outages, a_killed_rank_is_an_error_at_once_when_its_port_is_closed)
         "failed: ", 2);
 }
 
-/* The message is accepted while the far hub is stopped, and that hub is then killed. */
+/* The message is accepted while the remote hub is stopped, and that hub is then killed. */
 Test(outages, a_close_fails_if_the_remote_hub_was_killed_before_it_had_everything)
 {
     struct outcome outcome = on_hosts(
@@ -126,7 +126,10 @@ Test(outages, a_job_that_starts_just_after_a_hub_was_killed_and_restarted_runs)
                  "passed", 6);
 }
 
-/* On each host a lone program holds the hub, while another waits to make its first call. */
+/*
+ * On each host one program runs the embedded hub, while another waits to make its first connect
+ * request. `ending` is the shell command that ends the first programs.
+ */
 static void lose_the_embedded_hubs(const char *settings, const char *ending)
 {
     char *script;

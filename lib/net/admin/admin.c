@@ -93,7 +93,10 @@ static enum command_status switch_port(struct command_table *table, struct comma
     return COMMAND_GOOD;
 }
 
-/* The memo is the link's count of pongs when it was hailed. */
+/*
+ * Pings a remote hub and waits for the result, as a command that is called again until it is done.
+ * The command's `memo` is the link's count of pongs when the ping was sent.
+ */
 static enum command_status sense_link(struct shard *shard, uint32_t id, struct command *command)
 {
     if (shard->stopped)
@@ -118,7 +121,7 @@ static enum command_status sense_link(struct shard *shard, uint32_t id, struct c
     } else if (!command_may_wait(command, command->in.value)) {
         command->out.value = SENSE_SILENT;
     } else {
-        command->again_at = now_ns() + MILLISECOND; /* a pong is not an event */
+        command->again_at = now_ns() + MILLISECOND; /* a pong does not wake the server */
         return COMMAND_LATER;
     }
     inspect_link(remote, &report);

@@ -9,7 +9,9 @@ struct host_name {
     char text[REPORT_NAME_BYTES];
 };
 
-/* A frame with the wrong key can claim any id. */
+/*
+ * The name of a hub's host. The id may be unknown, since a frame with the wrong key can claim any.
+ */
 static struct host_name host_name(const struct config *config, uint32_t id)
 {
     const struct hub_config *hub_config = config_find_hub(config, id);
@@ -22,7 +24,7 @@ static struct host_name host_name(const struct config *config, uint32_t id)
     return name;
 }
 
-/* The verdicts' own names speak of windows. */
+/* Says why a link went down. conn_status_name() alone will not do, since it speaks of windows. */
 static const char *loss_name(enum conn_status status)
 {
     switch (status) {

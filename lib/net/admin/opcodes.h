@@ -1,4 +1,7 @@
-/* The commands that a hub serves, and their boxes. docs/tools.md gives each one's arguments. */
+/*
+ * The commands that a hub serves, and the data in their boxes. docs/tools.md gives each command's
+ * arguments.
+ */
 #pragma once
 
 #include "net/admin/reports.h"
@@ -32,16 +35,16 @@ enum {
 
 /* SENSE_PORT's out value. */
 enum sense {
-    SENSE_ANSWERED,
-    SENSE_LOST, /* the link went down, and its report says why */
-    SENSE_SILENT,
+    SENSE_ANSWERED, /* the host answered a ping */
+    SENSE_LOST,     /* the link went down, and its report says why */
+    SENSE_SILENT,   /* neither happened in the time allowed */
 };
 
 /* A capture is a stream of these, each followed by its frame and padded to 8 bytes. */
 struct captured_frame {
     uint64_t time_ns; /* since 1970 */
     uint16_t length;  /* on the wire */
-    uint16_t kept;
+    uint16_t kept;    /* how many of those bytes follow */
     uint16_t port;
     uint16_t outgoing;
 };

@@ -1,6 +1,7 @@
 /*
  * Queues of events and of captured frames. The hub's threads fill them and never wait: a record
- * that does not fit is dropped and counted. The desk's thread empties them, a box at a time.
+ * that does not fit is dropped and counted. The admin server's thread empties them, one command's
+ * output box at a time.
  */
 #include <rte_ring.h>
 
@@ -20,9 +21,9 @@ struct admin_queue {
     struct resource resource;
     struct rte_ring *words;
     _Atomic uint64_t dropped;
-    atomic_bool awaited;
-    atomic_uint events; /* a mask */
-    int isr;            /* whose frames are captured */
+    atomic_bool awaited; /* a client is waiting for a record */
+    atomic_uint events;  /* a mask of the EVENTS_ bits */
+    int isr;             /* the host whose frames are captured, or ANY_ISR */
     LIST_ENTRY(admin_queue) entry;
 };
 
@@ -33,7 +34,7 @@ static void enqueue_record(struct admin_server *admin, struct admin_queue *queue
 {
     if (!rte_ring_mp_enqueue_bulk_elem(queue->words, record, WORD_BYTES, bytes / WORD_BYTES, NULL))
         queue->dropped++;
-    /* With the exchange in queue_read(): either it sees the record, or we see that it waits. */
+    /* Pairs with the exchange in queue_read(): it sees the record, or we see that it waits. */
     else if (atomic_exchange(&queue->awaited, false))
         server_wake(&admin->server);
 }
@@ -99,9 +100,9 @@ static void capture_frame(void *context, unsigned port, bool outgoing, const voi
     }
 }
 
-/* The desk's side. */
+/* The admin server's side. */
 
-/* With the hub frozen. It pays for a hook only while some queue wants it. */
+/* Installs only the hooks that some queue needs, since each costs time. The hub must be frozen. */
 static void set_hooks(struct admin_server *admin)
 {
     struct hub *hub = admin->hub;
@@ -207,7 +208,7 @@ enum command_status queue_open_capture(struct command_table *table, struct comma
 enum command_status queue_read(struct command_table *table, struct command *command)
 {
     struct admin_queue *queue = (struct admin_queue *)command->resource;
-    /* Events come whole. A frame may be longer than a box. */
+    /* Only whole events are returned. A captured frame may be split, as it can exceed a box. */
     size_t unit =
         queue->resource.kind == RESOURCE_EVENTS ? sizeof(struct event_report) : WORD_BYTES;
 

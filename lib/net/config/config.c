@@ -1,4 +1,4 @@
-/* A config's life, and looking things up in it. */
+/* Creating and freeing a config, reading its key, and looking up its hubs. */
 #include <ctype.h>
 #include <errno.h>
 #include <sodium.h>
@@ -39,7 +39,9 @@ void config_free(struct config *config)
     free(config);
 }
 
-/* White space is left out, so a key that has been through an editor or a terminal is the same key.
+/*
+ * Hashes the key file into the key. White space and a byte order mark are left out, so a key that
+ * has been through an editor or a terminal is the same key.
  */
 static int digest_key(struct config *config, FILE *file)
 {
@@ -125,7 +127,10 @@ const struct hub_config *config_host(const struct config *config, const char *na
     return NULL;
 }
 
-/* A host's lcores share its links out by the far host's ISR. */
+/*
+ * A host shares its links out among its lcores by the ISR at each link's other end, so our own ISR
+ * picks the remote hub. In a launched job, the window's address picks it.
+ */
 uint32_t config_hub_for(const struct config *config, uint64_t address)
 {
     const struct hub_config *first = config_find_hub(config, hub_id(address_isr(address), 0));

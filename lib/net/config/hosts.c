@@ -37,7 +37,7 @@ bool end_host(struct config_parser *parser)
     return true;
 }
 
-/* "alpha" names the machine alpha.example.org too. */
+/* Begins a section. [host alpha] matches a machine called alpha.example.org too. */
 static bool begin_host(struct config_parser *parser, const char *name)
 {
     struct host_section *host = &parser->host;
@@ -156,7 +156,7 @@ static bool parse_address(struct config_parser *parser, const char *key, const c
     return true;
 }
 
-/* Adds "2" or "2-5". False if that is not what it is, or repeats a CPU, or makes too many. */
+/* Adds a range such as "2" or "2-5". False if it is malformed, repeats a CPU, or makes too many. */
 static bool add_cpus(char *range, int *cpus, unsigned *count)
 {
     const char *start = strsep(&range, "-");

@@ -1,4 +1,4 @@
-/* Reading the fabric file: which section a line belongs to, and the file as a whole. */
+/* Reading the fabric file: dispatching each line by its section, and checking the whole file. */
 #include "net/config/config.h"
 
 #include <errno.h>
@@ -92,7 +92,7 @@ int config_read(const char *path, const char *host, struct config **result)
         parser->own_name = host ? host : machine;
         parser->udp_port = LINK_UDP_PORT;
         parser->route = ROUTE_INDIRECT_STRIPED;
-        error = timeout_from_environment(&config->dead_after); /* the file's own wins */
+        error = timeout_from_environment(&config->dead_after); /* the file overrides this */
         error = error ? error : ini_read(&parser->ini, path, parse_line);
         error = error ? error : resolve_config(parser);
         tdestroy(parser->names, free);

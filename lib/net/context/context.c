@@ -14,8 +14,8 @@ struct embedded_hub {
     struct admin_server *admin; /* NULL once the hub has stopped */
     int standby_socket;         /* -1 for a daemon, and for a launched job's own hub */
     struct exit_hook unlink_at_exit;
-    unsigned contexts;
-    pid_t pid; /* a forked child must not take its parent's hub for its own */
+    unsigned contexts; /* that share it */
+    pid_t pid;         /* a forked child must not take its parent's hub for its own */
     LIST_ENTRY(embedded_hub) entry;
 };
 
@@ -70,8 +70,10 @@ static void unlink_standby_socket(void *hub)
     folder_unlink_standby(hub_folder(hub));
 }
 
-/* The sockets lose their names while the hub still has its seat, and so before a successor makes
- * its own. */
+/*
+ * Unlinks the hub's sockets while it still holds its slot, and so before a successor can create
+ * sockets of the same names.
+ */
 static void stop_listening(struct embedded_hub *embedded_hub)
 {
     admin_close(embedded_hub->admin);

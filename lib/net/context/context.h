@@ -1,36 +1,48 @@
-/* Where in a fabric this process is: its folder, its ISR and, if there are other hosts, its hub. */
+/*
+ * A fabric context says where in a fabric this process is: its folder, its ISR and, if there are
+ * other hosts, its hub.
+ */
 #pragma once
 
 #include "net/hub/hub.h"
 
-/* Each may be NULL, for its environment variable or the default. */
+/* What selects a fabric. Each may be NULL, for its environment variable or the default. */
 struct fabric_names {
     const char *fabric;
-    const char *dir;
-    const char *config;
-    const char *host;
+    const char *dir;    /* the fabric's folder */
+    const char *config; /* the path of the fabric file */
+    const char *host;   /* this host's name in that file */
 };
 
 struct fabric_context {
     struct folder folder;
-    struct hub_slots slots; /* none if this host is alone */
-    struct hub *hub;        /* NULL unless it runs in this process */
+    struct hub_slots slots; /* where the hub is; a count of 0 if there are no other hosts */
+    struct hub *hub;        /* NULL unless the hub runs in this process */
     struct embedded_hub *embedded_hub;
-    struct standby *standby; /* NULL unless another process ran the hub when the site was opened */
+    struct standby *standby; /* NULL unless another process ran the hub when this was opened */
 };
 
 /*
- * With a fabric file, it uses the hub that runs on this host, or else starts one, which the sites
- * of this process share. With none, it shares the hub of a launched job, if there is one.
+ * Opens a context. With a fabric file, it uses the hub that runs on this host, or else starts an
+ * embedded hub, which the contexts of this process share. With no file, it shares the hub of a
+ * launched job, if there is one.
  */
 int fabric_context_open(struct fabric_context *fabric, struct fabric_names names);
 
-/* Starts a hub, or fails. It takes the config, even if it fails. */
+/*
+ * Opens a context with a new hub, and fails if a hub runs already. It takes ownership of the
+ * config, even if it fails.
+ */
 int fabric_context_open_hub(struct fabric_context *fabric, struct fabric_names names,
                             struct config *config, enum hub_role role);
 
-/* Does hub_stop(), if no other site shares the hub. Nor will the site take one over. */
+/*
+ * Does hub_stop() if this process runs the hub and no other context shares it. The context also
+ * stops standing by to take over another process's hub.
+ */
 void fabric_context_stop(struct fabric_context *fabric);
+
+/* Closes the context. The last one to share an embedded hub closes that too. */
 void fabric_context_close(struct fabric_context *fabric);
 
 /* The ISRs of the fabric's other hosts. Returns their count; the caller frees the list. */

@@ -10,7 +10,8 @@
 enum {
     FIRST_PAUSE_MS = 10,
     LONGEST_PAUSE_MS = 1000,
-    MOST_FAILURES = 20, /* in a row: this process then seems to lack the key or the rights */
+    /* In a row, after which this process is assumed to lack the key or rights. */
+    MOST_FAILURES = 20,
     LONGEST_START_MS = 10000,
 };
 
@@ -22,7 +23,7 @@ struct standby {
     unsigned users;
     LIST_ENTRY(standby) entry;
 
-    /* The thread's. */
+    /* These belong to the worker thread. */
     struct worker thread;
     int socket;
     unsigned failures;
@@ -57,7 +58,7 @@ static int start_hub(struct standby *standby)
     struct config *config;
     int error = config_read(standby->config_path, standby->host, &config);
 
-    /* The key comes before the seat, so that a process without it is in nobody's way. */
+    /* Read the key before claiming the slot, so that a process without the key blocks nobody. */
     if (!error)
         error = config_read_key(config);
     if (!error)
@@ -76,6 +77,7 @@ static bool try_to_take_over(struct standby *standby)
     return !error;
 }
 
+/* Takes the result of a connect, closes it, and returns true if something was listening. */
 static bool is_listening(int socket)
 {
     const bool is_there = socket >= 0 || socket == -EAGAIN;
@@ -84,7 +86,10 @@ static bool is_listening(int socket)
     return is_there;
 }
 
-/* An embedded hub opens its standby socket before its control socket, and closes it after. */
+/*
+ * True if a hub has a control socket but no standby socket. An embedded hub opens its standby
+ * socket before its control socket, and closes it after, so it is never mistaken for a daemon.
+ */
 static bool daemon_runs(const struct folder *folder)
 {
     return is_listening(folder_connect_control(folder, FOLDER_HUB)) &&
@@ -92,6 +97,7 @@ static bool daemon_runs(const struct folder *folder)
            is_listening(folder_connect_control(folder, FOLDER_HUB));
 }
 
+/* The worker's step: sleeps on the hub's standby socket, or tries to take over, with backoff. */
 static struct worker_sleep watch_hub(void *object, bool readable)
 {
     struct standby *standby = object;
@@ -119,7 +125,10 @@ static void destroy_standby(struct standby *standby)
     free(standby);
 }
 
-/* Not realpath(): a fabric file's key is found beside the name that was given, even of a link. */
+/*
+ * This does not use realpath(), because a fabric file's key is found beside the path that was
+ * given, even if that is a symbolic link.
+ */
 static bool make_absolute(const char *path, char absolute[PATH_MAX])
 {
     if (*path != '/' && !getcwd(absolute, PATH_MAX))

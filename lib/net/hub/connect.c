@@ -1,12 +1,19 @@
-/* Mirrors' lives: the calls, answers and hang-ups between two relays. */
+/*
+ * Opening and closing proxy channels, with the control parcels that two relays exchange, and
+ * dispatching the parcels that arrive. relay.h has the state diagram, and the names that the
+ * control parcels have on the wire.
+ */
 #include "net/hub/internal.h"
 
-/* An honest hub cannot make us owe more than an answer and a hang-up for each of its mirrors. */
+/*
+ * A hub that follows the protocol cannot make us queue more than a reply and a disconnect for each
+ * of its proxy channels.
+ */
 enum {
     MOST_CONTROL_PARCELS = 4 * RELAY_MAX_PROXIES
 };
 
-/* Notices. */
+/* Sending control parcels. */
 
 static struct control_parcel *new_control_parcel(struct remote_hub *remote)
 {
@@ -39,7 +46,7 @@ static void queue_control_parcel(struct remote_hub *remote, enum parcel_kind kin
     *control = (struct control_parcel){{parcel_header(kind, remote_id, WIRE_END_call)}};
     void *body = &control->bytes[1];
 
-    /* A mirror's channel runs from the far window to ours; the notice speaks for ours. */
+    /* A proxy channel's request runs from the remote window to ours, but we speak for ours. */
     set_call_from(body, request->to);
     set_call_to(body, request->from);
     set_call_job_id(body, request->job);
@@ -74,7 +81,10 @@ void relay_send_control_parcels(struct remote_hub *remote)
             remote->control_count * sizeof(struct control_parcel));
 }
 
-/* Mirrors. An id is free again only when both hubs have hung up, so no parcel finds a stranger. */
+/*
+ * Proxy channels. An id is free again only when both hubs have disconnected, so a parcel never
+ * reaches a later channel that has reused the id.
+ */
 
 static struct proxy_channel *
 new_proxy(struct remote_hub *remote, const struct connect_request *request, enum proxy_state state)
@@ -163,7 +173,7 @@ void relay_opened(struct proxy_channel *proxy)
 
 void relay_ended(struct proxy_channel *proxy)
 {
-    proxy->has_backlog = true; /* relay_pump() hangs up, once the FIFOs are empty */
+    proxy->has_backlog = true; /* relay_pump() disconnects, once the FIFOs are empty */
     if (proxy->state != PROXY_CONNECTING_LOCAL)
         return;
     queue_control_for(proxy, PARCEL_ANSWER, proxy->channel.status);
@@ -174,7 +184,7 @@ bool relay_pump(struct proxy_channel *proxy)
 {
     struct remote_hub *remote = proxy->remote;
 
-    /* Packets must not overtake the answer that opens their mirror. */
+    /* Packets must not overtake the reply that opens their proxy channel. */
     if (unlikely(proxy->state != PROXY_OPEN || remote->control_count)) {
         proxy->has_backlog = true;
         return false;
@@ -190,7 +200,7 @@ bool relay_pump(struct proxy_channel *proxy)
     return pumped & PUMPED_SOME;
 }
 
-/* What the far hub sends. */
+/* Receiving parcels. */
 
 static enum conn_status status_in(const uint8_t *body)
 {
@@ -244,6 +254,7 @@ static void receive_disconnect(struct proxy_channel *proxy, enum conn_status sta
     free_proxy(proxy, status);
 }
 
+/* Returns the proxy channel that a parcel names, or NULL if that remote hub has no such channel. */
 static struct proxy_channel *proxy_for_parcel(struct remote_hub *remote, uint64_t parcel)
 {
     unsigned id = parcel_mirror(&parcel);
@@ -252,6 +263,7 @@ static struct proxy_channel *proxy_for_parcel(struct remote_hub *remote, uint64_
     return proxy && proxy->remote == remote ? proxy : NULL;
 }
 
+/* Returns false if the parcel is malformed, or is wrong for its proxy channel's state. */
 static bool receive_control_parcel(struct remote_hub *remote, uint64_t parcel, const uint8_t *body)
 {
     struct proxy_channel *proxy = proxy_for_parcel(remote, parcel);
@@ -270,7 +282,10 @@ static bool receive_control_parcel(struct remote_hub *remote, uint64_t parcel, c
     return true;
 }
 
-/* A fault may be the far window's, which its hub passes on, so it ends only that mirror. */
+/*
+ * Handles a packet or a credit, and returns false if it is bad. The fault may be that of the remote
+ * window, which its hub passes on, so it ends only this proxy channel and not the link.
+ */
 static bool receive_data_parcel(struct proxy_channel *proxy, uint64_t parcel, const uint8_t *body)
 {
     if (likely(proxy->state == PROXY_OPEN) && likely(proxy_receive(proxy, parcel, body)))
@@ -312,8 +327,8 @@ void relay_receive_parcels(struct link *link, const uint8_t *payload, size_t len
 }
 
 /*
- * A call gets a whole time-out of its own. It may have been made on a session whose far hub had
- * been replaced already, or just before the link gave up on an earlier call.
+ * Each connect request gets a whole timeout of its own. It may have been sent on a session whose
+ * remote hub had been replaced already, or just before the link timed out for an earlier request.
  */
 static bool should_retry_connect(const struct proxy_channel *proxy)
 {

@@ -14,7 +14,7 @@ enum {
     REACH_NAP_US = 200
 };
 
-/* Declares `shard`. */
+/* Loops over a hub's shards, in a variable called `shard`. */
 #define FOR_EACH_SHARD(hub)                                                                        \
     for (struct shard *shard = (hub)->shards; shard < (hub)->shards + (hub)->shard_count; shard++)
 
@@ -134,6 +134,7 @@ struct hub_slots hub_slots(const struct hub *hub)
 
 /* Starting and stopping. */
 
+/* Runs each shard once. True if nothing moved and nothing is left to send. */
 static bool run_towards_idle(struct hub *hub, bool *moved)
 {
     bool idle = true;
@@ -150,9 +151,10 @@ static bool run_towards_idle(struct hub *hub, bool *moved)
 }
 
 /*
- * A silent link is waited for until its time-out, except by a daemon, which has promised to stop.
- * Otherwise the limit counts only time in which frames move, since other processes that use the hub
- * may never stop sending.
+ * Runs the hub until the remote hubs have all that was sent, for at most LONGEST_DRAIN. A daemon
+ * counts all time towards that limit, since it has been told to stop. An embedded hub counts only
+ * time in which frames move: it waits for a silent link until the link times out, but not for ever
+ * for other processes that use the hub and never stop sending.
  */
 static void drain_hub(struct hub *hub)
 {

@@ -1,7 +1,11 @@
 /*
- * A hub inside this process: relays, joined to the fabric's folder and to DPDK ports. Windows reach
- * it as they reach any local peer. Those in this process drive it from their own polls; when none
- * does, its threads take over, which is all that `shfi hub` is.
+ * A hub that runs in this process. A hub carries channels between this host's windows and those of
+ * other hosts. It joins the protocol (relay.h) to the fabric's folder on one side and to DPDK ports
+ * on the other.
+ *
+ * Windows connect to the hub as they would to any peer on this host. Windows in the hub's own
+ * process run it from their polls. When none does, its progress threads take over; the `shfi hub`
+ * daemon is simply a hub that only those threads run.
  */
 #pragma once
 
@@ -10,51 +14,67 @@
 
 struct hub;
 
-/* Of one FIFO, so that none starves the rest. It is about a PORT_BURST of ordinary frames. */
+/*
+ * The most lines that the hub takes from one FIFO in one turn, so that no FIFO starves the rest. It
+ * is about a PORT_BURST of ordinary frames.
+ */
 enum {
     HUB_TURN_LINES = 464
 };
 
 enum hub_role {
-    HUB_EMBEDDED,
-    HUB_DAEMON, /* pins its threads, spins for longer, and starts DPDK's telemetry */
+    HUB_EMBEDDED, /* runs inside a program that uses it */
+    HUB_DAEMON,   /* pins its threads, spins for longer, and starts DPDK's telemetry */
 };
 
 /*
- * Starts the hub of the folder's host, and takes the config, even if it fails. -EADDRINUSE if one
- * runs already. The folder may go once this returns.
+ * Starts the hub of the folder's host. It takes ownership of the config, even if it fails. Returns
+ * -EADDRINUSE if a hub runs already. The caller may close the folder once this returns.
  */
 int hub_open(const struct folder *folder, struct config *config, enum hub_role role,
              struct hub **result);
 
-/* Waits until the far hubs have all that was sent, and ends all use of the ports. */
+/* Waits until the remote hubs have all that was sent, and ends all use of the ports. */
 void hub_stop(struct hub *hub);
 
-/* The same, and frees it. */
+/* Does hub_stop(), and frees the hub. */
 void hub_close(struct hub *hub);
 
+/* The config that the hub was opened with. */
 const struct config *hub_get_config(const struct hub *hub);
+
+/* The hub's own handle on the fabric's folder. */
 const struct folder *hub_folder(const struct hub *hub);
 
-/* Where its windows find it. */
+/* The slots in the fabric's folder at which windows find the hub. */
 struct hub_slots hub_slots(const struct hub *hub);
 
-/* Moves what can be moved, unless another thread is doing so. True if anything did. */
+/*
+ * Moves packets in both directions and runs the timers, skipping any shard that another thread is
+ * running. True if anything moved.
+ */
 bool hub_poll(struct hub *hub);
 
-/* The same, but it waits for any other thread. *has_backlog says if some packets could not leave.
+/*
+ * Like hub_poll(), but waits for other threads instead of skipping their shards. Sets *has_backlog
+ * if some packets could not be sent yet.
  */
 bool hub_push(struct hub *hub, bool *has_backlog);
 
-/* Just after a poll: watches only the ports, for a microsecond or so. True if any frame came. */
+/*
+ * For use just after hub_poll(): polls only the ports, for a microsecond or so. True if any frame
+ * came. It does nothing if the hub has several shards.
+ */
 bool hub_listen(struct hub *hub);
 
-/* Says that the caller will not poll for a while. */
+/* Says that the caller will not poll for a while, so the progress threads should take over. */
 void hub_hand_over(struct hub *hub);
 
-/* Waits up to `timeout` for the link to that hub to come up. Returns why it did not, if it did not.
+/*
+ * Connects the link to the hub `id`, and waits up to `timeout` nanoseconds for it to come up.
+ * Returns CONN_OK, or the reason why it did not.
  */
 enum conn_status hub_reach(struct hub *hub, uint32_t id, uint64_t timeout);
 
-/* Adds the hub's own counters. */
+/* Adds the hub's counters of frames and handshakes to *counters. */
 void hub_count(struct hub *hub, struct shfi_counters *counters);

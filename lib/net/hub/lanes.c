@@ -1,25 +1,29 @@
-/* A mirror's lanes, which are mapped as its window and the far one come to use them. */
+/*
+ * A proxy channel's lanes. Each lane is mapped when our window or the remote one first uses it.
+ * "tx" is from our window to the link, and "rx" is from the link to our window.
+ */
 #include "core/channel/lane.h"
 #include "net/hub/internal.h"
 
 struct proxy_lane {
     unsigned number;
     struct partial_packet partial;
-    struct consumer in;
-    struct producer out;
+    struct consumer in;  /* of a tx lane */
+    struct producer out; /* of an rx lane */
     uint32_t credited;
     struct memory memory;
     STAILQ_ENTRY(proxy_lane) entry;
 };
 
+/* The lanes of one direction. */
 struct lane_set {
     STAILQ_HEAD(, proxy_lane) open;
     struct proxy_lane *by_number[LANES];
 };
 
 struct proxy_lanes {
-    struct lane_news news;
-    struct proxy_lane *unpublished;
+    struct lane_news news;          /* which tx lanes we have seen our window open */
+    struct proxy_lane *unpublished; /* the rx lane that has packets to publish, or NULL */
     struct lane_set tx;
     struct lane_set rx;
 };
@@ -67,7 +71,10 @@ static struct proxy_lane *open_lane(struct proxy_channel *proxy, struct lane_set
     return set->by_number[number] = lane;
 }
 
-/* A lane that cannot be mapped now waits, and so pushes back. */
+/*
+ * Maps the lanes that our window has opened. One that cannot be mapped yet is tried again later,
+ * and meanwhile fills up and pushes back on the window.
+ */
 static unsigned open_new_tx_lanes(struct proxy_channel *proxy)
 {
     struct proxy_lanes *lanes = proxy->lanes;
@@ -91,7 +98,7 @@ unsigned lanes_pump(struct proxy_channel *proxy, uint64_t now)
         pumped |=
             pump_credit(proxy, CHANNEL_FIFOS + lane->number, &lane->out, &lane->credited, now);
 
-    /* Those that have had a turn go to the back, so that a full link starves none. */
+    /* A lane that has had its turn goes to the back, so that a full link starves no lane. */
     for (struct proxy_lane *last = NULL; (lane = STAILQ_FIRST(&lanes->tx.open)) != last;) {
         unsigned moved =
             pump_packets(proxy, CHANNEL_FIFOS + lane->number, &lane->in, &lane->partial, now);
@@ -115,6 +122,7 @@ void lanes_publish(struct proxy_channel *proxy)
     proxy->lanes->unpublished = NULL;
 }
 
+/* Returns the rx lane to write to, or NULL. It first publishes any other lane that was written. */
 static struct proxy_lane *rx_lane(struct proxy_channel *proxy, unsigned number)
 {
     struct proxy_lanes *lanes = proxy->lanes;

@@ -1,9 +1,10 @@
-/* The data path of one mirror: FIFOs to parcels, and back. */
+/* The data path of one proxy channel: packets from FIFOs to parcels and back, and credits. */
 #include "net/hub/hub.h"
 #include "net/hub/internal.h"
 
 enum {
-    SMALLEST_PIECE = 64, /* a first piece must hold the header, and a shorter one is all overhead */
+    /* A first piece must hold the header, and smaller ones are mostly overhead. */
+    SMALLEST_PIECE = 64,
 };
 
 unsigned pump_credit(struct proxy_channel *proxy, unsigned index, const struct producer *fifo,
@@ -110,7 +111,7 @@ bool receive_credit(struct consumer *fifo, uint64_t parcel, const uint8_t *body)
     return true;
 }
 
-/* Pieces go straight to their place in the FIFO, and the header goes in with the last. */
+/* Pieces are copied straight to their place in the FIFO. The header is written with the last. */
 bool receive_piece(struct producer *fifo, struct partial_packet *partial, uint64_t parcel,
                    const uint8_t *body)
 {

@@ -1,4 +1,6 @@
-/* A relay's neighbours: finding them, handing them their frames, and running their timers. */
+/*
+ * A relay's remote hubs: looking them up, handing frames to their links, and running their timers.
+ */
 #include "net/hub/internal.h"
 
 static void report_link_event(const struct remote_hub *remote, enum hub_event_kind kind,
@@ -51,7 +53,7 @@ void relay_connect_or_ping(struct remote_hub *remote)
     schedule_flush(remote);
 }
 
-/* What the links ask. */
+/* The callbacks of struct link_ops. */
 
 static void on_link_ready(struct link *link)
 {
@@ -65,7 +67,7 @@ static void end_session(struct remote_hub *remote, enum conn_status status, bool
     relay_end_proxies(remote, status, may_retry);
 }
 
-/* A launched job's hub is never started again, so there no call is worth repeating. */
+/* A launched job's hubs are never restarted, so in such a job no connect request is retried. */
 static void on_link_lost(struct link *link, enum conn_status status)
 {
     struct remote_hub *remote = (struct remote_hub *)link;
@@ -90,7 +92,10 @@ static struct link *link_to(struct link *requester, uint32_t id)
     return remote ? &remote->link : NULL;
 }
 
-/* Takes the other hosts in turn, from a place that spreads different pairs over different ones. */
+/*
+ * Tries the other hosts' hubs in turn. The starting point depends on both ends of the link, which
+ * spreads different links over different via hubs.
+ */
 static uint32_t choose_via(struct link *link)
 {
     struct remote_hub *remote = (struct remote_hub *)link;
@@ -108,7 +113,7 @@ static uint32_t choose_via(struct link *link)
     return HUB_NONE;
 }
 
-/* Frames. Only a handshake that proves the key can make a neighbour. */
+/* Receiving frames. Only a handshake that proves the key can make us allocate a remote hub. */
 
 static __rte_noinline struct remote_hub *authenticate_sender(struct relay *relay,
                                                              const uint8_t *frame, uint32_t from)
@@ -144,7 +149,10 @@ void relay_input(struct relay *relay, const uint8_t *frame, size_t length, struc
     }
 }
 
-/* A fabric file's hub that is being called may just not have started yet. A launched job's has. */
+/*
+ * While a link is connecting, a bounce may mean only that a hub in a fabric file has not started
+ * yet, so it is ignored. A launched job's hubs have all started.
+ */
 void relay_bounced(struct relay *relay, const uint8_t *frame)
 {
     struct remote_hub *remote =
@@ -231,7 +239,7 @@ void relay_close(struct relay *relay)
 {
     struct remote_hub *remote;
 
-    /* Those that go through others say goodbye first, while they still can. */
+    /* Indirect links say goodbye first, while the links to their via hubs are still up. */
     SLIST_FOREACH (remote, &relay->remotes, entry) {
         if (remote->link.active_path == LINK_INDIRECT_PATH)
             link_close(&remote->link);

@@ -6,23 +6,28 @@
 
 #include "core/base/error.h"
 
-#define EMBEDDED_SPIN (200 * MICROSECOND) /* after any work */
+#define EMBEDDED_SPIN (200 * MICROSECOND) /* how long the progress thread spins after traffic */
 #define DAEMON_SPIN (2 * MILLISECOND)
 
-/* The ports have no interrupts, so a sleeping hub wakes to poll them: less often once it is idle.
+/*
+ * The ports have no interrupts, so a sleeping hub wakes to poll them. It does so less often once it
+ * has been idle for a while.
  */
 #define NAP MILLISECOND
 #define IDLE_NAP (5 * MILLISECOND)
 #define IDLE_AFTER SECOND
 
-/* A shard that has not run for longer than this, which is several naps, was stopped or starved. */
+/*
+ * The most that the relay's clock advances between two runs. A shard that has not run for longer
+ * than this, which is several naps, was stopped or starved, and must not time its links out.
+ */
 #define LONGEST_STEP (25 * MILLISECOND)
 
 enum {
     PORT_POLLS = 48
 };
 
-/* The relay and the ports. */
+/* The relay's wire, which is the DPDK ports. */
 
 static uint8_t *wire_alloc_buffer(void *shard)
 {
@@ -39,7 +44,10 @@ static void wire_free_buffer(void *shard, uint8_t *frame)
     ports_drop(frame);
 }
 
-/* Over UDP, our first port speaks to its first address, and so on. */
+/*
+ * On raw Ethernet, we send to the MAC address that the hub's frame came from. Over UDP, the config
+ * gives the address: our first port sends to the hub's first address, and so on.
+ */
 static struct next_hop wire_next_hop_to(void *shard, uint32_t id, struct next_hop source)
 {
     const struct config *config = ((struct shard *)shard)->hub->config;
@@ -72,9 +80,12 @@ static void from_port(void *argument, const uint8_t *frame, size_t length, struc
         relay_input(&shard->relay, frame, length, source);
 }
 
-/* The relay and the endpoint. */
+/* The callbacks between the relay and the endpoint, where this host's windows connect. */
 
-/* A roll call opens nothing: it asks for the first port of the switch from that number on. */
+/*
+ * A discovery request opens no channel. It asks for the first port of the Ethernet switch on this
+ * host whose window number is at least the one in the request.
+ */
 static enum conn_status answer_discovery(const struct folder *folder,
                                          struct connect_request *request)
 {
@@ -137,7 +148,7 @@ static void on_channel_opened(void *owner, struct channel *channel)
 
     if (getsockopt(channel->socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) ||
         peer.pid != getpid())
-        shard->progress.short_ticks = true; /* its packets come without a hub_push() */
+        shard->progress.short_ticks = true; /* another process never calls hub_push() */
     relay_opened((struct proxy_channel *)channel);
 }
 
@@ -160,7 +171,10 @@ static void maintain_ports(struct shard *shard)
         relay_bounced(&shard->relay, bounce.bytes);
 }
 
-/* Sends first, since the caller has often just written something that is waited for. */
+/*
+ * Sends and then receives, because the caller has often just written something that its peer is
+ * waiting for.
+ */
 static bool move_traffic(struct shard *shard)
 {
     struct poller *poller = &shard->endpoint.poller;
@@ -195,7 +209,9 @@ bool shard_run(struct shard *shard)
     shard_read_clock(shard);
     if (progress_take_sockets_due(&shard->progress))
         endpoint_service(&shard->endpoint, 0);
-    if (unlikely(shard->progress.sleeps_until)) { /* we poll now, and the thread only naps */
+
+    /* We are polling, so disarm the channels. The sleeping thread wakes after its nap anyway. */
+    if (unlikely(shard->progress.sleeps_until)) {
         shard->progress.sleeps_until = 0;
         poller_wake(&shard->endpoint.poller);
     }

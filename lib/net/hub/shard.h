@@ -1,4 +1,7 @@
-/* A hub's insides. It has a shard for each lcore, with whole links; on the wire, each is a hub. */
+/*
+ * A hub's internal state. A hub has one shard for each of its lcores. Each link belongs to one
+ * shard, and to other hosts each shard looks like a hub of its own, with its own id.
+ */
 #pragma once
 
 #include "core/base/process.h"
@@ -7,23 +10,24 @@
 #include "net/hub/relay.h"
 
 struct shard {
-    pthread_mutex_t lock;     /* guards all below but the atomics */
-    atomic_uint polls;        /* by anyone but the shard's thread */
-    atomic_uint lock_waiters; /* who wait for the lock, and to whom a busy thread must give way */
+    pthread_mutex_t lock;     /* guards every field below, except the atomics */
+    atomic_uint polls;        /* counts the polls by threads other than the progress thread */
+    atomic_uint lock_waiters; /* threads that wait for the lock; a busy thread gives way to them */
     atomic_bool stopped;
     bool has_backlog; /* the last run left packets in some FIFO */
-    bool faulty;
+    bool faulty;      /* fault injection is on */
     uint64_t maintain_ports_at;
-    struct running_clock clock; /* the relay's */
+    struct running_clock clock; /* the relay's time, which leaves out long pauses of this process */
     struct hub *hub;
     struct port_user *ports;
     struct shfi_counters counters;
-    struct endpoint endpoint;
+    struct endpoint endpoint; /* where this host's windows connect */
     struct relay relay;
     struct faults faults;
     struct progress progress;
 };
 
+/* Receives the hub's events. It is called with a shard's lock held. */
 typedef void hub_watcher(void *context, const struct hub_event *event);
 
 struct hub {
@@ -33,24 +37,31 @@ struct hub {
     void *watcher_context;
     struct exit_hook exit_hook;
     atomic_bool exiting;      /* asks the first shard's thread to stop the hub */
-    atomic_uint drain_rounds; /* shows that it is doing so */
+    atomic_uint drain_rounds; /* advances while the hub drains, to show that it is not stuck */
     struct folder folder;
     struct ports ports;
     unsigned shard_count;
     struct shard shards[];
 };
 
-/* Takes the seat. The shard starts as zeros. */
+/* Claims a slot in the fabric's folder for a shard, which must be all zeros. */
 int shard_open(struct shard *shard, struct hub *hub, int slot);
 
-/* Once the ports are open. */
+/* Sets up the shard's relay and starts its progress thread. The hub's ports must be open. */
 int shard_start(struct shard *shard);
 
-/* For anyone who cannot just try again later. */
+/*
+ * Waits for the lock, ahead of threads that only poll. It is for callers that cannot simply try
+ * again later.
+ */
 void shard_lock(struct shard *shard);
 void shard_unlock(struct shard *shard);
 
-/* These need the lock. */
+/* Brings the time of the shard's relay and ports up to date. It needs the lock. */
 void shard_read_clock(struct shard *shard);
+
+/* Does one round of all the shard's work. True if anything moved. It needs the lock. */
 bool shard_run(struct shard *shard);
+
+/* Polls only the ports, briefly, until a frame comes. True if one did. It needs the lock. */
 bool shard_poll_ports(struct shard *shard);

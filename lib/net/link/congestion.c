@@ -5,10 +5,10 @@
 enum {
     MIN_CWND = 4,
     INITIAL_CWND = 32,
-    QUEUED_WHEN_CONGESTED = 64, /* frames */
+    QUEUED_WHEN_CONGESTED = 64, /* a longer queue of our own frames means congestion */
     LOSS_RATE_ONE = 65536,
     LOSS_WHEN_CONGESTED = LOSS_RATE_ONE * 3 / 100,
-    LOSS_MEMORY = 256, /* frames */
+    LOSS_MEMORY = 256, /* loss_rate is an average over about this many frames */
 };
 
 struct congestion congestion_new(void)
@@ -35,6 +35,7 @@ void congestion_on_ack(struct congestion *congestion, unsigned in_flight)
     }
 }
 
+/* As in TCP Vegas, cwnd * queueing_delay / srtt estimates how many of our frames are queued. */
 static bool is_congested(const struct congestion *congestion)
 {
     uint64_t queueing_delay = congestion->srtt - RTE_MIN(congestion->min_rtt, congestion->srtt);
@@ -46,8 +47,9 @@ static bool is_congested(const struct congestion *congestion)
 void congestion_on_loss(struct congestion *congestion, uint64_t sent_at, uint64_t now)
 {
     congestion->loss_rate += (LOSS_RATE_ONE - congestion->loss_rate) / LOSS_MEMORY;
-    if (sent_at <= congestion->reduced_at ||
-        !is_congested(congestion)) /* once for each round trip */
+
+    /* Ignoring frames sent before the last reduction allows only one for each round trip. */
+    if (sent_at <= congestion->reduced_at || !is_congested(congestion))
         return;
     congestion->cwnd = RTE_MAX(congestion->cwnd * 5 / 8, (unsigned)MIN_CWND);
     congestion->slow_start = false;

@@ -1,4 +1,4 @@
-/* A link's frames: sealing, checking, sending and forwarding them. */
+/* A link's frames: filling in the header and CRC, validating, sending and forwarding. */
 #include "core/base/crc.h"
 #include "net/link/internal.h"
 
@@ -13,6 +13,7 @@ bool link_frame_is_valid(const uint8_t *frame, size_t length)
            link_kind_name(link_kind(frame));
 }
 
+/* Appends the CRC to a frame that has `length` bytes of payload, and sends the frame. */
 static void seal_and_send(struct link_host *host, struct next_hop next_hop, uint8_t *frame,
                           size_t length)
 {
@@ -22,7 +23,10 @@ static void seal_and_send(struct link_host *host, struct next_hop next_hop, uint
     host->wire_ops->send(host->wire, next_hop, frame, length + LINK_OVERHEAD_BYTES);
 }
 
-/* A frame passes one go-between at most, so both its legs must be direct. */
+/*
+ * Returns our link to that hub if it is up and on a direct path, or else NULL. A frame passes
+ * through at most one via hub, so both legs of its journey must be direct.
+ */
 static struct link *direct_link(struct link *requester, uint32_t hub)
 {
     struct link *link = requester->host->ops->link_to(requester, hub);
@@ -66,7 +70,7 @@ void frame_transmit(struct link *link, struct frame_params params, uint8_t *fram
     link->counters.sent++;
 }
 
-/* If there is no buffer, the frame is as good as lost. */
+/* If no buffer is free, the frame is dropped, as if the network had lost it. */
 void frame_transmit_once(struct link *link, struct frame_params params, const void *payload,
                          size_t length, size_t padded)
 {
@@ -82,7 +86,10 @@ void frame_transmit_once(struct link *link, struct frame_params params, const vo
     host->wire_ops->free_buffer(host->wire, frame);
 }
 
-/* The ticket is our session with the sender, so only a hub that knows the key can use us. */
+/*
+ * A frame's ticket must be the number of our session with its sender, so only a hub that knows the
+ * key can have us forward frames.
+ */
 void link_forward(struct link *from, const uint8_t *frame)
 {
     struct link_host *host = from->host;

@@ -1,14 +1,16 @@
 /*
- * A way works if pings of full length come back along it. That tests both directions and the MTU,
- * and is the link's heartbeat too.
+ * A link's paths to the remote hub: finding them, testing them, and choosing which to use.
+ *
+ * A path works if pings of full length (padded to the MTU) are answered along it. That tests both
+ * directions and the MTU, and is also the link's heartbeat.
  */
 #include "net/link/internal.h"
 
 enum {
     MISSES_WHEN_BROKEN = 3,
-    INTERVALS_PER_HEARTBEAT = 4,
-    INTERVALS_PER_VIA = 8, /* that a go-between gets in which to work */
-    STRIPE_FRAMES = 16,
+    INTERVALS_PER_HEARTBEAT = 4, /* these two are in units of max_retry_interval() */
+    INTERVALS_PER_VIA = 8,       /* how long a via hub is tried before the next one is */
+    STRIPE_FRAMES = 16,          /* sent on one path before a striped link moves to the next */
 };
 
 bool path_works(const struct path *path)
@@ -16,7 +18,10 @@ bool path_works(const struct path *path)
     return path->proven && path->misses <= MISSES_WHEN_BROKEN;
 }
 
-/* The one on the lowest port, or LINK_INDIRECT_PATH. */
+/*
+ * Returns the index of the working direct path on the lowest port, or LINK_INDIRECT_PATH if none
+ * works.
+ */
 static unsigned best_direct_path(const struct link *link)
 {
     unsigned best = LINK_INDIRECT_PATH;
@@ -35,6 +40,10 @@ bool paths_any_works(const struct link *link)
     return path_works(&link->paths[best_direct_path(link)]);
 }
 
+/*
+ * Moves the link to the best path that works. That is a direct one, unless the route is
+ * ROUTE_INDIRECT. A striped link stays where it is while that direct path works.
+ */
 static void choose_path(struct link *link)
 {
     bool via_chosen = link->route == ROUTE_INDIRECT && path_works(&link->paths[LINK_INDIRECT_PATH]);
@@ -46,7 +55,7 @@ static void choose_path(struct link *link)
     if (striping || best == link->active_path || !path_works(&link->paths[best]))
         return;
     link->active_path = best;
-    link->tx.retransmit_at = 0; /* what was sent the old way may be lost */
+    link->tx.retransmit_at = 0; /* retransmit at once: the old path may have lost frames */
     link->tx.congestion.min_rtt = NEVER;
     if (link->state == LINK_UP)
         link->host->ops->ready(link);
@@ -66,7 +75,7 @@ const struct path *paths_next(struct link *link)
     return &link->paths[link->active_path];
 }
 
-/* Finding ways. */
+/* Finding paths. */
 
 static struct path direct_path(struct link *link, struct next_hop source)
 {
@@ -85,7 +94,7 @@ struct path path_for_reply(struct link *link, const uint8_t *frame, struct next_
     return direct_path(link, source);
 }
 
-/* The way that uses this port, or else a free one, or NULL. */
+/* Returns the direct path that uses this port, or else an unused entry, or NULL. */
 static struct path *path_on_port(struct link *link, unsigned port)
 {
     for (struct path *path = link->paths; path < link->paths + LINK_DIRECT_PATHS; path++) {
@@ -121,7 +130,7 @@ void paths_forget(struct link *link)
     link->active_path = 0;
 }
 
-/* Gives the indirect way a go-between, if it needs one. True if it is worth trying. */
+/* Gives the indirect path a via hub, if it needs one. True if that path is worth trying. */
 static bool look_for_via(struct link *link, uint64_t now)
 {
     struct path *path = &link->paths[LINK_INDIRECT_PATH];
@@ -156,7 +165,7 @@ unsigned paths_to_explore(struct link *link, struct path *paths, uint64_t now)
     return count;
 }
 
-/* Testing them. */
+/* Testing paths. */
 
 static void send_ping(struct link *link, unsigned index, bool full, uint64_t now)
 {
@@ -210,7 +219,7 @@ void paths_ping_soon(struct link *link, uint64_t now)
 
 void paths_flush(struct link *link, uint64_t now)
 {
-    /* Quicker at first, since windows are waiting for the link to come up. */
+    /* Pings are more frequent at first, since windows are waiting for the link to come up. */
     uint64_t interval =
         RTE_MIN(max_retry_interval(link),
                 link->state == LINK_UP ? NEVER : MILLISECOND + (now - link->began_at) / 2);
@@ -223,12 +232,14 @@ void paths_flush(struct link *link, uint64_t now)
         struct path *path = &link->paths[i];
 
         if (path->known && now >= path->ping_at) {
-            /* A short ping tells a small MTU from a cut. It goes first, or a socket would send
-             * both as one segmented datagram. */
+            /*
+             * A short ping distinguishes a small MTU from a cut. It goes before the full one, or
+             * else a UDP socket would send both as one segmented datagram.
+             */
             if (path->misses++ >= MISSES_WHEN_BROKEN)
                 send_ping(link, i, false, now);
             send_ping(link, i, true, now);
-            if (path->misses == MISSES_WHEN_BROKEN + 1) /* the far hub may have restarted */
+            if (path->misses == MISSES_WHEN_BROKEN + 1) /* the remote hub may have restarted */
                 link->hello_at = now;
             path->ping_at = now + interval;
         }

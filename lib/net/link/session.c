@@ -1,7 +1,17 @@
 /*
- * A hello offers a nonce. A welcome offers another and names the first. A hub begins a session only
- * on a welcome that names its own unused nonce, so a recording of an old handshake begins none.
- * Session numbers come from the nonces and the key, and are never broadcast.
+ * A link's sessions: the handshake, the timeout, and dispatching the frames that arrive.
+ *
+ * The handshake has three steps, as TCP's does. Each frame carries a keyed hash that proves that
+ * its sender has the fabric's key.
+ *
+ *   initiator                                responder
+ *      | ---- hello: nonce A ------------------> |
+ *      | <--- welcome: nonce B, naming A ------- |    the initiator begins the session
+ *      | ---- welcome: nonce A, naming B ------> |    the responder begins the session
+ *
+ * A hub begins a session only on a welcome that names its own unused nonce, so replaying an old
+ * handshake begins none. The session numbers, one for each direction, are derived from the nonces
+ * and the key. Hellos may be broadcast, but session numbers never are.
  */
 #include <sodium.h>
 
@@ -9,7 +19,7 @@
 
 enum {
     MOST_PORTS = 64,
-    INTERVALS_PER_EXPLORATION = 16,
+    INTERVALS_PER_EXPLORATION = 16, /* retry intervals between the hellos of a stable link */
 };
 
 struct digest {
@@ -23,6 +33,7 @@ enum digest_purpose {
     FOR_SESSION,
 };
 
+/* Hashes both hubs' ids and nonces with the key. `purpose` keeps the hash's three uses apart. */
 static struct digest keyed_digest(const struct link_host *host, enum digest_purpose purpose,
                                   uint32_t from, uint32_t to, uint64_t from_nonce,
                                   uint64_t to_nonce)
@@ -49,6 +60,7 @@ bool link_handshake_is_authentic(const struct link_host *host, const uint8_t *fr
     return crypto_verify_16((uint8_t *)&proof, body + sizeof(uint64_t)) == 0;
 }
 
+/* Sends a hello or a welcome. `ours` and `theirs` are the nonces; a hello has 0 for `theirs`. */
 static void send_handshake(struct link *link, enum link_kind kind, const struct path *path,
                            uint64_t ours, uint64_t theirs)
 {
@@ -86,7 +98,9 @@ static void fail_session(struct link *link, enum conn_status status)
     link->host->ops->lost(link, status);
 }
 
-/* The far hub has started again. If it missed any frames, windows must hear that the link failed.
+/*
+ * Ends the session because the remote hub has restarted. If that hub may have missed any frames,
+ * the windows must be told that the link failed, and not only that their peers ended.
  */
 static void fail_on_restart(struct link *link)
 {
@@ -94,8 +108,10 @@ static void fail_on_restart(struct link *link)
 }
 
 /*
- * Short pings have been answered for a good while, and long ones not. A handshake is short frames
- * too, and a port may be stuck for good after it was given a long one.
+ * True if the path's MTU seems too small. Either short pings have been answered for a good while
+ * and full ones have not, or the link is stuck in LINK_PROVING. The second case counts because a
+ * handshake is made of short frames too, and a port may be stuck for good once it has been given a
+ * frame that is too long.
  */
 static bool only_short_frames_pass(const struct link *link, uint64_t now)
 {
@@ -111,7 +127,7 @@ void link_close(struct link *link)
                                    .path = &link->paths[link->active_path],
                                    .session = link->remote_session};
 
-    /* Nobody acknowledges a goodbye. If all are lost, the far end waits for its time-out. */
+    /* A goodbye is not acknowledged. If all three are lost, the remote hub has to time out. */
     for (int i = 0; link->state >= LINK_PROVING && goodbye.path->known && i < 3; i++)
         frame_transmit_once(link, goodbye, NULL, 0, 0);
     forget_session(link);
@@ -167,7 +183,7 @@ static void receive_handshake(struct link *link, const uint8_t *frame,
         begin_session(link, theirs, now);
     } else if (link->state == LINK_UP && !current && link_session(frame) == link->nonce &&
                !paths_any_works(link)) {
-        fail_on_restart(link); /* it answers our hello as a stranger would */
+        fail_on_restart(link); /* it answered our hello with a new nonce */
         return;
     } else if (!current || link_session(frame) != link->nonce) {
         link->host->counters->old_handshakes++;
@@ -176,6 +192,7 @@ static void receive_handshake(struct link *link, const uint8_t *frame,
     paths_learn(link, reply_path, now);
 }
 
+/* Handles every kind of frame but data and acks, out of line. */
 static __rte_noinline void receive_control_frame(struct link *link, const uint8_t *frame,
                                                  struct next_hop source, uint64_t now)
 {
@@ -233,7 +250,10 @@ void link_bounced(struct link *link, const uint8_t *frame, uint64_t now)
 
 /* Timers. */
 
-/* Hellos go on after the link is up, to find the far hub on other ports or at a new address. */
+/*
+ * Sends hellos, or welcomes while the link is proving, with a growing interval. Hellos continue
+ * after the link is up, to find the remote hub on other ports or at a new address.
+ */
 static void send_hellos(struct link *link, uint64_t now)
 {
     struct path paths[MOST_PORTS + 1];
@@ -245,7 +265,7 @@ static void send_hellos(struct link *link, uint64_t now)
         send_handshake(link, LINK_HELLO, &paths[i],
                        link->state == LINK_CONNECTING ? link->next_nonce : link->nonce, 0);
     for (unsigned i = 0; link->state == LINK_PROVING && i <= LINK_INDIRECT_PATH; i++) {
-        if (link->paths[i].known) /* the far hub may not have begun the session yet */
+        if (link->paths[i].known) /* the remote hub may not have begun the session yet */
             send_handshake(link, LINK_WELCOME, &link->paths[i], link->nonce, link->remote_nonce);
     }
     link->hello_at =
@@ -254,8 +274,9 @@ static void send_hellos(struct link *link, uint64_t now)
 }
 
 /*
- * Pongs are no sign of life while data goes unanswered. A hub that keeps answering only short pings
- * is not silent, and waiting longer will not cure its path.
+ * Returns when the link times out. While data goes unacknowledged, pongs do not postpone that. A
+ * link on which only short pings have been answered for a long time has timed out already: its MTU
+ * is too small, and waiting longer will not cure that.
  */
 static uint64_t dead_at(const struct link *link)
 {

@@ -1,19 +1,36 @@
 /*
- * Each data frame has a sequence number, and each transmission a fresh stamp. The receiver reports
- * what it holds and echoes the newest stamp that it has seen, so the sender knows that a frame
- * which is still missing, and was sent before that, is lost: even if it was a retransmission.
+ * A link's reliable stream: sequence numbers, acknowledgements and retransmission.
+ *
+ * Acknowledgements are TCP's, but count frames and not bytes. Every frame carries a cumulative ack.
+ * An ack frame adds a selective ack (SACK): a bitmap of the frames that are held beyond a gap. Acks
+ * are delayed unless frames come out of order or the sender asks for one at once.
+ *
+ * Loss is detected much as by TCP's RACK-TLP. Each transmission of a data frame, first or repeated,
+ * gets a new stamp from a counter, and the receiver echoes the newest stamp that it has seen, as
+ * with TCP timestamps. So the sender knows which transmissions have been overtaken, even if they
+ * were retransmissions, and its round-trip samples are never ambiguous. A frame is retransmitted in
+ * two cases:
+ *
+ * 1. Fast retransmit, in retransmit_lost_frames(). The frame is unacknowledged, although a later
+ *    transmission has arrived. To allow for reordering, that one must be DUP_THRESHOLD or more
+ *    stamps later, or else 1.5 * srtt must have passed since the frame was sent. The loss is
+ *    reported to congestion control.
+ * 2. Timeout, in on_retransmit_timeout(). Nothing has been acknowledged for about 2 * srtt, with
+ *    exponential backoff. Like a tail loss probe, this retransmits one frame (here the oldest) and
+ *    leaves cwnd alone. The ack for that frame reveals any other losses, which case 1 repairs.
  */
 #include "net/link/internal.h"
 
-#define ACK_DELAY (50 * MICROSECOND) /* in the hope of a data frame to carry it */
+#define ACK_DELAY (50 * MICROSECOND) /* in the hope that a data frame will carry the ack */
 #define MIN_RETRANSMIT_TIMEOUT (3 * ACK_DELAY)
 
 enum {
     ACK_EVERY_FRAMES = 16,
-    DUP_THRESHOLD = 3, /* on one way, a frame may be overtaken by fewer and not be lost */
-    TIMEOUTS_BEFORE_PING = 4,
+    DUP_THRESHOLD = 3, /* on one path, a frame that is overtaken by fewer may only be reordered */
+    TIMEOUTS_BEFORE_PING = 4, /* after this many in a row, the path itself is suspect */
 };
 
+/* Compares sequence numbers or stamps, which wrap around. */
 static bool is_after(uint32_t one, uint32_t other)
 {
     return (int32_t)(one - other) > 0;
@@ -27,6 +44,7 @@ static void clear_pending_ack(struct link_receiver *rx)
     rx->ack_at = NEVER;
 }
 
+/* Sends an ack frame. If there are gaps, bit i of its payload is set if we hold expected + i. */
 static void send_ack(struct link *link)
 {
     struct frame_params params = {
@@ -43,6 +61,7 @@ static void send_ack(struct link *link)
     clear_pending_ack(&link->rx);
 }
 
+/* Copies a frame that came after a gap. If there is no memory, the frame counts as lost. */
 static void keep_out_of_order(struct link_receiver *rx, const uint8_t *frame)
 {
     uint8_t **entry = &rx->out_of_order[link_sequence(frame) % LINK_WINDOW_FRAMES];
@@ -60,6 +79,7 @@ static void deliver_frame(struct link *link, const uint8_t *frame)
     link->host->ops->deliver(link, frame + WIRE_END_link, link_length(frame));
 }
 
+/* Schedules an ack. Delivers a frame that is in order, and any that were waiting for it. */
 static void receive_data(struct link *link, const uint8_t *frame, uint64_t now)
 {
     struct link_receiver *rx = &link->rx;
@@ -91,6 +111,10 @@ static struct sent_frame *sent_frame(struct link *link, uint32_t sequence)
     return &link->tx.sent[sequence % LINK_WINDOW_FRAMES];
 }
 
+/*
+ * The RTO: 2 * srtt plus an allowance for a delayed ack, doubled for each timeout in a row. It is
+ * capped at max_retry_interval(), or at 2 * srtt if that is longer.
+ */
 static uint64_t retransmit_timeout(const struct link *link)
 {
     const struct link_sender *tx = &link->tx;
@@ -99,6 +123,10 @@ static uint64_t retransmit_timeout(const struct link *link)
                    RTE_MAX(max_retry_interval(link), 2 * tx->congestion.srtt));
 }
 
+/*
+ * Transmits or retransmits a data frame, with a new stamp. If a small cwnd is full, the receiver is
+ * asked to ack at once, since the sender would otherwise stall for the delayed ack.
+ */
 static void send_data(struct link *link, uint32_t sequence, size_t length, uint64_t now)
 {
     struct link_sender *tx = &link->tx;
@@ -146,7 +174,7 @@ bool link_open_frame(struct link *link, uint64_t now)
     return tx->open;
 }
 
-/* In a new buffer, since the port may still be reading the old one. */
+/* Retransmits one frame, from a new buffer, since the port may still be reading the old one. */
 static void retransmit(struct link *link, uint32_t sequence, uint64_t now)
 {
     struct link_host *host = link->host;
@@ -165,7 +193,11 @@ static void retransmit(struct link *link, uint32_t sequence, uint64_t now)
     link->counters.resent++;
 }
 
-/* Resends the frames that later ones have overtaken by too many, or for too long. */
+/*
+ * Fast retransmit: decides which frames are lost, retransmits them, and returns how many. A frame
+ * is lost if it has been overtaken by too many later transmissions, or for too long. Striping over
+ * several paths reorders frames heavily, so a striped link allows more of both.
+ */
 static unsigned retransmit_lost_frames(struct link *link, uint64_t now)
 {
     struct link_sender *tx = &link->tx;
@@ -182,20 +214,24 @@ static unsigned retransmit_lost_frames(struct link *link, uint64_t now)
             continue;
         if (!is_after(tx->echoed, sent->stamp)) {
             if (!sent->retransmitted)
-                break; /* all that follow were sent later still */
+                break; /* every frame after this one was sent later still */
         } else if (tx->echoed - sent->stamp >= dup_threshold ||
                    now >= sent->sent_at + reorder_window) {
             congestion_on_loss(&tx->congestion, sent->sent_at, now);
             retransmit(link, sequence, now);
             count++;
         } else {
+            /* It may only be reordered. Look again when its reorder window ends. */
             tx->retransmit_at = RTE_MIN(tx->retransmit_at, sent->sent_at + reorder_window);
         }
     }
     return count;
 }
 
-/* After a silence, one frame goes again. The answer to it shows what else is missing. */
+/*
+ * The retransmission timer has expired. Unless some frame's reorder window has ended, this
+ * retransmits the oldest frame as a probe, and the ack for that shows what else is missing.
+ */
 static void on_retransmit_timeout(struct link *link, uint64_t now)
 {
     struct link_sender *tx = &link->tx;
@@ -218,6 +254,7 @@ static void release_frame(struct link *link, uint8_t **frame)
     *frame = NULL;
 }
 
+/* Frees an acknowledged frame, updates congestion control, and restarts the retransmit timer. */
 static void on_frame_acked(struct link *link, uint32_t sequence, uint32_t echo, uint64_t now)
 {
     struct link_sender *tx = &link->tx;
@@ -225,8 +262,9 @@ static void on_frame_acked(struct link *link, uint32_t sequence, uint32_t echo, 
 
     if (!sent->frame)
         return;
-    if (sent->stamp == echo &&
-        now - sent->sent_at < timer_base(link) / 4) /* or the far hub paused */
+
+    /* A very long round trip is not sampled: it means that the remote hub had paused. */
+    if (sent->stamp == echo && now - sent->sent_at < timer_base(link) / 4)
         congestion_on_rtt_sample(&tx->congestion, now - sent->sent_at);
     congestion_on_ack(&tx->congestion, tx->in_flight--);
     release_frame(link, &sent->frame);
@@ -234,6 +272,7 @@ static void on_frame_acked(struct link *link, uint32_t sequence, uint32_t echo, 
     tx->retransmit_at = now + retransmit_timeout(link);
 }
 
+/* Processes a frame's cumulative ack, its SACK bitmap and its echoed stamp. */
 static void receive_acks(struct link *link, const uint8_t *frame, uint64_t now)
 {
     struct link_sender *tx = &link->tx;
@@ -242,7 +281,7 @@ static void receive_acks(struct link *link, const uint8_t *frame, uint64_t now)
     bool is_ack = link_kind(frame) == LINK_ACK;
 
     if (ack - tx->oldest > tx->next - tx->oldest)
-        return; /* older than what we know, or for frames never sent */
+        return; /* the ack is stale, or is for frames that were never sent */
     for (; tx->oldest != ack; tx->oldest++) {
         on_frame_acked(link, tx->oldest, echo, now);
         tx->progress_at = now;
@@ -251,15 +290,16 @@ static void receive_acks(struct link *link, const uint8_t *frame, uint64_t now)
         if (frame[WIRE_END_link + i / 8] >> i % 8 & 1)
             on_frame_acked(link, ack + i, echo, now);
     }
+    /* The echo proves a loss only if this frame describes all that the receiver holds. */
     if ((is_ack || !link_gaps(frame)) && is_after(echo, tx->echoed)) {
         tx->echoed = echo;
         retransmit_lost_frames(link, now);
     }
 }
 
-/* The whole. */
+/* The stream's entry points. */
 
-/* Starting just short of the wrap has every long session cross it. */
+/* Sequence numbers start just short of the wrap, so that every long session exercises it. */
 void stream_begin(struct link *link)
 {
     struct link_sender *tx = &link->tx;

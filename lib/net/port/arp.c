@@ -3,10 +3,10 @@
 #include "core/base/machine.h"
 
 #define ASK_EVERY (20 * MILLISECOND)
-#define TRUST_FOR SECOND /* so that a host that comes back with a new address is found in time */
+#define TRUST_FOR SECOND /* so that a host that returns with a new MAC address is found in time */
 
 struct arp_entry {
-    uint32_t address; /* first, as the key */
+    uint32_t address; /* first, since it is the key for sorting and searching */
     bool known;
     struct rte_ether_addr mac;
     uint64_t ask_at;
@@ -24,7 +24,7 @@ static struct arp_entry *entry_for(struct arp *arp, uint32_t address)
                : NULL;
 }
 
-/* Only addresses that we send to are kept, so no stranger can make the table grow. */
+/* Only addresses that we send to are kept, so other hosts cannot make the table grow. */
 static struct arp_entry *add_entry(struct arp *arp, uint32_t address)
 {
     struct arp_entry *grown = reallocarray(arp->entries, arp->count + 1, sizeof *grown);

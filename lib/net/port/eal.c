@@ -21,7 +21,7 @@
 #include "core/base/error.h"
 #include "core/base/process.h"
 
-/* The EAL's life, whoever started it. */
+/* Following the EAL's start and cleanup, whether we or the program started it. */
 
 static pthread_mutex_t life_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -31,7 +31,7 @@ static const struct cleanup_hook *running_hook;
 static pthread_t cleaning_thread;
 static unsigned holds;
 static atomic_bool is_ready;
-static atomic_bool is_cleaned_up; /* or that has begun */
+static atomic_bool is_cleaned_up; /* set as soon as the cleanup begins */
 
 void eal_hold(void)
 {
@@ -137,7 +137,7 @@ static void forget_hooks_in_child(void)
 
 /*
  * rte_eal_cleanup() has no callbacks, but it begins by cleaning up each bus in turn. So an empty
- * bus at the head of the list hears of it while every device still works.
+ * bus at the head of the list is called while every device still works.
  */
 RTE_INIT(watch_eal)
 {
@@ -156,12 +156,12 @@ RTE_INIT(watch_eal)
     pthread_atfork(NULL, NULL, forget_hooks_in_child);
 }
 
-/* What the EAL would print. */
+/* Capturing what the EAL would print. */
 
 static pthread_mutex_t message_lock = PTHREAD_MUTEX_INITIALIZER;
 static char last_message[160] = "see DPDK's log";
 static thread_local bool is_starting_thread;
-static char first_message[sizeof last_message]; /* of that thread: the cause of those that follow */
+static char first_message[sizeof last_message]; /* the starting thread's: usually the root cause */
 
 static ssize_t keep_log_message(void *cookie, const char *text, size_t length)
 {
@@ -186,7 +186,7 @@ const char *eal_complaint(void)
     return copy;
 }
 
-/* The EAL logs whatever it prints here, so the starting thread's text can be dropped. */
+/* Whatever the EAL prints here it also logs, so the starting thread's text can be dropped. */
 static ssize_t write_unless_starting(void *stream, const char *text, size_t length)
 {
     return is_starting_thread ? length : fwrite(text, 1, length, stream);
@@ -251,7 +251,7 @@ static void silence_xdp(void)
     }
 }
 
-/* On a thread of its own, because the EAL pins the thread that starts it. */
+/* This runs on a thread of its own, because the EAL pins the thread that starts it. */
 static void *run_eal_init(void *argument)
 {
     /* Drivers set these as they are loaded, and libibverbs reads them. */
@@ -355,7 +355,7 @@ int eal_start(const struct ports_plan *plan)
 /* The interrupt thread. */
 
 struct interrupt_call {
-    void (*_Atomic work)(void *); /* stored last, to hand over all that came before */
+    void (*_Atomic work)(void *); /* stored last, which publishes the other fields */
     void *argument;
     sem_t done;
 };

@@ -1,8 +1,12 @@
-/* Using DPDK from inside a library: starting it unnoticed, and letting go before it ends. */
+/*
+ * Using DPDK from inside a library: starting the EAL without the program noticing, and releasing
+ * our resources before the program's rte_eal_cleanup() takes them away.
+ */
 #pragma once
 
 #include "net/port/port.h"
 
+/* True for a --vdev string, and false for a PCI address. */
 static inline bool device_is_virtual(const char *device)
 {
     return device_is(device, "net_");
@@ -15,21 +19,27 @@ static inline bool device_is_virtual(const char *device)
 int eal_start(const struct ports_plan *plan);
 
 /*
- * Between these, an rte_eal_cleanup() on another thread waits before it takes anything away. Call
- * eal_start() after the first, to learn whether it is too late. They nest.
+ * Between these two calls, an rte_eal_cleanup() on another thread waits before it takes anything
+ * away. Call eal_start() after eal_hold(), to learn whether the cleanup has begun already. The
+ * calls nest.
  */
 void eal_hold(void);
 void eal_release(void);
 
-/* rte_eal_cleanup() runs these, newest first, before it removes any device. */
+/* Has rte_eal_cleanup() call run(object) before it removes any device. The newest runs first. */
 void cleanup_hook_add(struct cleanup_hook *hook, void (*run)(void *), void *object);
 
-/* Waits if another thread is running the hook. It may be all zeros, or have run already. */
+/*
+ * Removes a hook, and waits if another thread is running it. The hook may be all zeros, or may have
+ * run already.
+ */
 void cleanup_hook_remove(struct cleanup_hook *hook);
 
-/* Runs work() on the EAL's interrupt thread and waits for it, so it races with no driver's handler.
+/*
+ * Runs work() on the EAL's interrupt thread and waits for it, so that it cannot race with any
+ * driver's interrupt handler.
  */
 void eal_between_interrupts(void (*work)(void *), void *argument);
 
-/* DPDK's last complaint, if the EAL is ours; otherwise it went to the program's log. */
+/* DPDK's last log message, if we started the EAL. Otherwise it went to the program's log. */
 const char *eal_complaint(void);

@@ -59,7 +59,10 @@ static void show_to_tap(const struct ports *ports, unsigned index, bool outgoing
 
 /* Sending. */
 
-/* Sends the frames, and returns how many were taken. Of those, the kernel refused *refused. */
+/*
+ * Sends a queue's frames, and returns how many the driver took. *refused is how many of those the
+ * kernel then refused.
+ */
 static unsigned transmit_queue(const struct ports *ports, const struct port *port,
                                struct port_queue *queue, unsigned *refused)
 {
@@ -74,7 +77,7 @@ static unsigned transmit_queue(const struct ports *ports, const struct port *por
     return taken;
 }
 
-/* A full port loses frames as a full switch would, and the link sends them again. */
+/* A full port drops frames as a full switch would, and the link retransmits them. */
 static void flush_queue(struct port_user *user, unsigned index)
 {
     struct ports *ports = user->ports;
@@ -138,7 +141,7 @@ static void send_arp(struct port_user *user, unsigned index, uint32_t address,
     enqueue_frame(user, index, mbuf, requester ? *requester : broadcast, RTE_ETHER_TYPE_ARP);
 }
 
-/* False until the next hop has answered. */
+/* Finds by ARP the MAC address of that host, or of the gateway to it. False until it is known. */
 static bool resolve_mac(struct port_user *user, unsigned index, uint32_t address,
                         struct rte_ether_addr *mac)
 {
@@ -206,7 +209,7 @@ struct span {
     size_t length;
 };
 
-/* The first `length` bytes, which it drops from the span; or NULL. */
+/* Removes the first `length` bytes from the span and returns them, or NULL if it is too short. */
 static const void *span_pull(struct span *span, size_t length)
 {
     if (span->length < length)
@@ -216,8 +219,10 @@ static const void *span_pull(struct span *span, size_t length)
     return span->bytes - length;
 }
 
-/* Returns the EtherType in network order, or 0 for another VLAN's. The port may have stripped the
- * tag. */
+/*
+ * Consumes the Ethernet header. Returns the EtherType in network order, or 0 if the frame is for
+ * another VLAN. The port may have stripped the tag.
+ */
 static uint16_t parse_ethernet(const struct ports *ports, const struct rte_mbuf *mbuf,
                                struct span *span)
 {
@@ -234,6 +239,7 @@ static uint16_t parse_ethernet(const struct ports *ports, const struct rte_mbuf 
     return (tag & RTE_ETHER_MAX_VLAN_ID) == ports->vlan ? type : 0;
 }
 
+/* Consumes the IP and UDP headers. True if they are those of an unfragmented datagram for us. */
 static bool parse_udp(const struct ports *ports, const struct port *port, struct span *span)
 {
     const struct udp_headers *headers = span_pull(span, sizeof *headers);
@@ -261,7 +267,10 @@ static void receive_arp(struct port_user *user, unsigned index, struct span span
         send_arp(user, index, packet.arp_data.arp_sip, &packet.arp_data.arp_sha);
 }
 
-/* Returns false if another user now has the mbuf. `hash.usr` holds the index of its port. */
+/*
+ * Handles one received frame, whose `hash.usr` holds the index of its port. Returns false if the
+ * mbuf was passed to another user, and so must not be freed.
+ */
 static bool receive_frame(struct port_user *user, struct rte_mbuf *mbuf, ports_sink *deliver,
                           void *sink)
 {

@@ -1,4 +1,4 @@
-/* Making, starting and closing ports. */
+/* Creating, starting, maintaining and closing ports. */
 #include <errno.h>
 #include <net/if.h>
 #include <rte_bus_vdev.h>
@@ -16,8 +16,9 @@
 
 enum {
     DESCRIPTORS = 512,
-    XDP_BUFFERS = 4608, /* it keeps 2048 in its fill ring, and as many again until they are sent */
-    HELD_BUFFERS = 2048,
+    /* Af_xdp keeps 2048 in its fill ring, and as many again until they are sent. */
+    XDP_BUFFERS = 4608,
+    HELD_BUFFERS = 2048, /* for retransmission, shared among the users */
     INBOX_FRAMES = 1024,
 };
 
@@ -116,8 +117,9 @@ static int configure_port(struct ports *ports, struct port *port, unsigned mtu)
 }
 
 /*
- * A stack hands out the buffer that is still in the cache, and our threads have no mempool cache.
- * Without DMA the buffers are packed across page boundaries, as af_xdp takes them to be.
+ * Makes an mbuf pool. It is a stack, which hands out the buffer that is still in the CPU's cache,
+ * since our threads have no mempool cache. Without DMA the buffers are packed across page
+ * boundaries, as af_xdp takes them to be.
  */
 static struct rte_mempool *make_pool(unsigned buffers, unsigned frame, int socket, bool for_dma)
 {
@@ -141,7 +143,10 @@ static struct rte_mempool *make_pool(unsigned buffers, unsigned frame, int socke
     return NULL;
 }
 
-/* On the NUMA node of the first NIC. The virtual ports come later: memif listens once it exists. */
+/*
+ * Makes the pools on the NUMA node of the first NIC, which is probed for that. Virtual ports are
+ * created only later, because memif listens as soon as it exists.
+ */
 static int make_pools(struct ports *ports, const struct ports_plan *plan)
 {
     unsigned frame = RTE_ETHER_HDR_LEN + 2 * RTE_VLAN_HLEN + plan->mtu + RTE_ETHER_CRC_LEN;
@@ -241,7 +246,10 @@ int ports_open(struct ports *ports, const struct ports_plan *plan)
     return error;
 }
 
-/* memif tears its rings down in its interrupt handler too, and takes no lock against these. */
+/*
+ * memif also tears its rings down in its interrupt handler, and takes no lock against these two
+ * functions. So for memif they run on the interrupt thread.
+ */
 
 static void restart_port(void *argument)
 {
@@ -276,7 +284,10 @@ bool port_is_up(struct port *port)
     return up;
 }
 
-/* A memif client fails to start before its server, and stays down once it has been turned away. */
+/*
+ * Restarts a memif client that is down, and returns true if it is up. A client fails to start
+ * before its server does, and stays down once it has been refused.
+ */
 static bool reconnect_memif(struct port *port, uint64_t now)
 {
     if (has_link(port)) {
@@ -291,7 +302,9 @@ static bool reconnect_memif(struct port *port, uint64_t now)
     return false;
 }
 
-/* af_packet takes frames for an interface that is down or has too small an MTU, and says nothing.
+/*
+ * af_packet silently accepts frames for an interface that is down or has too small an MTU. This
+ * finds the longest frame that really leaves, so that the others are counted as dropped.
  */
 static void check_interface(const struct ports *ports, struct port *port)
 {
@@ -330,7 +343,7 @@ uint64_t ports_tend(struct port_user *user)
     return due;
 }
 
-/* Gives back all that is DPDK's, once. The counters and plans can still be read. */
+/* Gives the devices, rings and pools back to DPDK, once. The counters and plans stay readable. */
 static void release_devices(struct ports *ports)
 {
     if (ports->is_released)

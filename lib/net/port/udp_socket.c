@@ -21,7 +21,8 @@ enum {
     DATAGRAM_BYTES = 65536,
     MOST_SEGMENTS = 64,
     MOST_SEGMENTED_BYTES = UINT16_MAX - sizeof(struct rte_ipv4_hdr) - sizeof(struct rte_udp_hdr),
-    MOST_PADDING = 128, /* to make a frame as long as its neighbours, so that they go as one */
+    /* Added to make the frames of a run equally long, so that UDP GSO can send them. */
+    MOST_PADDING = 128,
 };
 
 struct frame_headers {
@@ -44,14 +45,14 @@ struct udp_port {
     int socket;
     struct sockaddr_in bound;
     struct rte_mempool *pool;
-    bool can_segment; /* the kernel has not refused to */
-    unsigned refused; /* frames of the last burst */
+    bool can_segment; /* true until the kernel refuses UDP GSO */
+    unsigned refused; /* frames of the last burst that the kernel refused */
     struct tx_flow flows[FLOWS];
     struct bounces bounces;
 
-    unsigned received; /* datagrams */
-    unsigned taken;
-    size_t offset;
+    unsigned received; /* datagrams in `messages` */
+    unsigned taken;    /* how many of them have been wholly made into frames */
+    size_t offset;     /* of the next frame in the next of them */
     struct mmsghdr messages[DATAGRAMS];
     struct iovec vectors[DATAGRAMS];
     struct sockaddr_in sources[DATAGRAMS];
@@ -173,7 +174,7 @@ static int send_datagram(struct udp_port *port, int socket, const struct msghdr 
     return error;
 }
 
-/* Returns errno, or 0. */
+/* Sends a run of frames as one datagram, segmented if there are several. Returns errno, or 0. */
 static int send_run(struct udp_port *port, struct rte_mbuf **frames, unsigned count, size_t segment)
 {
     static const uint8_t zeros[MOST_PADDING];
@@ -241,6 +242,7 @@ struct bounces *udp_socket_bounces(uint16_t port_id)
 
 /* Receiving. */
 
+/* Resets one entry of `messages`, ready to receive. */
 static void await_datagram(struct udp_port *port, unsigned i)
 {
     port->vectors[i] = (struct iovec){port->datagrams[i], DATAGRAM_BYTES};
@@ -253,7 +255,10 @@ static void await_datagram(struct udp_port *port, unsigned i)
                                                 0};
 }
 
-/* A lone short datagram is somebody waiting, and asking for a second would only delay it. */
+/*
+ * Reads one datagram, or a batch if the last was long. After a short datagram, somebody is probably
+ * waiting for the next, and asking the kernel for a second would only delay it.
+ */
 static bool read_datagrams(struct udp_port *port)
 {
     unsigned wanted =
@@ -275,7 +280,7 @@ static bool read_datagrams(struct udp_port *port)
     return port->received;
 }
 
-/* The kernel may have joined several of one length. */
+/* The length of each frame in a datagram. With UDP GRO, the kernel may have joined several. */
 static size_t segment_length(struct mmsghdr *message)
 {
     struct cmsghdr *joined = CMSG_FIRSTHDR(&message->msg_hdr);

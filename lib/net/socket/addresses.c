@@ -65,7 +65,10 @@ int host_addresses_read(struct host_addresses *host)
                   : fail(ENETDOWN, "this host has no IPv4 address but loopback");
 }
 
-/* One in a subnet of ours is best. One that we have too, as with container bridges, is no use. */
+/*
+ * An address in one of our subnets is best. An address that this host has too, as happens with
+ * container bridges, is of no use.
+ */
 uint32_t host_addresses_choose(const struct host_addresses *ours,
                                const struct host_addresses *theirs)
 {

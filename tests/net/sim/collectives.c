@@ -1,4 +1,6 @@
-/* The CAU on simulated hosts, with one member on each. Its edges are channels through their hubs.
+/*
+ * The CAU on simulated hosts, with one member on each. The edges of its tree are channels through
+ * the hosts' hubs.
  */
 #include <criterion/criterion.h>
 
@@ -114,7 +116,7 @@ Test(simulated_cau, an_allreduce_on_16383_hosts_takes_14_hops)
     struct world *world = make_group((struct world_rules){
         .hosts = 16383, .mtu = 1500, .frames_per_tick = 64, .switch_buffer = 256});
 
-    run_collective(world, SHFI_BARRIER, 0, 0); /* which waits for the links */
+    run_collective(world, SHFI_BARRIER, 0, 0); /* this also waits for the links to come up */
     cr_assert_eq(run_collective(world, SHFI_ALLREDUCE, 8, 5), 14, "each hop takes one tick");
     free_group(world);
 }

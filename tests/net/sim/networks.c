@@ -8,6 +8,7 @@ enum {
     MESSAGES = 3000
 };
 
+/* Connects two windows, and runs until some but not most of their messages have arrived. */
 static struct sim_window *start_traffic(struct world *world, unsigned from, unsigned to)
 {
     struct sim_window *initiator = world_connect(world, from, to, MESSAGES);
@@ -79,7 +80,7 @@ Test(routes, a_via_hub_is_found_when_the_direct_path_is_cut_before_or_during_a_c
                                                              .route = ROUTE_INDIRECT_STRIPED});
 
         world->hosts[0].cut_from = seed % 4 < 2 ? &world->hosts[1] : NULL;
-        world->hosts[2].side = seed % 2; /* with four hosts, one go-between is no use */
+        world->hosts[2].side = seed % 2; /* with four hosts, one via hub is cut off */
         struct sim_window *initiator = start_traffic(world, 0, 1);
 
         world->hosts[0].cut_from = &world->hosts[1];
@@ -112,7 +113,7 @@ Test(keys, a_hub_with_another_key_is_refused_and_counted)
     cr_assert_eq(initiator->status, CONN_UNREACHABLE);
     cr_assert(world->hosts[1].counters.wrong_keys > 0 &&
               SLIST_EMPTY(&world->hosts[1].relay->remotes));
-    cr_assert_eq(world->hosts[1].sent_on[0], 0, "it answered a stranger");
+    cr_assert_eq(world->hosts[1].sent_on[0], 0, "it answered a hub with the wrong key");
     world_free(world);
 }
 
@@ -155,7 +156,7 @@ Test(keys, a_replayed_session_is_refused_and_counted_and_disturbs_nothing)
     world_free(world);
 }
 
-/* Sixteen hosts send all they can to one, whose switch port has a buffer of so many frames. */
+/* Sixteen hosts send all they can to one, whose switch port can queue `buffer` frames. */
 static void incast(unsigned buffer)
 {
     enum {
@@ -172,7 +173,7 @@ static void incast(unsigned buffer)
 
     for (int i = 0; i < SENDERS; i++) {
         initiators[i] = world_connect(world, i + 1, 0, UINT32_MAX);
-        initiators[i]->partner->sent = UINT32_MAX; /* it only listens */
+        initiators[i]->partner->sent = UINT32_MAX; /* it only receives */
     }
     world_run(world, TICKS * 10 * MICROSECOND);
     for (int i = 0; i < SENDERS; i++) {
@@ -196,7 +197,7 @@ Test(congestion, senders_to_one_host_share_it_fairly_and_lose_little)
     incast(512);
 }
 
-/* Set SEED to run another, or to replay a failure. */
+/* Set SEED to run with another seed, or to replay a failure. */
 Test(chaos, a_thousand_hubs_deliver_or_fail_through_loss_partitions_and_restarts)
 {
     enum {
@@ -244,6 +245,6 @@ Test(chaos, a_thousand_hubs_deliver_or_fail_through_loss_partitions_and_restarts
         }
         world_run_for(world, WORLD_DEAD_AFTER + MILLISECOND);
     }
-    cr_assert_gt(failed, 50, "the blows missed");
+    cr_assert_gt(failed, 50, "the faults broke too few connections");
     world_free(world);
 }

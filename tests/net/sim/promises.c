@@ -1,4 +1,4 @@
-/* The link's promises, in the simulation. Every message that arrives is checked by the world. */
+/* The link's guarantees, in the simulation, which checks every message that arrives. */
 #include <criterion/criterion.h>
 
 #include "net/sim/world.h"
@@ -77,7 +77,7 @@ Test(simulation, only_lost_frames_are_retransmitted)
             world->hosts[0].counters.frames_resent + world->hosts[1].counters.frames_resent;
 
         cr_assert(percent ? dropped > 100 : dropped == 0);
-        cr_assert_leq(resent, dropped * 5 / 4 + 2, "%lu were sent again for %lu lost", resent,
+        cr_assert_leq(resent, dropped * 5 / 4 + 2, "%lu were retransmitted for %lu lost", resent,
                       dropped);
         world_free(world);
     }
@@ -147,7 +147,7 @@ Test(simulation, a_short_cut_loses_nothing)
     world_free(world);
 }
 
-/* Host 0 still has a session with the hub that was there before, and sends its call on that. */
+/* Host 0 still has a session with the old hub, and sends its connect request on that session. */
 Test(simulation, a_connect_works_however_soon_it_follows_a_restart_of_the_remote_hub)
 {
     for (uint64_t seed = 0; seed < 20; seed++) {

@@ -40,7 +40,10 @@ static bool is_cut(const struct sim_host *from, const struct sim_host *to, unsig
            to->cut_from == from || (from->cut_ports | to->cut_ports) >> port & 1;
 }
 
-/* A place is the far host's number plus one. Each pair of hosts has its own delay on each port. */
+/*
+ * A next hop's address is the remote host's number plus one. Each pair of hosts has its own delay
+ * on each port.
+ */
 static void send_frame(void *wire, struct next_hop next_hop, uint8_t *frame, size_t length)
 {
     struct sim_host *host = wire;
@@ -83,6 +86,7 @@ static void to_relay(void *sink, const uint8_t *frame, size_t length, struct nex
     relay_input(((struct sim_host *)sink)->relay, frame, length, source);
 }
 
+/* Moves one tick's frames, oldest first, to their hosts' switch queues, or drops them. */
 static void deliver_to_switch(struct world *world, struct frame_in_flight **list)
 {
     struct frame_in_flight *oldest = NULL;
@@ -172,7 +176,9 @@ static void read_messages(struct sim_window *window)
     consumer_release(&window->channel.in[FIFO_MESSAGES]);
 }
 
-/* A talker leaves as soon as its last message is in the FIFO, if it has had all of its partner's.
+/*
+ * A window disconnects as soon as its last message is in the FIFO, if it has received all of its
+ * partner's.
  */
 static void run_window(struct sim_window *window)
 {
@@ -198,7 +204,7 @@ static struct sim_window *window_of(struct sim_host *host, const struct proxy_ch
         if (window->channel.conn.from == proxy->channel.conn.to)
             return window;
     }
-    cr_assert_fail("a hub called a window that does not exist");
+    cr_assert_fail("a hub connected to a window that does not exist");
     abort();
 }
 
@@ -210,9 +216,9 @@ static void connect_to_window(void *owner, struct proxy_channel *proxy)
 {
     struct sim_window *window = window_of(owner, proxy);
 
-    /* A call is made again if its session ends before the answer. Our windows open only once. */
+    /* A request is retried if its session ends before the reply. Our windows open only once. */
     if (window->channel.state != CHANNEL_NEW) {
-        cr_assert(!window->proxy && window->status, "a call came twice in one session");
+        cr_assert(!window->proxy && window->status, "a connect request came twice in one session");
         window->host->world->open_windows++;
         proxy->channel.status = window->status;
         relay_ended(proxy);

@@ -1,7 +1,7 @@
 /*
- * Any number of hubs in one process, on a virtual clock and a seeded network. The hubs are the
- * product's own relays and links. Each conversation is a channel between windows on two hosts, on
- * which both send a known stream of messages and check what they get.
+ * The simulator: any number of hubs in one process, on a virtual clock and a seeded network. The
+ * hubs are the product's own relays and links. Each connection is a channel between simulated
+ * windows on two hosts, which both send a known stream of messages and check what they receive.
  */
 #pragma once
 
@@ -14,7 +14,7 @@ struct world_rules {
     unsigned mtu;
     struct fault_rates faults;
     uint64_t seed;
-    unsigned more_ports;      /* each is a network of its own */
+    unsigned more_ports;      /* beyond the first; each port is on a network of its own */
     enum route route;         /* ROUTE_INDIRECT goes through the last host */
     unsigned frames_per_tick; /* that a switch gives each host; 0 for any number */
     unsigned switch_buffer;   /* in frames, for each host */
@@ -23,14 +23,15 @@ struct world_rules {
 #define WORLD_TICK (10 * MICROSECOND)
 #define WORLD_DEAD_AFTER (200 * MILLISECOND)
 
+/* A simulated window, which has one channel. */
 struct sim_window {
     struct channel channel;
     struct record_writer writer;
     struct record_reader reader;
-    struct proxy_channel *proxy;
+    struct proxy_channel *proxy; /* the hub's end of the channel, or NULL */
     struct sim_window *partner;
     struct sim_host *host;
-    uint64_t name;
+    uint64_t name;     /* the seed of its messages' contents */
     unsigned messages; /* to send, and to receive */
     unsigned sent;
     unsigned received;
@@ -51,11 +52,11 @@ struct sim_host {
     struct config config;
     unsigned longest_frame; /* that its cable lets in */
     unsigned cut_ports;     /* a bit for each */
-    unsigned side;          /* of a partition */
-    const struct sim_host *cut_from;
-    uint64_t sent_on[2];
-    uint64_t overflows; /* of its switch buffer */
-    unsigned queued;
+    unsigned side;          /* of a partition: only hosts on the same side can reach each other */
+    const struct sim_host *cut_from; /* a host to which it has no direct path, or NULL */
+    uint64_t sent_on[2];             /* frames sent on each port */
+    uint64_t overflows;              /* of its switch buffer */
+    unsigned queued;                 /* frames in its switch buffer */
     struct frame_in_flight *queue;
     struct frame_in_flight **queue_end;
     LIST_HEAD(, sim_window) windows;
@@ -67,33 +68,41 @@ struct world {
     uint64_t now;
     uint64_t seed;
     uint64_t trace;        /* a hash of every frame and its time */
-    long buffers;          /* taken and not yet dropped */
-    unsigned open_windows; /* talkers whose channel has not ended */
+    long buffers;          /* allocated and not yet freed */
+    unsigned open_windows; /* windows whose channel has not ended */
     struct hub_config *hubs;
+
+    /* Optional: is shown each frame that is sent. */
     void (*tap)(struct world *world, unsigned to, const uint8_t *frame, size_t length);
-    void (*on_tick)(struct sim_host *host); /* in each tick, once its frames have come */
-    struct frame_in_flight *flights[64];    /* by the tick in which they land */
+
+    /* Optional: is called for each host in each tick, once its frames have come. */
+    void (*on_tick)(struct sim_host *host);
+    struct frame_in_flight *flights[64]; /* listed by the tick in which they arrive */
 };
 
+/* Makes a world, with a running hub on each host. */
 struct world *world_new(struct world_rules rules);
 
-/* Also checks that the hubs give back every buffer. */
+/* Frees the world, and checks that the hubs have freed every buffer. */
 void world_free(struct world *world);
 
-/* Returns the caller's end. */
+/*
+ * Connects a new window on host `from` to a new one on host `to`. Each is to send that many
+ * messages. Returns the initiator.
+ */
 struct sim_window *world_connect(struct world *world, unsigned from, unsigned to,
                                  unsigned messages);
 
 /* Runs until every channel has ended, or for that long. */
 void world_run(struct world *world, uint64_t duration);
 
-/* Runs for that long in any case. */
+/* Runs for that long, even if every channel has ended. */
 void world_run_for(struct world *world, uint64_t duration);
 
-/* The hub forgets everything without a goodbye, and its windows die with it. It rereads its key. */
+/* Restarts a host's hub, which sends no goodbye and reads its key again. Its windows die. */
 void world_restart(struct world *world, unsigned host);
 
-/* Both ends had every message, and then saw the other leave. */
+/* Asserts that both windows received every message, and then saw the other close. */
 void assert_finished(const struct sim_window *initiator);
 
 static const struct fault_rates bad_network = {0.05, 0.05, 0.05, 0.05};
