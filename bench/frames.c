@@ -154,7 +154,7 @@ static uint16_t open_port(struct frame_bench *bench, unsigned window, uint64_t p
         rte_eth_dev_configure(port, 1, 1, &conf) ||
         rte_eth_rx_queue_setup(port, 0, 0, SOCKET_ID_ANY, NULL, bench->pool) ||
         rte_eth_tx_queue_setup(port, 0, 0, SOCKET_ID_ANY, NULL) || rte_eth_dev_start(port))
-        errx(EXIT_FAILURE, "cannot start %s: %s", name, eal_complaint());
+        errx(EXIT_FAILURE, "cannot start %s: %s", name, eal_last_message());
     return port;
 }
 
@@ -167,7 +167,7 @@ static struct frame_bench *new_frame_bench(struct trial *trial)
     bench->pool = rte_pktmbuf_pool_create("bench", MBUFS, MBUF_CACHE, 0, RTE_MBUF_DEFAULT_BUF_SIZE,
                                           SOCKET_ID_ANY);
     if (!bench->pool)
-        errx(EXIT_FAILURE, "cannot make mbufs: %s", eal_complaint());
+        errx(EXIT_FAILURE, "cannot make mbufs: %s", eal_last_message());
     return bench;
 }
 

@@ -58,9 +58,9 @@ static void show_contents(const struct output *out, const uint8_t *parcel, size_
     case PARCEL_CREDIT:
         show_body(out, HEADER_credit, parcel, size);
         break;
-    case PARCEL_CALL:
-    case PARCEL_ANSWER:
-    case PARCEL_HANG_UP:
+    case PARCEL_CONNECT:
+    case PARCEL_CONNECT_REPLY:
+    case PARCEL_DISCONNECT:
         show_body(out, HEADER_call, parcel, size);
         break;
     default:

@@ -43,7 +43,7 @@ static bool dm_request(struct dm_query *query, unsigned method, enum mad_attribu
 {
     mad_begin(query->mad, CLASS_DM, method, attribute, 0);
     set_mad_modifier(query->mad, modifier);
-    if (qp1_ask(query->device, query->address, query->mad))
+    if (qp1_query(query->device, query->address, query->mad))
         errx(EXIT_FAILURE, "%s: %s", query->host, last_failure());
     if (mad_status(query->mad) & ~(STATUS_EMPTY_SLOT | STATUS_NO_SERVICES))
         errx(EXIT_FAILURE, "%s answered attribute %#x with status %#lx", query->host, attribute,

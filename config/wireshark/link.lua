@@ -24,9 +24,9 @@ end
 -- request, its reply and a disconnect.
 local parcel_bodies = {
     [wire.PARCEL_CREDIT] = "credit",
-    [wire.PARCEL_CALL] = "call",
-    [wire.PARCEL_ANSWER] = "call",
-    [wire.PARCEL_HANG_UP] = "call",
+    [wire.PARCEL_CONNECT] = "call",
+    [wire.PARCEL_CONNECT_REPLY] = "call",
+    [wire.PARCEL_DISCONNECT] = "call",
 }
 
 -- A summary lists names in the order first seen, and maps each to its count.

@@ -67,7 +67,8 @@ void remove_port(uint16_t port)
 void start_port_exactly(uint16_t port, unsigned rx_queues, unsigned tx_queues,
                         const struct rte_eth_conf *conf)
 {
-    cr_assert_eq(rte_eth_dev_configure(port, rx_queues, tx_queues, conf), 0, "%s", eal_complaint());
+    cr_assert_eq(rte_eth_dev_configure(port, rx_queues, tx_queues, conf), 0, "%s",
+                 eal_last_message());
     for (unsigned queue = 0; queue < rx_queues; queue++)
         cr_assert_eq(rte_eth_rx_queue_setup(port, queue, 0, SOCKET_ID_ANY, NULL, pool), 0);
     for (unsigned queue = 0; queue < tx_queues; queue++)

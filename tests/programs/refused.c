@@ -25,21 +25,21 @@ int main(int argc, char **argv)
                                     .mtu = RTE_ETHER_MTU,
                                     .udp_port = is_udp ? UDP_PORT : 0,
                                     .port = {{.device = argv[1]}}};
-    const struct next_hop next_hop = {.address =
-                                          is_udp ? udp_place(inet_addr(argv[2]), UDP_PORT) : 0};
+    const struct next_hop next_hop = {
+        .address = is_udp ? udp_hop_address(inet_addr(argv[2]), UDP_PORT) : 0};
     struct shfi_counters counters = {0};
     struct port_user *user = ports.users;
 
     if (argc < 2 || ports_open(&ports, &plan))
         errx(EXIT_FAILURE, "%s", last_failure());
     user->counters = &counters;
-    ports_tend(user);
+    ports_maintain(user);
     for (int i = 0; i < SHORT_FRAMES + LONG_FRAMES; i++) {
         const size_t length = i < SHORT_FRAMES ? SHORT_BYTES : plan.mtu - UDP_OVERHEAD_BYTES;
-        uint8_t *payload = ports_take(&ports);
+        uint8_t *payload = ports_alloc_buffer(&ports);
 
         ports_send(user, next_hop, memset(payload, 0, length), length);
-        ports_drop(payload);
+        ports_free_buffer(payload);
         if (i == SHORT_FRAMES - 1)
             ports_flush(user);
     }

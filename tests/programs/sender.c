@@ -28,7 +28,7 @@ int main(int argc, char **argv)
         rte_vdev_init("net_shfi0", argv[1]) || rte_eth_dev_get_port_by_name("net_shfi0", &port) ||
         rte_eth_dev_configure(port, 0, 1, &(struct rte_eth_conf){0}) ||
         rte_eth_tx_queue_setup(port, 0, 0, SOCKET_ID_ANY, NULL) || rte_eth_dev_start(port))
-        errx(EXIT_FAILURE, "%s", eal_complaint());
+        errx(EXIT_FAILURE, "%s", eal_last_message());
     for (uint64_t sent = 0, more; !stopping; sent += more) {
         more = numbered_send(pool, port, sent, 32);
         if (!more)

@@ -13,7 +13,7 @@ struct ini_context {
     ini_entry_handler *handle;
 };
 
-bool ini_mistake(struct ini *ini, int line, const char *format, ...)
+bool ini_report_error(struct ini *ini, int line, const char *format, ...)
 {
     char text[256];
     va_list arguments;
@@ -51,7 +51,7 @@ static char *next_line(char *line, int size, void *argument)
     const char *carriage_return = strchr(line, '\r');
 
     if (carriage_return && carriage_return[strspn(carriage_return, "\r\n \t")])
-        ini_mistake(ini, ini->line, "lines end in CR alone: save the file with LF or CR LF");
+        ini_report_error(ini, ini->line, "lines end in CR alone: save the file with LF or CR LF");
     blank_out(line, "\xEF\xBB\xBF");
     blank_out(line, "\xC2\xA0");
     size_t indent = strspn(line, " \t");
@@ -67,8 +67,8 @@ static char *next_line(char *line, int size, void *argument)
         break;
     }
     if (cut)
-        ini_mistake(ini, ini->line, "this is not a line of UTF-8 text of at most %d bytes",
-                    size - 2);
+        ini_report_error(ini, ini->line, "this is not a line of UTF-8 text of at most %d bytes",
+                         size - 2);
     if (line[0] == '[')
         ini->section_line = ini->line;
     return ini->error ? NULL : line;
@@ -98,7 +98,7 @@ int ini_read(struct ini *ini, const char *path, ini_entry_handler *handle)
     fclose(ini->file);
     if (first_bad_line > 0 && (!ini->error || first_bad_line < ini->error_line)) {
         ini->error = 0;
-        ini_mistake(ini, first_bad_line, "expected '[section]' or 'name = value'");
+        ini_report_error(ini, first_bad_line, "expected '[section]' or 'name = value'");
     }
     return ini->error;
 }

@@ -19,7 +19,7 @@ struct ini {
     int error_line;
 };
 
-/* Called for each `key = value` line. To refuse the line, it returns ini_mistake(). */
+/* Called for each `key = value` line. To refuse the line, it returns ini_report_error(). */
 typedef bool ini_entry_handler(struct ini *ini, const char *section, const char *key,
                                const char *value);
 
@@ -30,5 +30,5 @@ typedef bool ini_entry_handler(struct ini *ini, const char *section, const char 
 int ini_read(struct ini *ini, const char *path, ini_entry_handler *handle);
 
 /* Records an error at that line, unless one is recorded already. Returns false. */
-bool ini_mistake(struct ini *ini, int line, const char *format, ...)
+bool ini_report_error(struct ini *ini, int line, const char *format, ...)
     __attribute__((format(printf, 3, 4)));

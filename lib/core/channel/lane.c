@@ -61,7 +61,7 @@ int lane_consume(const struct channel *channel, unsigned lane, struct memory *me
     return error;
 }
 
-int lane_next_new(const struct channel *channel, struct lane_news *known_set)
+int lane_next_new(const struct channel *channel, struct known_lanes *known_set)
 {
     uint32_t openings = atomic_load(&channel->near->openings);
 
@@ -75,7 +75,7 @@ int lane_next_new(const struct channel *channel, struct lane_news *known_set)
     return -1;
 }
 
-void lane_note(struct lane_news *known_set, unsigned lane)
+void lane_mark_known(struct known_lanes *known_set, unsigned lane)
 {
     known_set->known[lane / LANE_QUEUES] |= UINT64_C(1) << lane % LANE_QUEUES;
 }

@@ -20,7 +20,7 @@ enum {
 };
 
 /* The consumer's record of which open lanes it already knows. It starts as zeros. */
-struct lane_news {
+struct known_lanes {
     uint32_t openings;           /* near->openings, when there was last no new lane */
     uint64_t known[LANE_QUEUES]; /* laid out as near->lanes */
 };
@@ -51,13 +51,14 @@ int lane_consume(const struct channel *channel, unsigned lane, struct memory *me
 struct distance lane_distance(const struct memory *memory, bool is_producer);
 
 /* Returns a lane that the other side has opened and that is not yet marked as known, or -1. */
-int lane_next_new(const struct channel *channel, struct lane_news *known_set);
+int lane_next_new(const struct channel *channel, struct known_lanes *known_set);
 
 /* Marks a lane as known, so that lane_next_new() does not return it again. */
-void lane_note(struct lane_news *known_set, unsigned lane);
+void lane_mark_known(struct known_lanes *known_set, unsigned lane);
 
 /* A check that is cheap enough for every poll: true if lane_next_new() may find a lane. */
-static inline bool lane_has_news(const struct channel *channel, const struct lane_news *known_set)
+static inline bool lane_may_have_new(const struct channel *channel,
+                                     const struct known_lanes *known_set)
 {
     return atomic_load_explicit(&channel->near->openings, memory_order_relaxed) !=
            known_set->openings;

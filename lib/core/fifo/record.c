@@ -67,7 +67,7 @@ bool record_has_room(struct record_writer *writer, size_t total)
 }
 
 /* Going on past a bad record would hand over a message with a hole in it. */
-bool record_give_up(struct record_reader *reader)
+bool record_mark_broken(struct record_reader *reader)
 {
     reader->counters->malformed++;
     reader->broken = true;
@@ -78,7 +78,7 @@ bool record_give_up(struct record_reader *reader)
 bool record_refuse_packet(struct record_reader *reader, uint64_t first_word)
 {
     if (base_job_id(&first_word) == base_job_id(&reader->expected))
-        return record_give_up(reader);
+        return record_mark_broken(reader);
     reader->counters->wrong_job++;
     return false;
 }
@@ -94,7 +94,7 @@ bool record_take_piece(struct record_reader *reader, struct record *record)
                               .tag = record_tag(&word),
                               .count = 1};
     if (record_repeats(&word) || place->end - record->data < (ptrdiff_t)record->length)
-        return record_give_up(reader);
+        return record_mark_broken(reader);
     place->cursor = record->data + record_stride(record->length);
     if (kind == RECORD_REFERENCE && !reader->missing && record->length == RECORD_REFERENCE_BYTES) {
         record->count = 0;
@@ -106,10 +106,10 @@ bool record_take_piece(struct record_reader *reader, struct record *record)
         record->data += RECORD_TOTAL_BYTES;
         record->length -= RECORD_TOTAL_BYTES;
     } else if (kind != RECORD_NEXT || !record->length) {
-        return record_give_up(reader);
+        return record_mark_broken(reader);
     }
     if (record->length > reader->missing)
-        return record_give_up(reader);
+        return record_mark_broken(reader);
     record->offset = reader->total - reader->missing;
     record->total = reader->total;
     reader->missing -= record->length;

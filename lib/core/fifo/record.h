@@ -315,7 +315,7 @@ bool record_refuse_packet(struct record_reader *reader, uint64_t first_word) __a
 bool record_take_piece(struct record_reader *reader, struct record *record);
 
 /* Counts a malformed packet and stops reading this FIFO for good. Returns false. */
-bool record_give_up(struct record_reader *reader) __attribute__((cold));
+bool record_mark_broken(struct record_reader *reader) __attribute__((cold));
 
 static inline bool record_place_has_more(const struct record_place *place)
 {

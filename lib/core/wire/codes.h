@@ -115,9 +115,9 @@
 #define WIRE_PARCEL_KINDS(C)                                                                       \
     C(PARCEL_PACKET, 0, "packet")                                                                  \
     C(PARCEL_CREDIT, 1, "credit")                                                                  \
-    C(PARCEL_CALL, 2, "call")                                                                      \
-    C(PARCEL_ANSWER, 3, "answer")                                                                  \
-    C(PARCEL_HANG_UP, 4, "hang-up")
+    C(PARCEL_CONNECT, 2, "call")                                                                   \
+    C(PARCEL_CONNECT_REPLY, 3, "answer")                                                           \
+    C(PARCEL_DISCONNECT, 4, "hang-up")
 
 /*
  * Why a connect request was refused, or why a channel ended. On the wire this is the field named

@@ -261,7 +261,7 @@ static inline enum rx_result receive_or_drop(struct lane_rx *rx, struct rx_buffe
         rx->must_release |= has_descriptors(&rx->reader);
         buffers->oversize++;
     } else if (result == RX_MALFORMED) {
-        record_give_up(&rx->reader);
+        record_mark_broken(&rx->reader);
     } else if (!rx->reader.broken) {
         rx->reader = reader;
         rx->fifo = fifo;

@@ -108,10 +108,10 @@ static bool read_newest_message(struct nic_peer *peer, struct attributes_message
     for (; count < reader->fifo->lines && record_next(reader, &reader->place, 1, &record);
          count++) {
         if (record.length != sizeof *message || record.total != sizeof *message)
-            return record_give_up(reader);
+            return record_mark_broken(reader);
         memcpy(message, record.data, sizeof *message);
         if (message->attributes.rx_queues > NIC_QUEUES)
-            return record_give_up(reader);
+            return record_mark_broken(reader);
     }
     return count;
 }

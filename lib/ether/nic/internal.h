@@ -38,7 +38,7 @@ struct nic_peer {
     /* The rest is under the NIC's lock. */
     struct record_writer writer; /* for attributes messages, as is `reader` */
     struct record_reader reader;
-    struct lane_news lanes;
+    struct known_lanes lanes;
     bool has_all_sources; /* the peer has departed, and every lane that it opened is mapped */
     struct port_attributes attributes; /* the peer's */
     bool has_attributes;               /* the peer has sent its attributes at least once */

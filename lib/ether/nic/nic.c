@@ -131,7 +131,7 @@ static bool peers_are_in_sync(struct nic_core *core)
     LIST_FOREACH (channel, &core->endpoint.channels, entry) {
         if (channel->state == CHANNEL_OPEN)
             in_sync &= attributes_are_in_sync((const struct nic_peer *)channel) &&
-                       !lane_has_news(channel, &((const struct nic_peer *)channel)->lanes);
+                       !lane_may_have_new(channel, &((const struct nic_peer *)channel)->lanes);
         else if (channel->state == CHANNEL_REQUEST_SENT)
             in_sync &= address_isr(channel->conn.to) != core->plan.folder->isr;
     }

@@ -90,7 +90,7 @@ void peers_connect(struct nic_core *core, uint64_t address, uint64_t give_up_at)
 
 static bool has_new_lanes(const struct nic_peer *peer)
 {
-    return lane_has_news(&peer->channel, &peer->lanes);
+    return lane_may_have_new(&peer->channel, &peer->lanes);
 }
 
 /*
@@ -111,7 +111,7 @@ static void open_sources(struct nic_core *core, struct nic_peer *peer)
             return;
         }
         SLIST_INSERT_HEAD(&peer->sources, source, entry);
-        lane_note(&peer->lanes, lane);
+        lane_mark_known(&peer->lanes, lane);
     }
     peer->has_all_sources = !peer->is_connected;
 }

@@ -207,7 +207,7 @@ static inline unsigned right_for(const struct rdma_op *op)
 static inline bool issue_direct(struct rdma_source *source, struct rdma_op *op, size_t *budget)
 {
     const size_t length = RTE_MIN(op->length - op->done, *budget);
-    uint8_t *remote = rdma_reach(source, op->remote + op->done, length, right_for(op));
+    uint8_t *remote = rdma_direct_address(source, op->remote + op->done, length, right_for(op));
 
     if (unlikely(!remote)) { /* the region was deregistered after the path was chosen */
         op->status = rdma_errno(RDMA_BAD_KEY);
@@ -268,8 +268,8 @@ static inline bool try_fallback(struct rdma_source *source, const struct rdma_op
  */
 static inline void choose_path(struct rdma_source *source, struct rdma_op *op)
 {
-    bool is_mapped =
-        op->kind != RDMA_ATOMIC && rdma_reach(source, op->remote, op->length, right_for(op));
+    bool is_mapped = op->kind != RDMA_ATOMIC &&
+                     rdma_direct_address(source, op->remote, op->length, right_for(op));
 
     if (is_mapped && rdma_target_has_caught_up(source)) {
         op->path = RDMA_PATH_DIRECT;

@@ -134,8 +134,8 @@ static inline bool rdma_target_has_caught_up(const struct rdma_source *source)
 }
 
 /* The local address for a direct copy of those remote bytes, or NULL if there can be none. */
-static inline uint8_t *rdma_reach(const struct rdma_source *source, uint64_t address, size_t length,
-                                  unsigned right)
+static inline uint8_t *rdma_direct_address(const struct rdma_source *source, uint64_t address,
+                                           size_t length, unsigned right)
 {
     const struct region *own;
 

@@ -95,7 +95,7 @@ static inline uint8_t *direct_address(shfi_array *array, int rank, size_t offset
     }
     return likely(peer && length <= RDMA_TURN_BYTES && peer_takes_updates(peer) &&
                   rdma_target_has_caught_up(&peer->source))
-               ? rdma_reach(&peer->source, array->parts[rank].key + offset, length, right)
+               ? rdma_direct_address(&peer->source, array->parts[rank].key + offset, length, right)
                : NULL;
 }
 

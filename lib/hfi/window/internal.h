@@ -137,7 +137,7 @@ static inline void window_push_hub(struct shfi_window *window)
 /* Waits a moment for frames. True if any came. */
 static inline bool window_listen(struct shfi_window *window)
 {
-    bool has_frames = window->fabric.hub && hub_listen(window->fabric.hub);
+    bool has_frames = window->fabric.hub && hub_poll_ports(window->fabric.hub);
 
     window->work += has_frames;
     return has_frames;

@@ -58,7 +58,7 @@ static __rte_noinline bool follow_reference(struct shfi_peer *peer, const uint8_
     if (atomic_load(&peer->channel.far->close_reason))
         return false;
     if (!data || (uintptr_t)data % sizeof(uint64_t))
-        return record_give_up(&peer->reader);
+        return record_mark_broken(&peer->reader);
     *event = (struct shfi_event){.peer = peer,
                                  .kind = SHFI_EVENT_MESSAGE,
                                  .tag = tag,

@@ -40,8 +40,8 @@ static const uint8_t *stage_direct_address(void *owner, uint32_t position, size_
     const struct shfi_group *group = owner;
     const struct shfi_peer *peer = group->members[position].peer;
 
-    return peer ? rdma_reach(&peer->source, group->unit.keys[position] + offset, length,
-                             SHFI_ALLOW_READ)
+    return peer ? rdma_direct_address(&peer->source, group->unit.keys[position] + offset, length,
+                                      SHFI_ALLOW_READ)
                 : NULL;
 }
 

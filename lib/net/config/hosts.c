@@ -15,11 +15,11 @@ bool end_host(struct config_parser *parser)
     if (!host->line)
         return true;
     if (!host->has_isr)
-        return ini_mistake(&parser->ini, host->line, "host %s needs a line such as 'isr = 1'",
-                           first->name);
+        return ini_report_error(&parser->ini, host->line, "host %s needs a line such as 'isr = 1'",
+                                first->name);
     if (first->address_count && host->ports && first->address_count != host->ports)
-        return ini_mistake(&parser->ini, host->line, "host %s needs one address for each port",
-                           first->name);
+        return ini_report_error(&parser->ini, host->line, "host %s needs one address for each port",
+                                first->name);
     if (first->address_count && !host->ports && !parser->socket_line)
         parser->socket_line = host->line;
     if (!first->address_count && !parser->raw_line)
@@ -30,7 +30,7 @@ bool end_host(struct config_parser *parser)
         struct hub_config *hub_config = config_add_hub(parser->config);
 
         if (!hub_config)
-            return ini_mistake(HERE(parser), "out of memory");
+            return ini_report_error(HERE(parser), "out of memory");
         *hub_config = *first;
         hub_config->id += hub;
     }
@@ -46,9 +46,9 @@ static bool begin_host(struct config_parser *parser, const char *name)
     if (!end_host(parser))
         return false;
     if (length >= HOST_NAME_BYTES)
-        return ini_mistake(&parser->ini, parser->ini.section_line,
-                           "a host's name can have at most %d bytes: leave out its domain",
-                           HOST_NAME_BYTES - 1);
+        return ini_report_error(&parser->ini, parser->ini.section_line,
+                                "a host's name can have at most %d bytes: leave out its domain",
+                                HOST_NAME_BYTES - 1);
     if (!claim_once(parser, &parser->names, parser->ini.section_line, "the host", name))
         return false;
     *host = (struct host_section){.line = parser->ini.section_line, .hub_config.hubs = 1};
@@ -56,9 +56,9 @@ static bool begin_host(struct config_parser *parser, const char *name)
     host->is_ours = strncasecmp(name, parser->own_name, length) == 0 &&
                     (!parser->own_name[length] || parser->own_name[length] == '.');
     if (host->is_ours && parser->own_line)
-        return ini_mistake(&parser->ini, host->line,
-                           "this and the section on line %d both match %s: rename one",
-                           parser->own_line, parser->own_name);
+        return ini_report_error(&parser->ini, host->line,
+                                "this and the section on line %d both match %s: rename one",
+                                parser->own_line, parser->own_name);
     parser->own_line = host->is_ours ? host->line : parser->own_line;
     return true;
 }
@@ -70,9 +70,9 @@ static bool parse_isr(struct config_parser *parser, const char *key, const char 
     if (!parse_whole_setting(parser, key, value, 0, ISR_BROADCAST - 1, &isr))
         return false;
     if (parser->host.has_isr)
-        return ini_mistake(HERE(parser), "this host has an isr already: remove one");
+        return ini_report_error(HERE(parser), "this host has an isr already: remove one");
     if (parser->isr_taken[isr])
-        return ini_mistake(HERE(parser), "another host has isr %s: give each its own", value);
+        return ini_report_error(HERE(parser), "another host has isr %s: give each its own", value);
     parser->host.has_isr = parser->isr_taken[isr] = true;
     parser->host.hub_config.id = hub_id(isr, 0);
     return true;
@@ -85,7 +85,7 @@ static bool add_port(struct config_parser *parser, const char *value)
     char *device = plan->port[plan->count].device = calloc(1, strlen(text) + 1);
 
     if (!device)
-        return ini_mistake(HERE(parser), "out of memory");
+        return ini_report_error(HERE(parser), "out of memory");
     plan->count++;
     for (; *text; text++) { /* DPDK takes no spaces after the commas */
         if (!isspace((unsigned char)*text))
@@ -119,7 +119,7 @@ static bool parse_port(struct config_parser *parser, const char *key, const char
             parser, key, value,
             "socket, a PCI address, or a DPDK device such as net_af_packet,iface=eth0");
     if (parser->host.ports++ == PORTS_MAX)
-        return ini_mistake(HERE(parser), "a host can have at most %d ports", PORTS_MAX);
+        return ini_report_error(HERE(parser), "a host can have at most %d ports", PORTS_MAX);
     if (is_word(value, "socket") && !parser->udp_line)
         parser->udp_line = parser->ini.line;
     if (is_word(value, "socket") && !parser->socket_line)
@@ -142,7 +142,7 @@ static bool parse_address(struct config_parser *parser, const char *key, const c
         return bad_value(parser, key, value,
                          is_gateway ? "an IPv4 address" : "an IPv4 address such as 10.0.0.1/24");
     if ((is_gateway ? parser->gateway_count : hub_config->address_count) == HUB_ADDRESSES)
-        return ini_mistake(HERE(parser), "a host can have at most %d of these", HUB_ADDRESSES);
+        return ini_report_error(HERE(parser), "a host can have at most %d of these", HUB_ADDRESSES);
     parser->udp_line = parser->udp_line ? parser->udp_line : parser->ini.line;
     if (parser->host.is_ours && is_gateway) {
         parser->gateways[parser->gateway_count++] = (struct gateway){parser->ini.line, address};
@@ -182,7 +182,8 @@ static bool parse_lcores(struct config_parser *parser, const char *key, const ch
     unsigned count = 0;
 
     if (parser->host.has_lcores)
-        return ini_mistake(HERE(parser), "this host has lcores already: list them on one line");
+        return ini_report_error(HERE(parser),
+                                "this host has lcores already: list them on one line");
     snprintf(list, sizeof list, "%s", value);
     for (char *rest, *word = strtok_r(list, ", \t", &rest); word || !count;
          word = strtok_r(NULL, ", \t", &rest)) {
@@ -220,21 +221,21 @@ bool resolve_ports(struct config_parser *parser)
     unsigned addresses = config_find_hub(config, config->id)->address_count;
 
     if (!parser->udp && parser->udp_line)
-        return ini_mistake(&parser->ini, parser->udp_line,
-                           "this needs 'transport = udp' under [fabric]");
+        return ini_report_error(&parser->ini, parser->udp_line,
+                                "this needs 'transport = udp' under [fabric]");
     if (parser->udp && parser->raw_line)
-        return ini_mistake(&parser->ini, parser->raw_line,
-                           "over UDP, this host needs a line such as 'address = 10.0.0.1/24'");
+        return ini_report_error(&parser->ini, parser->raw_line,
+                                "over UDP, this host needs a line such as 'address = 10.0.0.1/24'");
     if (plan->vlan && parser->socket_line)
-        return ini_mistake(
+        return ini_report_error(
             &parser->ini, parser->socket_line,
             "a socket cannot tag frames: name a DPDK port, or remove 'vlan' and give "
             "the address of a VLAN interface");
     while (plan->count < addresses && add_port(parser, "socket"))
         ;
     if (!plan->count)
-        return ini_mistake(&parser->ini, parser->own_line,
-                           "this host needs a line such as 'port = net_af_packet,iface=eth0'");
+        return ini_report_error(&parser->ini, parser->own_line,
+                                "this host needs a line such as 'port = net_af_packet,iface=eth0'");
     plan->udp_port = parser->udp ? parser->udp_port : 0;
     for (unsigned i = 0; i < parser->gateway_count; i++) {
         struct port_plan *port = plan->port;
@@ -243,8 +244,9 @@ bool resolve_ports(struct config_parser *parser)
                (!port->mask || (port->address ^ parser->gateways[i].address) & port->mask))
             port++;
         if (port == plan->port + plan->count)
-            return ini_mistake(&parser->ini, parser->gateways[i].line,
-                               "a gateway must be in the subnet of an address such as 10.0.0.1/24");
+            return ini_report_error(
+                &parser->ini, parser->gateways[i].line,
+                "a gateway must be in the subnet of an address such as 10.0.0.1/24");
         port->gateway = parser->gateways[i].address;
     }
     return true;

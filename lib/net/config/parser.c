@@ -26,8 +26,8 @@ bool claim_once(struct config_parser *parser, void **tree, int line, const char 
         return true;
     free(copy);
     if (!kept)
-        return ini_mistake(HERE(parser), "out of memory");
-    return ini_mistake(&parser->ini, line, "%s '%s' is given twice: remove one", kind, word);
+        return ini_report_error(HERE(parser), "out of memory");
+    return ini_report_error(&parser->ini, line, "%s '%s' is given twice: remove one", kind, word);
 }
 
 static bool parse_line(struct ini *ini, const char *section, const char *key, const char *value)
@@ -45,7 +45,7 @@ static bool parse_line(struct ini *ini, const char *section, const char *key, co
     if (words == 1 && (is_word(kind, "fabric") || is_word(kind, "faults")))
         return claim_once(parser, &parser->settings, ini->line, "the setting", key) &&
                (is_word(kind, "fabric") ? parse_fabric : parse_fault)(parser, key, value);
-    return ini_mistake(
+    return ini_report_error(
         ini, ini->line,
         "'%s' is under [%s], but the sections are [fabric], [host NAME], [routes] and [faults]",
         key, section);
@@ -72,7 +72,7 @@ static int resolve_config(struct config_parser *parser)
     for (unsigned i = 0; i < parser->rule_count; i++)
         resolve_rule(parser, &parser->rules[i]);
     if (!config->key_path)
-        ini_mistake(
+        ini_report_error(
             &parser->ini, 1,
             "[fabric] needs 'key = FILE', a secret of 16 bytes or more that every host has");
     return parser->ini.error;

@@ -1,7 +1,7 @@
 /*
  * The state of the fabric file's parser. Sections may come in any order, so whatever spans several
  * of them is resolved after the last line. Except for is_word(), a function here that returns a
- * bool returns false once it has reported a mistake with ini_mistake().
+ * bool returns false once it has reported a mistake with ini_report_error().
  */
 #pragma once
 
@@ -58,7 +58,7 @@ struct config_parser {
     bool isr_taken[ISR_BROADCAST]; /* by some host's section */
 };
 
-/* The first two arguments of ini_mistake(), for a mistake on the current line. */
+/* The first two arguments of ini_report_error(), for a mistake on the current line. */
 #define HERE(parser) &(parser)->ini, (parser)->ini.line
 
 /* Compares two words, ignoring case. */
@@ -71,14 +71,14 @@ static inline bool is_word(const char *text, const char *word)
 static inline bool bad_value(struct config_parser *parser, const char *key, const char *value,
                              const char *wanted)
 {
-    return ini_mistake(HERE(parser), "%s is '%s', but must be %s", key, value, wanted);
+    return ini_report_error(HERE(parser), "%s is '%s', but must be %s", key, value, wanted);
 }
 
 /* Reports a key that is not one of those in the `known` list. */
 static inline bool bad_key(struct config_parser *parser, const char *key, const char *known)
 {
-    return ini_mistake(HERE(parser), "'%s' is not a setting of this section; it has %s", key,
-                       known);
+    return ini_report_error(HERE(parser), "'%s' is not a setting of this section; it has %s", key,
+                            known);
 }
 
 /* Parses a setting's value as a whole number in that range. */
@@ -87,8 +87,8 @@ static inline bool parse_whole_setting(struct config_parser *parser, const char 
                                        uint64_t *number)
 {
     return parse_whole(value, least, most, number) ||
-           ini_mistake(HERE(parser), "%s is '%s', but must be a number from %u to %u", key, value,
-                       least, most);
+           ini_report_error(HERE(parser), "%s is '%s', but must be a number from %u to %u", key,
+                            value, least, most);
 }
 
 /* parser.c: adds a word to one of the trees, which must not have it yet. Case is ignored. */

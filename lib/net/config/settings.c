@@ -26,7 +26,7 @@ static bool parse_key(struct config_parser *parser, const char *value)
                  value) >= 0)
         return true;
     *path = NULL;
-    return ini_mistake(HERE(parser), "out of memory");
+    return ini_report_error(HERE(parser), "out of memory");
 }
 
 bool parse_fabric(struct config_parser *parser, const char *key, const char *value)
@@ -83,12 +83,12 @@ bool parse_rule(struct config_parser *parser, const char *key, const char *value
     char more;
 
     if (parser->rule_count == MOST_ROUTES)
-        return ini_mistake(HERE(parser), "there can be at most %d routes", MOST_ROUTES);
+        return ini_report_error(HERE(parser), "there can be at most %d routes", MOST_ROUTES);
     parser->rule_count++;
     rule->line = parser->ini.line;
     if (sscanf(key, "%43s %43s %c", rule->names[0], rule->names[1], &more) != 2)
-        return ini_mistake(HERE(parser),
-                           "a route is for two hosts, as in 'alpha beta = via gamma'");
+        return ini_report_error(HERE(parser),
+                                "a route is for two hosts, as in 'alpha beta = via gamma'");
     int first = strcasecmp(rule->names[0], rule->names[1]) > 0;
     char pair[sizeof rule->names];
 
@@ -109,12 +109,12 @@ bool resolve_rule(struct config_parser *parser, const struct route_rule *rule)
 
     for (int i = 0; i < (rule->route == ROUTE_INDIRECT ? 3 : 2); i++) {
         if (!(hosts[i] = config_host(config, rule->names[i])))
-            return ini_mistake(&parser->ini, rule->line,
-                               "there is no section [host %s]: add one, or correct the name",
-                               rule->names[i]);
+            return ini_report_error(&parser->ini, rule->line,
+                                    "there is no section [host %s]: add one, or correct the name",
+                                    rule->names[i]);
     }
     if (hosts[0] == hosts[1] || hosts[0] == hosts[2] || hosts[1] == hosts[2])
-        return ini_mistake(&parser->ini, rule->line, "a route's hosts must all differ");
+        return ini_report_error(&parser->ini, rule->line, "a route's hosts must all differ");
     const struct hub_config *far = hosts[0]->id == config->id   ? hosts[1]
                                    : hosts[1]->id == config->id ? hosts[0]
                                                                 : NULL;

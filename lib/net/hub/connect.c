@@ -139,7 +139,7 @@ static void free_proxy(struct proxy_channel *proxy, enum conn_status status)
 
 static void disconnect_proxy(struct proxy_channel *proxy, enum conn_status status)
 {
-    queue_control_for(proxy, PARCEL_HANG_UP, status);
+    queue_control_for(proxy, PARCEL_DISCONNECT, status);
     proxy->state = PROXY_DISCONNECTING;
 }
 
@@ -159,14 +159,14 @@ enum conn_status relay_connect(struct relay *relay, const struct connect_request
     (*proxy)->requested_at = relay->now;
     if (remote->link.state == LINK_DOWN)
         relay_connect_or_ping(remote);
-    queue_control_for(*proxy, PARCEL_CALL, CONN_OK);
+    queue_control_for(*proxy, PARCEL_CONNECT, CONN_OK);
     return CONN_OK;
 }
 
 void relay_opened(struct proxy_channel *proxy)
 {
     if (proxy->state == PROXY_CONNECTING_LOCAL)
-        queue_control_for(proxy, PARCEL_ANSWER, CONN_OK);
+        queue_control_for(proxy, PARCEL_CONNECT_REPLY, CONN_OK);
     proxy->state = PROXY_OPEN;
     report_proxy_event(proxy, EVENT_PEER_OPENED, CONN_OK);
 }
@@ -176,7 +176,7 @@ void relay_ended(struct proxy_channel *proxy)
     proxy->has_backlog = true; /* relay_pump() disconnects, once the FIFOs are empty */
     if (proxy->state != PROXY_CONNECTING_LOCAL)
         return;
-    queue_control_for(proxy, PARCEL_ANSWER, proxy->channel.status);
+    queue_control_for(proxy, PARCEL_CONNECT_REPLY, proxy->channel.status);
     free_proxy(proxy, proxy->channel.status);
 }
 
@@ -223,7 +223,7 @@ static void receive_connect_request(struct remote_hub *remote, const uint8_t *bo
         is_valid ? new_proxy(remote, &request, PROXY_CONNECTING_LOCAL) : NULL;
 
     if (!proxy) {
-        queue_control_parcel(remote, PARCEL_ANSWER, call_mirror(body), 0, &request,
+        queue_control_parcel(remote, PARCEL_CONNECT_REPLY, call_mirror(body), 0, &request,
                              is_valid ? CONN_NO_ROOM : CONN_MISMATCH);
         return;
     }
@@ -271,11 +271,11 @@ static bool receive_control_parcel(struct remote_hub *remote, uint64_t parcel, c
 
     if (parcel_length(&parcel) != WIRE_END_call)
         return false;
-    if (kind == PARCEL_CALL)
+    if (kind == PARCEL_CONNECT)
         receive_connect_request(remote, body);
-    else if (kind == PARCEL_ANSWER && proxy && proxy->state == PROXY_CONNECTING_REMOTE)
+    else if (kind == PARCEL_CONNECT_REPLY && proxy && proxy->state == PROXY_CONNECTING_REMOTE)
         receive_connect_reply(proxy, body);
-    else if (kind == PARCEL_HANG_UP && proxy && proxy->state >= PROXY_OPEN)
+    else if (kind == PARCEL_DISCONNECT && proxy && proxy->state >= PROXY_OPEN)
         receive_disconnect(proxy, status_in(body) ? status_in(body) : CONN_FAULTY);
     else
         return false;
@@ -348,7 +348,7 @@ void relay_end_proxies(struct remote_hub *remote, enum conn_status status, bool 
         next = LIST_NEXT(proxy, entry);
         if (may_retry && should_retry_connect(proxy)) {
             oldest_request = RTE_MIN(oldest_request, proxy->requested_at);
-            queue_control_for(proxy, PARCEL_CALL, CONN_OK);
+            queue_control_for(proxy, PARCEL_CONNECT, CONN_OK);
         } else {
             free_proxy(proxy, proxy->state == PROXY_CONNECTING_REMOTE && status == CONN_DIED
                                   ? CONN_UNREACHABLE

@@ -54,7 +54,7 @@ bool hub_push(struct hub *hub, bool *has_backlog)
     return moved;
 }
 
-bool hub_listen(struct hub *hub)
+bool hub_poll_ports(struct hub *hub)
 {
     if (hub->shard_count > 1 || !try_lock_shard(hub->shards))
         return false;

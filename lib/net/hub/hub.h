@@ -65,7 +65,7 @@ bool hub_push(struct hub *hub, bool *has_backlog);
  * For use just after hub_poll(): polls only the ports, for a microsecond or so. True if any frame
  * came. It does nothing if the hub has several shards.
  */
-bool hub_listen(struct hub *hub);
+bool hub_poll_ports(struct hub *hub);
 
 /* Says that the caller will not poll for a while, so the progress threads should take over. */
 void hub_hand_over(struct hub *hub);

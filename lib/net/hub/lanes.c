@@ -22,7 +22,7 @@ struct lane_set {
 };
 
 struct proxy_lanes {
-    struct lane_news news;          /* which tx lanes we have seen our window open */
+    struct known_lanes news;        /* which tx lanes we have seen our window open */
     struct proxy_lane *unpublished; /* the rx lane that has packets to publish, or NULL */
     struct lane_set tx;
     struct lane_set rx;
@@ -82,7 +82,7 @@ static unsigned open_new_tx_lanes(struct proxy_channel *proxy)
     for (int number; (number = lane_next_new(&proxy->channel, &lanes->news)) >= 0;) {
         if (!open_lane(proxy, &lanes->tx, number))
             return PUMPED_NOT_ALL;
-        lane_note(&lanes->news, number);
+        lane_mark_known(&lanes->news, number);
     }
     return PUMPED_NOTHING;
 }
@@ -91,7 +91,7 @@ unsigned lanes_pump(struct proxy_channel *proxy, uint64_t now)
 {
     struct proxy_lanes *lanes = proxy->lanes;
     unsigned pumped =
-        unlikely(lane_has_news(&proxy->channel, &lanes->news)) ? open_new_tx_lanes(proxy) : 0;
+        unlikely(lane_may_have_new(&proxy->channel, &lanes->news)) ? open_new_tx_lanes(proxy) : 0;
     struct proxy_lane *lane;
 
     STAILQ_FOREACH (lane, &lanes->rx.open, entry)

@@ -31,7 +31,7 @@ enum {
 
 static uint8_t *wire_alloc_buffer(void *shard)
 {
-    return ports_take(((struct shard *)shard)->ports->ports);
+    return ports_alloc_buffer(((struct shard *)shard)->ports->ports);
 }
 
 static void wire_send(void *shard, struct next_hop next_hop, uint8_t *frame, size_t length)
@@ -41,7 +41,7 @@ static void wire_send(void *shard, struct next_hop next_hop, uint8_t *frame, siz
 
 static void wire_free_buffer(void *shard, uint8_t *frame)
 {
-    ports_drop(frame);
+    ports_free_buffer(frame);
 }
 
 /*
@@ -55,8 +55,8 @@ static struct next_hop wire_next_hop_to(void *shard, uint32_t id, struct next_ho
         config->ports.udp_port ? config_find_hub(config, id) : NULL;
 
     if (hub_config)
-        source.address = udp_place(hub_config->addresses[source.port % hub_config->address_count],
-                                   hub_config->udp_port);
+        source.address = udp_hop_address(
+            hub_config->addresses[source.port % hub_config->address_count], hub_config->udp_port);
     return source;
 }
 
@@ -166,7 +166,7 @@ static bool has_backlog(const struct channel *channel)
 
 static void maintain_ports(struct shard *shard)
 {
-    shard->maintain_ports_at = ports_tend(shard->ports);
+    shard->maintain_ports_at = ports_maintain(shard->ports);
     for (struct bounce bounce; ports_next_bounce(shard->ports, &bounce);)
         relay_bounced(&shard->relay, bounce.bytes);
 }

@@ -176,7 +176,7 @@ static ssize_t keep_log_message(void *cookie, const char *text, size_t length)
     return length;
 }
 
-const char *eal_complaint(void)
+const char *eal_last_message(void)
 {
     static thread_local char copy[sizeof last_message];
 
@@ -285,7 +285,7 @@ static int check_cpu(int cpu)
 
 static int explain_failure(int error)
 {
-    const char *last = eal_complaint();
+    const char *last = eal_last_message();
 
     return *first_message && strcmp(first_message, last) != 0
                ? fail(error, "DPDK did not start: %s (%s)", last, first_message)

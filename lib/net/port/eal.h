@@ -42,4 +42,4 @@ void cleanup_hook_remove(struct cleanup_hook *hook);
 void eal_between_interrupts(void (*work)(void *), void *argument);
 
 /* DPDK's last log message, if we started the EAL. Otherwise it went to the program's log. */
-const char *eal_complaint(void);
+const char *eal_last_message(void);

@@ -25,14 +25,14 @@ static struct rte_mbuf *mbuf_of(uint8_t *payload)
     return (struct rte_mbuf *)(payload - PAYLOAD_OFFSET);
 }
 
-uint8_t *ports_take(struct ports *ports)
+uint8_t *ports_alloc_buffer(struct ports *ports)
 {
     struct rte_mbuf *mbuf = rte_pktmbuf_alloc(ports->tx_pool);
 
     return mbuf ? (uint8_t *)mbuf + PAYLOAD_OFFSET : NULL;
 }
 
-void ports_drop(uint8_t *payload)
+void ports_free_buffer(uint8_t *payload)
 {
     rte_pktmbuf_free_seg(mbuf_of(payload));
 }

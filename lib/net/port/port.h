@@ -152,7 +152,7 @@ bool port_is_up(struct port *port);
  * Periodic work on the ports that this user reads: reconnects memif clients that have lost their
  * server, and checks af_packet's interfaces. Returns when to call it next.
  */
-uint64_t ports_tend(struct port_user *user);
+uint64_t ports_maintain(struct port_user *user);
 
 /*
  * Gives the next frame, sent by any user, that found its UDP port closed. False if there is none.
@@ -164,13 +164,13 @@ bool ports_next_bounce(struct port_user *user, struct bounce *bounce);
  * Makes a next hop's address for UDP. On raw Ethernet, that address is instead a MAC address, or 0
  * for a broadcast.
  */
-static inline uint64_t udp_place(uint32_t address, uint16_t udp_port)
+static inline uint64_t udp_hop_address(uint32_t address, uint16_t udp_port)
 {
     return (uint64_t)udp_port << 32 | address;
 }
 
 /* Allocates a buffer for one frame's payload, or returns NULL. */
-uint8_t *ports_take(struct ports *ports);
+uint8_t *ports_alloc_buffer(struct ports *ports);
 
 /*
  * Adds the headers to a buffer and queues it on a port. The port takes its own reference, so the
@@ -179,7 +179,7 @@ uint8_t *ports_take(struct ports *ports);
 void ports_send(struct port_user *user, struct next_hop next_hop, uint8_t *payload, size_t length);
 
 /* Drops the caller's reference to a buffer. */
-void ports_drop(uint8_t *payload);
+void ports_free_buffer(uint8_t *payload);
 
 /* Transmits the frames that this user has queued. */
 void ports_flush(struct port_user *user);

@@ -31,7 +31,8 @@ static atomic_uint serial; /* keeps the names of devices and pools apart */
 
 static int port_failure(const char *device, const char *step, int error)
 {
-    return fail(error < 0 ? -error : EIO, "cannot %s port '%s': %s", step, device, eal_complaint());
+    return fail(error < 0 ? -error : EIO, "cannot %s port '%s': %s", step, device,
+                eal_last_message());
 }
 
 /* Left to their defaults, af_packet cuts jumbo frames short and memif corrupts them. */
@@ -322,7 +323,7 @@ static void check_interface(const struct ports *ports, struct port *port)
     close_private(&ioctl_socket);
 }
 
-uint64_t ports_tend(struct port_user *user)
+uint64_t ports_maintain(struct port_user *user)
 {
     struct ports *ports = user->ports;
     uint64_t due = ports->udp_port ? user->now + CHECK_BOUNCES_EVERY : NEVER;

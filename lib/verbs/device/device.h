@@ -341,7 +341,7 @@ static inline uint64_t qp1_due(const struct device *device)
  * Call without the lock. Sends a request to the DM agent at that address, waits for the response,
  * and overwrites `mad` with it. Returns 0 or a negative errno.
  */
-int qp1_ask(struct device *device, uint32_t address, uint8_t *mad);
+int qp1_query(struct device *device, uint32_t address, uint8_t *mad);
 
 /* services.c. A service is an RDMA CM port space in the upper 16 bits, and a port in the lower. */
 

@@ -230,7 +230,7 @@ static unsigned receive_from(struct device *device, struct local_peer *peer)
         const bool is_whole = record.length == record.total;
 
         if (unlikely(record.total > ROCE_MOST_BYTES || record_is_reference(&record)))
-            return record_give_up(&peer->reader);
+            return record_mark_broken(&peer->reader);
         for (size_t at = 0; lead && at < record.length; at += CACHE_LINE_BYTES)
             __builtin_prefetch(record.data + lead + at);
         if (!is_whole)

@@ -210,7 +210,7 @@ void qp1_run(struct device *device)
     }
 }
 
-int qp1_ask(struct device *device, uint32_t address, uint8_t *mad)
+int qp1_query(struct device *device, uint32_t address, uint8_t *mad)
 {
     const struct mad_route route = {{gids_source_for(address), address, MAD_QPN, 0}, MAD_QKEY};
     const uint64_t end = now_ns() + device->cm.connect_timeout;

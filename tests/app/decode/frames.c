@@ -88,7 +88,7 @@ Test(decode_frames, parcels_of_every_kind_follow_each_other_unpadded)
     set_call_verdict(call, CONN_BUSY);
     add_parcel(&frame, PARCEL_PACKET, packet.bytes, 32);
     add_parcel(&frame, PARCEL_CREDIT, credit, sizeof credit);
-    for (unsigned kind = PARCEL_CALL; kind <= PARCEL_HANG_UP; kind++)
+    for (unsigned kind = PARCEL_CONNECT; kind <= PARCEL_DISCONNECT; kind++)
         add_parcel(&frame, kind, call, sizeof call);
     seal(&frame);
     assert_prints(decode_frame(&frame, JQ("[.problems, (.parcels[] | .packet.records[0].data // "

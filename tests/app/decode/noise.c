@@ -38,7 +38,7 @@ static struct sample noisy_frame(void)
     for (unsigned count = below(4); count; count--) {
         struct sample body = noisy_packet();
 
-        add_parcel(&frame, below(4) ? PARCEL_PACKET : below(PARCEL_HANG_UP + 2), body.bytes,
+        add_parcel(&frame, below(4) ? PARCEL_PACKET : below(PARCEL_DISCONNECT + 2), body.bytes,
                    body.size);
     }
     seal(&frame);

@@ -195,7 +195,7 @@ Test(wireshark, the_links_headers_have_the_values_that_the_accessors_give)
             scramble("credit", credit);
             scramble("call", call);
             add_parcel(&frame, PARCEL_CREDIT, credit, sizeof credit);
-            second = add_parcel(&frame, PARCEL_CALL, call, sizeof call);
+            second = add_parcel(&frame, PARCEL_CONNECT, call, sizeof call);
         }
         if (payloads[kind])
             scramble(payloads[kind], frame.bytes + PAYLOAD_AT);

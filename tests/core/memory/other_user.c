@@ -68,7 +68,7 @@ static bool is_given_file(uid_t user, shfi_address owner, shfi_key key)
         put_and_wait(window, peer, key);
         usleep(1000);
         window_enter(window);
-        is_mapped = rdma_reach(&peer->source, key, 1, SHFI_ALLOW_WRITE);
+        is_mapped = rdma_direct_address(&peer->source, key, 1, SHFI_ALLOW_WRITE);
         window_leave(window);
     }
     shfi_window_close(window);
