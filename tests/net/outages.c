@@ -1,6 +1,8 @@
 /* Pauses, cuts and lost hubs: what a job must outlast, and what must end it promptly. */
 #include <stdio.h>
 
+#include "core/base/process.h"
+#include "net/context/standby.h"
 #include "support/hosts.h"
 
 SUITE(outages);
@@ -161,6 +163,24 @@ Test(outages, another_process_takes_over_an_embedded_hub_when_its_process_ends)
     lose_the_embedded_hubs("", "touch stop");
     lose_the_embedded_hubs("", "kill -9 $(cat holder0 holder1)");
     lose_the_embedded_hubs("ADDRESSES=1 FABRIC='transport = udp'", "touch stop");
+}
+
+Test(outages, an_embedded_hub_that_is_half_way_through_dying_is_not_taken_for_a_daemon)
+{
+    struct folder folder;
+    int control, standby;
+
+    cr_assert_eq(folder_open(&folder, NULL, NULL, 1), 0);
+    cr_assert_eq(folder_open_standby(&folder, &standby), 0);
+    cr_assert_eq(folder_open_control(&folder, FOLDER_HUB, &control), 0);
+    cr_assert(!standby_sees_daemon(&folder));
+    close_private(&standby);
+    cr_assert(!standby_sees_daemon(&folder));
+    folder_unlink_standby(&folder);
+    cr_assert(standby_sees_daemon(&folder));
+    close_private(&control);
+    cr_assert(!standby_sees_daemon(&folder));
+    folder_close(&folder);
 }
 
 Test(outages, no_program_takes_the_place_of_a_daemon_that_is_being_restarted)

@@ -111,6 +111,8 @@ static int start_embedded_hub(struct fabric_context *fabric, struct config *conf
     if (can_be_replaced) {
         error = folder_open_standby(hub_folder(hub), &embedded_hub->standby_socket);
         exit_hook_add(&embedded_hub->unlink_at_exit, unlink_standby_socket, hub);
+    } else if (role == HUB_DAEMON) {
+        unlink_standby_socket(hub); /* which a killed embedded hub may have left */
     }
     if (!error)
         error = admin_open(hub, &embedded_hub->admin);

@@ -87,14 +87,18 @@ static bool is_listening(int socket)
 }
 
 /*
- * True if a hub has a control socket but no standby socket. An embedded hub opens its standby
- * socket before its control socket, and closes it after, so it is never mistaken for a daemon.
+ * An embedded hub's standby socket has a name for as long as its control socket listens. The name
+ * is tested rather than the socket, since a killed process's sockets close in no fixed order.
  */
-static bool daemon_runs(const struct folder *folder)
+bool standby_sees_daemon(const struct folder *folder)
 {
-    return is_listening(folder_connect_control(folder, FOLDER_HUB)) &&
-           !is_listening(folder_connect_standby(folder)) &&
-           is_listening(folder_connect_control(folder, FOLDER_HUB));
+    if (!is_listening(folder_connect_control(folder, FOLDER_HUB)))
+        return false;
+    int standby_socket = folder_connect_standby(folder);
+    const bool has_no_name = standby_socket == -ENOENT;
+
+    close_private(&standby_socket);
+    return has_no_name && is_listening(folder_connect_control(folder, FOLDER_HUB));
 }
 
 /* The worker's step: sleeps on the hub's standby socket, or tries to take over, with backoff. */
@@ -108,7 +112,7 @@ static struct worker_sleep watch_hub(void *object, bool readable)
         standby->failures = standby->pause_ms = 0;
         return (struct worker_sleep){NEVER, standby->socket};
     }
-    if (daemon_runs(&standby->folder) ||
+    if (standby_sees_daemon(&standby->folder) ||
         (standby->failures < MOST_FAILURES && try_to_take_over(standby)))
         return (struct worker_sleep){NEVER, -1};
     standby->pause_ms =

@@ -17,3 +17,6 @@ int standby_join(const struct folder *folder, const char *config_path, const cha
 
 /* Drops a reference, if `standby` is not NULL. The last one closes a hub that was taken over. */
 void standby_leave(struct standby *standby);
+
+/* True if the hub that runs on the folder's host is a daemon. */
+bool standby_sees_daemon(const struct folder *folder);
