@@ -84,7 +84,7 @@ int command_verbs(int argc, char **argv)
         {"seed", OPTION_SEED, "N", 0, "Which are lost (default: 1)", 0},
         {"pcap", OPTION_PCAP, "FILE", 0, "Record the packets that it sends and receives", 0},
         {"offload", OPTION_OFFLOAD, NULL, 0,
-         "Send to other hosts in trains, which a virtual wire does not cut into packets", 0},
+         "Send to other hosts with UDP segmentation offload (GSO)", 0},
         {"show-name", OPTION_SHOW_NAME, NULL, 0,
          "Let shfi dm on other hosts see its name and process id", 0},
         {"print", OPTION_PRINT, NULL, 0, "Show the command instead of running it", 0},

@@ -107,7 +107,7 @@ void check_machine(struct doctor *doctor)
 
     check_cpu(report);
     finding(report, FINE, "numa", "%d node%s", nodes, plural(nodes));
-    remedy(report, "use Linux 4.14 or later, and allow membarrier in the seccomp profile");
+    remedy(report, "use Linux 5.1 or later, and allow membarrier in the seccomp profile");
     if (biased_locks_enable())
         finding(report, PROBLEM, "membarrier", "%s", last_failure());
     else

@@ -1,4 +1,4 @@
-"""Child processes that have a time-out and never outlive the comparison."""
+"""Child processes that have a timeout and never outlive the comparison."""
 
 import contextlib
 import ctypes

@@ -5,4 +5,4 @@
 #include <stdlib.h>
 
 #define MUST(condition)                                                                            \
-    ((condition) ? (void)0 : err(EXIT_FAILURE, "line %d: %s", __LINE__, #condition))
+    ((condition) ? (void)0 : err(EXIT_FAILURE, "%s:%d: %s", __FILE_NAME__, __LINE__, #condition))

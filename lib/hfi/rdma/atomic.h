@@ -6,7 +6,7 @@
  * bits, and only the value 4 is free.
  *
  * 1. `enum shfi_op` in include/shfi/common.h, and WIRE_OPCODES in core/wire/codes.h. Give both the
- *    same number: an shfi_op goes on the wire untranslated.
+ *    same number: an shfi_op goes on the wire untranslated. Add it to the assertion below.
  * 2. atomic_is_valid() and atomic_apply() below. The latter takes any opcode that it does not know
  *    for a swap. The source, the target and arrays all call these, and need no change.
  * 3. If it has a second operand: atomic_compares() below, and its twin in app/decode/checks.c.
@@ -27,6 +27,12 @@
 
 #include "core/base/machine.h"
 #include "core/wire/wire.h"
+#include "shfi/common.h"
+
+static_assert(+SHFI_ADD == OPCODE_ADD && +SHFI_AND == OPCODE_AND && +SHFI_OR == OPCODE_OR &&
+                  +SHFI_XOR == OPCODE_XOR && +SHFI_SWAP_IF_UNEQUAL == OPCODE_SWAP_IF_UNEQUAL &&
+                  +SHFI_SWAP_IF_EQUAL == OPCODE_SWAP_IF_EQUAL && +SHFI_SWAP == OPCODE_SWAP,
+              "an shfi_op goes on the wire untranslated");
 
 /* True for the operations that have a second operand, with which they compare the word. */
 static inline bool atomic_compares(unsigned opcode)

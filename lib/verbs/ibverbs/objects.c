@@ -348,6 +348,8 @@ VERBS_API int ibv_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint
 
 VERBS_API struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 {
+    if (verbs_check_reentry())
+        return NULL;
     struct verbs_ah *ah = calloc(1, sizeof *ah);
     struct device *device = device_of(pd->context);
 

@@ -169,7 +169,7 @@ VERBS_API int rdma_migrate_id(struct rdma_cm_id *public, struct rdma_event_chann
 {
     struct id *id = id_get(public);
 
-    if (!id)
+    if (!id || (channel && !event_channel_is_usable(channel)))
         return -1;
     if (!channel && id->is_synchronous)
         return rdma_result(fail(EINVAL, "it is synchronous already"));

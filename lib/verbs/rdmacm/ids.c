@@ -73,7 +73,7 @@ struct id *id_new(struct rdma_event_channel *channel, void *context, enum rdma_p
 VERBS_API int rdma_create_id(struct rdma_event_channel *channel, struct rdma_cm_id **result,
                              void *context, enum rdma_port_space space)
 {
-    if ((channel && !event_channel_is_usable(channel)) ||
+    if (verbs_check_reentry() || (channel && !event_channel_is_usable(channel)) ||
         rdma_result(port_space_name((uint64_t)space << 16)
                         ? manager_start()
                         : fail(EINVAL, "there is no port space %#x", space)))
