@@ -25,7 +25,10 @@ enum {
     POLLS_PER_SWEEP_CHECK = 64 * POLLS_PER_CHORE,
 };
 
-/* Every peer can write to this. A faulty one can so delay the others, but do no more. */
+/*
+ * Every peer can write to this. By clearing it, a faulty one can keep the others' packets from
+ * being noticed. It cannot change or remove them, or reach any other memory.
+ */
 struct doorbell {
     _Atomic uint64_t summary; /* a bit for each word of `bells` that is not zero */
     atomic_uint asleep;

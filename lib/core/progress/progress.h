@@ -5,23 +5,28 @@
  * The program that owns an object does the work itself whenever it polls. But peers must be served
  * while it computes or sleeps too, so each object has a progress thread:
  *
- *                     the owner has not polled since the last tick,
- *                     or progress_hand_over()
- *     STANDING BY  ----------------------------------------------->  SERVING
- *     looks at the <-----------------------------------------------  polls, and spins
- *     owner every            the owner polls again                   briefly after traffic
- *     1 to 8 ms                                                         |      ^
- *          ^                                     no work, even after    |      |  a peer rings,
- *          |                                     arming the channels    v      |  or a timer is due
- *          +-------------------------------------------------------  ASLEEP ---+
- *                          the owner returns: progress_wake()
+ *                   the owner has not polled              no work, even after
+ *                   since the last tick                   arming the channels
+ *     STANDING BY --------------------------> SERVING --------------------------> ASLEEP
+ *      |      ^   <--------------------------  |   ^                                 |
+ *      +------+     the owner has polled,      |   +---------------------------------+
+ *      a tick,      or holds the lock          |     a peer rings, a timer is due,
+ *      1 to 8 ms                               |     or progress_wake()
+ *                                              v
+ *                                 polls, and spins briefly after traffic
  *
- * A peer that is waiting for a reply need not wait for the next tick. It sees that nobody here is
- * polling, and wakes the thread through its socket: see channel_prod().
+ * Whenever the thread wakes, it first looks at the owner. If that has polled meanwhile, the thread
+ * stands by, even coming from ASLEEP. progress_hand_over() makes it serve without that look.
+ *
+ * A thread that is standing by also watches the sockets, and if one is readable, it polls once. So
+ * a peer that is waiting for a reply need not wait for the next tick. It sees that nobody here is
+ * polling, and writes to its socket: see channel_prod().
  *
  * When the owner itself has to wait, it spins and yields as core/base/backoff.h says, and then arms
- * its channels and sleeps as core/channel/poller.h says. So does the progress thread, except that
- * it does not yield: the thread that got its CPU may be computing, and keep it for milliseconds.
+ * its channels and sleeps as core/channel/poller.h says. The progress thread of a window or a verbs
+ * device skips the yielding, since the thread that got its CPU may be computing, and keep it for
+ * milliseconds. A hub's ports cannot wake it, so its thread polls for longer (`busy_poll_for`), and
+ * does yield meanwhile.
  */
 #pragma once
 
@@ -94,7 +99,10 @@ void progress_hand_over(struct progress *progress);
 /* Has the thread call on_wake() soon, whatever it is doing. It is safe in a signal handler. */
 void progress_interrupt(struct progress *progress);
 
-/* With the lock. For an owner whose poll has disarmed the channels, or who has left work behind. */
+/*
+ * With the lock. Ends the thread's sleep, for an owner that has left work behind or whose poll has
+ * called poller_wake(), after which peers no longer write to the sockets. A hub's naps end anyway.
+ */
 static inline void progress_wake(struct progress *progress)
 {
     progress->sleeps_until = 0;

@@ -31,12 +31,12 @@ struct address_record {
 static void write_host(struct address_record *record)
 {
     FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
+    char *boot_id = record->host + HOST_NAME_MAX + 1;
 
     gethostname(record->host, HOST_NAME_MAX);
     // NOLINTNEXTLINE(clang-analyzer-unix.BlockInCriticalSection): /proc does not block
-    if (file &&
-        !fgets(record->host + HOST_NAME_MAX + 1, sizeof record->host - HOST_NAME_MAX - 1, file))
-        record->host[HOST_NAME_MAX + 1] = '\0';
+    if (file && !fgets(boot_id, sizeof record->host - HOST_NAME_MAX - 1, file))
+        *boot_id = '\0';
     if (file)
         fclose(file);
 }

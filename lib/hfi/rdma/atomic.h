@@ -6,20 +6,25 @@
  * bits, and only the value 4 is free.
  *
  * 1. `enum shfi_op` in include/shfi/common.h, and WIRE_OPCODES in core/wire/codes.h. Give both the
- *    same number: an shfi_op goes on the wire untranslated. Add it to the assertion below.
+ *    same number, and add it to the assertion below. SHFI_SUM, SHFI_MIN and SHFI_MAX are taken by
+ *    the collectives.
  * 2. atomic_is_valid() and atomic_apply() below. The latter takes any opcode that it does not know
- *    for a swap. The source, the target and arrays all call these, and need no change.
+ *    for a swap, and gets operands whose high bytes may be set: mask them before comparing by size.
+ *    The source, the target and arrays all call these, and need no change.
  * 3. If it has a second operand: atomic_compares() below, and its twin in app/decode/checks.c.
- *    shfi_fetch() then refuses it and shfi_compare_swap() accepts it, so update the latter's error
- *    message in window/array_access.c and its comment in include/shfi.h.
+ * Handle it in atomic_apply() before the test that takes every such operation for a conditional
+ * swap. shfi_fetch() then refuses it and shfi_compare_swap() accepts it, so update the latter's
+ * error message in window/array_access.c and its comment in include/shfi.h.
  * 4. If it may be a GUPS update too, which has one operand: gups_op_is_known() in gups/gups.h, and
  *    apply_update() in gups/gups.c, which also takes an unknown opcode for a swap. Such updates
  *    take the slow path until the last condition in take_usual_line() lets them through.
- * 5. To offer it through libfabric: the mapping from `enum fi_op` in plugins/ofi/rma.c, the list in
- *    docs/fi_shfi.7, and tests/plugins/rma.c.
+ * 5. To offer it through libfabric: translate_atomic() in plugins/ofi/rma.c, which accepts signed
+ * and unsigned types alike; the list in docs/fi_shfi.7; and tests/plugins/rma.c.
  * 6. The tests' models: apply_to_model() and start_operation() in tests/programs/model.c, and for
  *    an update tests/hfi/updates.c. A test there, and one in tests/app/decode/problems.c, use 4 as
  *    an invalid opcode.
+ * 7. The lists of operations in docs/concepts.md and docs/protocol.md, and "the reserved opcode" in
+ *    docs/decode.md.
  */
 #pragma once
 

@@ -135,8 +135,9 @@ static __rte_always_inline void submit_request(struct shfi_request *request, uns
         unlikely(!group->unit.own_key))
         stage_open(group);
     window_enter(window);
-    if (unlikely(atomic_load_explicit(&window->flush_at, memory_order_relaxed)))
-        window_flush_now(window); /* a batch that is held back should not follow the collective */
+    if (unlikely(atomic_load_explicit(&window->batch_due_at, memory_order_relaxed)))
+        window_send_batch_now(
+            window); /* a batch that is held back should not follow the collective */
     const bool is_first = !group->running;
 
     TAILQ_INSERT_TAIL(&group->requests, request, entry);

@@ -6,7 +6,7 @@
 #include "hfi/window/internal.h"
 
 enum {
-    PACKETS_PER_TURN = 256, /* from one FIFO, so that a busy peer does not starve the others */
+    LINES_PER_TURN = 256, /* from one FIFO, so that a busy peer does not starve the others */
 };
 
 static void serve_cau(struct shfi_peer *peer, const struct header *header, const uint8_t *packet)
@@ -134,7 +134,7 @@ static void take_replies(struct shfi_peer *peer)
     struct header header;
 
     for (const uint8_t *packet;
-         fifo->tail - start < PACKETS_PER_TURN && (packet = consumer_peek(fifo, &header));) {
+         fifo->tail - start < LINES_PER_TURN && (packet = consumer_peek(fifo, &header));) {
         consumer_prefetch(fifo, &header);
         take_reply(peer, &header, packet);
         consumer_advance(fifo, packet_lines(&header));
@@ -240,10 +240,10 @@ void engine_run(struct shfi_window *window)
         struct shfi_peer *peer = (struct shfi_peer *)channel;
 
         if (!consumer_is_empty(&channel->in[FIFO_REQUESTS]))
-            serve_requests(peer, PACKETS_PER_TURN);
+            serve_requests(peer, LINES_PER_TURN);
         if (unlikely(!consumer_is_empty(&channel->in[FIFO_REPLIES])))
             take_replies(peer);
-        if (unlikely(!peer_is_quiet_for_engine(peer)))
+        if (unlikely(peer_needs_engine(peer)))
             do_pending(peer);
     }
     if (!gups_is_drained(&window->target))
@@ -252,7 +252,7 @@ void engine_run(struct shfi_window *window)
         groups_advance(window);
 }
 
-bool engine_poll_partial(struct shfi_window *window, unsigned packets)
+bool engine_poll_partial(struct shfi_window *window, unsigned lines)
 {
     struct poller *poller = &window->endpoint.poller;
 
@@ -272,7 +272,7 @@ bool engine_poll_partial(struct shfi_window *window, unsigned packets)
         struct channel *channel = poller->hot[window->next_partial];
 
         if (!consumer_is_empty(&channel->in[FIFO_REQUESTS])) {
-            serve_requests((struct shfi_peer *)channel, packets);
+            serve_requests((struct shfi_peer *)channel, lines);
             return true;
         }
     }

@@ -15,16 +15,16 @@
 
 struct shfi_window {
     struct biased_lock lock;
-    uint8_t crowded;           /* see backoff.h */
-    bool armed;                /* the program sleeps on `wakeup` */
-    bool on_progress_thread;   /* that thread is the one that is running the engine */
-    unsigned blocked_calls;    /* that are waiting, and take no events meanwhile */
-    bool borrows;              /* it reads long messages in their senders' memory */
-    bool may_reap;             /* window_reap_peers() may find something */
-    atomic_bool ticked;        /* the progress thread has woken since the last partial poll */
-    _Atomic uint64_t flush_at; /* when that thread is to send what calls have held back; or 0 */
-    unsigned deferrals;        /* counts the calls of window_defer() */
-    unsigned work;             /* changes whenever the engine or the hub has done any */
+    uint8_t crowded;               /* see backoff.h */
+    bool descriptor_armed;         /* the program sleeps on `wakeup` */
+    bool on_progress_thread;       /* that thread is the one that is running the engine */
+    unsigned blocked_calls;        /* that are waiting, and take no events meanwhile */
+    bool borrows;                  /* it reads long messages in their senders' memory */
+    bool may_reap;                 /* window_reap_peers() may find something */
+    atomic_bool ticked;            /* the progress thread has woken since the last partial poll */
+    _Atomic uint64_t batch_due_at; /* when that thread is to send what calls have held back; or 0 */
+    unsigned deferrals;            /* counts the calls of window_defer() */
+    unsigned work;                 /* changes whenever the engine or the hub has done any */
     uint64_t busy_groups;      /* a bit for each group with a collective, or news of a neighbour */
     uint64_t reporting_groups; /* a bit for each group that has events for the program */
     unsigned next_turn;        /* the hot channel at which the next poll for messages starts */
@@ -81,19 +81,20 @@ static inline void window_leave(struct shfi_window *window)
  * Says that a call has not sent all that it accepted. Unless more such calls follow, the progress
  * thread sends the rest within 2 ms.
  */
-void window_flush_soon(struct shfi_window *window);
+void window_send_batch_soon(struct shfi_window *window);
 
 /* Sends it now instead. */
-[[gnu::cold]] void window_flush_now(struct shfi_window *window);
+[[gnu::cold]] void window_send_batch_now(struct shfi_window *window);
 
 /*
- * window_flush_soon() for a call that holds a packet back for a batch. It seldom reads the clock.
+ * window_send_batch_soon() for a call that holds a packet back for a batch. It seldom reads the
+ * clock.
  */
 static inline void window_defer(struct shfi_window *window)
 {
     if (unlikely(++window->deferrals % 32 == 0 ||
-                 !atomic_load_explicit(&window->flush_at, memory_order_relaxed)))
-        window_flush_soon(window);
+                 !atomic_load_explicit(&window->batch_due_at, memory_order_relaxed)))
+        window_send_batch_soon(window);
 }
 
 /* wait.c */
@@ -107,10 +108,10 @@ int window_wait(struct shfi_window *window, int (*attempt)(void *), void *argume
 void engine_run(struct shfi_window *window);
 
 /*
- * Serves up to that many request packets of one peer, and leaves their updates in the pipeline. It
+ * Serves up to that many lines of one peer's requests, and leaves their updates in the pipeline. It
  * is for calls that issue updates in a loop. False if no request had come.
  */
-bool engine_poll_partial(struct shfi_window *window, unsigned packets);
+bool engine_poll_partial(struct shfi_window *window, unsigned lines);
 
 /* Gives a turn to the operations of a peer that has ENGINE_ISSUING. The caller publishes. */
 void engine_issue(struct shfi_peer *peer);
@@ -131,7 +132,7 @@ static inline void window_push_hub(struct shfi_window *window)
     if (window->fabric.hub)
         window->work += hub_push(window->fabric.hub, &has_backlog);
     if (has_backlog && !window->on_progress_thread)
-        window_flush_soon(window);
+        window_send_batch_soon(window);
 }
 
 /* Waits a moment for frames. True if any came. */

@@ -114,7 +114,7 @@ static bool has_pending(const struct channel *channel)
 {
     const struct shfi_peer *peer = (const struct shfi_peer *)channel;
 
-    return !peer_is_quiet_for_engine(peer) || !peer_is_quiet_for_owner(peer);
+    return peer_needs_engine(peer) || peer_needs_owner(peer);
 }
 
 static void count_messages(struct traffic *traffic, const struct shfi_peer *peer)

@@ -20,6 +20,10 @@
  *      +---------------------------------------------------------------------------+
  *                  shfi_peer_close() of the last reference; this disconnects
  *
+ * While a group still holds the peer, the program's last close leaves it IN_USE. But if operations
+ * on the program's memory are unfinished, that close disconnects at once, whatever groups there
+ * are.
+ *
  * A peer is freed once it is DRAINED or GONE and nobody can name it: see window_reap_peers().
  */
 #pragma once
@@ -156,17 +160,18 @@ static inline bool peer_takes_updates(const struct shfi_peer *peer)
 }
 
 /*
- * True if the peer is open, in use and has no pending flags. This is the common case, in which a
- * poll has only the peer's FIFOs to look at.
+ * Each is false in the common case: the peer is open and in use, and has none of the engine's
+ * flags, or none of the owner's. The engine, or a poll for events, then has only its FIFOs to look
+ * at.
  */
-static inline bool peer_is_quiet_for_engine(const struct shfi_peer *peer)
+static inline bool peer_needs_engine(const struct shfi_peer *peer)
 {
-    return !(peer->state | peer->use | peer->engine_flags);
+    return (unsigned)peer->state | (unsigned)peer->use | peer->engine_flags;
 }
 
-static inline bool peer_is_quiet_for_owner(const struct shfi_peer *peer)
+static inline bool peer_needs_owner(const struct shfi_peer *peer)
 {
-    return !(peer->state | peer->use | peer->owner_flags);
+    return (unsigned)peer->state | (unsigned)peer->use | peer->owner_flags;
 }
 
 /* Makes all that is written in the FIFO of requests visible to the peer. */
@@ -195,8 +200,9 @@ void peer_disconnect(struct shfi_peer *peer);
 void peer_free(struct shfi_peer *peer);
 
 /*
- * Frees the peers that have ended and that nobody can name. The events of a poll name their peers
- * until the next poll, so only that next poll may pass at_poll.
+ * Frees peers that have ended, and that neither the program nor a group holds. At the start of a
+ * poll (at_poll), those are the ones that have had their last event: the program may use an event's
+ * peer until then. At any other time, they are only those that the program has never been told of.
  */
 void window_reap_peers(struct shfi_window *window, bool at_poll);
 

@@ -3,24 +3,24 @@
 
 #include "hfi/window/internal.h"
 
-#define FLUSH_AFTER (1400 * MICROSECOND)
+#define BATCH_TIMEOUT (1400 * MICROSECOND)
 
 /* The owner's side. */
 
 /* While calls keep coming, the alarm is moved on before it rings, so the thread sleeps on. */
-void window_flush_soon(struct shfi_window *window)
+void window_send_batch_soon(struct shfi_window *window)
 {
     const uint64_t now = now_ns();
 
-    if (now + FLUSH_AFTER / 3 < window->flush_at)
+    if (now + BATCH_TIMEOUT / 3 < window->batch_due_at)
         return;
-    window->flush_at = now + FLUSH_AFTER;
-    worker_set_alarm(&window->progress.worker, now + FLUSH_AFTER);
+    window->batch_due_at = now + BATCH_TIMEOUT;
+    worker_set_alarm(&window->progress.worker, now + BATCH_TIMEOUT);
 }
 
-void window_flush_now(struct shfi_window *window)
+void window_send_batch_now(struct shfi_window *window)
 {
-    window->flush_at = 0;
+    window->batch_due_at = 0;
     engine_run(window);
     window_push_hub(window);
 }
@@ -59,7 +59,7 @@ int shfi_window_arm(shfi_window *window)
     window_enter(window);
     eventfd_read(window->wakeup, &old);
     engine_run(window);
-    bool armed = window->armed = !has_events(window);
+    bool armed = window->descriptor_armed = !has_events(window);
 
     window_leave(window);
     if (!armed)
@@ -94,38 +94,41 @@ static enum progress_result poll_on_thread(void *object)
     window->on_progress_thread = true;
     engine_run(window);
     window->on_progress_thread = false;
-    if (window->may_reap && !window->armed)
+    if (window->may_reap && !window->descriptor_armed)
         window_reap_peers(window, false);
-    if (window->armed && has_events(window)) {
-        window->armed = false;
+    if (window->descriptor_armed && has_events(window)) {
+        window->descriptor_armed = false;
         eventfd_write(window->wakeup, 1);
     }
     return window->work != before ? PROGRESS_TRAFFIC : PROGRESS_IDLE;
 }
 
-/* Messages are for the owner, so they wake the thread only after shfi_window_arm(). */
+/*
+ * Messages are for the owner, so the thread asks to be woken for them only after shfi_window_arm().
+ * One may wake it anyway, on a channel that a sweep or a waiting owner has armed for everything.
+ */
 static unsigned wake_reasons(void *object)
 {
     const struct shfi_window *window = object;
 
-    return window->armed
+    return window->descriptor_armed
                ? WAKE_ALL
                : WAKE_REQUESTS | WAKE_REPLIES | WAKE_SPACE | (window->busy_groups ? WAKE_CAU : 0);
 }
 
 /* Sends what calls have held back, once that is due. False if the owner has the lock. */
-static bool flush_if_due(void *object)
+static bool send_batch_if_due(void *object)
 {
     struct shfi_window *window = object;
-    const uint64_t flush_at = window->flush_at;
+    const uint64_t batch_due_at = window->batch_due_at;
     bool has_backlog = false;
 
     atomic_store_explicit(&window->ticked, true, memory_order_relaxed);
-    if (!flush_at || now_ns() < flush_at)
+    if (!batch_due_at || now_ns() < batch_due_at)
         return true;
     if (!lock_for_thread(window, false))
         return false;
-    window->flush_at = 0;
+    window->batch_due_at = 0;
     poll_on_thread(window);
     unlock_for_thread(window);
     if (window->fabric.hub)
@@ -141,7 +144,7 @@ int window_start_progress_thread(struct shfi_window *window)
                                             .unlock = unlock_for_thread,
                                             .poll = poll_on_thread,
                                             .wake_reasons = wake_reasons,
-                                            .on_wake = flush_if_due};
+                                            .on_wake = send_batch_if_due};
 
     window->progress = (struct progress){.ops = &ops,
                                          .object = window,

@@ -85,7 +85,7 @@ void peer_start_submitted(struct shfi_peer *peer, bool is_quiet)
     peer_add_pending(peer, ENGINE_ISSUING, 0);
     engine_issue(peer);
     if (unlikely(peer->engine_flags & ENGINE_ISSUING))
-        window_flush_soon(peer->window);
+        window_send_batch_soon(peer->window);
     if (fifo->head == fifo->published && likely(!peer->channel.relayed))
         return;
     if (peer_extend_streak(peer) >= SENT_ALONE && fifo->head - fifo->published < BATCH_LINES &&

@@ -286,7 +286,7 @@ int window_poll(struct shfi_window *window, struct shfi_event *into, int most, b
         i = i < poller->hot_count ? i : 0;
         struct shfi_peer *peer = (struct shfi_peer *)poller->hot[i];
 
-        if (unlikely(!peer_is_quiet_for_owner(peer) || peer->reader.broken)) {
+        if (unlikely(peer_needs_owner(peer) || peer->reader.broken)) {
             if (peer->use != PEER_IN_USE)
                 continue;
             read_pending_events(peer, &events);

@@ -47,7 +47,7 @@ static void sleep_on_sockets(struct shfi_window *window, struct waiter *waiter)
     uint64_t end = RTE_MIN(waiter->deadline ? waiter->deadline : NEVER, long_enough);
 
     end = RTE_MIN(end, window->endpoint.poller.look_again_at);
-    window->flush_at = 0; /* the polls before this have sent it all */
+    window->batch_due_at = 0; /* the polls before this have sent it all */
     if (window->fabric.hub)
         hub_hand_over(window->fabric.hub);
     endpoint_service(&window->endpoint, end == NEVER ? -1

@@ -99,7 +99,7 @@ uint64_t window_group_ids(const shfi_window *window);
 
 /* Makes this rank's part, which lasts until array_close() or the window's closing. */
 int array_open(shfi_window *window, int rank, int ranks, size_t count, size_t element_size,
-               shfi_array **array, shfi_key *key);
+               shfi_array **result, shfi_key *key);
 
 /* Gives it the keys of all the ranks' parts. */
 void array_connect(shfi_array *array, const shfi_key *keys);

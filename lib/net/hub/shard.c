@@ -210,7 +210,7 @@ bool shard_run(struct shard *shard)
     if (progress_take_sockets_due(&shard->progress))
         endpoint_service(&shard->endpoint, 0);
 
-    /* We are polling, so disarm the channels. The sleeping thread wakes after its nap anyway. */
+    /* We are polling, so senders need not wake the thread. It wakes after its nap anyway. */
     if (unlikely(shard->progress.sleeps_until)) {
         shard->progress.sleeps_until = 0;
         poller_wake(&shard->endpoint.poller);

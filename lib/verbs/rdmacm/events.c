@@ -142,8 +142,8 @@ void events_forget(struct id *id) // NOLINT(misc-no-recursion): a request has no
  * Moves an identifier to `channel`, or to a channel of its own if that is NULL. A listener's queued
  * connect requests move with it.
  */
-static int migrate_id(struct id *id,
-                      struct rdma_event_channel *channel) // NOLINT(misc-no-recursion)
+// NOLINTNEXTLINE(misc-no-recursion): only from a listener to its requests
+static int migrate_id(struct id *id, struct rdma_event_channel *channel)
 {
     struct rdma_event_channel *to = channel ? channel : event_channel_new();
     struct event_channel moving;
